@@ -1,0 +1,156 @@
+"""What an installation of PyTorch ought to have, for the checks to assert.
+
+PyTorch's own tests skip whatever was not compiled in, so a build that silently lost LAPACK or oneDNN passes them.
+The checks get these expectations as JSON in $TESTSTEP_EXPECT:
+
+    required       feature -> why it must be there
+    waived         feature -> why it is not checked
+    versions       'torch', 'cuda', 'cudnn', 'nccl' -> the declared version
+    architectures  CUDA compute capabilities that the build must have code for
+    blas           BLAS_INFO values that are acceptable; empty if any is
+    openmp         'gnu' if the runtime must be GCC's, else None
+
+A feature that is neither required nor waived is tested where it is present.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Expectations = dict[str, Any]
+
+# The checks drop those that a platform or an old PyTorch cannot have, such as FBGEMM on Arm.
+NORMAL_FEATURES = (
+    "distributed", "fbgemm", "fft", "gloo", "headers", "lapack", "libuv", "numpy", "onednn", "openmp", "profiler",
+    "quantization", "rpc", "speed", "vectorization",
+)  # fmt: skip
+# Required of every build for CUDA, whether or not an easyconfig says so.
+NORMAL_CUDA_FEATURES = ("cudnn", "cupti", "nccl")
+OPTIONAL_FEATURES = ("cmake", "compiler", "cuda", "magma", "mkl", "mpi", "nnpack", "rocm", "triton", "xnnpack")
+FEATURES = tuple(sorted(NORMAL_FEATURES + NORMAL_CUDA_FEATURES + OPTIONAL_FEATURES))
+
+FEATURE_OF_OPTION = {
+    "USE_CUDA": "cuda", "USE_CUDNN": "cudnn", "USE_DISTRIBUTED": "distributed", "USE_FBGEMM": "fbgemm",
+    "USE_GLOO": "gloo", "USE_KINETO": "cupti", "USE_LAPACK": "lapack", "USE_LIBUV": "libuv", "USE_MAGMA": "magma",
+    "USE_MKLDNN": "onednn", "USE_MPI": "mpi", "USE_NCCL": "nccl", "USE_NNPACK": "nnpack", "USE_NUMPY": "numpy",
+    "USE_OPENMP": "openmp", "USE_ROCM": "rocm", "USE_TENSORPIPE": "rpc", "USE_XNNPACK": "xnnpack",
+}  # fmt: skip
+# Switching off the key takes the values with it.
+DEPENDENT_FEATURES = {
+    "cuda": ("cudnn", "cupti", "magma", "nccl", "triton"),
+    "distributed": ("gloo", "libuv", "mpi", "nccl", "rpc"),
+    "gloo": ("rpc",),
+    "profiler": ("cupti",),
+    "rpc": ("libuv",),  # PyTorch takes its libuv from TensorPipe
+}
+# Programs that work on a wheel as on a build from source.
+FEATURE_OF_TOOL = {"CMake": "cmake", "GCC": "compiler", "GCCcore": "compiler", "Triton": "triton"}
+FEATURE_OF_LIBRARY = {"CUDA": "cuda", "ROCm": "rocm", "imkl": "mkl"}
+FEATURE_OF_CUDA_LIBRARY = {"cuDNN": "cudnn", "NCCL": "nccl", "magma": "magma"}
+# In the order in which the stock easyblock prefers them. CMake calls a FlexiBLAS or BLIS by several names.
+BLAS_OF_LIBRARY = {
+    "imkl": ["mkl"],
+    "FlexiBLAS": ["flexi", "flexiblas"],
+    "BLIS": ["blis", "flame"],
+    "OpenBLAS": ["open", "openblas"],
+}
+OTHER_COMPILERS = ("intel-compilers", "llvm-compilers", "nvidia-compilers", "NVHPC", "AOCC")
+OFF = ("0", "off", "no", "n", "false")
+
+
+def for_any_build() -> Expectations:
+    """What every normal build has, for an installation whose easyconfig is unknown."""
+    required = dict.fromkeys(NORMAL_FEATURES, "every normal build has it")
+    required.update(dict.fromkeys(NORMAL_CUDA_FEATURES, "every normal build for CUDA has it"))
+    return {"required": required, "waived": {}, "versions": {}, "architectures": [], "blas": [], "openmp": None}
+
+
+def for_easyconfig(
+    version: str,
+    dependencies: Mapping[str, str],
+    options: Sequence[str],
+    cuda_compute_capabilities: Sequence[str],
+    from_wheel: bool,
+) -> Expectations:
+    """What an easyconfig promises. A wheel was built elsewhere, so libraries and options promise nothing of it."""
+    expectations = for_any_build()
+    expectations["versions"]["torch"] = version
+    _require_for(expectations, FEATURE_OF_TOOL, dependencies)
+    if from_wheel:
+        return expectations
+
+    settings = _parse_options(options)
+    _require_for(expectations, FEATURE_OF_LIBRARY, dependencies)
+    if "BLAS" in settings or "WITH_BLAS" in settings:
+        expectations["required"].pop("mkl", None)
+    else:
+        expectations["blas"] = next((list(info) for name, info in BLAS_OF_LIBRARY.items() if name in dependencies), [])
+    # MKL may bring Intel's runtime into a GCC build, which is fine as long as it is the only one.
+    if "GCC" in dependencies and not any(name in dependencies for name in ("imkl", *OTHER_COMPILERS)):
+        expectations["openmp"] = "gnu"
+    if "CUDA" in dependencies:
+        _expect_cuda(expectations, dependencies, cuda_compute_capabilities, settings)
+    _apply_options(expectations, settings)
+    return expectations
+
+
+def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
+    """A copy in which these features, and those that cannot work without them, are not checked."""
+    result = {**expectations, "required": dict(expectations["required"]), "waived": dict(expectations["waived"])}
+    for feature in features:
+        if feature not in FEATURES:
+            close = difflib.get_close_matches(feature.lower().replace("mkldnn", "onednn"), FEATURES, n=1)
+            hint = f"did you mean '{close[0]}'? " if close else ""
+            raise ValueError(f"unknown feature '{feature}'; {hint}The features are: {', '.join(FEATURES)}")
+        _drop(result, feature, f"{feature} was waived")
+    return result
+
+
+def _parse_options(options: Sequence[str]) -> dict[str, str]:
+    pairs = (option.partition("=") for option in options)
+    return {name.strip(): value.strip().strip("'\"") for name, equals, value in pairs if equals}
+
+
+def _require_for(expectations: Expectations, feature_of: Mapping[str, str], dependencies: Mapping[str, str]) -> None:
+    for name, feature in feature_of.items():
+        if name in dependencies:
+            expectations["required"][feature] = f"the easyconfig depends on {name}"
+
+
+def _expect_cuda(
+    expectations: Expectations,
+    dependencies: Mapping[str, str],
+    capabilities: Sequence[str],
+    settings: Mapping[str, str],
+) -> None:
+    _require_for(expectations, FEATURE_OF_CUDA_LIBRARY, dependencies)
+    for name in ("CUDA", "cuDNN", "NCCL"):
+        if name in dependencies:
+            expectations["versions"][name.lower()] = dependencies[name]
+    if "cuDNN" not in dependencies:
+        del expectations["required"]["cudnn"]
+    if settings.get("USE_SYSTEM_NCCL", "").lower() in OFF:
+        expectations["versions"].pop("nccl", None)
+    if "TORCH_CUDA_ARCH_LIST" not in settings:
+        expectations["architectures"] = list(capabilities)
+
+
+def _apply_options(expectations: Expectations, settings: Mapping[str, str]) -> None:
+    switches = {name: value for name, value in settings.items() if name in FEATURE_OF_OPTION}
+    for name, value in switches.items():
+        if value.lower() not in OFF:
+            expectations["required"][FEATURE_OF_OPTION[name]] = f"the easyconfig sets {name}={value}"
+    for name, value in switches.items():
+        if value.lower() in OFF:
+            _drop(expectations, FEATURE_OF_OPTION[name], f"the easyconfig sets {name}={value}")
+    if settings.get("DEBUG", "0").lower() not in OFF:
+        _drop(expectations, "speed", "the easyconfig asks for a debug build")
+
+
+def _drop(expectations: Expectations, feature: str, reason: str) -> None:
+    expectations["required"].pop(feature, None)
+    expectations["waived"][feature] = reason
+    for dependent in DEPENDENT_FEATURES.get(feature, ()):
+        _drop(expectations, dependent, reason)

@@ -1,0 +1,12 @@
+import pytest
+import torch
+
+# So that a failed assert in a helper shows its values too.
+pytest.register_assert_rewrite("support", "tables")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Make each check independent of those that ran before it in the process."""
+    # torch.manual_seed would also queue work for every accelerator, which costs more than a small check.
+    torch.default_generator.manual_seed(0)

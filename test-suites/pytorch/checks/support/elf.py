@@ -1,0 +1,34 @@
+"""Read the dynamic section of a shared library, without needing binutils on the target."""
+
+from __future__ import annotations
+
+import mmap
+import struct
+from pathlib import Path
+
+SHT_DYNAMIC = 6
+DT_RPATH, DT_RUNPATH = 15, 29
+
+
+def is_elf64(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(5) == b"\x7fELF\x02"
+
+
+def search_paths(path: Path) -> list[str]:
+    """The folders in the RPATH and RUNPATH of a 64-bit ELF file."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        order = "<" if data[5] == 1 else ">"
+        (table,) = struct.unpack_from(order + "Q", data, 0x28)
+        entry_size, count = struct.unpack_from(order + "HH", data, 0x3A)
+        sections = [struct.unpack_from(order + "IIQQQQI", data, table + i * entry_size) for i in range(count)]
+        folders = []
+        for _, kind, _, _, offset, size, link in sections:
+            if kind != SHT_DYNAMIC:
+                continue
+            strings = sections[link][4]
+            for tag, value in struct.iter_unpack(order + "qQ", data[offset : offset + size]):
+                if tag in (DT_RPATH, DT_RUNPATH):
+                    start = strings + value
+                    folders += data[start : data.find(b"\0", start)].decode(errors="replace").split(":")
+        return folders

@@ -1,0 +1,171 @@
+"""Which features the installation has, and which it ought to have ($TESTSTEP_EXPECT)."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import os
+import platform
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+import torch
+
+# Required when nobody says otherwise.
+NORMAL = (
+    "cudnn", "cupti", "distributed", "fbgemm", "fft", "gloo", "headers", "lapack", "libuv", "nccl", "numpy", "onednn",
+    "openmp", "profiler", "quantization", "rpc", "speed", "vectorization",
+)  # fmt: skip
+TORCH_DIR = Path(torch.__file__).parent
+
+
+@functools.cache
+def expectations() -> dict[str, Any]:
+    defaults = {"required": dict.fromkeys(NORMAL, "every normal build has it"), "waived": {}, "versions": {}}
+    return {**defaults, **json.loads(os.environ.get("TESTSTEP_EXPECT") or "{}")}
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version: (2, 7, 1) of '2.7.1+cpu'."""
+    match = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, match.group().split("."))) if match else ()
+
+
+def torch_version() -> tuple[int, ...]:
+    return numbers(torch.__version__)
+
+
+def build_setting(name: str) -> str:
+    match = re.search(rf"\b{name}=([^,\n]*)", torch.__config__.show())
+    return match.group(1) if match else ""
+
+
+def cpu_flags() -> set[str]:
+    match = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return set(match.group(1).split()) if match else set()
+
+
+def has_avx2() -> bool:
+    return {"avx2", "fma"} <= cpu_flags()
+
+
+def compiler() -> str | None:
+    return shutil.which((os.environ.get("CXX") or "c++").split()[0])
+
+
+def _runs(action: Callable[[], object]) -> bool:
+    try:
+        action()
+    except (RuntimeError, ImportError):
+        return False
+    return True
+
+
+def _distributed_has(backend: str) -> bool:
+    return torch.distributed.is_available() and getattr(torch.distributed, f"is_{backend}_available")()
+
+
+def _has_rpc() -> bool:
+    if not torch.distributed.is_available():
+        return False
+    from torch.distributed import rpc
+
+    return rpc.is_available() and hasattr(rpc, "TensorPipeRpcBackendOptions")
+
+
+def _has_libuv() -> bool:
+    return torch.distributed.is_available() and _runs(
+        lambda: torch.distributed.TCPStore("127.0.0.1", 0, 1, True, use_libuv=True)
+    )
+
+
+def _has_profiler() -> bool:
+    # Without Kineto, PyTorch falls back to an older profiler, which is enough for the CPU.
+    return torch.profiler.ProfilerActivity.CPU in torch.profiler.supported_activities()
+
+
+def _has_headers() -> bool:
+    from torch.utils.cpp_extension import include_paths
+
+    # Distributions move the headers to the prefix, beside the libraries that torch/lib links to.
+    folders = [*include_paths(), (TORCH_DIR / "lib" / "libtorch.so").resolve().parent.parent / "include"]
+    wanted = ("torch/extension.h", "torch/library.h", "ATen/ATen.h", "ATen/ops/add.h", "c10/macros/cmake_macros.h")
+    return all(any(Path(folder, header).is_file() for folder in folders) for header in wanted)
+
+
+PROBES: dict[str, Callable[[], object]] = {
+    "cmake": lambda: shutil.which("cmake"),
+    "compiler": compiler,
+    "cuda": lambda: torch.version.cuda,
+    "cudnn": lambda: torch.backends.cudnn.is_available(),
+    "cupti": lambda: torch.autograd.kineto_available() and "LIBKINETO_NOCUPTI" not in torch.__config__.show(),
+    "distributed": lambda: torch.distributed.is_available(),
+    "fbgemm": lambda: "fbgemm" in torch.backends.quantized.supported_engines,
+    "fft": lambda: _runs(lambda: torch.fft.fft(torch.ones(4))),
+    "gloo": lambda: _distributed_has("gloo"),
+    "headers": _has_headers,
+    "lapack": lambda: torch._C.has_lapack,
+    "libuv": _has_libuv,
+    "magma": lambda: torch.cuda.has_magma,
+    "mkl": lambda: torch.backends.mkl.is_available(),
+    "mpi": lambda: _distributed_has("mpi"),
+    "nccl": lambda: _distributed_has("nccl"),
+    "nnpack": lambda: "NNPACK is enabled" in torch.__config__.show(),
+    "numpy": lambda: _runs(lambda: torch.ones(1).numpy()),
+    "onednn": lambda: torch.backends.mkldnn.is_available(),
+    "openmp": lambda: torch.backends.openmp.is_available(),
+    "profiler": _has_profiler,
+    "quantization": lambda: set(torch.backends.quantized.supported_engines) - {"none"},
+    "rocm": lambda: torch.version.hip,
+    "rpc": _has_rpc,
+    "speed": lambda: build_setting("BUILD_TYPE").lower() != "debug",
+    "triton": lambda: importlib.util.find_spec("triton"),
+    "vectorization": lambda: torch.backends.cpu.get_cpu_capability() not in ("DEFAULT", "NO AVX"),
+    "xnnpack": lambda: importlib.import_module("torch.backends.xnnpack").enabled,
+}
+
+
+def why_impossible(feature: str) -> str | None:
+    """Why even a normal build cannot have the feature here."""
+    machine = platform.machine()
+    if feature in ("cudnn", "cupti", "nccl") and not torch.version.cuda:
+        return "this is not a build for CUDA"
+    if feature in ("fbgemm", "vectorization") and not has_avx2():
+        return "it is only expected on x86 with AVX2"
+    if feature in ("onednn", "quantization") and machine != "x86_64" and not PROBES[feature]():
+        return f"it is not built by default on {machine}"
+    if feature == "libuv" and torch_version() < (2, 4):
+        return "TCPStore uses libuv from PyTorch 2.4 on"
+    return None
+
+
+@functools.cache
+def is_present(feature: str) -> bool:
+    return bool(PROBES[feature]())
+
+
+def is_usable(feature: str) -> bool:
+    return feature not in expectations()["waived"] and not why_impossible(feature) and is_present(feature)
+
+
+def need(*features: str) -> None:
+    """Go on only with these features. Lacking one is a failure if it is expected, and else a skip that says why."""
+    for feature in features:
+        if feature in expectations()["waived"]:
+            pytest.skip(f"{feature} is not checked: {expectations()['waived'][feature]}")
+        if why_impossible(feature):
+            pytest.skip(f"{feature} is not checked: {why_impossible(feature)}")
+        if is_present(feature):
+            continue
+        if feature in expectations()["required"]:
+            pytest.fail(
+                f"{feature} is missing, but {expectations()['required'][feature]}. If that is intended, "
+                f"switch it off in the easyconfig's custom_opts or pass --waive {feature} to run-test-suite.",
+                pytrace=False,
+            )
+        pytest.skip(f"{feature} is not available, and nothing says that it should be")

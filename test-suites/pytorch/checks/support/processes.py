@@ -1,0 +1,32 @@
+"""Run programs for checks that need a process of their own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CHECKS = Path(__file__).resolve().parent.parent
+PROGRAMS = CHECKS / "programs"
+
+
+def run(*command: object, **variables: str) -> str:
+    """The output of a command that must succeed. The runner's limit per test ends one that hangs."""
+    # A file and not a pipe: a descendant that outlives the command cannot keep us waiting.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        words = [str(word) for word in command]
+        environment = {**os.environ, **variables}
+        status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        log.seek(0)
+        output = log.read()
+    if status:
+        ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+        raise AssertionError(f"{' '.join(words)[:300]} {ending}:\n{output[-4000:]}")
+    return output
+
+
+def run_program(name: str, *arguments: object, **variables: str) -> str:
+    """Run a script of programs/ in a new interpreter of the installation."""
+    return run(sys.executable, PROGRAMS / name, *arguments, **variables)

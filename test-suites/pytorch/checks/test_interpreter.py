@@ -1,0 +1,41 @@
+"""A new interpreter imports this torch, works and exits cleanly. The runner's own processes never get to exit."""
+
+import functools
+
+import pytest
+import torch
+from support import features
+from support.processes import run_program
+
+
+@functools.cache
+def session_output():
+    return run_program("short_session.py", *filter(features.is_usable, ("profiler", "numpy")))
+
+
+def test_session_ends_cleanly():
+    output = session_output()
+    assert f"finished with {torch.__file__}" in output
+    for complaint in ("Traceback", "Exception ignored", "OMP: Error"):
+        assert complaint not in output
+
+
+def test_complex_dot_with_numpy_imported_first():
+    # The order decides whose BLAS serves torch, and libraries disagree on how a complex number is returned.
+    assert "complex dot: (5-2j)" in session_output()
+
+
+@pytest.mark.parametrize(
+    "error, action",
+    [
+        (RuntimeError, lambda: torch.ones(2, 3) @ torch.ones(2, 3)),
+        (IndexError, lambda: torch.ones(2)[5]),
+        (TypeError, lambda: torch.add("one", "two")),
+        (RuntimeError, lambda: torch.ones(2, requires_grad=True).mul(2).backward()),
+        (NotImplementedError, lambda: torch.ones(2, device="meta").cpu()),
+    ],
+    ids=["shapes", "index", "arguments", "autograd", "dispatcher"],
+)
+def test_cpp_exception_reaches_python(error, action):
+    with pytest.raises(error):
+        action()

@@ -1,0 +1,93 @@
+"""The shared libraries resolve, and to the right files."""
+
+import ctypes
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from support import elf, features
+from support.processes import run
+
+OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5|nvomp)([-.].*)?\.so")
+# These come with the GPU driver, which a build or login node need not have.
+DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
+
+
+def torch_libraries():
+    found = [*features.TORCH_DIR.glob("*.so"), *features.TORCH_DIR.glob("lib/*.so*")]
+    assert found, f"no libraries in {features.TORCH_DIR}"
+    dangling = [str(path) for path in found if not path.exists()]
+    assert not dangling, f"links to nothing: {dangling}"
+    return sorted({path.resolve() for path in found if path.is_file() and elf.is_elf64(path)})
+
+
+def loaded_libraries():
+    """What a process holds once it has used threads, BLAS and NumPy."""
+    if features.is_usable("numpy"):
+        matrix = torch.ones(64, 64).numpy()
+        assert (matrix @ matrix)[0, 0] == 64
+    assert (torch.ones(64, 64) @ torch.ones(64, 64)).sum() == 64**3
+    mappings = (line.split(None, 5) for line in Path("/proc/self/maps").read_text().splitlines())
+    paths = {Path(fields[5]) for fields in mappings if len(fields) == 6 and ".so" in fields[5]}
+    return sorted(path for path in paths if path.is_file())
+
+
+def openmp_runtimes():
+    return [path for path in loaded_libraries() if OPENMP_RUNTIME.match(path.name)]
+
+
+def test_every_library_resolves():
+    if not shutil.which("ldd"):
+        pytest.skip("there is no ldd")
+    libraries = torch_libraries()
+    # Importing torch loads some libraries by their path, which then serve those that name them.
+    at_hand = {path.name for path in [*loaded_libraries(), *features.TORCH_DIR.glob("lib/*")]}
+    missing = set(re.findall(r"(\S+) => not found", run("ldd", *libraries)))
+    missing = {name for name in missing if not any(known.startswith(name) for known in at_hand)}
+    assert not [name for name in missing if not DRIVER_LIBRARY.match(name)]
+
+
+def test_no_cuda_stubs_in_a_search_path():
+    # The stub of libcuda would be found before the driver's, and no GPU would ever be seen.
+    offenders = {
+        str(library): folder
+        for library in {*torch_libraries(), *loaded_libraries()}
+        if elf.is_elf64(library)
+        for folder in elf.search_paths(library)
+        if "stubs" in Path(folder).parts
+    }
+    assert not offenders
+
+
+def test_no_stub_library_is_loaded():
+    assert not [str(path) for path in loaded_libraries() if path.parent.name == "stubs"]
+
+
+def test_one_copy_of_each_torch_library_is_loaded():
+    names = [path.name for path in loaded_libraries() if path.name.startswith(("libtorch", "libc10"))]
+    assert names
+    assert sorted(names) == sorted(set(names))
+
+
+def test_one_openmp_runtime_is_loaded():
+    features.need("openmp")
+    runtimes = [str(path) for path in openmp_runtimes()]
+    assert len(runtimes) == 1, f"each runtime keeps its own threads and settings: {runtimes}"
+
+
+def test_openmp_runtime_is_the_compilers():
+    features.need("openmp")
+    if features.expectations().get("openmp") != "gnu":
+        pytest.skip("no OpenMP runtime was declared")
+    # By a symbol and not by name, since LLVM installs its runtime as libgomp.so too.
+    assert not [str(path) for path in openmp_runtimes() if hasattr(ctypes.CDLL(str(path)), "__kmpc_fork_call")]
+
+
+def test_no_undeclared_mkl_is_loaded():
+    accepted = features.expectations().get("blas")
+    # FlexiBLAS may well have MKL behind it.
+    if not accepted or "mkl" in accepted or "flexi" in accepted:
+        pytest.skip("no BLAS library was declared that rules out MKL")
+    assert not [str(path) for path in loaded_libraries() if path.name.startswith("libmkl")]
