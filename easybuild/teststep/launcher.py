@@ -1,0 +1,89 @@
+"""Starts the process for a slice: a fork of a warm server, a shell command, or another runner."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from easybuild.teststep.environment import mirror, thread_environment
+from easybuild.teststep.plan import Plan
+from easybuild.teststep.pool import Process, ServerSpec
+from easybuild.teststep.run_directory import log_name
+from easybuild.teststep.scheduler import Seat, Slice
+from easybuild.teststep.session import Session, server_spec
+from easybuild.teststep.sources import Handover, Source
+
+# Each waiting process holds a file's worth of test objects.
+_MB_PER_PARKED = 1000
+_MAX_PARKED = 48
+
+
+class Launcher:
+    """A process that has listed its file is parked until the tests are due, which saves importing the file twice."""
+
+    def __init__(self, session: Session, plan: Plan, log_root: Path) -> None:
+        self.session = session
+        self.pool = session.pool
+        self.plan = plan
+        self.log_root = log_root
+        self._parked: dict[tuple[ServerSpec, str], Process] = {}
+        # A parked process could hold on to a GPU, and to another one than its tests are given.
+        self._max_parked = 0 if plan.capacity.gpus else min(_MAX_PARKED, plan.capacity.memory_mb // _MB_PER_PARKED)
+
+    def start_file(self, work: Slice, source: Source, seat: Seat) -> Process:
+        root = Path(source.root or "")
+        return self.pool.start_file(
+            self._spec(work, source),
+            root=str(root),
+            path=work.file.removeprefix(source.prefix),
+            folder=str(mirror(root, self.session.scratch / "cwd" / source.name)),
+            environment=self._gpu_environment(seat),
+            as_script=source.script_arguments is not None,
+            list_tests=work.is_listing,
+            log=str(self.log(work)),
+        )
+
+    def start_command(self, work: Slice, name: str) -> Process:
+        options, selected = self.plan.options, self.plan.groups[work.group]
+        environment = dict(self.plan.subject.command_environment)
+        if selected.group.threads:
+            environment.update(thread_environment(selected.group.threads))
+        script = f"{options.command_prefix} {selected.commands[name]}"
+        return self.pool.start_command(["bash", "-c", script], environment, options.command_folder, self.log(work))
+
+    def start_handover(self, work: Slice, source: Source, handover: Handover, seat: Seat) -> tuple[Process, Path]:
+        folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
+        argv = [self.session.target.python, *handover.prepare(folder)]
+        environment = {**dict(self._spec(work, source).environment), **handover.environment, **self._gpu_environment(seat)}
+        return self.pool.start_command(argv, environment, folder, self.log(work)), folder
+
+    def park(self, work: Slice, source: Source, process: Process) -> None:
+        if len(self._parked) < self._max_parked:
+            self._parked[self._spec(work, source), work.file] = process
+        else:
+            self.pool.stop(process)
+
+    def unpark(self, work: Slice, source: Source) -> Process | None:
+        return self._parked.pop((self._spec(work, source), work.file), None)
+
+    def forget(self, process: Process) -> None:
+        self._parked = {key: parked for key, parked in self._parked.items() if parked is not process}
+
+    def dismiss_parked(self) -> bool:
+        parked, self._parked = self._parked, {}
+        for process in parked.values():
+            self.pool.stop(process)
+        return bool(parked)
+
+    def log(self, work: Slice) -> Path:
+        return self.log_root / log_name(work.file)
+
+    def _spec(self, work: Slice, source: Source) -> ServerSpec:
+        return server_spec(source, self.plan.threads(work.group), self.plan.handling(work.group, work.file).warm)
+
+    def _gpu_environment(self, seat: Seat) -> dict[str, str]:
+        if not seat.gpus:
+            return {}
+        variable = self.plan.subject.gpu_variable
+        given = self.pool.environment.get(variable)
+        return {variable: ",".join(given.split(",")[gpu] if given else str(gpu) for gpu in seat.gpus)}

@@ -1,0 +1,1 @@
+"""Reading test lists, and matching their selectors against tests."""

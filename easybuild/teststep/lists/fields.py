@@ -1,0 +1,85 @@
+"""Reads the values of a document as the types that a key calls for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
+
+from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.lists.document import Value
+
+T = TypeVar("T")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[str, Value]:
+    """Keys are read in any letter case, with `-` or `_`. A key without a value counts as left out."""
+    if value is None or value.content is None:
+        return {}
+    if not value.is_mapping:
+        raise value.error(f"{what} must be 'key: value' pairs" + (f", with the keys {', '.join(keys)}." if keys else "."))
+    found: dict[str, Value] = {}
+    merged: dict[str, Value] = {}
+    for key_value, item in cast("list[tuple[Value, Value]]", value.content):
+        typed = text(key_value)
+        key = re.sub(r"[-\s]+", "_", typed.lower())
+        if key == "<<":
+            for parent in reversed(items(item)):
+                merged.update(mapping(parent, keys, what))
+        elif keys is not None and key not in keys:
+            raise key_value.error(f"{what} has no key '{typed}'.{did_you_mean(key, keys)} Its keys: {', '.join(keys)}.")
+        elif key in found:
+            raise key_value.error(f"'{typed}' is given twice in {what}. Join the two, or remove one.")
+        else:
+            found[key] = item
+    return {key: item for key, item in {**merged, **found}.items() if item.content is not None}
+
+
+def items(value: Value | None) -> list[Value]:
+    """A list without its empty entries. A single value counts as a list of one."""
+    if value is None:
+        return []
+    entries = cast("list[Value]", value.content) if isinstance(value.content, list) and not value.is_mapping else [value]
+    return [entry for entry in entries if entry.content is not None and str(entry.content).strip()]
+
+
+def text(value: Value) -> str:
+    if value.is_mapping:
+        raise value.error("text is expected here, but ': ' makes it a key and a value. Put quotes around it.")
+    if not isinstance(value.content, str):
+        raise value.error("one value is expected here. Remove the brackets or dashes, or put quotes around it.")
+    return value.content.strip()
+
+
+def converted(value: Value, convert: Callable[[str], T]) -> T:
+    typed = text(value)
+    try:
+        return convert(typed)
+    except InputError as error:
+        raise value.error(str(error)) from None
+
+
+def boolean(value: Value | None) -> bool:
+    if value is None:
+        return False
+    if text(value).lower() not in _BOOLEANS:
+        raise value.error(f"'{text(value)}' is neither true nor false. Write one of the two.")
+    return _BOOLEANS[text(value).lower()]
+
+
+def count(value: Value | None, minimum: int = 0) -> int:
+    if value is None:
+        return 0
+    if not re.fullmatch("[0-9]{1,9}", text(value)) or int(text(value)) < minimum:
+        raise value.error(f"'{text(value)}' is not a whole number of {minimum} or more. Write one, like 2.")
+    return int(text(value))
+
+
+def choices(value: Value | None, allowed: dict[str, str], what: str) -> tuple[str, ...]:
+    """`allowed` maps each accepted spelling to its meaning."""
+    for entry in items(value):
+        if (typed := text(entry)).lower() not in allowed:
+            known = ", ".join(dict.fromkeys(allowed.values()))
+            raise entry.error(f"'{typed}' is not a known {what}.{did_you_mean(typed, allowed)} Use one of: {known}.")
+    return tuple(allowed[text(entry).lower()] for entry in items(value))

@@ -1,0 +1,224 @@
+"""Reads a test list and the lists that it includes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from easybuild.teststep import shipped
+from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.lists import document, fields
+from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED, Condition, Group, KnownFailure, Needs, TestList
+from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.units import parse_duration, parse_megabytes
+
+FORMAT = 1
+MAX_FILES = 100
+MAX_INCLUDE_DEPTH = 20
+
+_LIST_KEYS = ("format", "include", "groups", "known_failures", "exclude", "min_tests")
+_GROUP_KEYS = ("name", "tests", "commands", "exclude", "when", "needs", "timeout", "required", "threads", "exclusive")
+_ARCHITECTURES = {
+    **dict.fromkeys(["x86_64", "x86-64", "amd64"], "x86_64"),
+    **dict.fromkeys(["aarch64", "arm64"], "aarch64"),
+    **dict.fromkeys(["ppc64le", "power"], "ppc64le"),
+    **dict.fromkeys(["riscv64", "risc-v-64"], "riscv64"),
+    "s390x": "s390x",
+}
+_ACCELERATORS = {"cuda": "cuda", "rocm": "rocm", "none": "none", "cpu": "none"}
+
+
+def find_list(name: str, folders: Iterable[Path]) -> Path:
+    """The first of the folders that holds `name`."""
+    folders = list(dict.fromkeys(folders))
+    for folder in folders:
+        if os.path.exists(path := folder / os.path.expanduser(name)):
+            return Path(os.path.abspath(path))
+    if os.path.isabs(name):
+        raise InputError(f"There is no test list {name}. Correct the path.")
+    existing = [folder for folder in folders if folder.is_dir()]
+    hint = did_you_mean(name, (path.name for folder in existing for path in folder.glob("*.y*ml")))
+    raise InputError(f"There is no test list '{name}' in {', '.join(map(str, existing))}.{hint} Correct the name or path.")
+
+
+def load_list(path: Path, shipped_folder: Path) -> TestList:
+    loader = _Loader(shipped_folder)
+    loader.read(path, ())
+    if not loader.groups:
+        raise InputError(f"{path}: lists no tests. Add test names, like '- test_nn', or 'groups:'.")
+    return TestList(
+        groups=tuple(loader.groups.values()),
+        known_failures=tuple(loader.known_failures),
+        exclude=tuple(loader.exclude),
+        min_tests=loader.min_tests,
+        path=path,
+        shipped=_is_shipped(path),
+        digest=loader.digest.hexdigest(),
+    )
+
+
+def list_of(names: Sequence[str], origin: str) -> TestList:
+    """A list with just these selectors."""
+    group = Group("tests", tests=tuple(Selector.parse(name, origin) for name in names), origin=origin)
+    return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest())
+
+
+def _is_shipped(path: Path) -> bool:
+    return shipped.TEST_SUITES in path.resolve().parents
+
+
+class _Loader:
+    def __init__(self, shipped_folder: Path) -> None:
+        self.shipped_folder = shipped_folder
+        self.seen: set[Path] = set()
+        self.digest = hashlib.sha256()
+        self.groups: dict[str, Group] = {}
+        self.known_failures: list[KnownFailure] = []
+        self.exclude: list[Selector] = []
+        self.min_tests: dict[str, int] = {}
+
+    def read(self, path: Path, including: tuple[Path, ...]) -> None:
+        self.seen.add(path.resolve())
+        text = document.read_text(path)
+        self.digest.update(text.encode() + b"\0")
+        root = document.parse(text, path)
+        if not root.is_mapping:
+            if tests := _tests(root):
+                self.add(Group(self.unused_name(path.stem), tests, shipped=_is_shipped(path), origin=root.origin), root)
+            return
+        _check_format(root)
+        keys = fields.mapping(root, _LIST_KEYS, "a test list")
+        for entry in fields.items(keys.get("include")):
+            self.include(entry, (*including, path))
+        for entry in fields.items(keys.get("groups")):
+            self.add(replace(_group(entry), shipped=_is_shipped(path)), entry)
+        self.known_failures += map(_known_failure, fields.items(keys.get("known_failures")))
+        self.exclude += _selectors(keys.get("exclude"))
+        for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
+            self.min_tests[source] = fields.count(value)
+
+    def include(self, entry: Value, including: tuple[Path, ...]) -> None:
+        here = including[-1]
+        # A site's basic.yml may build on the shipped list of the same name.
+        extends_shipped = fields.text(entry) == here.name and (self.shipped_folder / here.name).is_file()
+        folders = [self.shipped_folder] if extends_shipped else [here.parent, self.shipped_folder]
+        path = fields.converted(entry, lambda name: find_list(name, folders))
+        if path.resolve() in [earlier.resolve() for earlier in including]:
+            chain = " -> ".join(link.name for link in (*including, path))
+            raise entry.error(f"the includes form a loop ({chain}). Remove this one.")
+        if path.resolve() in self.seen:
+            return
+        if len(self.seen) >= MAX_FILES or len(including) > MAX_INCLUDE_DEPTH:
+            raise entry.error(f"includes may span {MAX_FILES} files, {MAX_INCLUDE_DEPTH} deep. Join some of the lists.")
+        self.read(path, including)
+
+    def unused_name(self, name: str) -> str:
+        return self.unused_name(name + "+") if name in self.groups else name
+
+    def add(self, group: Group, entry: Value) -> None:
+        if group.name in self.groups:
+            raise entry.error(f"there is a group '{group.name}' already ({self.groups[group.name].origin}). Rename one.")
+        self.groups[group.name] = group
+
+
+def _check_format(root: Value) -> None:
+    value = fields.mapping(root, None, "a test list").get("format")
+    if value is not None and fields.count(value, 1) > FORMAT:
+        raise value.error(f"test list format {fields.text(value)} is newer than {FORMAT}. Upgrade easybuild-teststep.")
+
+
+def _selector(value: Value) -> Selector:
+    return fields.converted(value, lambda typed: Selector.parse(typed, value.origin))
+
+
+def _selectors(value: Value | None) -> tuple[Selector, ...]:
+    return tuple(map(_selector, fields.items(value)))
+
+
+def _tests(value: Value | None) -> tuple[Selector, ...]:
+    for entry in fields.items(value):
+        if entry.is_mapping:
+            raise entry.error("a test name is expected here. Groups go under a top-level 'groups:' key.")
+    selectors = _selectors(value)
+    for selector in selectors:
+        if re.search(r"[\s,;]", selector.file):
+            raise InputError(f"{selector.origin}: '{selector.text}' is not one test name. Give each its own entry.")
+    return selectors
+
+
+def _group(value: Value) -> Group:
+    keys = fields.mapping(value, _GROUP_KEYS, "a group")
+    name = fields.text(keys["name"]) if "name" in keys else ""
+    if not name:
+        raise value.error("this group has no name. Add one, like 'name: linalg'.")
+    if "::" in name or len(name) > 100:
+        raise value.error("a group's name cannot hold '::' or more than 100 characters. Rename it.")
+    group = Group(
+        name=name,
+        tests=_tests(keys.get("tests")),
+        commands=tuple(map(fields.text, fields.items(keys.get("commands")))),
+        exclude=_selectors(keys.get("exclude")),
+        when=_condition(keys.get("when")),
+        needs=_needs(keys.get("needs")),
+        timeout=fields.converted(keys["timeout"], parse_duration) if "timeout" in keys else None,
+        required=fields.boolean(keys.get("required")),
+        threads=fields.count(keys.get("threads"), 1) or None,
+        exclusive=_exclusive(keys.get("exclusive")),
+        origin=value.origin,
+    )
+    if not group.tests and not group.commands:
+        raise value.error(f"group '{name}' is empty. Give it 'tests' or 'commands', or remove it.")
+    return group
+
+
+def _exclusive(value: Value | None) -> str:
+    if value is not None and fields.text(value).lower() == OWN_GPU:
+        return OWN_GPU
+    return OWN_MACHINE if fields.boolean(value) else SHARED
+
+
+def _condition(value: Value | None) -> Condition:
+    keys = fields.mapping(value, ("version", "arch", "accelerator"), "'when'")
+    return Condition(
+        version=fields.converted(keys["version"], _version_range) if "version" in keys else None,
+        arch=fields.choices(keys.get("arch"), _ARCHITECTURES, "architecture"),
+        accelerator=fields.choices(keys.get("accelerator"), _ACCELERATORS, "accelerator"),
+    )
+
+
+def _version_range(typed: str) -> SpecifierSet:
+    try:
+        return SpecifierSet(f"=={typed}.*" if re.fullmatch(r"[0-9.]+", typed) else typed)
+    except InvalidSpecifier:
+        raise InputError(f"""'{typed}' is not a range of versions. Write it like 2.7 or ">=2.3,<2.8".""") from None
+
+
+def _needs(value: Value | None) -> Needs:
+    keys = fields.mapping(value, ("gpus", "cpus", "memory", "modules"), "'needs'")
+    return Needs(
+        gpus=fields.count(keys.get("gpus")),
+        cpus=fields.count(keys.get("cpus")),
+        memory_mb=fields.converted(keys["memory"], parse_megabytes) if "memory" in keys else 0,
+        modules=tuple(map(fields.text, fields.items(keys.get("modules")))),
+    )
+
+
+def _known_failure(value: Value) -> KnownFailure:
+    keys = fields.mapping(value, ("test", "reason", "link", "when", "flaky"), "a known failure")
+    for key in ("test", "reason"):
+        if key not in keys or not fields.text(keys[key]):
+            raise value.error(f"this known failure has no '{key}'. Each needs a 'test' and a 'reason'.")
+    return KnownFailure(
+        test=_selector(keys["test"]),
+        reason=fields.text(keys["reason"]),
+        link=fields.text(keys["link"]) if "link" in keys else "",
+        when=_condition(keys.get("when")),
+        flaky=fields.boolean(keys.get("flaky")),
+    )

@@ -1,0 +1,67 @@
+"""What a test list says, once it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from easybuild.teststep.lists.selectors import Selector
+
+SHARED, OWN_GPU, OWN_MACHINE = "no", "gpu", "machine"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A `when`. Whatever is left empty always holds."""
+
+    version: SpecifierSet | None = None
+    arch: tuple[str, ...] = ()
+    accelerator: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Needs:
+    gpus: int = 0
+    cpus: int = 0
+    memory_mb: int = 0
+    modules: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    tests: tuple[Selector, ...] = ()
+    commands: tuple[str, ...] = ()
+    exclude: tuple[Selector, ...] = ()
+    when: Condition = Condition()
+    needs: Needs = Needs()
+    timeout: float | None = None
+    required: bool = False
+    threads: int | None = None
+    exclusive: str = SHARED
+    shipped: bool = False
+    origin: str = ""
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    test: Selector
+    reason: str
+    link: str = ""
+    when: Condition = Condition()
+    flaky: bool = False
+
+
+@dataclass(frozen=True)
+class TestList:
+    groups: tuple[Group, ...]
+    known_failures: tuple[KnownFailure, ...] = ()
+    exclude: tuple[Selector, ...] = ()
+    min_tests: Mapping[str, int] = field(default_factory=dict)
+    path: Path | None = None
+    shipped: bool = False
+    # Of the list and all that it includes.
+    digest: str = ""

@@ -1,0 +1,1 @@
+"""What a journal is turned into: report.json, JUnit XML, HTML and the closing summary."""

@@ -1,0 +1,112 @@
+"""report.html: one file that needs no network. The tests are data in it, and its script shows a page at a time."""
+
+from __future__ import annotations
+
+import html
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from easybuild.teststep import results
+from easybuild.teststep.lists.selectors import split_id
+from easybuild.teststep.record import Record
+from easybuild.teststep.reports import content
+from easybuild.teststep.run_directory import log_name
+from easybuild.teststep.units import format_duration
+from easybuild.teststep.verdict import Verdict
+
+_TEMPLATE = Path(__file__).with_name("page.html")
+_FAILURES_IN_FULL = 50
+# Narrower bars than this share of the timeline cannot be seen.
+_NARROWEST_BAR = 1 / 4000
+_COLOURS = 8
+_WORST_FIRST = (*results.FAILURES, results.FLAKY, results.KNOWN_FAILURE, results.NOT_RUN, results.PASSED, results.SKIPPED)
+
+
+def write_html(record: Record, verdict: Verdict, path: Path) -> None:
+    header = record.header
+    slowest = content.slowest(record)
+    title = f"{header.get('software', '')} {header['installation'].get('version', '')}, mode {header['mode']}"
+    notes = [*verdict.reasons, *(f"Warning: {warning}" for warning in record.warnings)]
+    notes += [f"A known failure passed: {result.id}" for result in record.results.values() if result.unexpected_pass]
+    page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
+        title=_text(title),
+        verdict=verdict.name,
+        totals=f"{content.describe_counts(verdict.totals)} in {format_duration(record.seconds)}",
+        notes="".join(f"<li>{_text(note)}</li>" for note in notes),
+        failures="".join(_failures(record)),
+        groups="".join(_groups(record, verdict)),
+        busy=f"{content.utilisation(record)['busy']:.0%}",
+        timeline="".join(_timeline(record)),
+        snippet=_text(content.exclude_snippet(slowest)),
+        facts="".join(_facts({key: header.get(key) for key in ("installation", "hardware", "list", "versions", "details")})),
+        data=_data(record),
+    )
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _text(value: object) -> str:
+    return html.escape(str(value)).replace("\0", "\\x00")
+
+
+def _failures(record: Record) -> Iterator[str]:
+    failures = content.failures(record)
+    if failures:
+        yield f"<h2>Failures ({len(failures)})</h2>"
+    for failure in failures[:_FAILURES_IN_FULL]:
+        log = log_name(split_id(failure.id)[0])
+        yield (
+            f'<article><h3><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h3>'
+            f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'
+            f"<code>{_text(content.reproduce_command(record, failure))}</code></article>"
+        )
+    if len(failures) > _FAILURES_IN_FULL:
+        yield '<p>The other failures lead the table of <a href="#tests">tests</a>.</p>'
+
+
+def _groups(record: Record, verdict: Verdict) -> Iterator[str]:
+    rows = content.group_rows(record, verdict)
+    longest = max((row["seconds"] for row in rows), default=0) or 1
+    for number, row in enumerate(rows):
+        words = [content.describe_counts(Counter(row["counts"])), row["skipped"] and f"skipped: {row['skipped']}"]
+        yield (
+            f"<tr><td>{_text(row['name'])}{' (required)' if row['required'] else ''}</td>"
+            f'<td>{_text("; ".join(filter(None, words)))}</td><td class="number">{format_duration(row["seconds"])}</td>'
+            f'<td class="bar"><i class="c{number % _COLOURS}" style="width:{row["seconds"] / longest:.1%}"></i></td></tr>'
+        )
+
+
+def _timeline(record: Record) -> Iterator[str]:
+    total = record.seconds or 1
+    colour = {name: number % _COLOURS for number, name in enumerate(record.groups)}
+    lanes: dict[int, list[str]] = {}
+    for span in record.spans:
+        if (width := (span.end - span.start) / total) >= _NARROWEST_BAR:
+            lanes.setdefault(span.worker, []).append(
+                f'<i class="c{colour[span.group]}" style="left:{span.start / total:.3%};width:{width:.3%}" '
+                f'title="{_text(span.file)} ({_text(span.group)}), {format_duration(span.end - span.start)}"></i>'
+            )
+    for worker in sorted(lanes):
+        yield f'<div class="lane"><b>{worker + 1}</b><div>{"".join(lanes[worker])}</div></div>'
+    yield f'<div class="axis"><span>0s</span><span>{format_duration(total)}</span></div>'
+
+
+def _facts(facts: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from _facts(value, f"{prefix}{key}.")
+        elif value not in (None, "", [], ()):
+            shown = ", ".join(map(str, value)) if isinstance(value, (list, tuple)) else value
+            yield f"<tr><td>{_text(prefix + key)}</td><td><pre>{_text(shown)}</pre></td></tr>"
+
+
+def _data(record: Record) -> str:
+    rows: dict[str, list[str]] = {outcome: [] for outcome in _WORST_FIRST}
+    for test in record.tests():
+        rows[test.outcome].append(json.dumps([test.id, test.group, test.seconds, test.memory_mb, test.message]))
+    data = ",".join(f'"{outcome}":[{",".join(tests)}]' for outcome, tests in rows.items() if tests)
+    # Without a "<", nothing in the data can end the script element.
+    return "{" + data.replace("<", "\\u003c") + "}"

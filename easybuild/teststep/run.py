@@ -1,0 +1,217 @@
+"""One run, from the test list to the reports."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from easybuild.teststep import budget, journal, results, shipped, timings
+from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.journal import Journal, read_journal
+from easybuild.teststep.plan import Plan
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.record import GroupEntry, Record
+from easybuild.teststep.recorder import Recorder
+from easybuild.teststep.reports.write import write_reports
+from easybuild.teststep.request import NEW, RESUME, Options, Patience, Subject
+from easybuild.teststep.results import AT_IMPORT, Result
+from easybuild.teststep.rounds import Rounds
+from easybuild.teststep.run_directory import RunDirectory
+from easybuild.teststep.selection import COMMANDS
+from easybuild.teststep.session import Session
+from easybuild.teststep.supervisor import Supervisor
+from easybuild.teststep.units import format_duration
+from easybuild.teststep.verdict import Verdict, judge
+
+# The group that holds the failure of an installation too broken to run any test.
+_INSTALLATION = "<installation>"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: Record
+    verdict: Verdict
+    directory: RunDirectory
+
+
+def check_output_dir(options: Options) -> None:
+    """What can be refused before the target is even looked at."""
+    directory = RunDirectory(options.output_dir)
+    directory.check_writable()
+    if options.attempt != NEW and not directory.journal.is_file():
+        raise InputError(f"{directory.path} holds no run to go on with. Give that run's --output-dir, or drop --{options.attempt}.")
+
+
+def run(session: Session, options: Options, subject: Subject, progress: Progress, patience: Patience | None = None) -> Outcome:
+    history = _history(options, subject)
+    plan = _plan(options, subject, history)
+    directory = RunDirectory(options.output_dir)
+    header = _header(plan)
+    with directory.locked():
+        if options.attempt == NEW or not _continues(read_journal(directory.journal), header, options):
+            aside = directory.set_earlier_run_aside(file for group in header["groups"] for file in group["files"])
+            if aside:
+                progress.say(f"The files of an earlier run were moved to {aside}")
+        with closing(Journal(directory.journal)) as log:
+            recorder = Recorder(log, plan.selection, session)
+            supervisor = Supervisor(session, plan, recorder, directory.path, patience or Patience())
+            try:
+                _begin(recorder, plan, header, history.warnings)
+                if not subject.broken:
+                    progress.say(_announcement(plan, log.record))
+                    Rounds(supervisor, progress).run()
+                # A shard leaves the history alone, or the shards that start later would be dealt other tests.
+                if not options.shard:
+                    history.add(log.record.timings())
+                for warning in history.warnings:
+                    log.write("warning", message=warning)
+                log.write("end", stopped=supervisor.stop_reason, at=round(recorder.now, 2))
+            except StorageError as error:
+                if not log.record.header:
+                    raise InputError(f"{error}. Free some space, or choose another --output-dir.") from None
+                log.record.stopped = "disk full"
+                log.record.warnings.append(f"{error}; free some space, then go on with --resume")
+            finally:
+                progress.clear()
+        verdict = judge(log.record)
+        try:
+            write_reports(log.record, verdict, directory)
+        except OSError as error:
+            with suppress(OSError):
+                directory.report.unlink(missing_ok=True)  # An earlier attempt's verdict must not pass for this one's.
+            log.record.warnings.append(f"the reports could not be written ({error.strerror}); --resume writes them")
+    return Outcome(log.record, verdict, directory)
+
+
+def preview(session: Session, options: Options, subject: Subject, progress: Progress) -> Rounds:
+    """List and plan, but run nothing and write nothing."""
+    plan = _plan(options, subject, _history(options, subject))
+    recorder = Recorder(Journal(), plan.selection, session)
+    _begin(recorder, plan, _header(plan), [])
+    rounds = Rounds(Supervisor(session, plan, recorder, session.scratch, Patience()), progress)
+    if not subject.broken:
+        rounds.list_tests(list(plan.groups))
+    progress.clear()
+    return rounds
+
+
+def _history(options: Options, subject: Subject) -> timings.History:
+    location = options.timings or timings.default_history()
+    return timings.History(location, subject.software, subject.facts.version, subject.facts.hardware)
+
+
+def load_timings(history: timings.History, software: str) -> timings.Timings:
+    """The site's timings over the shipped ones."""
+    fallback = shipped.suite_folder(software) / "timings.json.gz"
+    known = timings.read_snapshot(fallback) if fallback.exists() else {}
+    timings.update(known, history.load())
+    return known
+
+
+def _plan(options: Options, subject: Subject, history: timings.History) -> Plan:
+    return Plan(options, subject, load_timings(history, subject.software))
+
+
+def _header(plan: Plan) -> dict[str, Any]:
+    options, subject, test_list = plan.options, plan.subject, plan.options.test_list
+    groups = [GroupEntry(_INSTALLATION)] if subject.broken else []
+    for name, selected in plan.groups.items():
+        files = {file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)}
+        groups.append(GroupEntry(name, selected.group.required, selected.skipped, plan.threads(name), files))
+    absent = {source.name for source in subject.sources if source.root is None}
+    shard, deal = options.shard, plan.deal
+    return {
+        "format": journal.FORMAT,
+        "mode": options.mode,
+        "software": subject.software,
+        "list": {
+            "path": str(test_list.path or ""),
+            "digest": test_list.digest,
+            "shipped": test_list.shipped,
+            "excluded_files": list(options.excluded_files),
+        },
+        "installation": dict(subject.installation),
+        "fingerprint": subject.fingerprint,
+        "hardware": dataclasses.asdict(subject.facts.hardware),
+        "versions": package_versions(),
+        "workers": plan.capacity.slots,
+        "allowed_failures": options.allowed_failures,
+        "min_tests": {source: floor for source, floor in test_list.min_tests.items() if source not in absent},
+        "shard": shard and deal and {**dataclasses.asdict(shard), "digest": deal.digest, "files": _deal_by_group(plan)},
+        "reproduce": list(subject.reproduce),
+        "details": dict(options.details),
+        "groups": [dataclasses.asdict(group) for group in groups],
+    }
+
+
+def _deal_by_group(plan: Plan) -> dict[str, dict[str, list[int]]]:
+    """Which shards have a part in each file, so that a merge can tell what a missing shard took with it."""
+    shards_of = plan.deal.shards_of if plan.deal else {}
+    return {name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()}
+
+
+def package_versions() -> dict[str, str]:
+    versions = {}
+    for name in ("easybuild-teststep", "easybuild-framework", "easybuild-easyblocks"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _continues(earlier: Record, header: dict[str, Any], options: Options) -> bool:
+    """False if the earlier run was stopped before it knew its installation, and so has nothing to go on from."""
+    before = earlier.header
+    if not before.get("fingerprint") or _INSTALLATION in earlier.groups:
+        return False
+    if not header["fingerprint"]:
+        raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
+    # Trying the failures again on a repaired installation is what --rerun-failed is for.
+    changes = {
+        "installation": options.attempt == RESUME and before["fingerprint"] != header["fingerprint"],
+        "test list": any(before["list"][key] != header["list"][key] for key in ("digest", "excluded_files")),
+        "shard, or the timings that it was dealt by,": before["shard"] != header["shard"],
+        "choice of test files": [(group.name, group.files) for group in earlier.groups.values()]
+        != [(group["name"], group["files"]) for group in header["groups"] if group["name"] != _INSTALLATION],
+        "expected features": before["details"].get("expectations") != header["details"].get("expectations"),
+    }
+    for what, changed in changes.items():
+        if changed:
+            raise InputError(
+                f"The {what} has changed since the run in {options.output_dir} (mode {before['mode']}, "
+                f"list {before['list']['path'] or 'from --only'}). Repeat that run's options, or drop --{options.attempt}."
+            )
+    return True
+
+
+def _begin(recorder: Recorder, plan: Plan, header: dict[str, Any], warnings: list[str]) -> None:
+    log, subject = recorder.journal, plan.subject
+    kind = plan.options.attempt if log.record.header else NEW
+    if kind == NEW:
+        log.write("run", **header)
+    started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+    log.write("attempt", kind=kind, started=started, fingerprint=subject.fingerprint, max_time=recorder.session.max_time)
+    if subject.fingerprint != log.record.header["fingerprint"]:
+        log.write("warning", message="the installation changed between attempts; only the failures ran on the new one")
+    for warning in (*subject.warnings, *warnings):
+        log.write("warning", message=warning)
+    import_id = f"{subject.software}::{AT_IMPORT}"
+    if subject.broken:
+        group = _INSTALLATION if _INSTALLATION in log.record.groups else next(iter(log.record.groups))
+        recorder.add(Result(import_id, group, results.ERROR, message=subject.broken))
+    elif import_id in log.record.results:
+        log.write("forget", tests=[import_id], files=[])
+
+
+def _announcement(plan: Plan, record: Record) -> str:
+    costs = (plan.cost(name, dict.fromkeys(group.files)) for name, group in record.groups.items() if name in plan.groups)
+    estimate = sum(costs, budget.Cost()).seconds(plan.capacity.slots)
+    files = {file for group in record.groups.values() for file in group.files}
+    is_timed = not record.results and all(plan.timings(file).tests for file in files)
+    return (
+        f"Testing {plan.subject.software} {plan.subject.facts.version}: mode {plan.options.mode}, {len(files)} file(s), "
+        f"{plan.capacity.slots} worker(s)" + (f", about {format_duration(estimate)}" if is_timed else "")
+    )

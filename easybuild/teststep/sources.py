@@ -1,0 +1,69 @@
+"""Sources: trees of test files, and what the engine has to know to run them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists.model import SHARED
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
+from easybuild.teststep.results import Result
+
+
+@dataclass(frozen=True)
+class Handover:
+    """A file that another runner runs. It is ended when it prints nothing for as long as a test may take."""
+
+    runner: str
+    # Arguments to the target's Python, given a fresh folder. Called just before the start.
+    prepare: Callable[[Path], Sequence[str]]
+    # What it left in that folder. Raises ValueError if that cannot be read.
+    read_results: Callable[[Path], Sequence[Result]]
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Handling:
+    # False for a file that must be the first to import the preloaded modules.
+    warm: bool = True
+    cpus: int = 1
+    exclusive: str = SHARED
+    handover: Handover | None = None
+
+
+@dataclass
+class Source:
+    name: str
+    # None if these tests are not at hand; `absent` then says why, and how to get them.
+    root: Path | None
+    absent: str = ""
+    # The start of its files' names in lists and ids.
+    prefix: str = ""
+    preload: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # If not None, files are run as scripts with these arguments, up to where they call pytest or unittest.
+    script_arguments: tuple[str, ...] | None = None
+    retry: bool = False
+
+    @cached_property
+    def files(self) -> list[str]:
+        if self.root is None:
+            return []
+        paths = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names if name.endswith(".py"))
+        return sorted(self.prefix + path.relative_to(self.root).as_posix() for path in paths)
+
+    def default_files(self) -> list[str]:
+        raise InputError(f"'{DEFAULT_SELECTION}' has no meaning for these tests. Name the files.")
+
+    def handling(self, file: str) -> Handling:
+        return Handling()
+
+
+def source_of(file: str, sources: Sequence[Source]) -> Source | None:
+    """The source with the longest matching prefix."""
+    matching = [source for source in sources if file.startswith(source.prefix)]
+    return max(matching, key=lambda source: len(source.prefix), default=None)

@@ -1,0 +1,94 @@
+"""Loads one test file, as a module or as a script, and hands it to pytest."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+import types
+import unittest
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import pytest
+
+from .channel import Channel
+from .plugin import Reporter, start_section
+
+_pytest_main = pytest.main
+_unittest_main = unittest.main
+
+
+def warm_up() -> None:
+    """Import the built-in plugins, which pytest would otherwise import in every child."""
+    for name in getattr(importlib.import_module("_pytest.config"), "default_plugins", ()):
+        with suppress(ImportError):
+            importlib.import_module(f"_pytest.{name}")
+
+
+def run(channel: Channel, order: dict[str, Any]) -> None:
+    path = os.path.join(order["root"], order["path"])
+    os.environ.update(order["environment"])
+    os.chdir(order["folder"])
+    sys.path.insert(0, os.path.dirname(path))
+    sys.argv[0] = path
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    start_section(1, f"importing {order['path']}")
+    with open(path, "rb") as file:
+        source = file.read()
+    if order["as_script"] and b"__main__" in source:
+        _run_script(channel, order, path, source)
+    else:
+        _run_pytest(channel, order, path, None)
+
+
+def _run_script(channel: Channel, order: dict[str, Any], path: str, source: bytes) -> None:
+    """Run the file's `__main__` block, which may set things up or decline, and take over where it starts its tests."""
+    script = types.ModuleType("__main__")
+    script.__file__ = path
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = script
+    taken_over = False
+
+    def take_over(*_arguments: object, **_options: object) -> NoReturn:
+        nonlocal taken_over
+        taken_over = True
+        pytest.main, unittest.main = _pytest_main, _unittest_main  # type: ignore[misc]
+        _run_pytest(channel, order, path, script)
+
+    pytest.main = unittest.main = take_over  # type: ignore[assignment, misc]
+    reason = "the file starts no tests on this system"
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), script.__dict__)
+    except BaseException as error:
+        if taken_over:
+            raise
+        if isinstance(error, (unittest.SkipTest, pytest.skip.Exception)):
+            reason = str(error)
+        elif not isinstance(error, SystemExit) or error.code:
+            traceback.print_exc()
+            channel.send("unloadable", outcome="error", message=f"{type(error).__name__}: {error}")
+            os._exit(0)
+    if not taken_over:
+        channel.send("unloadable", outcome="skipped", message=reason)
+        os._exit(0)
+
+
+def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
+    root = order["root"]
+    arguments = [path, "-c", os.devnull, f"--rootdir={root}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
+    for plugin in ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin"):
+        arguments += ["-p", f"no:{plugin}"]
+    arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
+    subfolder = order["path"].rpartition("/")[0].partition("/")[0]
+    if not order["as_script"]:
+        arguments.append(f"--confcutdir={root}")
+    elif subfolder:
+        # The top conftest.py of a tree of scripts serves that project's own runner, and only some pytest versions.
+        arguments += [f"--confcutdir={os.path.join(root, subfolder)}", "--assert=plain"]
+    else:
+        arguments += ["--noconftest", "--assert=plain"]
+    reporter = Reporter(channel, path, script, order["list_tests"])
+    code = _pytest_main(arguments, plugins=[reporter])
+    sys.exit(0 if reporter.finished else int(code) or 1)

@@ -1,0 +1,76 @@
+"""A log that stays small, however much a test prints."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+# The test process writes this before each test. Should a read cut it in two, two sections merely become one.
+SECTION = b"\x1e\x1enext test\x1e\x1e"
+
+_KEPT_PER_END = 256 * 1024
+_GENEROUS_TOTAL = 16 * 2**20
+_KEPT_PER_END_LATER = 4 * 1024
+_MAX_TOTAL = 64 * 2**20
+_RECENT = 8 * 1024
+
+
+class BoundedLog:
+    """Keeps the start and the end of each section.
+
+    A section is appended in one piece, so that processes which share a test file can share its log.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._written = 0
+        self.recent = b""
+        self._start_section()
+
+    def _start_section(self) -> None:
+        self._limit = _KEPT_PER_END if self._written < _GENEROUS_TOTAL else _KEPT_PER_END_LATER
+        self._room = self._limit
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._dropped = 0
+
+    def feed(self, data: bytes) -> None:
+        first, *others = data.split(SECTION)
+        self._add(first)
+        for part in others:
+            self.end_section()
+            self.recent = b""
+            self._add(part)
+
+    def _add(self, data: bytes) -> None:
+        self.recent = (self.recent + data[-_RECENT:])[-_RECENT:]
+        taken = min(self._room, len(data))
+        self._room -= taken
+        self._head += data[:taken]
+        self._tail += data[taken:]
+        excess = len(self._tail) - self._limit
+        if excess > 0:
+            del self._tail[:excess]
+            self._dropped += excess
+
+    def flush(self) -> None:
+        """Write what is certain to be kept, so that a slow test can be watched."""
+        self._write(self._head)
+        self._head = bytearray()
+
+    def end_section(self) -> None:
+        gap = b"\n[... %d bytes left out ...]\n" % self._dropped if self._dropped else b""
+        self._write(self._head + gap + self._tail)
+        self._start_section()
+
+    def _write(self, data: bytearray) -> None:
+        if not data or self._written >= _MAX_TOTAL:
+            return
+        self._written += len(data)
+        if self._written >= _MAX_TOTAL:
+            data += b"\n[... this log is full; messages of failures are in the report ...]\n"
+        # A full disk must not keep us from ending the processes.
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            with open(self._path, "ab", buffering=0) as log:
+                log.write(data)

@@ -1,0 +1,145 @@
+"""The pytest plugin that runs the tests the supervisor orders, one at a time, and reports each result."""
+
+from __future__ import annotations
+
+import os
+import sys
+from builtins import open  # noqa: UP029 (bound now, because tests mock it)
+from contextlib import suppress
+from time import monotonic
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from .channel import Channel
+from .output import SECTION
+
+_MAX_MESSAGE = 1000
+_MAX_TRACEBACK = 64 * 1024
+
+
+def start_section(descriptor: int, title: str) -> None:
+    _write(descriptor, f"=== {title}\n", SECTION)
+
+
+def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    with suppress(OSError):
+        os.write(descriptor, prefix + text.encode(errors="backslashreplace"))
+
+
+class Reporter:
+    def __init__(self, channel: Channel, path: str, script: ModuleType | None, list_tests: bool) -> None:
+        self.channel = channel
+        self.path = path
+        self.script = script
+        self.list_tests = list_tests
+        self.log = os.dup(1)
+        self.pid = os.getpid()
+        self.reports: list[Any] = []
+        self.finished = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> Any:
+        if self.script is None or str(module_path) != self.path:
+            return None
+        module = pytest.Module.from_parent(parent, path=module_path)
+        module.obj = self.script
+        return module
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            _write(self.log, report.longreprtext + "\n")
+            outcome = "skipped" if report.skipped else "error"
+            self.channel.send("unloadable", outcome=outcome, message=_message(report))
+            os._exit(0)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        return "", "", ""
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if os.getpid() != self.pid:
+            os._exit(0)  # A test forked, and its child ran on into pytest.
+        # Subtests that pass or skip say nothing about their test, and there can be millions.
+        if report.failed or not hasattr(report, "context"):
+            self.reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        items = _by_name(session.items)
+        listed = items if self.list_tests else {}
+        alone = [name for name, item in listed.items() if item.get_closest_marker("serial")]
+        self.channel.send("collected", tests=list(listed), alone=alone)
+        while True:
+            order = self.channel.receive()
+            if order is None:
+                os._exit(0)
+            if order["test"] is None:
+                start_section(self.log, "exiting")
+                self.finished = True
+                return True
+            item = items.get(order["test"])
+            if item is None:
+                message = "this test was there when the file was first imported, but not this time"
+                self.channel.send("result", outcome="error", message=message, seconds=0.0, memory_mb=0)
+            else:
+                self._run(order["test"], item, items.get(order["next"]))
+
+    def _run(self, name: str, item: Any, following: Any) -> None:
+        start_section(self.log, name)
+        _reset_peak_memory()
+        self.reports = []
+        start = monotonic()
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        seconds = monotonic() - start
+        outcome, message = _judge(self.reports)
+        tracebacks = [f"\n{report.longreprtext[-_MAX_TRACEBACK:]}\n" for report in self.reports[:20] if report.failed]
+        _write(self.log, f"{''.join(tracebacks)}--- {outcome} in {seconds:.2f}s\n")
+        self.channel.send("result", outcome=outcome, message=message, seconds=seconds, memory_mb=_peak_memory_mb())
+
+
+def _by_name(items: list[Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for item in items:
+        name = item.nodeid.partition("::")[2]
+        while name in named:
+            name += "'"
+        named[name] = item
+    return named
+
+
+def _judge(reports: list[Any]) -> tuple[str, str]:
+    for report in reports:
+        if report.failed:
+            return "failed" if report.when == "call" else "error", _message(report)
+    for report in reports:
+        if report.skipped:
+            return ("passed", "expected failure") if hasattr(report, "wasxfail") else ("skipped", _message(report))
+    if not any(report.when == "call" for report in reports):
+        return "error", "pytest reported no result for this test"
+    return "passed", ""
+
+
+def _message(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        return str(report.longrepr[2]).replace("Skipped: ", "", 1)[:_MAX_MESSAGE]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        return crash.message[:_MAX_MESSAGE]
+    marked = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
+    return ("\n".join(marked) or report.longreprtext)[-_MAX_MESSAGE:]
+
+
+def _reset_peak_memory() -> None:
+    # Where the kernel refuses, the figure is the peak of the process so far.
+    with suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as control:
+        control.write(b"5")
+
+
+def _peak_memory_mb() -> int:
+    with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
+        return int(status.read().partition(b"VmHWM:")[2].split()[0]) // 1024
+    return 0

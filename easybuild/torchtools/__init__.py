@@ -1,0 +1,1 @@
+"""PyTorch knowledge, and the commands of `eb-pytorch`."""

@@ -1,0 +1,112 @@
+"""Test an existing PyTorch installation."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import time
+from pathlib import Path
+
+from easybuild.teststep import modes
+from easybuild.teststep import run as engine
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists.loader import find_list, list_of, load_list
+from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.preview import describe_plan
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.reports import content
+from easybuild.teststep.reports.summary import summarise
+from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
+from easybuild.teststep.session import Session
+from easybuild.teststep.sharding import Shard
+from easybuild.teststep.units import parse_duration
+from easybuild.teststep.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.torchtools import expectations
+from easybuild.torchtools.arguments import absolute_path, checked, positive_integer
+from easybuild.torchtools.sources import SUITE
+from easybuild.torchtools.subject import examine
+from easybuild.torchtools.target_options import add_target_options, chosen_target
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target_options(parser)
+    tests = parser.add_argument_group("what to run")
+    tests.add_argument(
+        "--mode",
+        type=checked(lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)),
+        metavar="minimal|basic|full",
+        help="which shipped list (default: basic)",
+    )
+    own = tests.add_mutually_exclusive_group()
+    own.add_argument("--input", metavar="FILE", help="a test list to run instead")
+    own.add_argument("--only", action="append", metavar="TEST", help="a file, class or test to run instead; repeatable")
+    tests.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's test/, or a source tree or archive")
+    tests.add_argument("--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose")
+    tests.add_argument("--shard", type=checked(Shard.parse), metavar="I/N", help="run only this share of the tests")
+    tests.add_argument("--list", action="store_true", help="print the plan and its estimated time, and run nothing")
+    how = parser.add_argument_group("how to run it")
+    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-tests-DATE-TIME")
+    how.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m")
+    how.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
+    how.add_argument("--threads", type=positive_integer, default=1, metavar="N", help="threads per worker (default: 1)")
+    how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
+    how.add_argument("--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it")
+    again = how.add_mutually_exclusive_group()
+    for attempt, purpose in ((RESUME, "go on with"), (RERUN_FAILED, "run only the failures of")):
+        again.add_argument(f"--{attempt}", dest="attempt", action="store_const", const=attempt, help=f"{purpose} the run in --output-dir")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = read_options(arguments)
+    if not arguments.list:
+        engine.check_output_dir(options)
+    progress = Progress()
+    waivers = [word for feature in arguments.waive for word in ("--waive", feature)]
+    with Session(chosen_target(arguments), None if arguments.list else arguments.max_time) as session:
+        subject = examine(session, options, arguments.test_dir, options.details["expectations"], waivers)
+        if arguments.list:
+            rounds = engine.preview(session, options, subject, progress)
+            for line in describe_plan(rounds, arguments.max_time):
+                progress.say(line)
+            if content.failures(rounds.record):
+                return EXIT_CODES[FAILED]
+            return EXIT_CODES[INCOMPLETE] if session.stop_reason else 0
+        outcome = engine.run(session, options, subject, progress)
+    progress.say(summarise(outcome.record, outcome.verdict, options.output_dir))
+    return EXIT_CODES[outcome.verdict.name]
+
+
+def read_options(arguments: argparse.Namespace) -> Options:
+    if arguments.attempt and not arguments.output_dir:
+        raise InputError(f"--{arguments.attempt} needs the earlier run. Name it with --output-dir DIR.")
+    test_list = _test_list(arguments)
+    try:
+        expected = expectations.waive(expectations.for_any_build(), arguments.waive)
+    except ValueError as error:
+        raise InputError(f"--waive: {error}") from None
+    return Options(
+        mode=modes.mode_of(test_list, arguments.mode or modes.BASIC),
+        test_list=test_list,
+        output_dir=arguments.output_dir or _fresh_output_dir(),
+        attempt=arguments.attempt or NEW,
+        jobs=arguments.jobs,
+        threads=arguments.threads,
+        fail_fast=arguments.fail_fast,
+        shard=arguments.shard,
+        timings=arguments.timings,
+        details={"expectations": expected, "waived": arguments.waive},
+    )
+
+
+def _test_list(arguments: argparse.Namespace) -> TestList:
+    if arguments.only:
+        return list_of(arguments.only, "--only")
+    if arguments.input is not None:
+        return load_list(find_list(arguments.input, [Path.cwd(), SUITE]), SUITE)
+    return load_list(SUITE / f"{arguments.mode or modes.BASIC}.yml", SUITE)
+
+
+def _fresh_output_dir() -> Path:
+    stem = time.strftime("pytorch-tests-%Y%m%d-%H%M%S")
+    candidates = (Path.cwd() / (f"{stem}-{number}" if number else stem) for number in itertools.count())
+    return next(path for path in candidates if not path.exists())

@@ -1,0 +1,73 @@
+"""The two sources of tests for PyTorch: our own checks, and the tests that come with its source code."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep import shipped
+from easybuild.teststep.sources import Handling, Source
+
+SOFTWARE = "PyTorch"
+SUITE = shipped.suite_folder(SOFTWARE)
+CHECKS, UPSTREAM = "checks", "pytorch"
+
+_TEST_HELPERS = (
+    "torch.testing._internal.common_utils",
+    "torch.testing._internal.common_device_type",
+    "torch.testing._internal.common_methods_invocations",
+)
+_SETS_UP_BEFORE_IMPORT = re.compile(rb"^(os\.environ(\[.*\] *=|\.setdefault|\.update)|sys\.argv\.)", re.M)
+
+
+def test_environment(scratch: Path) -> dict[str, str]:
+    """PyTorch's caches go to the scratch folder even where the site has set them. $TRITON_PTXAS_PATH stays."""
+    caches = ("TORCH_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_HOME", "TRITON_CACHE_DIR")
+    caches_too = ("TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
+    return {
+        **{name: str(scratch / "home" / name.lower()) for name in (*caches, *caches_too)},
+        "GLOO_SOCKET_IFNAME": "lo",
+        "TP_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+        # Otherwise each worker starts a compiler process per core.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "MAX_JOBS": "2",
+    }
+
+
+def checks_source(scratch: Path, expectations: Mapping[str, Any]) -> Source:
+    environment = {**test_environment(scratch), "TESTSTEP_EXPECT": json.dumps(expectations, sort_keys=True)}
+    return Source(CHECKS, SUITE / CHECKS, prefix=f"{CHECKS}/", preload=("torch",), environment=environment)
+
+
+@dataclass
+class UpstreamSource(Source):
+    def handling(self, file: str) -> Handling:
+        path = Path(self.root or "", file)
+        return Handling(warm=not (path.is_file() and _SETS_UP_BEFORE_IMPORT.search(path.read_bytes())))
+
+
+def upstream_source(scratch: Path, root: Path | None = None) -> UpstreamSource:
+    # PyTorch's test helpers may initialise a GPU, which does not survive a fork.
+    has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd"))
+    return UpstreamSource(
+        UPSTREAM,
+        root,
+        absent="PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir",
+        preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
+        environment={
+            **test_environment(scratch),
+            # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
+            "SANDCASTLE": "1",
+            "SKIP_TEST_BOTTLENECK": "1",
+            # As run_test.py does.
+            "PYTORCH_TEST_WITH_TV": "1",
+        },
+        script_arguments=("--use-pytest",),
+        retry=True,
+    )

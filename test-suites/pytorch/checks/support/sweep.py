@@ -1,0 +1,190 @@
+"""Run an operator over dtypes, shapes, layouts and thread counts: forward, in place, with out= and backward."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import pytest
+import torch
+from torch import Tensor
+
+from support import features
+from support.compare import Expected
+from support.dtypes import FLOATS, HALVES, name_of
+from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
+
+UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
+NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg, Tensor)
+
+
+class Setting(NamedTuple):
+    shape: tuple[int, ...]
+    layouts: Sequence[str] = ("contiguous",)
+    threads: int | None = None
+
+
+# Vectors hold 2 to 64 elements and loops take two at a time: below one vector, whole vectors, and with a tail.
+SMALL = (
+    Setting((2, 6, 7, 19), LAYOUTS),
+    Setting((2, 16, 4, 16), ("contiguous", "channels_last"), threads=4),
+    Setting((2, 4, 3, 4)),
+)
+# Kernels start threads above 32768 elements. This has over twice as many, which four threads cannot share evenly.
+LARGE_SHAPE = (2, 38, 29, 33)
+LARGE = (
+    Setting(LARGE_SHAPE, ("contiguous", "strided", "channels_last"), threads=4),
+    Setting(LARGE_SHAPE, ("contiguous", "transposed"), threads=1),
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Inputs, and what must come of them."""
+
+    inputs: list[Tensor]
+    outputs: list[Expected]
+    upstream: Tensor | None = None  # the gradient of the first output
+    gradients: dict[int, Expected] = field(default_factory=dict)  # by position of the input
+
+
+class Call:
+    """A function of torch by name, with the arguments that follow its tensors. Knows its other forms."""
+
+    def __init__(self, name: str, *arguments: Any, **options: Any) -> None:
+        self.name, self.arguments, self.options = name, arguments, options
+        *path, last = name.split(".")
+        spaces = [{"F": torch.nn.functional, "fft": torch.fft, "linalg": torch.linalg}[path[0]]] if path else NAMESPACES
+        self.function = next((getattr(space, last) for space in spaces if callable(getattr(space, last, None))), None)
+        self.last = last
+
+    def __call__(self, *tensors: Tensor, **more: Any) -> Any:
+        return self.function(*tensors, *self.arguments, **self.options, **more)
+
+    def in_place(self) -> Callable[..., Tensor] | None:
+        method = getattr(Tensor, self.last + "_", None)
+        if method:
+            return lambda *tensors: method(*tensors, *self.arguments, **self.options)
+        if "inplace" in getattr(getattr(self.function, "__code__", None), "co_varnames", ()):
+            return lambda *tensors: self(*tensors, inplace=True)
+        return None
+
+    def takes_out(self) -> bool:
+        return "out=None" in (self.function.__doc__ or "").lstrip().partition("\n")[0]
+
+
+class Subject(Protocol):
+    """A row of a table."""
+
+    name: str
+    call: Callable[..., Any]
+    dtypes: Sequence[torch.dtype]
+    needs: Sequence[str]
+
+    def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem: ...
+
+
+def over(subjects: Iterable[Subject]) -> Any:
+    """One check for each row."""
+    return pytest.mark.parametrize("subject", [pytest.param(subject, id=subject.name) for subject in subjects])
+
+
+def as_tuple(result: Any) -> tuple[Tensor, ...]:
+    return (result,) if isinstance(result, Tensor) else tuple(result)
+
+
+def sweep(subject: Subject, settings: Sequence[Setting], device: str = "cpu") -> None:
+    features.need(*subject.needs)
+    if isinstance(subject.call, Call) and subject.call.function is None:
+        assert features.torch_version() < (2, 6), f"{subject.call.name} is missing"
+        pytest.skip(f"this PyTorch is older than {subject.call.name}")
+    failures, checked = [], 0
+    for dtype in subject.dtypes:
+        try:
+            failures += _sweep_dtype(subject, dtype, settings, device)
+            checked += 1
+        except RuntimeError as error:
+            if not (_may_lack_kernels(dtype, device) and UNIMPLEMENTED.search(str(error))):
+                raise AssertionError(f"{subject.name} failed for {name_of(dtype)}: {error}") from error
+    if failures:
+        more = [f"and {len(failures) - 8} more"] if len(failures) > 8 else []
+        pytest.fail("\n".join(failures[:8] + more), pytrace=False)
+    if not checked:
+        pytest.skip(f"this PyTorch has no {device} kernel for these dtypes")
+
+
+def _may_lack_kernels(dtype: torch.dtype, device: str) -> bool:
+    """The tables name the dtypes that the CPU has had since 2.6. Older versions and GPUs lack some."""
+    if device != "cpu":
+        return dtype not in (torch.float32, torch.float64)
+    return features.torch_version() < (2, 6) and (dtype in HALVES or dtype.is_complex)
+
+
+def _sweep_dtype(subject: Subject, dtype: torch.dtype, settings: Sequence[Setting], device: str) -> list[str]:
+    problems = {shape: subject.problem(dtype, shape) for shape in dict.fromkeys(each.shape for each in settings)}
+    failures = []
+    for shape, layouts, count in settings:
+        with threads(count):
+            for layout in layouts:
+                if not differs_from_contiguous(layout, problems[shape].inputs):
+                    continue
+                try:
+                    solve(subject.call, problems[shape], layout, device)
+                except AssertionError as error:
+                    sizes = " and ".join(str(tuple(tensor.shape)) for tensor in problems[shape].inputs)
+                    where = f"{name_of(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
+                    failures.append(f"{subject.name} ({where}): {str(error).splitlines()[0]}")
+    return failures
+
+
+def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> None:
+    inputs = [laid_out(tensor, layout, device, position) for position, tensor in enumerate(problem.inputs)]
+    # Without gradients first: inference has kernels of its own.
+    results = as_tuple(call(*inputs))
+    _check_all(problem, results, "the result")
+    if inputs and inputs[0].dtype in FLOATS and results[0].is_floating_point():
+        assert results[0].dtype == inputs[0].dtype, f"the result is {results[0].dtype}"
+    if isinstance(call, Call):
+        _check_other_forms(call, problem, inputs, results, layout)
+    if problem.gradients:
+        _check_backward(call, problem, inputs, layout, device)
+
+
+def _check_all(problem: Problem, results: Sequence[Tensor], what: str) -> None:
+    assert len(results) == len(problem.outputs)
+    for expected, result in zip(problem.outputs, results):
+        expected.check(result, what)
+
+
+def _check_same(problem: Problem, results: Sequence[Tensor], checked: Sequence[Tensor], what: str) -> None:
+    # Most are the same bit for bit, which is much cheaper to see.
+    if not all(a.dtype == b.dtype and torch.equal(a, b) for a, b in zip(results, checked)):
+        _check_all(problem, results, what)
+
+
+def _check_other_forms(
+    call: Call, problem: Problem, inputs: list[Tensor], results: Sequence[Tensor], layout: str
+) -> None:
+    device = results[0].device.type
+    if call.takes_out():
+        # Ones, so that a kernel which leaves out elements cannot pass on what the memory held before.
+        out = tuple(laid_out(torch.ones_like(result), layout, device) for result in results)
+        call(*inputs, out=out if len(out) > 1 else out[0])
+        _check_same(problem, out, results, "the out= argument")
+    in_place = call.in_place()
+    if in_place and len(results) == 1 and (results[0].shape, results[0].dtype) == (inputs[0].shape, inputs[0].dtype):
+        target = laid_out(problem.inputs[0], layout, device)
+        in_place(target, *inputs[1:])
+        _check_same(problem, [target], results, "the result in place")
+
+
+def _check_backward(call: Callable[..., Any], problem: Problem, inputs: list[Tensor], layout: str, device: str) -> None:
+    wanted = [inputs[position].requires_grad_() for position in problem.gradients]
+    results = as_tuple(call(*inputs))
+    problem.outputs[0].check(results[0], "the result in training")
+    upstream = laid_out(problem.upstream.to(results[0].dtype), layout, device, position=1)
+    gradients = torch.autograd.grad(results[0], wanted, upstream)
+    for (position, expected), gradient in zip(problem.gradients.items(), gradients):
+        expected.check(gradient, f"the gradient of input {position}")

@@ -1,0 +1,132 @@
+"""Real programs and PyTorch builds for the demo, the tests and the benchmarks, fetched once into .cache/.
+
+`python -m test.support.installations NAME...` fetches ahead of time and prints where each one is.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("TESTSTEP_DEV_CACHE", ROOT / ".cache"))
+REFERENCE = "2.7.1"
+WHEEL_VERSION = "2.13.0"
+WHEEL_INDEX = "https://download.pytorch.org/whl/cpu"
+
+# What PyTorch's own tests and its run_test.py import.
+UPSTREAM_TEST_TOOLS = [
+    "pytest<9", "expecttest", "hypothesis", "scipy<1.17", "psutil", "pyyaml", "ninja", "parameterized", "wheel",
+    "pytest-xdist", "pytest-rerunfailures", "pytest-flakefinder", "unittest-xml-reporting", "setuptools<80",
+]  # fmt: skip
+# name: (conda-forge packages, PyPI packages)
+ENVIRONMENTS = {
+    "2.1.2": (
+        ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "pip"],
+        [*UPSTREAM_TEST_TOOLS, "numpy<2", "setuptools<70"],
+    ),
+    "2.6.0": (["pytorch ==2.6.0 cpu_generic_py311_h41d1b62_4", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
+    "2.7.1": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
+    "2.8.0": (["pytorch ==2.8.0 cpu_generic_py311_h63106fc_0", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
+    "2.9.1": (["pytorch ==2.9.1 cpu_generic_py311_hf9f9d95_5", "numpy", "pip"], ["ninja"]),
+    "lmod": (["lmod"], []),
+    "python3.11": (["python 3.11.*", "pip"], []),
+}
+
+
+@dataclass(frozen=True)
+class Installation:
+    prefix: Path
+
+    @property
+    def python(self):
+        return self.prefix / "bin" / "python"
+
+    @property
+    def site_packages(self):
+        return next(path for path in self.prefix.glob("lib/python3.*/site-packages") if not path.parent.is_symlink())
+
+    @property
+    def sources(self):
+        """PyTorch's own test/ and tools/, which conda-forge packs beside the binary."""
+        (record,) = self.prefix.glob("conda-meta/pytorch-2*.json")
+        return CACHE / "packages" / record.stem / "info" / "test"
+
+
+def fetch_once(name, fetch):
+    folder = CACHE / "envs" / name
+    done = folder / ".fetched"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(folder.parent / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            print(f"fetching {name} into {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            fetch(folder)
+            done.touch()
+    return folder
+
+
+def pip(python, *arguments):
+    done = subprocess.run([python, "-m", "pip", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"pip {' '.join(map(str, arguments))} failed:\n{done.stdout}{done.stderr}")
+
+
+def conda(name):
+    import rattler
+
+    conda_packages, pypi_packages = ENVIRONMENTS[name]
+
+    async def install(prefix):
+        records = await rattler.solve(
+            ["conda-forge"],
+            conda_packages,
+            gateway=rattler.Gateway(cache_dir=CACHE / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
+        if pypi_packages:
+            pip(prefix / "bin" / "python", "install", *pypi_packages)
+            # The runner writes no byte code into a target, so without this every run would compile sympy anew.
+            subprocess.run([prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True)
+
+    return Installation(fetch_once(name, lambda prefix: asyncio.run(install(prefix))))
+
+
+def wheel_files():
+    """A folder with the official CPU wheel of PyTorch."""
+
+    def download(folder):
+        try:
+            # A mirror or wheel house that pip is configured with comes first: many machines reach nothing else.
+            pip(sys.executable, *arguments, "--dest", folder)
+        except RuntimeError:
+            pip(sys.executable, *arguments, "--dest", folder, "--index-url", WHEEL_INDEX)
+
+    arguments = ["download", "--no-deps", "--only-binary=:all:", "--python-version=3.11", f"torch=={WHEEL_VERSION}+cpu"]
+    return fetch_once("wheel-files", download)
+
+
+def python311():
+    """The interpreter that the wheel is for."""
+    return Path(sys._base_executable) if sys.version_info[:2] == (3, 11) else conda("python3.11").python
+
+
+def wheel():
+    """A virtual environment with the official wheel and no test tools."""
+
+    def install(prefix):
+        subprocess.run([python311(), "-m", "venv", prefix], check=True)
+        pip(prefix / "bin" / "python", "install", *wheel_files().glob("torch-*.whl"), "numpy", "ninja")
+
+    return Installation(fetch_once("wheel", install))
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:]:
+        print((wheel() if wanted == "wheel" else conda(wanted)).prefix)
