@@ -35,7 +35,9 @@ def make_scratch() -> Path:
             except OSError:
                 continue
             return scratch
-    raise InputError(f"No temporary folder is usable. Set $TMPDIR to a writable path of at most {_MAX_TEMP_PARENT} bytes.")
+    raise InputError(
+        f"No temporary folder is usable. Set $TMPDIR to a writable path of at most {_MAX_TEMP_PARENT} bytes."
+    )
 
 
 def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:

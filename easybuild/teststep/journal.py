@@ -31,7 +31,9 @@ def _replay(path: Path) -> tuple[Record, int]:
             try:
                 entry = json.loads(line)
                 if number == 1 and entry["format"] > FORMAT:
-                    raise InputError(f"{path} has journal format {entry['format']}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+                    raise InputError(
+                        f"{path} has journal format {entry['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+                    )
                 record.apply(entry)
             except (ValueError, KeyError, TypeError) as error:
                 raise InputError(f"{path}, line {number}: the journal is damaged ({error}). Start a new run.") from None
@@ -51,7 +53,7 @@ class Journal:
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.ftruncate(self._descriptor, length)
 
-    def write(self, kind: str, **fields: Any) -> None:
+    def write(self, kind: str, /, **fields: Any) -> None:
         entry = {"type": kind, **fields}
         if self._descriptor is not None:
             data = (json.dumps(entry) + "\n").encode()

@@ -54,7 +54,11 @@ class Launcher:
     def start_handover(self, work: Slice, source: Source, handover: Handover, seat: Seat) -> tuple[Process, Path]:
         folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
         argv = [self.session.target.python, *handover.prepare(folder)]
-        environment = {**dict(self._spec(work, source).environment), **handover.environment, **self._gpu_environment(seat)}
+        environment = {
+            **dict(self._spec(work, source).environment),
+            **handover.environment,
+            **self._gpu_environment(seat),
+        }
         return self.pool.start_command(argv, environment, folder, self.log(work)), folder
 
     def park(self, work: Slice, source: Source, process: Process) -> None:

@@ -129,7 +129,9 @@ class Plan:
                 if fixed:
                     whole.add(file)
         return {
-            file: FileWork(math.fsum(tests.values()) if tests else _UNKNOWN_FILE_SECONDS, {} if file in whole else tests)
+            file: FileWork(
+                math.fsum(tests.values()) if tests else _UNKNOWN_FILE_SECONDS, {} if file in whole else tests
+            )
             for file, tests in times.items()
         }
 

@@ -39,7 +39,9 @@ class Recorder:
         known = self.selection.known_failure(*split_id(result.id))
         if earlier is not None and earlier.retry_due:
             if result.outcome == results.PASSED:
-                result = result._replace(outcome=results.FLAKY, message=f"at first {earlier.outcome}: {earlier.message}")
+                result = result._replace(
+                    outcome=results.FLAKY, message=f"at first {earlier.outcome}: {earlier.message}"
+                )
             elif result.outcome == results.SKIPPED:
                 result = earlier._replace(retry_due=False)
         elif result.outcome in results.FAILURES and known:

@@ -86,7 +86,9 @@ class Rounds:
         """Whether the time limit may well cut this round short."""
         if self.session.max_time is None:
             return False
-        pending = ((file, self._pending(group, file) or ()) for group in groups for file in self.record.groups[group].files)
+        pending = (
+            (file, self._pending(group, file) or ()) for group in groups for file in self.record.groups[group].files
+        )
         guessed = any(name not in self.plan.timings(file).tests for file, names in pending for name in names)
         return guessed or len(self.fitting(groups, self.session.time_left / 2)) < len(groups)
 

@@ -43,10 +43,14 @@ def check_output_dir(options: Options) -> None:
     directory = RunDirectory(options.output_dir)
     directory.check_writable()
     if options.attempt != NEW and not directory.journal.is_file():
-        raise InputError(f"{directory.path} holds no run to go on with. Give that run's --output-dir, or drop --{options.attempt}.")
+        raise InputError(
+            f"{directory.path} holds no run to go on with. Give that run's --output-dir, or drop --{options.attempt}."
+        )
 
 
-def run(session: Session, options: Options, subject: Subject, progress: Progress, patience: Patience | None = None) -> Outcome:
+def run(
+    session: Session, options: Options, subject: Subject, progress: Progress, patience: Patience | None = None
+) -> Outcome:
     history = _history(options, subject)
     plan = _plan(options, subject, history)
     directory = RunDirectory(options.output_dir)
@@ -120,7 +124,9 @@ def _header(plan: Plan) -> dict[str, Any]:
     options, subject, test_list = plan.options, plan.subject, plan.options.test_list
     groups = [GroupEntry(_INSTALLATION)] if subject.broken else []
     for name, selected in plan.groups.items():
-        files = {file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)}
+        files = {
+            file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)
+        }
         groups.append(GroupEntry(name, selected.group.required, selected.skipped, plan.threads(name), files))
     absent = {source.name for source in subject.sources if source.root is None}
     shard, deal = options.shard, plan.deal
@@ -151,7 +157,9 @@ def _header(plan: Plan) -> dict[str, Any]:
 def _deal_by_group(plan: Plan) -> dict[str, dict[str, list[int]]]:
     """Which shards have a part in each file, so that a merge can tell what a missing shard took with it."""
     shards_of = plan.deal.shards_of if plan.deal else {}
-    return {name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()}
+    return {
+        name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()
+    }
 
 
 def package_versions() -> dict[str, str]:
@@ -182,7 +190,8 @@ def _continues(earlier: Record, header: dict[str, Any], options: Options) -> boo
         if changed:
             raise InputError(
                 f"The {what} has changed since the run in {options.output_dir} (mode {before['mode']}, "
-                f"list {before['list']['path'] or 'from --only'}). Repeat that run's options, or drop --{options.attempt}."
+                f"list {before['list']['path'] or 'from --only'}). "
+                f"Repeat that run's options, or drop --{options.attempt}."
             )
     return True
 
@@ -193,7 +202,9 @@ def _begin(recorder: Recorder, plan: Plan, header: dict[str, Any], warnings: lis
     if kind == NEW:
         log.write("run", **header)
     started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    log.write("attempt", kind=kind, started=started, fingerprint=subject.fingerprint, max_time=recorder.session.max_time)
+    log.write(
+        "attempt", kind=kind, started=started, fingerprint=subject.fingerprint, max_time=recorder.session.max_time
+    )
     if subject.fingerprint != log.record.header["fingerprint"]:
         log.write("warning", message="the installation changed between attempts; only the failures ran on the new one")
     for warning in (*subject.warnings, *warnings):
@@ -207,11 +218,14 @@ def _begin(recorder: Recorder, plan: Plan, header: dict[str, Any], warnings: lis
 
 
 def _announcement(plan: Plan, record: Record) -> str:
-    costs = (plan.cost(name, dict.fromkeys(group.files)) for name, group in record.groups.items() if name in plan.groups)
+    costs = (
+        plan.cost(name, dict.fromkeys(group.files)) for name, group in record.groups.items() if name in plan.groups
+    )
     estimate = sum(costs, budget.Cost()).seconds(plan.capacity.slots)
     files = {file for group in record.groups.values() for file in group.files}
     is_timed = not record.results and all(plan.timings(file).tests for file in files)
     return (
-        f"Testing {plan.subject.software} {plan.subject.facts.version}: mode {plan.options.mode}, {len(files)} file(s), "
-        f"{plan.capacity.slots} worker(s)" + (f", about {format_duration(estimate)}" if is_timed else "")
+        f"Testing {plan.subject.software} {plan.subject.facts.version}: mode {plan.options.mode}, "
+        f"{len(files)} file(s), {plan.capacity.slots} worker(s)"
+        + (f", about {format_duration(estimate)}" if is_timed else "")
     )

@@ -68,14 +68,18 @@ class RunDirectory:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
-            raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another --output-dir.") from None
+            raise InputError(
+                f"{self.path} cannot be written ({error.strerror}). Choose another --output-dir."
+            ) from None
         try:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:
                 # Other errors mean a file system without locks, as Lustre can be mounted.
                 if error.errno in (errno.EAGAIN, errno.EACCES):
-                    raise InputError(f"Another run is writing to {self.path}. Wait, or choose another --output-dir.") from None
+                    raise InputError(
+                        f"Another run is writing to {self.path}. Wait, or choose another --output-dir."
+                    ) from None
             yield
         finally:
             os.close(lock)

@@ -138,7 +138,9 @@ class Scheduler:
 
     def seconds_left(self, now: float) -> float:
         work = sum((each.waiting_seconds(now) + each.timings.startup) * each.demand.slots for each in self.queue)
-        work += sum((each.waiting_seconds(now) + each.in_flight_seconds(now)) * each.demand.slots for each in self.running)
+        work += sum(
+            (each.waiting_seconds(now) + each.in_flight_seconds(now)) * each.demand.slots for each in self.running
+        )
         return work / self.capacity.slots
 
     def _free_slots(self) -> int:

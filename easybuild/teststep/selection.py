@@ -153,7 +153,9 @@ class Selection:
 
     def tests(self, selected: SelectedGroup, file: str, index: NameIndex) -> list[str]:
         """The group's tests in one file, in the file's order."""
-        chosen = {name for selector in selected.files.get(file, [Selector("", file)]) for name in index.select(selector)}
+        chosen = {
+            name for selector in selected.files.get(file, [Selector("", file)]) for name in index.select(selector)
+        }
         for exclusion, names in excluded_names(self._exclusions(selected.group), file, index).items():
             if names:
                 self._used_exclusions.add(exclusion)
@@ -176,7 +178,9 @@ class Selection:
 
     def idle_exclusions(self) -> list[str]:
         """Warnings for a user's exclusions that matched nothing. Meaningful once every file is listed."""
-        exclusions = {selector for group in self.groups if group.all_files for selector in self._exclusions(group.group)}
+        exclusions = {
+            selector for group in self.groups if group.all_files for selector in self._exclusions(group.group)
+        }
         return sorted(
             f"{selector.origin}: the exclusion '{selector.text}' matches nothing that is selected"
             for selector in exclusions - self._used_exclusions

@@ -47,7 +47,9 @@ class Session:
                     if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                         stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
             base = self.target.environment
-            self.pool = Pool(self.target, private_environment(base, self.scratch) if self._private else base, self.scratch)
+            self.pool = Pool(
+                self.target, private_environment(base, self.scratch) if self._private else base, self.scratch
+            )
             stack.callback(self.pool.close)
             self._cleanup = stack.pop_all()
         return self

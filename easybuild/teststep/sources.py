@@ -53,7 +53,9 @@ class Source:
     def files(self) -> list[str]:
         if self.root is None:
             return []
-        paths = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names if name.endswith(".py"))
+        paths = (
+            Path(folder, name) for folder, _, names in os.walk(self.root) for name in names if name.endswith(".py")
+        )
         return sorted(self.prefix + path.relative_to(self.root).as_posix() for path in paths)
 
     def default_files(self) -> list[str]:

@@ -217,7 +217,9 @@ class Supervisor:
         work, now = job.work, round(self.recorder.now, 2)
         worker = self.scheduler.running[work].worker
         test_seconds = job.test_seconds + (now - work.since if work.current else 0.0)
-        span = Span(worker, round(job.start, 2), now, work.group, work.file, work.demand.slots, job.startup, test_seconds)
+        span = Span(
+            worker, round(job.start, 2), now, work.group, work.file, work.demand.slots, job.startup, test_seconds
+        )
         del self._jobs[job.process]
         self.scheduler.release(work)
         self.recorder.journal.write("span", **span._asdict(), at=now)
@@ -245,7 +247,9 @@ class Supervisor:
         self._memory_checked = self.recorder.now
         table = process_tree.children_by_parent()
         used = {
-            job: sum(process_tree.private_memory_mb(entry.pid) for entry in process_tree.descendants(job.process.pid, table))
+            job: sum(
+                process_tree.private_memory_mb(entry.pid) for entry in process_tree.descendants(job.process.pid, table)
+            )
             for job in self._jobs.values()
             if job.process.pid and not job.stopped
         }

@@ -37,7 +37,9 @@ def python_target(typed: str) -> Target:
     """An interpreter, as if its virtual or conda environment were activated."""
     path = os.path.expanduser(typed)
     if os.path.isdir(path):
-        raise InputError(f"--python {typed} is a folder. Name the interpreter, such as {os.path.join(typed, 'bin/python')}.")
+        raise InputError(
+            f"--python {typed} is a folder. Name the interpreter, such as {os.path.join(typed, 'bin/python')}."
+        )
     found = shutil.which(path)
     if found is None:
         raise InputError(f"'{typed}' is not an executable Python. Name one with --python PATH, or use --module NAME.")

@@ -57,9 +57,13 @@ def read_snapshot(path: Path) -> Timings:
     try:
         content = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
         if content["format"] > FORMAT:
-            raise InputError(f"{path} has timings format {content['format']}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+            raise InputError(
+                f"{path} has timings format {content['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+            )
         return {
-            file: FileTimings(float(entry["startup"]), {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()})
+            file: FileTimings(
+                float(entry["startup"]), {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()}
+            )
             for file, entry in content["files"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zlib.error, gzip.BadGzipFile):

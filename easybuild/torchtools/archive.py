@@ -28,7 +28,9 @@ _LEFTOVERS = ("__pycache__", "test-reports", ".pytest_cache")
 def locate_tests(given: Path, scratch: Path) -> Path:
     """The test/ folder for `--test-dir`. An archive is unpacked below `scratch`."""
     if not given.exists():
-        raise InputError(f"--test-dir {given} does not exist. Name PyTorch's test folder, source tree or source archive.")
+        raise InputError(
+            f"--test-dir {given} does not exist. Name PyTorch's test folder, source tree or source archive."
+        )
     root = given if given.is_dir() else unpack(given, scratch / "tests")
     for marker in (_MARKER, "test_*.py"):
         for pattern in (f"test/{marker}", marker, f"*/test/{marker}"):
@@ -65,14 +67,18 @@ def unpack(archive: Path, folder: Path) -> Path:
                 continue
             room -= size
             if room < 0:
-                raise InputError(f"{archive} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Unpack it yourself, and name the folder.")
+                raise InputError(
+                    f"{archive} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Unpack it yourself, and name the folder."
+                )
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             with open_member() as packed, open(folder / path, "wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
             (folder / path).chmod(0o755 if mode & 0o100 else 0o644)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, LZMAError, OSError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
-        raise InputError(f"{archive} cannot be unpacked ({cause}). Name a whole tar or zip archive, or a folder.") from None
+        raise InputError(
+            f"{archive} cannot be unpacked ({cause}). Name a whole tar or zip archive, or a folder."
+        ) from None
     return folder
 
 
@@ -87,7 +93,12 @@ def _members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[byt
         for member in tar:
             # A hard link reads as the earlier entry that it names.
             content = _linked(tar, member)
-            yield member.name, content.size, content.mode, partial(tar.extractfile, content) if content.isfile() else None  # type: ignore[misc]
+            yield (
+                member.name,
+                content.size,
+                content.mode,
+                partial(tar.extractfile, content) if content.isfile() else None,
+            )  # type: ignore[misc]
 
 
 def _linked(tar: tarfile.TarFile, member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -52,7 +52,9 @@ def probe(session: Session, modules: Iterable[str] = ()) -> Probe:
     last_lines = "\n".join(finished.output.strip().splitlines()[-7:])
     if not found:
         said = f": {last_lines.splitlines()[-1]}" if last_lines else ""
-        raise InputError(f"{target} is not a working Python 3.8 or newer (it {describe_exit(finished.code)}{said}). Name one.")
+        raise InputError(
+            f"{target} is not a working Python 3.8 or newer (it {describe_exit(finished.code)}{said}). Name one."
+        )
     if not found["location"]:
         raise InputError(f"{target} has no torch. Name the installation to test with --python PATH or --module NAME.")
     ending = "never ended" if finished.code is None else describe_exit(finished.code)

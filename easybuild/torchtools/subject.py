@@ -58,7 +58,12 @@ def examine(
     hardware = replace(detect_hardware(), gpus=found.gpus)
     if session.target.cpus:
         hardware = replace(hardware, cpus=min(hardware.cpus, len(session.target.cpus)))
-    again = ["eb-pytorch", "run-test-suite", *session.target.options, *(["--test-dir", str(test_dir)] if test_dir else [])]
+    again = [
+        "eb-pytorch",
+        "run-test-suite",
+        *session.target.options,
+        *(["--test-dir", str(test_dir)] if test_dir else []),
+    ]
     return Subject(
         software=sources.SOFTWARE,
         facts=Facts(found.version, hardware, found.accelerator, found.missing_modules),
@@ -88,7 +93,9 @@ def _warm_up(session: Session, options: Options, candidates: Sequence[Source]) -
 def _warnings(found: Probe) -> list[str]:
     warnings = []
     if found.accelerator != "none" and not found.gpus and not found.broken:
-        warnings.append(f"THIS IS A {found.accelerator.upper()} BUILD, BUT NO GPU IS VISIBLE: NONE OF ITS GPU CODE WAS TESTED")
+        warnings.append(
+            f"THIS IS A {found.accelerator.upper()} BUILD, BUT NO GPU IS VISIBLE: NONE OF ITS GPU CODE WAS TESTED"
+        )
     if not is_supported(found.version):
         warnings.append(f"the shipped lists are for PyTorch {OLDEST_SUPPORTED} and newer, and this is {found.version}")
     return warnings

@@ -93,7 +93,9 @@ def conda(name):
         if pypi_packages:
             pip(prefix / "bin" / "python", "install", *pypi_packages)
             # The runner writes no byte code into a target, so without this every run would compile sympy anew.
-            subprocess.run([prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True)
+            subprocess.run(
+                [prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True
+            )
 
     return Installation(fetch_once(name, lambda prefix: asyncio.run(install(prefix))))
 

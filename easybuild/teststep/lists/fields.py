@@ -18,7 +18,9 @@ def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[
     if value is None or value.content is None:
         return {}
     if not value.is_mapping:
-        raise value.error(f"{what} must be 'key: value' pairs" + (f", with the keys {', '.join(keys)}." if keys else "."))
+        raise value.error(
+            f"{what} must be 'key: value' pairs" + (f", with the keys {', '.join(keys)}." if keys else ".")
+        )
     found: dict[str, Value] = {}
     merged: dict[str, Value] = {}
     for key_value, item in cast("list[tuple[Value, Value]]", value.content):
@@ -40,7 +42,9 @@ def items(value: Value | None) -> list[Value]:
     """A list without its empty entries. A single value counts as a list of one."""
     if value is None:
         return []
-    entries = cast("list[Value]", value.content) if isinstance(value.content, list) and not value.is_mapping else [value]
+    entries = (
+        cast("list[Value]", value.content) if isinstance(value.content, list) and not value.is_mapping else [value]
+    )
     return [entry for entry in entries if entry.content is not None and str(entry.content).strip()]
 
 

@@ -45,7 +45,9 @@ def find_list(name: str, folders: Iterable[Path]) -> Path:
         raise InputError(f"There is no test list {name}. Correct the path.")
     existing = [folder for folder in folders if folder.is_dir()]
     hint = did_you_mean(name, (path.name for folder in existing for path in folder.glob("*.y*ml")))
-    raise InputError(f"There is no test list '{name}' in {', '.join(map(str, existing))}.{hint} Correct the name or path.")
+    raise InputError(
+        f"There is no test list '{name}' in {', '.join(map(str, existing))}.{hint} Correct the name or path."
+    )
 
 
 def load_list(path: Path, shipped_folder: Path) -> TestList:
@@ -124,7 +126,9 @@ class _Loader:
 
     def add(self, group: Group, entry: Value) -> None:
         if group.name in self.groups:
-            raise entry.error(f"there is a group '{group.name}' already ({self.groups[group.name].origin}). Rename one.")
+            raise entry.error(
+                f"there is a group '{group.name}' already ({self.groups[group.name].origin}). Rename one."
+            )
         self.groups[group.name] = group
 
 

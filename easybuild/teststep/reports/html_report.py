@@ -23,7 +23,14 @@ _FAILURES_IN_FULL = 50
 # Narrower bars than this share of the timeline cannot be seen.
 _NARROWEST_BAR = 1 / 4000
 _COLOURS = 8
-_WORST_FIRST = (*results.FAILURES, results.FLAKY, results.KNOWN_FAILURE, results.NOT_RUN, results.PASSED, results.SKIPPED)
+_WORST_FIRST = (
+    *results.FAILURES,
+    results.FLAKY,
+    results.KNOWN_FAILURE,
+    results.NOT_RUN,
+    results.PASSED,
+    results.SKIPPED,
+)
 
 
 def write_html(record: Record, verdict: Verdict, path: Path) -> None:
@@ -42,7 +49,9 @@ def write_html(record: Record, verdict: Verdict, path: Path) -> None:
         busy=f"{content.utilisation(record)['busy']:.0%}",
         timeline="".join(_timeline(record)),
         snippet=_text(content.exclude_snippet(slowest)),
-        facts="".join(_facts({key: header.get(key) for key in ("installation", "hardware", "list", "versions", "details")})),
+        facts="".join(
+            _facts({key: header.get(key) for key in ("installation", "hardware", "list", "versions", "details")})
+        ),
         data=_data(record),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -75,7 +84,8 @@ def _groups(record: Record, verdict: Verdict) -> Iterator[str]:
         yield (
             f"<tr><td>{_text(row['name'])}{' (required)' if row['required'] else ''}</td>"
             f'<td>{_text("; ".join(filter(None, words)))}</td><td class="number">{format_duration(row["seconds"])}</td>'
-            f'<td class="bar"><i class="c{number % _COLOURS}" style="width:{row["seconds"] / longest:.1%}"></i></td></tr>'
+            f'<td class="bar"><i class="c{number % _COLOURS}" style="width:{row["seconds"] / longest:.1%}"></i></td>'
+            "</tr>"
         )
 
 

@@ -55,11 +55,15 @@ def read_report(path: Path) -> dict[str, Any]:
     try:
         report = json.loads(file.read_bytes())
         if report["format"] > FORMAT:
-            raise InputError(f"{file} has report format {report['format']}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+            raise InputError(
+                f"{file} has report format {report['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+            )
         if not all(key in test for test in report["tests"] for key in ("id", "outcome")) or "verdict" not in report:
             raise ValueError
     except OSError as error:
-        raise InputError(f"{file} cannot be read ({error.strerror}). Name a run directory or its report.json.") from None
+        raise InputError(
+            f"{file} cannot be read ({error.strerror}). Name a run directory or its report.json."
+        ) from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{file} is not a report of a test run. Name a run directory or its report.json.") from None
     return report

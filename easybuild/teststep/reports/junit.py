@@ -42,10 +42,11 @@ def _quote(text: str) -> str:
 
 def _suite(file: str, tests: list[Result]) -> str:
     counts = Counter(ELEMENTS.get(test.outcome) for test in tests)
+    seconds = sum(test.seconds for test in tests)
     lines = [
         '<?xml version="1.0" encoding="utf-8"?>',
         f'<testsuites><testsuite name={_quote(file)} tests="{len(tests)}" errors="{counts["error"]}" '
-        f'failures="{counts["failure"]}" skipped="{counts["skipped"]}" time="{sum(test.seconds for test in tests):.3f}">',
+        f'failures="{counts["failure"]}" skipped="{counts["skipped"]}" time="{seconds:.3f}">',
     ]
     taken = set()
     for test in tests:
@@ -58,5 +59,7 @@ def _suite(file: str, tests: list[Result]) -> str:
         taken.add(f"{owner}.{name}")
         element = ELEMENTS.get(test.outcome)
         inside = f'<{element} type="{test.outcome}" message={_quote(test.message)}/>' if element else ""
-        lines.append(f'<testcase classname={_quote(owner)} name={_quote(name)} time="{test.seconds}">{inside}</testcase>')
+        lines.append(
+            f'<testcase classname={_quote(owner)} name={_quote(name)} time="{test.seconds}">{inside}</testcase>'
+        )
     return "\n".join([*lines, "</testsuite></testsuites>\n"])

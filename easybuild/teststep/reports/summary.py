@@ -28,8 +28,12 @@ def summarise(record: Record, verdict: Verdict, directory: Path) -> str:
     if len(failures) > _SHOWN:
         lines.append(f"\n... and {len(failures) - _SHOWN} more failures, in the report")
     finished = record.results.values()
-    lines += _listed("Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY])
-    lines += _listed("Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass])
+    lines += _listed(
+        "Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY]
+    )
+    lines += _listed(
+        "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
+    )
     left_out = Counter(split_id(test.id)[0] for test in record.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in record.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])

@@ -40,20 +40,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own = tests.add_mutually_exclusive_group()
     own.add_argument("--input", metavar="FILE", help="a test list to run instead")
     own.add_argument("--only", action="append", metavar="TEST", help="a file, class or test to run instead; repeatable")
-    tests.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's test/, or a source tree or archive")
-    tests.add_argument("--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose")
+    tests.add_argument(
+        "--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's test/, or a source tree or archive"
+    )
+    tests.add_argument(
+        "--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose"
+    )
     tests.add_argument("--shard", type=checked(Shard.parse), metavar="I/N", help="run only this share of the tests")
     tests.add_argument("--list", action="store_true", help="print the plan and its estimated time, and run nothing")
     how = parser.add_argument_group("how to run it")
     how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-tests-DATE-TIME")
-    how.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m")
+    how.add_argument(
+        "--max-time", type=checked(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
+    )
     how.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
     how.add_argument("--threads", type=positive_integer, default=1, metavar="N", help="threads per worker (default: 1)")
     how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
-    how.add_argument("--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it")
+    how.add_argument(
+        "--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it"
+    )
     again = how.add_mutually_exclusive_group()
     for attempt, purpose in ((RESUME, "go on with"), (RERUN_FAILED, "run only the failures of")):
-        again.add_argument(f"--{attempt}", dest="attempt", action="store_const", const=attempt, help=f"{purpose} the run in --output-dir")
+        again.add_argument(
+            f"--{attempt}",
+            dest="attempt",
+            action="store_const",
+            const=attempt,
+            help=f"{purpose} the run in --output-dir",
+        )
 
 
 def run(arguments: argparse.Namespace) -> int:
