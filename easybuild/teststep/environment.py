@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,8 +67,8 @@ def thread_environment(threads: int) -> dict[str, str]:
     return {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
 
 
-def lend_test_tools(scratch: Path) -> dict[str, str]:
-    """For each pure-Python test tool that we have, a folder with links to it alone."""
+def lend_test_tools(scratch: Path, copy: bool = False) -> dict[str, str]:
+    """For each pure-Python test tool that we have, a folder with links to it alone, or with copies."""
     folders = {}
     for tool in _LENT:
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
@@ -76,7 +77,10 @@ def lend_test_tools(scratch: Path) -> dict[str, str]:
                 location = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
                 folder = scratch / "lent" / tool
                 folder.mkdir(parents=True, exist_ok=True)
-                (folder / location.name).symlink_to(location)
+                if copy:
+                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, folder / location.name)
+                else:
+                    (folder / location.name).symlink_to(location)
                 folders[tool] = str(folder)
     return folders
 

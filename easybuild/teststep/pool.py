@@ -66,8 +66,8 @@ class Pool:
         self.scratch = scratch
         # What the target has to see; a container binds these.
         self.folders = [scratch, BOOT_SCRIPT.parent]
-        self.lent = lend_test_tools(scratch)
-        self.folders += {link.resolve().parent for folder in self.lent.values() for link in Path(folder).iterdir()}
+        # Binding our site-packages instead could hide the image's own, which may have the same path.
+        self.lent = lend_test_tools(scratch, copy=target.isolated)
         self._address = str(scratch / "socket")
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self._address)
@@ -83,9 +83,10 @@ class Pool:
     def start_command(
         self, argv: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path, python_stacks: bool = False
     ) -> Process:
+        argv, environment = self.target.command(argv, {**self.environment, **environment}, folder, self.folders)
         process = self._add(
-            argv=self.target.command(argv, [*self.folders, folder]),
-            environment={**self.environment, **environment},
+            argv=argv,
+            environment=environment,
             folder=str(folder),
             log=str(log),
             limits=self.target.limits,

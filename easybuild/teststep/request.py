@@ -24,6 +24,8 @@ class Options:
     output_dir: Path
     attempt: str = NEW
     jobs: int | None = None
+    # A cap on the cores, as `eb --parallel` sets one.
+    max_cpus: int | None = None
     threads: int = 1
     fail_fast: bool = False
     shard: Shard | None = None

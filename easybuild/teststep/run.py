@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
-import datetime
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
 
-from easybuild.teststep import budget, journal, results, shipped, timings
+from easybuild.teststep import budget, results, shipped, timings
 from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.header import INSTALLATION, attempt_entry, planned_header
 from easybuild.teststep.journal import Journal, read_journal
 from easybuild.teststep.plan import Plan
 from easybuild.teststep.progress import Progress
-from easybuild.teststep.record import GroupEntry, Record
+from easybuild.teststep.record import Record
 from easybuild.teststep.recorder import Recorder
 from easybuild.teststep.reports.write import write_reports
 from easybuild.teststep.request import NEW, RESUME, Options, Patience, Subject
 from easybuild.teststep.results import AT_IMPORT, Result
 from easybuild.teststep.rounds import Rounds
 from easybuild.teststep.run_directory import RunDirectory
-from easybuild.teststep.selection import COMMANDS
 from easybuild.teststep.session import Session
 from easybuild.teststep.supervisor import Supervisor
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.verdict import Verdict, judge
-
-# The group that holds the failure of an installation too broken to run any test.
-_INSTALLATION = "<installation>"
 
 
 @dataclass(frozen=True)
@@ -54,8 +48,9 @@ def run(
     history = _history(options, subject)
     plan = _plan(options, subject, history)
     directory = RunDirectory(options.output_dir)
-    header = _header(plan)
+    header = planned_header(plan)
     with directory.locked():
+        session.share(directory.path)  # The workers write their logs there.
         if options.attempt == NEW or not _continues(read_journal(directory.journal), header, options):
             aside = directory.set_earlier_run_aside(file for group in header["groups"] for file in group["files"])
             if aside:
@@ -95,7 +90,7 @@ def preview(session: Session, options: Options, subject: Subject, progress: Prog
     """List and plan, but run nothing and write nothing."""
     plan = _plan(options, subject, _history(options, subject))
     recorder = Recorder(Journal(), plan.selection, session)
-    _begin(recorder, plan, _header(plan), [])
+    _begin(recorder, plan, planned_header(plan), [])
     rounds = Rounds(Supervisor(session, plan, recorder, session.scratch, Patience()), progress)
     if not subject.broken:
         rounds.list_tests(list(plan.groups))
@@ -120,60 +115,10 @@ def _plan(options: Options, subject: Subject, history: timings.History) -> Plan:
     return Plan(options, subject, load_timings(history, subject.software))
 
 
-def _header(plan: Plan) -> dict[str, Any]:
-    options, subject, test_list = plan.options, plan.subject, plan.options.test_list
-    groups = [GroupEntry(_INSTALLATION)] if subject.broken else []
-    for name, selected in plan.groups.items():
-        files = {
-            file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)
-        }
-        groups.append(GroupEntry(name, selected.group.required, selected.skipped, plan.threads(name), files))
-    absent = {source.name for source in subject.sources if source.root is None}
-    shard, deal = options.shard, plan.deal
-    return {
-        "format": journal.FORMAT,
-        "mode": options.mode,
-        "software": subject.software,
-        "list": {
-            "path": str(test_list.path or ""),
-            "digest": test_list.digest,
-            "shipped": test_list.shipped,
-            "excluded_files": list(options.excluded_files),
-        },
-        "installation": dict(subject.installation),
-        "fingerprint": subject.fingerprint,
-        "hardware": dataclasses.asdict(subject.facts.hardware),
-        "versions": package_versions(),
-        "workers": plan.capacity.slots,
-        "allowed_failures": options.allowed_failures,
-        "min_tests": {source: floor for source, floor in test_list.min_tests.items() if source not in absent},
-        "shard": shard and deal and {**dataclasses.asdict(shard), "digest": deal.digest, "files": _deal_by_group(plan)},
-        "reproduce": list(subject.reproduce),
-        "details": dict(options.details),
-        "groups": [dataclasses.asdict(group) for group in groups],
-    }
-
-
-def _deal_by_group(plan: Plan) -> dict[str, dict[str, list[int]]]:
-    """Which shards have a part in each file, so that a merge can tell what a missing shard took with it."""
-    shards_of = plan.deal.shards_of if plan.deal else {}
-    return {
-        name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()
-    }
-
-
-def package_versions() -> dict[str, str]:
-    versions = {}
-    for name in ("easybuild-teststep", "easybuild-framework", "easybuild-easyblocks"):
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
-
-
 def _continues(earlier: Record, header: dict[str, Any], options: Options) -> bool:
     """False if the earlier run was stopped before it knew its installation, and so has nothing to go on from."""
     before = earlier.header
-    if not before.get("fingerprint") or _INSTALLATION in earlier.groups:
+    if not before.get("fingerprint") or INSTALLATION in earlier.groups:
         return False
     if not header["fingerprint"]:
         raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
@@ -183,7 +128,7 @@ def _continues(earlier: Record, header: dict[str, Any], options: Options) -> boo
         "test list": any(before["list"][key] != header["list"][key] for key in ("digest", "excluded_files")),
         "shard, or the timings that it was dealt by,": before["shard"] != header["shard"],
         "choice of test files": [(group.name, group.files) for group in earlier.groups.values()]
-        != [(group["name"], group["files"]) for group in header["groups"] if group["name"] != _INSTALLATION],
+        != [(group["name"], group["files"]) for group in header["groups"] if group["name"] != INSTALLATION],
         "expected features": before["details"].get("expectations") != header["details"].get("expectations"),
     }
     for what, changed in changes.items():
@@ -201,17 +146,14 @@ def _begin(recorder: Recorder, plan: Plan, header: dict[str, Any], warnings: lis
     kind = plan.options.attempt if log.record.header else NEW
     if kind == NEW:
         log.write("run", **header)
-    started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    log.write(
-        "attempt", kind=kind, started=started, fingerprint=subject.fingerprint, max_time=recorder.session.max_time
-    )
+    log.write("attempt", **attempt_entry(kind, subject, recorder.session.max_time))
     if subject.fingerprint != log.record.header["fingerprint"]:
         log.write("warning", message="the installation changed between attempts; only the failures ran on the new one")
     for warning in (*subject.warnings, *warnings):
         log.write("warning", message=warning)
     import_id = f"{subject.software}::{AT_IMPORT}"
     if subject.broken:
-        group = _INSTALLATION if _INSTALLATION in log.record.groups else next(iter(log.record.groups))
+        group = INSTALLATION if INSTALLATION in log.record.groups else next(iter(log.record.groups))
         recorder.add(Result(import_id, group, results.ERROR, message=subject.broken))
     elif import_id in log.record.results:
         log.write("forget", tests=[import_id], files=[])

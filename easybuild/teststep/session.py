@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import shutil
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from easybuild.teststep.target import Target
 
 TIME_LIMIT, INTERRUPTED, FAIL_FAST = "time limit", "interrupted", "fail-fast"
 POLL_INTERVAL = 0.1
+_COPY_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,14 @@ class Session:
             for sender, message in self.pool.poll(POLL_INTERVAL):
                 if sender is process and message["event"] == "exit":
                     return Finished(None if process.stopped_at else message["code"], message["output"])
+
+    def readable(self, file: Path) -> Path | None:
+        """Where we can read a file of the target, if it has that file. From a container it is copied out."""
+        if not self.target.isolated:
+            return file if file.is_file() else None
+        copy = Path(tempfile.mkdtemp(dir=self.scratch), file.name)
+        script = "import shutil, sys; shutil.copyfile(*sys.argv[1:])"
+        return copy if self.run_python(["-c", script, str(file), str(copy)], _COPY_TIMEOUT, {}).code == 0 else None
 
     def share(self, *folders: Path) -> None:
         """Make folders visible to processes started from now on."""

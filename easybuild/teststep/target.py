@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from easybuild.teststep import worker
 from easybuild.teststep.errors import InputError
@@ -27,10 +28,14 @@ class Target:
     options: tuple[str, ...] = ()
     limits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     cpus: Sequence[int] = ()
+    # True if it has a file system of its own, and sees only the folders that are shared with it.
+    isolated: ClassVar[bool] = False
 
-    def command(self, argv: Sequence[str], folders: Sequence[Path]) -> list[str]:
-        """What runs `argv` in the target, which has to see `folders`."""
-        return list(argv)
+    def command(
+        self, argv: Sequence[str], environment: Mapping[str, str], folder: Path, shared: Sequence[Path]
+    ) -> tuple[list[str], Mapping[str, str]]:
+        """The command and the environment that run `argv` in the target, in `folder`, seeing `shared`."""
+        return list(argv), environment
 
 
 def python_target(typed: str) -> Target:

@@ -16,6 +16,7 @@ from easybuild.teststep.sources import Handling, Source
 SOFTWARE = "PyTorch"
 SUITE = shipped.suite_folder(SOFTWARE)
 CHECKS, UPSTREAM = "checks", "pytorch"
+NO_TESTS = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
 
 _TEST_HELPERS = (
     "torch.testing._internal.common_utils",
@@ -58,7 +59,7 @@ def upstream_source(scratch: Path, root: Path | None = None) -> UpstreamSource:
     return UpstreamSource(
         UPSTREAM,
         root,
-        absent="PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir",
+        absent=NO_TESTS,
         preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
         environment={
             **test_environment(scratch),

@@ -42,22 +42,24 @@ def examine(
     test_dir: Path | None,
     expectations: Mapping[str, Any],
     reproduce: Sequence[str] = (),
+    absent: str = sources.NO_TESTS,
 ) -> Subject:
-    """`reproduce` holds further options for the command that runs a test again."""
+    """`reproduce` holds further options for the command that runs a test again. `absent` explains missing tests."""
     checks = sources.checks_source(session.scratch, expectations)
     upstream = sources.upstream_source(session.scratch, test_dir and archive.locate_tests(test_dir, session.scratch))
+    upstream = replace(upstream, absent=absent)
     session.share(sources.SUITE, *filter(None, [upstream.root]))
     used = _warm_up(session, options, [checks, upstream])
     found = probe(session, {module for group in options.test_list.groups for module in group.needs.modules})
     if upstream.root is None and upstream.name in used and found.installation:
-        kept = archive.find_kept_tests(Path(found.installation["location"]))
+        kept = archive.find_kept_tests(Path(found.installation["location"]), session.readable)
         upstream = replace(upstream, root=kept and archive.locate_tests(kept, session.scratch))
     if upstream.root is None and options.mode == FULL and upstream.name in used and found.version:
         raise InputError(f"Mode full cannot run: {upstream.absent}.")
 
     hardware = replace(detect_hardware(), gpus=found.gpus)
-    if session.target.cpus:
-        hardware = replace(hardware, cpus=min(hardware.cpus, len(session.target.cpus)))
+    limits = filter(None, [hardware.cpus, len(session.target.cpus), options.max_cpus])
+    hardware = replace(hardware, cpus=min(limits))
     again = [
         "eb-pytorch",
         "run-test-suite",
@@ -80,11 +82,13 @@ def examine(
 
 def _warm_up(session: Session, options: Options, candidates: Sequence[Source]) -> set[str]:
     """Start the servers' imports now, beside the probe. Returns the names of the sources that the list uses."""
-    used = set()
+    used: set[str] = set()
     for group in options.test_list.groups:
         for source in filter(None, (source_of(selector.file, candidates) for selector in group.tests)):
             # With --fail-fast, the first group may be the last.
-            if source.root and source.name not in used and not (options.fail_fast and used):
+            is_due = source.name not in used and not (options.fail_fast and used)
+            # A container has to wait for the run directory: only what exists can be bound.
+            if source.root and is_due and not session.target.isolated:
                 session.pool.warm(server_spec(source, group.threads or options.threads))
             used.add(source.name)
     return used

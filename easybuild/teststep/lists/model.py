@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -65,3 +65,11 @@ class TestList:
     shipped: bool = False
     # Of the list and all that it includes.
     digest: str = ""
+
+    def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
+        """With only the selectors whose file part passes."""
+        groups = (
+            replace(group, tests=tuple(selector for selector in group.tests if keeps_file(selector.file)))
+            for group in self.groups
+        )
+        return replace(self, groups=tuple(groups))

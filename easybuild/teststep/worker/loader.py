@@ -54,10 +54,10 @@ def _run_script(channel: Channel, order: dict[str, Any], path: str, source: byte
     def take_over(*_arguments: object, **_options: object) -> NoReturn:
         nonlocal taken_over
         taken_over = True
-        pytest.main, unittest.main = _pytest_main, _unittest_main  # type: ignore[misc]
+        pytest.main, unittest.main = _pytest_main, _unittest_main
         _run_pytest(channel, order, path, script)
 
-    pytest.main = unittest.main = take_over  # type: ignore[assignment, misc]
+    pytest.main = unittest.main = take_over  # type: ignore[assignment]
     reason = "the file starts no tests on this system"
     try:
         exec(compile(source, path, "exec", dont_inherit=True), script.__dict__)

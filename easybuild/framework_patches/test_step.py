@@ -1,0 +1,133 @@
+"""Runs a test list in place of the test step, and holds every test step to the time limit."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from easybuild.framework.easyblock import TEST_STEP, EasyBlock
+from easybuild.framework_patches.list_choice import choose_list, chosen_mode
+from easybuild.framework_patches.seams import wrap
+from easybuild.teststep.refusal import Refusal, refusing
+from easybuild.teststep.units import format_duration, parse_duration
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import build_option
+from easybuild.tools.run import RunShellCmdError
+
+if TYPE_CHECKING:
+    from easybuild.teststep.step import Installation
+
+# The last one is under way. Components have no link to their bundle by which to find it.
+installations: list[Installation] = []
+
+
+def apply() -> None:
+    EasyBlock.test_step_plan = None
+    wrap(EasyBlock, "run_all_steps", _begin_installation)
+    wrap(EasyBlock, "_test_step", _main_or_extension)
+    wrap(EasyBlock, "run_step", _component)
+
+
+def _begin_installation(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
+    from easybuild.teststep.step import Installation
+
+    limit = build_option("test_step_max_time")
+    installations.append(Installation(block.cfg.path, block.logfile, parse_duration(limit) if limit else None))
+    _plan(block, is_part=False)
+    if limit:
+        _cover_perl_modules()
+    return original(block, *args, **kwargs)
+
+
+def _plan(block: EasyBlock, is_part: bool) -> None:
+    from easybuild.teststep.step import Step
+
+    with refusing():
+        test_list = choose_list(block.cfg, type(block), is_part)
+    block.test_step_plan = Step(block, installations[-1], chosen_mode(), test_list)
+    if block.runs_test_lists or test_list:
+        installations[-1].steps.append(block.test_step_plan)
+
+
+def _main_or_extension(original: Callable[..., Any], block: EasyBlock) -> Any:
+    with _taken_over(block):
+        return original(block)
+
+
+def _component(original: Callable[..., Any], block: EasyBlock, step: str, *args: Any, **kwargs: Any) -> Any:
+    if step != TEST_STEP:
+        return original(block, step, *args, **kwargs)
+    with _taken_over(block):
+        return original(block, step, *args, **kwargs)
+
+
+@contextmanager
+def _taken_over(block: EasyBlock) -> Iterator[None]:
+    """Shadows `test_step` on the instance, so that hooks and `--ignore-test-failure` work around it as ever."""
+    if not installations or "test_step" in vars(block):
+        yield
+        return
+    if block.test_step_plan is None:
+        _plan(block, is_part=True)
+    plan, own_step = block.test_step_plan, block.test_step
+    refusals = []
+
+    @functools.wraps(own_step)
+    def test_step(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if plan.test_list and not block.runs_test_lists:
+                from easybuild.teststep.step_commands import run_commands
+
+                return run_commands(plan)
+            return _within_limit(block, lambda: own_step(*args, **kwargs))
+        except Refusal as refusal:
+            # A test name that only the built software shows to be wrong. That is no test failure to be ignored.
+            refusals.append(refusal)
+
+    block.test_step = test_step
+    try:
+        yield
+    finally:
+        del block.test_step
+    if refusals:
+        raise refusals[0]
+
+
+def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
+    watchdog = installations[-1].watchdog
+    if watchdog.limit is None or watchdog.is_watching or block.dry_run:
+        return run()
+    result = None
+    try:
+        with watchdog.watching():
+            result = run()
+    except (Exception, RunShellCmdError) as error:
+        # Whatever the easyblock made of its killed command, the limit is the cause.
+        if not watchdog.has_struck:
+            raise
+        block.log.warning("After the time limit, the test step raised: %s", error)
+        if isinstance(error, RunShellCmdError):
+            error.print()
+    if watchdog.has_struck:
+        block.report_test_failure(
+            EasyBuildError(
+                "The test step of %s was ended at the time limit of %s; its output so far is in the log. "
+                "If it needs longer, raise --test-step-max-time.",
+                block.name,
+                format_duration(watchdog.limit),
+            )
+        )
+    return result
+
+
+@functools.cache
+def _cover_perl_modules() -> None:
+    """Their easyblock calls this method from its install step, past both other seams."""
+    from easybuild.easyblocks.generic.configuremake import ConfigureMake
+
+    def limited(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
+        return _within_limit(block, lambda: original(block, *args, **kwargs))
+
+    wrap(ConfigureMake, "test_step", limited)

@@ -1,0 +1,80 @@
+"""What a journal says first: which run this is. Resuming and merging hold other runs against it."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from easybuild.teststep import journal
+from easybuild.teststep.plan import Plan
+from easybuild.teststep.record import GroupEntry
+from easybuild.teststep.request import Options, Subject
+from easybuild.teststep.selection import COMMANDS
+
+# The group that holds the failure of an installation too broken to run any test.
+INSTALLATION = "<installation>"
+
+
+def common_header(options: Options, subject: Subject) -> dict[str, Any]:
+    test_list = options.test_list
+    return {
+        "format": journal.FORMAT,
+        "mode": options.mode,
+        "software": subject.software,
+        "list": {
+            "path": str(test_list.path or ""),
+            "digest": test_list.digest,
+            "shipped": test_list.shipped,
+            "excluded_files": list(options.excluded_files),
+        },
+        "installation": dict(subject.installation),
+        "fingerprint": subject.fingerprint,
+        "hardware": dataclasses.asdict(subject.facts.hardware),
+        "versions": _package_versions(),
+        "allowed_failures": options.allowed_failures,
+        "reproduce": list(subject.reproduce),
+        "details": dict(options.details),
+    }
+
+
+def planned_header(plan: Plan) -> dict[str, Any]:
+    options, subject = plan.options, plan.subject
+    groups = [GroupEntry(INSTALLATION)] if subject.broken else []
+    for name, selected in plan.groups.items():
+        files = {
+            file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)
+        }
+        groups.append(GroupEntry(name, selected.group.required, selected.skipped, plan.threads(name), files))
+    absent = {source.name for source in subject.sources if source.root is None}
+    shard, deal = options.shard, plan.deal
+    return {
+        **common_header(options, subject),
+        "workers": plan.capacity.slots,
+        "min_tests": {source: floor for source, floor in options.test_list.min_tests.items() if source not in absent},
+        "shard": shard and deal and {**dataclasses.asdict(shard), "digest": deal.digest, "files": _deal_by_group(plan)},
+        "groups": [dataclasses.asdict(group) for group in groups],
+    }
+
+
+def attempt_entry(kind: str, subject: Subject, max_time: float | None) -> dict[str, Any]:
+    started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+    return {"kind": kind, "started": started, "fingerprint": subject.fingerprint, "max_time": max_time}
+
+
+def _deal_by_group(plan: Plan) -> dict[str, dict[str, list[int]]]:
+    """Which shards have a part in each file, so that a merge can tell what a missing shard took with it."""
+    shards_of = plan.deal.shards_of if plan.deal else {}
+    return {
+        name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()
+    }
+
+
+def _package_versions() -> dict[str, str]:
+    versions = {}
+    for name in ("easybuild-teststep", "easybuild-framework", "easybuild-easyblocks"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

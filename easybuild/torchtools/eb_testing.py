@@ -1,0 +1,233 @@
+"""Tests the PyTorch that an easyblock has just built."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from easybuild.easyblocks.generic.pythonpackage import PythonPackage
+from easybuild.easyblocks.p.pytorch import get_test_results
+from easybuild.teststep import modes, verdict
+from easybuild.teststep.adopt import adopt_results
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.refusal import refusing
+from easybuild.teststep.request import Options
+from easybuild.teststep.run import Outcome
+from easybuild.teststep.sources import Source
+from easybuild.teststep.step import Step
+from easybuild.teststep.target import Target, snapshot_arguments, target_from_snapshot
+from easybuild.tools.build_log import EasyBuildError, print_warning
+from easybuild.tools.config import build_option
+from easybuild.tools.filetools import remove_dir
+from easybuild.tools.modules import get_software_root, get_software_version
+from easybuild.torchtools import archive, eb_lists, expectations, sources
+from easybuild.torchtools.stock_results import read_stock_results
+from easybuild.torchtools.subject import OLDEST_SUPPORTED, examine, is_supported
+
+_STRUCTURAL_GROUP = "structure"
+_VARIABLE_SETTING = re.compile(r"""(?<!\S)[A-Z_][A-Z0-9_]*=[^\s'"`;&|()]*(?=\s)""")
+
+
+class BuildTester:
+    def __init__(self, block: Any) -> None:
+        self.block = block
+        self.cfg = block.cfg
+        # None outside an installation, as when an extension is only sanity checked.
+        self.step: Step = block.test_step_plan
+        self._paths = [block.src] if isinstance(block.src, str) else [source["path"] for source in block.src]
+
+    @property
+    def wheels(self) -> list[str]:
+        return [path for path in self._paths if path.endswith(".whl")]
+
+    @property
+    def from_wheel(self) -> bool:
+        return eb_lists.is_wheel(self.cfg) or any(path.endswith(".whl") for path in self._paths[:1])
+
+    @property
+    def _tests(self) -> Path | None:
+        """The source tree, or the source archive that comes along with a wheel."""
+        if self.from_wheel:
+            return next((Path(path) for path in self._paths if path not in self.wheels), None)
+        return Path(self.block.start_dir)
+
+    def check_before_building(self) -> None:
+        if self.step is None or self.step.mode == modes.SKIP:
+            return
+        if self.step.test_list is None:
+            if self.step.mode != modes.FULL and not is_supported(self.block.version):
+                print_warning(
+                    f"Mode {self.step.mode} needs PyTorch {OLDEST_SUPPORTED} or newer, so the stock test step "
+                    f"will run for {self.block.version}. That can take a day.",
+                    log=self.block.log,
+                )
+        elif self._tests and not self.block.dry_run:
+            with refusing(), tempfile.TemporaryDirectory() as scratch:
+                if not self.from_wheel and not (self._tests / "test" / "run_test.py").is_file():
+                    raise InputError(
+                        f"PyTorch's tests are missing: there is no test/run_test.py in {self._tests}. "
+                        "Build from a complete source archive, or correct 'start_dir'."
+                    )
+                upstream = Source(sources.UPSTREAM, archive.locate_tests(self._tests, Path(scratch)))
+                eb_lists.check_files(self.cfg, self.step.test_list, upstream)
+
+    def run_list(self) -> None:
+        if self.block.dry_run:
+            self.step.describe()
+            return
+        outcome = self._run(self._test_installation(), self._options(), self._tests)
+        suites = get_test_results(outcome.directory.test_reports).values()
+        counts = [sum(getattr(suite, kind) for suite in suites) for kind in ("num_tests", "failures", "errors")]
+        self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
+        self.step.conclude(outcome)
+        if sum(counts[1:]) > outcome.record.header["allowed_failures"]:
+            raise EasyBuildError("The XML reports in %s hold %d failures", outcome.directory.path, sum(counts[1:]))
+
+    def run_stock(self, stock_step: Callable[[], None]) -> None:
+        """The stock step decides. The report only repeats what it left in its XML files."""
+        if self.block.dry_run:
+            self.step.describe()
+            stock_step()
+            return
+        start = time.monotonic()
+        try:
+            stock_step()
+        except EasyBuildError as error:
+            self._report_stock(time.monotonic() - start, f"the stock test step failed: {error.msg.splitlines()[0]}")
+            raise
+        self._report_stock(time.monotonic() - start, "")
+
+    def _report_stock(self, seconds: float, problem: str) -> None:
+        block = self.block
+        if self.step.installation.watchdog.has_struck:
+            problem = "the stock test step was ended at the time limit"
+        found = read_stock_results(Path(block.start_dir, "test", "test-reports"))
+        if not found and not problem:
+            self.step.statements.append("mode full, passed by the stock test step, which left no XML reports")
+            print_warning("There is no report.json, as PyTorch's tests need unittest-xml-reporting for that.")
+            return
+        prefix = os.environ.get("EB_PYTHONPACKAGE_TEST_INSTALLDIR") or block.pypkg_test_installdir
+        folders = [os.path.join(prefix, folder) for folder in block.all_pylibdirs] if prefix else []
+        search_path = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
+        target = Target(block.python_cmd, {**os.environ, "PYTHONPATH": search_path})
+        command = " ".join(filter(None, [self.cfg["runtest"], self.cfg["testopts"]]))
+        options = self._options(modes.FULL, runner="stock", command=command)
+        with self.step.session(target, limited=False) as session:
+            try:
+                subject = examine(session, options, None, options.details["expectations"])
+            except InputError as error:
+                print_warning(f"There is no report.json: {error}", log=block.log)
+                return
+        subject = replace(subject, reproduce=[*self._reproduce(target), "--test-dir", block.start_dir])
+        self.step.state(adopt_results(options, subject, sources.UPSTREAM, found, seconds, problem), "mode full")
+
+    def keep_tests(self) -> None:
+        if self._tests is None or self.block.dry_run:
+            return
+        with refusing(), tempfile.TemporaryDirectory() as scratch:
+            tree = archive.locate_tests(self._tests, Path(scratch)).parent if self.from_wheel else self._tests
+            if (tree / "test").is_dir():
+                archive.keep_tests(tree, Path(self.block.installdir, archive.KEPT_TESTS))
+
+    def repeat_with_module(self) -> None:
+        block = self.block
+        if self.step is None or self.step.test_list is None or block.is_extension or block.dry_run:
+            return
+        groups = tuple(each for each in self.step.test_list.groups if each.shipped and each.name == _STRUCTURAL_GROUP)
+        if not groups:
+            return
+        with block.sanity_check_module_environment(check_loaded=False):
+            target = Target(block.python_cmd, dict(os.environ), ("--module", block.full_mod_name))
+            options = replace(self._options(), test_list=replace(self.step.test_list, groups=groups, min_tests={}))
+            outcome = self._run(target, replace(options, allowed_failures=0), None, limited=False)
+        if outcome.verdict.name == verdict.PASSED:
+            remove_dir(str(outcome.directory.path))  # The log has its summary, and one report says more than two.
+        try:
+            self.step.conclude(outcome, "structural checks with the module loaded")
+        except EasyBuildError as error:
+            block.report_test_failure(error)
+
+    def _test_installation(self) -> Target:
+        """The stock code installs to a temporary prefix, then runs `pretestopts` and a command that looks around."""
+        snapshot = Path(self.block.tmpdir, "surroundings.json")
+        snapshot.unlink(missing_ok=True)
+        self.cfg.template_values.update(python=self.block.python_cmd, excluded_tests="")
+        # Easyconfigs also set variables for their tests at the start of `runtest`.
+        settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
+        command = " ".join([*settings, self.block.python_cmd, snapshot_arguments(snapshot)])
+        with self._parameters(runtest=command.replace("%", "%%"), testopts=""):
+            PythonPackage.test_step(self.block)
+        if not snapshot.exists():
+            raise EasyBuildError("'pretestopts' kept the test command from running. It should end in '&& '.")
+        return target_from_snapshot(snapshot, self.block.python_cmd, ())
+
+    @contextmanager
+    def _parameters(self, **values: str) -> Iterator[None]:
+        before = {name: self.cfg.get_ref(name) for name in values}
+        try:
+            for name, value in values.items():
+                self.cfg[name] = value
+            yield
+        finally:
+            for name, value in before.items():
+                self.cfg[name] = value
+
+    def _run(self, target: Target, options: Options, tests: Path | None, limited: bool = True) -> Outcome:
+        expected = options.details["expectations"]
+        waivers = [word for feature in expected["waived"] for word in ("--waive", feature)]
+        # With --ignore-test-failure the build directory goes, and the module has the tests.
+        where = ["--test-dir", str(tests)] if tests and not build_option("ignore_test_failure") else []
+        again = [*self._reproduce(target), *where, *waivers]
+
+        def examined(session: Any) -> Any:
+            subject = examine(session, options, tests, expected, absent=eb_lists.NO_TESTS_IN_WHEEL)
+            return replace(subject, reproduce=again)
+
+        return self.step.run(target, options, examined, limited)
+
+    def _reproduce(self, target: Target) -> Sequence[str]:
+        command = ["eb-pytorch", "run-test-suite"]
+        if build_option("ignore_test_failure"):
+            return [*command, "--module", self.block.full_mod_name]
+        # Only what the build has set: the user's own variables may be secrets.
+        changed = {name: value for name, value in target.environment.items() if value != _initial(self.block, name)}
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
+        script = Path(self.block.tmpdir, "python-under-test")
+        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))
+        script.chmod(0o700)
+        return [*command, "--python", str(script)]
+
+    def _options(self, mode: str = "", **details: str) -> Options:
+        options = self.step.options(
+            details={"expectations": self._expectations(), **details},
+            excluded_files=eb_lists.excluded_files(self.cfg),
+            command_folder=Path(self.block.builddir if self.from_wheel else self.block.start_dir),
+            max_cpus=int(self.cfg.parallel),
+        )
+        mode = mode or options.mode
+        return replace(options, mode=mode, allowed_failures=self.cfg["max_failed_tests"] if mode == modes.FULL else 0)
+
+    def _expectations(self) -> dict[str, Any]:
+        # Going by loaded modules takes in the toolchain's parts, and leaves out build dependencies once they are gone.
+        modules = (part for module in self.block.modules_tool.list() for part in module["mod_name"].split("/"))
+        loaded = {name for name in (*modules, *self.cfg.dependency_names()) if get_software_root(name)}
+        return expectations.for_easyconfig(
+            version=self.block.version,
+            dependencies={name: get_software_version(name) or "" for name in loaded},
+            options=self.cfg["custom_opts"],
+            cuda_compute_capabilities=build_option("cuda_compute_capabilities")
+            or self.cfg["cuda_compute_capabilities"],
+            from_wheel=self.from_wheel,
+        )
+
+
+def _initial(block: Any, name: str) -> str | None:
+    return (block.master if block.is_extension else block).initial_environ.get(name)
