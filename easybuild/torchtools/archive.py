@@ -39,10 +39,10 @@ def locate_tests(given: Path, scratch: Path) -> Path:
     raise InputError(f"--test-dir {given} holds no tests. Name PyTorch's test folder, source tree or source archive.")
 
 
-def find_kept_tests(torch_folder: Path) -> Path | None:
+def find_kept_tests(torch_folder: Path, readable: Callable[[Path], Path | None] | None = None) -> Path | None:
     """The archive of a from-source build, from PREFIX/lib/pythonX.Y/site-packages/torch."""
     candidates = (prefix / KEPT_TESTS for prefix in list(torch_folder.parents)[3:5])
-    return next((archive for archive in candidates if archive.is_file()), None)
+    return next(filter(None, map(readable, candidates)) if readable else filter(Path.is_file, candidates), None)
 
 
 def keep_tests(source_tree: Path, archive: Path) -> None:

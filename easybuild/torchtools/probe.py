@@ -56,7 +56,7 @@ def probe(session: Session, modules: Iterable[str] = ()) -> Probe:
             f"{target} is not a working Python 3.8 or newer (it {describe_exit(finished.code)}{said}). Name one."
         )
     if not found["location"]:
-        raise InputError(f"{target} has no torch. Name the installation to test with --python PATH or --module NAME.")
+        raise InputError(f"{target} has no torch. Name an installation with --python, --module or --container.")
     ending = "never ended" if finished.code is None else describe_exit(finished.code)
     step = "looking for GPUs" if "version" in found else "`import torch`"
     identity = [found.get(key) for key in ("python", "version", "files", "libraries")]

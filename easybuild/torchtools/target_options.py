@@ -5,18 +5,48 @@ from __future__ import annotations
 import argparse
 import shutil
 
+from easybuild.teststep.container import container_target
 from easybuild.teststep.target import Target, module_target, python_target
+
+# option: (its value in the help, its purpose, what turns the value into a target)
+_KINDS = {
+    "python": ("PATH", "its Python interpreter", python_target),
+    "module": ("NAME", "its environment module", module_target),
+    "container": ("IMAGE", "its Apptainer or Singularity image, or sandbox folder", container_target),
+}
 
 
 def add_target_options(parser: argparse.ArgumentParser, role: str = "the installation to test") -> None:
     group = parser.add_argument_group(f"{role} (default: python on $PATH)").add_mutually_exclusive_group()
-    group.add_argument("--python", metavar="PATH", help="its Python interpreter")
-    group.add_argument("--module", metavar="NAME", help="its environment module")
+    for kind, (metavar, purpose, _) in _KINDS.items():
+        group.add_argument(f"--{kind}", metavar=metavar, help=purpose)
+
+
+def names_target(arguments: argparse.Namespace) -> bool:
+    return any(getattr(arguments, kind) is not None for kind in _KINDS)
 
 
 def chosen_target(arguments: argparse.Namespace) -> Target:
-    if arguments.module is not None:
-        return module_target(arguments.module)
-    if arguments.python is not None:
-        return python_target(arguments.python)
+    for kind, (_, _, find) in _KINDS.items():
+        if (typed := getattr(arguments, kind)) is not None:
+            return find(typed)
     return python_target("python" if shutil.which("python") else "python3")
+
+
+def add_repeated_target_options(parser: argparse.ArgumentParser, role: str) -> None:
+    """`arguments.targets` then holds a pair of option and value for each, in the order typed."""
+    group = parser.add_argument_group(role)
+    for kind, (metavar, purpose, _) in _KINDS.items():
+        group.add_argument(
+            f"--{kind}",
+            dest="targets",
+            action="append",
+            default=[],
+            type=lambda typed, kind=kind: (kind, typed),  # type: ignore[misc]
+            metavar=metavar,
+            help=purpose,
+        )
+
+
+def chosen_targets(arguments: argparse.Namespace) -> list[Target]:
+    return [_KINDS[kind][2](typed) for kind, typed in arguments.targets]
