@@ -8,7 +8,7 @@ import importlib
 
 from easybuild.framework_patches.seams import missing_seam
 
-FEATURES = ("options", "easyblock_path", "list_choice", "test_step", "kept_results")
+FEATURES = ("options", "easyblock_path", "list_choice", "test_step", "kept_results", "experimental")
 
 
 def activate() -> None:

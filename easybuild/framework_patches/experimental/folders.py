@@ -1,0 +1,70 @@
+"""Where experimental easyconfigs are looked for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import easybuild.tools.options as options
+from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.teststep import shipped
+from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.tools.config import build_option
+from easybuild.tools.filetools import create_index, search_file
+
+FLAG = "--use-experimental-easyconfigs"
+
+
+def apply() -> None:
+    wrap(options, "init_build_options", _extend_robot_path)
+    wrap_in_main("search_easyconfigs", _mention_unsearched)
+
+
+def are_allowed() -> bool:
+    return bool(build_option("use_experimental_easyconfigs"))
+
+
+def robot_path() -> list[str]:
+    paths = build_option("robot_path") or []
+    return list(paths) if isinstance(paths, (list, tuple)) else [paths]
+
+
+def unsearched() -> list[str]:
+    """The folders that the flag would add."""
+    return [] if are_allowed() else _experimental_folders(robot_path())
+
+
+def files_called(name: str, folders: Sequence[str]) -> list[str]:
+    """At any depth, which is how `eb` finds a file that is named without its folder."""
+    return [
+        os.path.abspath(os.path.join(folder, entry))
+        for folder in filter(os.path.isdir, folders)
+        for entry in sorted(create_index(folder, ignore_dirs=build_option("ignore_dirs")))
+        if os.path.basename(entry) == name
+    ]
+
+
+def prefer_mature(paths: Sequence[str]) -> str:
+    return next((path for path in paths if not is_experimental(path)), paths[0])
+
+
+def _experimental_folders(paths: Sequence[str]) -> list[str]:
+    beside = [os.path.join(os.path.dirname(os.path.abspath(path)), "experimental", "easyconfigs") for path in paths]
+    present = set(map(os.path.realpath, paths))
+    folders = dict.fromkeys(map(os.path.realpath, [*beside, str(shipped.EXPERIMENTAL_EASYCONFIGS)]))
+    return [folder for folder in folders if folder not in present and os.path.isdir(folder)]
+
+
+def _extend_robot_path(original: Callable[..., Any], build_options: dict[str, Any], cmdline_options: Any) -> Any:
+    if cmdline_options.use_experimental_easyconfigs:
+        # In place: `main` gets this very list too.
+        build_options["robot_path"].extend(_experimental_folders(build_options["robot_path"]))
+    return original(build_options=build_options, cmdline_options=cmdline_options)
+
+
+def _mention_unsearched(original: Callable[..., Any], query: str, *args: Any, **kwargs: Any) -> Any:
+    hits = original(query, *args, **kwargs)
+    if not kwargs.get("terse") and (others := search_file(unsearched(), query, silent=True)[1]):
+        print(f"\nNote: {len(others)} matching experimental easyconfig(s) found, use {FLAG} to see them")
+    return hits

@@ -1,0 +1,132 @@
+"""Applies the rules wherever `eb` takes on an easyconfig: named, tweaked by `--try-*`, or found by the robot.
+
+Parsing alone is never refused: EasyBuild parses files that it only lists, or is about to make experimental.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import easybuild.tools.parallelbuild as parallelbuild
+import easybuild.tools.robot as robot
+from easybuild.framework.easyconfig import easyconfig
+from easybuild.framework_patches.experimental import folders, providers, rules
+from easybuild.framework_patches.experimental.naming import has_experimental_module
+from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.teststep.refusal import refusing
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import build_option
+
+Entry = dict[str, Any]
+
+# These work on the file itself and install nothing.
+FILE_UPKEEP = ("check_contrib", "check_style", "inject_checksums", "inject_checksums_to_json")
+
+# Of the command line or easystack entry under way. Not all of them become build options.
+_options: Any = None
+
+
+def apply() -> None:
+    wrap_in_main("process_eb_args", _begin)
+    wrap_in_main("det_easyconfig_paths", _locate)
+    wrap_in_main("parse_easyconfigs", _named)
+    wrap_in_main("tweak", _tweaked)
+    wrap(robot, "process_easyconfig", _found_by_robot)
+    wrap(parallelbuild, "build_easyconfigs_in_parallel", _before_submitting)
+
+
+def _begin(original: Callable[..., Any], arguments: Sequence[str], parser: Any, *args: Any, **kwargs: Any) -> Any:
+    global _options
+    _options = parser.options
+    providers.set_named([])
+    return original(arguments, parser, *args, **kwargs)
+
+
+def _is_guarded() -> bool:
+    return _options is not None and not any(getattr(_options, name, False) for name in FILE_UPKEEP)
+
+
+def _check(entries: Sequence[Entry]) -> None:
+    with refusing():
+        for entry in entries if _is_guarded() else []:
+            rules.check(entry["ec"], _options)
+
+
+def _is_bare(name: str) -> bool:
+    return name == os.path.basename(name) and not os.path.exists(name)
+
+
+def _locate(original: Callable[..., list[str]], names: Sequence[str]) -> list[str]:
+    bare = set(filter(_is_bare, names))
+    try:
+        paths = original(names)
+    except EasyBuildError:
+        with refusing():
+            for name in sorted(bare):
+                unsearched = folders.files_called(name, folders.unsearched())
+                if unsearched and not folders.files_called(name, folders.robot_path()):
+                    raise rules.flag_needed(unsearched[0]) from None
+        raise
+    # A pull request's own file is meant, whatever else there is.
+    if build_option("from_pr") or build_option("from_commit"):
+        return paths
+    return [
+        folders.prefer_mature([path, *folders.files_called(os.path.basename(path), folders.robot_path())])
+        if os.path.basename(path) in bare and path not in map(os.path.abspath, names) and is_experimental(path)
+        else path
+        for path in paths
+    ]
+
+
+def _named(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    entries, are_generated = original(*args, **kwargs)
+    entries = _as_each_others_dependencies(entries)
+    if build_option("try_to_generate") and build_option("build_specs") and not are_generated:
+        with refusing():
+            for entry in entries if _is_guarded() else []:
+                rules.check_allowed(entry["ec"])
+    else:
+        _check(entries)
+    return entries, are_generated
+
+
+def _tweaked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    entries, originals = original(*args, **kwargs)
+    entries = _as_each_others_dependencies(entries)
+    _check(entries)
+    return entries, originals
+
+
+def _as_each_others_dependencies(entries: Sequence[Entry]) -> list[Entry]:
+    """They were parsed one by one, before it was known what the others are."""
+    providers.set_named(entry["ec"] for entry in entries)
+    if not any(entry["ec"]["experimental"] or rules.experimental_dependencies(entry["ec"]) for entry in entries):
+        return list(entries)
+    easyconfig._easyconfigs_cache.clear()
+    return [_parsed_again(entry) if any(map(_is_outdated, entry["dependencies"])) else entry for entry in entries]
+
+
+def _is_outdated(dependency: providers.Software) -> bool:
+    path = None if dependency.get("external_module") else providers.chosen_file(dependency)
+    return path is not None and is_experimental(path) != has_experimental_module(dependency)
+
+
+def _parsed_again(entry: Entry) -> Entry:
+    return {**entry, **easyconfig.process_easyconfig(entry["spec"], validate=entry["ec"].validation)[0]}
+
+
+def _found_by_robot(original: Callable[..., list[Entry]], *args: Any, **kwargs: Any) -> list[Entry]:
+    entries = original(*args, **kwargs)
+    _check(entries)
+    return entries
+
+
+def _before_submitting(
+    original: Callable[..., Any], command: str, entries: Sequence[Entry], *args: Any, **kwargs: Any
+) -> Any:
+    with refusing():
+        rules.check_jobs([entry["ec"] for entry in entries])
+    return original(command, entries, *args, **kwargs)

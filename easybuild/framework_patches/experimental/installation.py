@@ -1,0 +1,65 @@
+"""Keeps what an experimental build writes apart from the mature one's, and has its module say what it is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from easybuild.framework.easyblock import EasyBlock
+from easybuild.framework_patches.experimental.naming import SUFFIX, counts_as_experimental
+from easybuild.framework_patches.seams import wrap
+from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.tools.build_log import print_warning
+from easybuild.tools.config import build_option
+from easybuild.tools.module_generator import ModuleGenerator
+from easybuild.tools.repository.filerepo import FileRepository
+
+ARCHIVE_FOLDER = "experimental"
+
+
+def apply() -> None:
+    wrap(EasyBlock, "gen_builddir", _own_build_directory)
+    wrap(FileRepository, "add_easyconfig", _own_archive)
+    wrap(EasyBlock, "_set_module_as_default", _never_default)
+    wrap(EasyBlock, "make_module_footer", _say_on_load)
+    wrap(ModuleGenerator, "_generate_help_text", _say_in_help)
+
+
+def _own_build_directory(original: Callable[..., None], block: EasyBlock) -> None:
+    original(block)
+    if counts_as_experimental(block.cfg):
+        block.builddir = first_choice = block.builddir + SUFFIX
+        number = 0
+        while not block.cfg["cleanupoldbuild"] and os.path.isdir(block.builddir):
+            block.builddir, number = f"{first_choice}.{number}", number + 1
+        block.log.info("Build dir of this experimental build set to %s", block.builddir)
+
+
+def _own_archive(original: Callable[..., str], archive: FileRepository, path: str, *args: Any, **kwargs: Any) -> str:
+    # EasyBuild opens the archive anew for each installation, and adds the patches next, so they follow.
+    if is_experimental(path) and os.path.basename(archive.subdir) != ARCHIVE_FOLDER:
+        archive.subdir = os.path.join(archive.subdir, ARCHIVE_FOLDER)
+    return original(archive, path, *args, **kwargs)
+
+
+def _never_default(original: Callable[..., None], block: EasyBlock, fake: bool = False) -> None:
+    if fake or not counts_as_experimental(block.cfg):
+        original(block, fake=fake)
+    else:
+        message = f"{block.full_mod_name} is experimental, so it is not made the default."
+        print_warning(message, log=block.log, silent=build_option("silent"))
+
+
+def _notice(block: EasyBlock) -> str:
+    return f"This build of {block.name} {block.version} is EXPERIMENTAL: it has not been fully tested."
+
+
+def _say_on_load(original: Callable[..., str], block: EasyBlock) -> str:
+    notice = block.module_generator.msg_on_load(_notice(block) + "\n") if counts_as_experimental(block.cfg) else ""
+    return notice + original(block)
+
+
+def _say_in_help(original: Callable[..., str], generator: ModuleGenerator) -> str:
+    notice = f"\n{_notice(generator.app)}\n" if counts_as_experimental(generator.app.cfg) else ""
+    return notice + original(generator)

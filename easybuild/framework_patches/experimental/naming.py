@@ -1,0 +1,91 @@
+"""Module `name/.version-EXPERIMENTAL` and install directory `name/version-EXPERIMENTAL`, in any naming scheme."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from easybuild.framework.easyconfig import easyconfig
+from easybuild.framework.easyconfig.easyconfig import ActiveMNS, EasyConfig
+from easybuild.framework_patches.experimental import folders, providers
+from easybuild.framework_patches.experimental.providers import Software
+from easybuild.framework_patches.seams import wrap
+from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.tools.module_naming_scheme.utilities import det_hidden_modname
+from easybuild.tools.modules import curr_module_paths, modules_tool
+
+SUFFIX = "-EXPERIMENTAL"
+
+
+def apply() -> None:
+    wrap(ActiveMNS, "_det_module_name_with", _module_name)
+    wrap(ActiveMNS, "det_install_subdir", _install_subdir)
+    wrap(easyconfig, "robot_find_subtoolchain_for_dep", _subtoolchain)
+
+
+def has_experimental_module(dependency: Software) -> bool:
+    return not dependency.get("external_module") and (dependency.get("full_mod_name") or "").endswith(SUFFIX)
+
+
+def counts_as_experimental(software: EasyConfig | Software, is_final: bool = True) -> bool:
+    """Not `is_final` while EasyBuild merely tries out which subtoolchain has a dependency."""
+    if isinstance(software, EasyConfig):
+        return bool(software.get_ref("experimental"))
+    if software.get("full_mod_name") and is_final:
+        return has_experimental_module(software)
+    if path := providers.chosen_file(software):
+        return is_experimental(path)
+    return (is_final or folders.are_allowed()) and _is_all_there_is(software)
+
+
+def _is_all_there_is(dependency: Software) -> bool:
+    """For a dependency with no easyconfig on the robot path: nothing mature is installed, and the other kind exists."""
+    schemes = ActiveMNS()
+    path = providers.unsearched_file(dependency)
+    if not schemes.requires_full_easyconfig(dependency.keys()):
+        mature = schemes.mns.det_full_module_name(dependency)
+        if not path and not _has_module_file(det_hidden_modname(mature + SUFFIX)):
+            return False
+        if modules_tool().exist([det_hidden_modname(mature) if dependency.get("hidden") else mature])[0]:
+            return False
+    elif not path:
+        return False
+    if path:
+        providers.direct_robot_to(path, dependency)
+    return True
+
+
+def _has_module_file(name: str) -> bool:
+    # Asking the modules tool would slow down sites that have nothing experimental.
+    return any(os.path.isfile(os.path.join(path, name + end)) for path in curr_module_paths() for end in ("", ".lua"))
+
+
+def _module_name(
+    original: Callable[..., str | None],
+    schemes: ActiveMNS,
+    method: Callable[..., str],
+    software: EasyConfig | Software,
+    force_visible: bool = False,
+    require_result: bool = True,
+) -> str | None:
+    if not counts_as_experimental(software, is_final=require_result):
+        return original(schemes, method, software, force_visible=force_visible, require_result=require_result)
+    name = original(schemes, method, software, force_visible=True, require_result=require_result)
+    return name and (name + SUFFIX if force_visible else det_hidden_modname(name + SUFFIX))
+
+
+def _install_subdir(original: Callable[..., str], schemes: ActiveMNS, software: EasyConfig | Software) -> str:
+    suffix = SUFFIX if counts_as_experimental(software) else ""
+    return original(schemes, software) + suffix
+
+
+def _subtoolchain(original: Callable[..., Any], dependency: Software, *args: Any, **kwargs: Any) -> Any:
+    """Without the flag, an experimental dependency is the last resort, so that the refusal can name it."""
+    found = original(dependency, *args, **kwargs)
+    if found or not providers.has_unsearched_versions(dependency):
+        return found
+    for toolchain in easyconfig.get_toolchain_hierarchy(dependency["toolchain"])[::-1]:
+        if counts_as_experimental({**dependency, "toolchain": toolchain, "full_mod_name": None}):
+            return toolchain
+    return None
