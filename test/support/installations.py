@@ -35,6 +35,7 @@ ENVIRONMENTS = {
     "2.9.1": (["pytorch ==2.9.1 cpu_generic_py311_hf9f9d95_5", "numpy", "pip"], ["ninja"]),
     "2.13.0": (["pytorch ==2.13.0 cpu_generic_py311_h4968058_1", "libblas * *openblas", "numpy", "pip"], ["pyzmq"]),
     "apptainer": (["apptainer"], []),
+    "environment-modules": (["environment-modules"], []),
     "lmod": (["lmod"], []),
     "torchvision": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "torchvision ==0.22.0 cpu_py311_h5a1071c_0"], []),
     "python3.11": (["python 3.11.*", "pip"], []),
