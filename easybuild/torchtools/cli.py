@@ -17,6 +17,8 @@ PROGRAM = "eb-pytorch"
 # Each is the module of that name in commands/.
 COMMANDS = {
     "run-test-suite": "test an existing PyTorch installation",
+    "inspect": "show what an installation or a wheel was built with, and expects",
+    "links": "list what must be rebuilt if PyTorch is swapped",
 }
 
 

@@ -1,0 +1,212 @@
+"""Reads what an easyconfig provides, with EasyBuild's parser but without a modules tool or a configured `eb`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from easybuild.base import fancylogger
+from easybuild.framework.easyconfig.parser import EasyConfigParser
+from easybuild.teststep import shipped
+from easybuild.teststep.errors import InputError
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.systemtools import pick_dep_version
+
+_SYSTEM = ("system", "system")
+_TEMPLATE_PREFIXES = {"CUDA": "cuda", "Python": "py", "Java": "java", "Perl": "perl", "R": "r"}
+
+
+@dataclass(frozen=True)
+class Provided:
+    version: str
+    # The dependency that holds it, or nothing if the easyconfig names it itself.
+    through: str = ""
+
+
+@dataclass
+class Stack:
+    """An easyconfig with all that its module loads."""
+
+    path: Path
+    name: str
+    version: str
+    from_wheel: bool
+    cuda_compute_capabilities: Sequence[str]
+    # Both by canonical name.
+    software: dict[str, Provided] = field(default_factory=dict)
+    extensions: dict[str, Provided] = field(default_factory=dict)
+    # Dependencies whose easyconfigs were not found or could not be read.
+    unread: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Dependency:
+    name: str
+    version: str
+    suffix: str
+    toolchain: tuple[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.version}{self.suffix}"
+
+
+def read_stack(typed: str) -> Stack:
+    """`typed` is a path, or the name of a file that `eb` would find."""
+    fancylogger.logToScreen(enable=False)
+    path = _locate(typed)
+    try:
+        top = _parse(path)
+    except (EasyBuildError, ValueError) as error:
+        cause = " ".join(str(getattr(error, "msg", error)).split())
+        raise InputError(f"{path} is not a valid easyconfig ({cause}). Check it with `eb --check-contrib`.") from None
+    extensions = dict(_extensions(top))
+    stack = Stack(
+        path,
+        top["name"],
+        extensions.get("torch") or top["version"],
+        from_wheel=bool(re.search(r"\.whl\b", str([top.get("sources"), _torch_options(top)]))),
+        cuda_compute_capabilities=top.get("cuda_compute_capabilities") or (),
+        extensions={name: Provided(version) for name, version in extensions.items()},
+    )
+    if "torch" not in extensions and not re.fullmatch("(py)?torch", top["name"], re.I):
+        raise InputError(f"{path} installs {top['name']}, not PyTorch. Name an easyconfig of PyTorch.")
+    _walk(stack, top, _search_path(path))
+    return stack
+
+
+def _walk(stack: Stack, top: Mapping[str, Any], folders: Sequence[Path]) -> None:
+    # The toolchain's own parts come first, as they tell which subtoolchains the others may have been built with.
+    toolchains = {_SYSTEM[1]}
+    toolchain = _toolchain(top["toolchain"])
+    parts = [] if toolchain == _SYSTEM else [_Dependency(*toolchain, "", _SYSTEM)]
+    direct = list(_dependencies(top))
+    stack.software.update({canonicalize_name(item.name): Provided(item.version) for item in direct})
+    seen = set()
+    for start in (parts, direct):
+        queue = [(item, "") for item in start]
+        for dependency, through in queue:
+            if dependency.name in seen:
+                continue
+            seen.add(dependency.name)
+            stack.software.setdefault(canonicalize_name(dependency.name), Provided(dependency.version, through))
+            if start is parts:
+                toolchains.add(dependency.version)
+            config = _read_dependency(dependency, toolchains, folders)
+            if config is None:
+                stack.unread.append(str(dependency))
+                continue
+            for name, version in _extensions(config):
+                stack.extensions.setdefault(name, Provided(version, str(dependency)))
+            queue += [(item, through or str(dependency)) for item in _dependencies(config)]
+
+
+def _read_dependency(wanted: _Dependency, toolchains: set[str], folders: Sequence[Path]) -> dict[str, Any] | None:
+    stem, ending = f"{wanted.name}-{wanted.version}", f"{wanted.suffix}.eb"
+    exact = [f"{stem}-{'-'.join(wanted.toolchain)}{ending}", stem + ending]
+    of_subtoolchain = [f"{glob.escape(stem)}-*-{glob.escape(version + ending)}" for version in sorted(toolchains)]
+    for pattern in [*map(glob.escape, exact), *of_subtoolchain]:
+        for folder in folders:
+            for path in _candidates(folder, wanted.name, pattern):
+                try:
+                    return _parse(path)
+                except (EasyBuildError, ValueError):
+                    continue
+    return None
+
+
+def _candidates(folder: Path, name: str, pattern: str) -> Iterator[Path]:
+    for place in (folder, folder / name, folder / name[0].lower() / name):
+        yield from sorted(place.glob(pattern))
+
+
+def _search_path(beside: Path | None = None) -> list[Path]:
+    folders = [beside.parent, *list(beside.parents)[1:3]] if beside else []
+    for variable in ("EASYBUILD_ROBOT", "EASYBUILD_ROBOT_PATHS"):
+        folders += map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
+    # pip puts the stock easyconfigs below the prefix that holds site-packages.
+    prefixes = [Path(sys.prefix), *(parent for entry in sys.path for parent in list(Path(entry, "x").parents)[:4])]
+    folders += [shipped.EXPERIMENTAL_EASYCONFIGS, *(prefix / "easybuild" / "easyconfigs" for prefix in prefixes)]
+    return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
+
+
+def _locate(typed: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(typed)))
+    if os.path.isfile(path):
+        return path
+    if typed.endswith(".eb") and os.sep not in typed:
+        for folder in _search_path():
+            for found in _candidates(folder, typed.partition("-")[0] or typed, glob.escape(typed)):
+                return found
+    raise InputError(f"--easyconfig {typed} is not a file, here or on $EASYBUILD_ROBOT_PATHS. Give its path.")
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    config = EasyConfigParser(str(path)).get_config_dict(validate=False)
+    config.setdefault("dependencies", config.get("deps", []))
+    if missing := [key for key in ("name", "version", "toolchain") if not config.get(key)]:
+        raise ValueError(f"it sets no {missing[0]}")
+    try:
+        list(_dependencies(config)), list(_extensions(config))
+    except (TypeError, KeyError, IndexError, AttributeError):
+        raise ValueError("its toolchain, dependencies or exts_list are malformed") from None
+    return config
+
+
+def _toolchain(value: Any) -> tuple[str, str]:
+    if value is True:
+        return _SYSTEM
+    name, version = (value["name"], value["version"]) if isinstance(value, Mapping) else value
+    return _SYSTEM if name in ("system", "dummy") else (name, version)
+
+
+def _dependencies(config: Mapping[str, Any]) -> Iterator[_Dependency]:
+    own = _toolchain(config["toolchain"])
+    values = _template_values(config)
+    for entry in config["dependencies"]:
+        if isinstance(entry, Mapping):
+            entry = (entry["name"], entry["version"], entry.get("versionsuffix", ""), entry.get("toolchain", own))
+        # The marker of an external module is no text, and False means "not on this architecture".
+        if (version := _version(entry[1])) and "/" not in entry[0]:
+            suffix = _fill(entry[2], values) if len(entry) > 2 else ""
+            yield _Dependency(entry[0], _fill(version, values), suffix, _toolchain(entry[3]) if len(entry) > 3 else own)
+
+
+def _version(value: Any) -> str:
+    value = pick_dep_version(value) if isinstance(value, dict) else value
+    return value if isinstance(value, str) and value != "EXTERNAL_MODULE" else ""
+
+
+def _extensions(config: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    values = _template_values(config)
+    for entry in config.get("exts_list") or ():
+        if not isinstance(entry, str) and len(entry) > 1:
+            yield canonicalize_name(_fill(entry[0], values)), _fill(str(entry[1]), values)
+
+
+def _torch_options(config: Mapping[str, Any]) -> list[Any]:
+    entries = [entry for entry in config.get("exts_list") or () if entry[0] == "torch"]
+    return [config.get("exts_default_options"), *entries] if entries else []
+
+
+def _template_values(config: Mapping[str, Any]) -> dict[str, str]:
+    """Only those that can stand in a version: EasyBuild's own function needs a configured `eb`."""
+    name, version = config["name"], config["version"]
+    values = {"name": name, "namelower": name.lower(), "version": version}
+    values.update(version_major=version.split(".")[0], version_major_minor=".".join(version.split(".")[:2]))
+    for entry in config["dependencies"]:
+        if not isinstance(entry, Mapping) and (prefix := _TEMPLATE_PREFIXES.get(entry[0])):
+            full = _fill(_version(entry[1]), values)
+            values.update({f"{prefix}ver": full, f"{prefix}shortver": ".".join(full.split(".")[:2])})
+    return {**values, "versionsuffix": _fill(config.get("versionsuffix", ""), values)}
+
+
+def _fill(text: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"%\((\w+)\)s", lambda match: values.get(match[1], match[0]), text)

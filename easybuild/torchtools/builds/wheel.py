@@ -1,0 +1,103 @@
+"""Reads a wheel without installing or running it."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from easybuild.teststep.errors import InputError
+from easybuild.torchtools.builds.facts import FILES, UNKNOWN, VERSION_FILE, Build, first, openmp_runtime, read_build
+
+_LIBRARY = "torch/lib/libtorch_cpu.so"
+_MAX_TEXT_BYTES = 2**20
+_MAX_LIBRARY_BYTES = 8 * 2**30
+_BLAS_FILE = re.compile(r"lib(mkl_(rt|core)|(flexi|open)?blas|blis|nvpl_blas|armpl)")
+
+
+def read_wheel(path: Path) -> Build:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a .whl file, or an installation with --python PATH.")
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            return _read(wheel, path)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ELFError, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"{path} is not a whole wheel ({error}). Download it again.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror or error}). Name a wheel of torch.") from None
+
+
+def _read(wheel: zipfile.ZipFile, path: Path) -> Build:
+    names = set(wheel.namelist())
+
+    def text(name: str) -> str:
+        if name not in names:
+            return ""
+        with wheel.open(name) as file:
+            return file.read(_MAX_TEXT_BYTES).decode(errors="replace")
+
+    about = next((name.rpartition("/")[0] for name in names if re.fullmatch(r"torch-[^/]*-info/METADATA", name)), "")
+    if not about or f"torch/{VERSION_FILE}" not in names:
+        raise InputError(f"{path} is not a wheel of torch. Name one, like torch-2.9.1+cpu-cp313-cp313-PLATFORM.whl.")
+    build = read_build({name: text(f"torch/{name}") for name in FILES}, text(f"{about}/METADATA"))
+    tags = re.findall(r"^Tag: (\w+)-\w+-(\S+)", text(f"{about}/WHEEL"), re.M)
+    build = replace(
+        build,
+        python=" ".join(dict.fromkeys(re.sub(r"^cp(\d)", r"\1.", python) for python, _ in tags)) or UNKNOWN,
+        platform=" ".join(dict.fromkeys(platform for _, platform in tags)) or UNKNOWN,
+        vector_level="chosen at run time",
+    )
+    if _LIBRARY not in names:
+        return build  # A wheel for another operating system.
+    if not 0 < wheel.getinfo(_LIBRARY).file_size <= _MAX_LIBRARY_BYTES:
+        raise zipfile.BadZipFile(f"{_LIBRARY} has an impossible size")
+    # Seeking backwards in a compressed member would unpack it anew each time.
+    with tempfile.TemporaryFile() as library, wheel.open(_LIBRARY) as packed:
+        try:
+            shutil.copyfileobj(packed, library, 2**22)
+            library.flush()
+        except OSError as error:
+            raise InputError(
+                f"{_LIBRARY} cannot be unpacked ({error.strerror}). Set $TMPDIR to a roomier folder."
+            ) from None
+        return _with_library(build, library, {Path(name).name for name in names if ".so" in name})
+
+
+def _with_library(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
+    elf = ELFFile(library)
+    sections = list(elf.iter_sections("SHT_DYNAMIC"))
+    needed = [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
+
+    def origin(file: str) -> str:
+        return "in the wheel" if file in bundled else "expected from outside"
+
+    openmp = next((f"{openmp_runtime(file)}, {origin(file)}" for file in needed if openmp_runtime(file)), build.openmp)
+    blas_file = next(filter(_BLAS_FILE.match, needed), None)
+    blas = f"{build.blas} ({blas_file}), {origin(blas_file)}" if blas_file else build.blas
+    if not blas_file and build.blas == "MKL":
+        blas = "MKL, linked in"
+    comment = elf.get_section_by_name(".comment")
+    symbols = elf.get_section_by_name(".dynstr")
+    return replace(
+        build,
+        openmp=openmp,
+        blas=blas,
+        compiler=_compiler(comment.data().decode(errors="replace")) if comment else UNKNOWN,
+        cxx11_abi=("yes" if b"__cxx11" in symbols.data() else "no") if symbols else build.cxx11_abi,
+    )
+
+
+def _compiler(comment: str) -> str:
+    """The section names the compiler of every object linked in. The C library's start files are the oldest."""
+    if clang := first(r"clang version (\d[\d.]*)", comment):
+        return f"Clang {clang}"
+    versions = re.findall(r"GCC: \([^)]*\) (\d+(?:\.\d+)*)", comment)
+    return f"GCC {max(versions, key=lambda text: tuple(map(int, text.split('.'))))}" if versions else UNKNOWN

@@ -1,0 +1,86 @@
+"""Show what an installation or a wheel of PyTorch was built with, and what it expects."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+from collections.abc import Sequence
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.progress import print_line, printable
+from easybuild.teststep.session import Session
+from easybuild.teststep.verdict import EXIT_CODES, FAILED
+from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.builds.agreement import DISAGREEMENTS, Finding, compare, in_range
+from easybuild.torchtools.builds.easyconfig import Stack, read_stack
+from easybuild.torchtools.builds.facts import TITLES, Build, Need
+from easybuild.torchtools.builds.installation import describe_installation
+from easybuild.torchtools.builds.wheel import read_wheel
+from easybuild.torchtools.columns import align
+from easybuild.torchtools.target_options import add_target_options, chosen_target, names_target
+
+FORMAT = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("wheel", nargs="?", type=absolute_path, metavar="WHEEL", help="a wheel file; it is only read")
+    add_target_options(parser, "or the installation to inspect")
+    parser.add_argument("--easyconfig", metavar="FILE", help="also show where this easyconfig disagrees")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.wheel and names_target(arguments):
+        raise InputError("Both a wheel and an installation are named. Inspect one at a time.")
+    stack = None if arguments.easyconfig is None else read_stack(arguments.easyconfig)
+    if arguments.wheel:
+        build, location, broken = read_wheel(arguments.wheel), str(arguments.wheel), ""
+    else:
+        with Session(chosen_target(arguments)) as session:
+            found = describe_installation(session)
+        build, location, broken = found.build, found.location, found.broken
+    findings = compare(build, stack) if stack else []
+    if arguments.json:
+        document = {"format": FORMAT, "location": location, "broken": broken, "build": dataclasses.asdict(build)}
+        if stack:
+            rows = list(map(dataclasses.asdict, findings))
+            document["easyconfig"] = {"path": str(stack.path), "findings": rows, "unread": stack.unread}
+        print_line(json.dumps(document, indent=1))
+    else:
+        parts = [_describe(build, location, is_installed=not arguments.wheel)]
+        parts += [f"{broken}, so this is only what its files tell."] if broken else []
+        parts += [_describe_findings(findings, stack)] if stack else []
+        print_line(printable("\n\n".join(parts)))
+    return EXIT_CODES[FAILED] if broken or any(finding.status in DISAGREEMENTS for finding in findings) else 0
+
+
+def _describe(build: Build, location: str, is_installed: bool) -> str:
+    facts = align([(title, build.shown(name)) for name, title in TITLES.items()])
+    needs = [("python", build.requires_python or "any")]
+    rows = [
+        (need.name, need.range or "any", _state(need) if is_installed else need.marker) for need in build.requirements
+    ]
+    return f"{location}\n{facts}\n\nRequires\n{align([*needs, *rows])}"
+
+
+def _state(need: Need) -> str:
+    if need.installed is None:
+        return "NOT INSTALLED"
+    return f"has {need.installed}" + (", OUT OF RANGE" if in_range(need.installed, need.range) is False else "")
+
+
+def _describe_findings(findings: Sequence[Finding], stack: Stack) -> str:
+    rows = [("", "", "the build", "the easyconfig")]
+    for finding in sorted(findings, key=lambda finding: finding.status not in DISAGREEMENTS):
+        status = finding.status.upper() if finding.status in DISAGREEMENTS else finding.status
+        given = finding.easyconfig + (f" (through {finding.through})" if finding.through else "")
+        rows.append((status, finding.name, finding.build, given))
+    count = sum(finding.status in DISAGREEMENTS for finding in findings)
+    lines = [f"Against {stack.path.name}: {count} disagreement(s)", align(rows)]
+    if stack.unread:
+        lines.append(
+            f"No readable easyconfig was found for {', '.join(stack.unread)}, so what they provide is unknown. "
+            "Add their folder to $EASYBUILD_ROBOT_PATHS."
+        )
+    return "\n".join(lines)

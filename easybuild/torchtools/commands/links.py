@@ -1,0 +1,109 @@
+"""List what must be rebuilt if PyTorch is swapped, and what only imports it. Files are read, never run."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import elftools
+
+from easybuild.teststep.container import container_target
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.progress import print_line, printable
+from easybuild.teststep.session import Session, describe_exit
+from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.columns import align
+from easybuild.torchtools.probe import SCRIPTS
+from easybuild.torchtools.scripts.links import find_links
+
+FORMAT = 1
+_FILES_SHOWN = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=absolute_path, metavar="PATH", help="a software tree, an installation or a file"
+    )
+    parser.add_argument("--container", metavar="IMAGE", help="the paths are inside this image")
+    parser.add_argument("--json", action="store_true", help="print JSON, with every file, instead of text")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = list(map(str, arguments.paths))
+    found = _scan(paths) if arguments.container is None else _scan_image(arguments.container, paths)
+    if arguments.json:
+        print_line(json.dumps({"format": FORMAT, "paths": paths, **found}, indent=1))
+    else:
+        print_line(printable("\n".join(_describe(found))))
+    return 0
+
+
+def _scan(paths: Sequence[str]) -> dict[str, Any]:
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            problem = "cannot be read" if os.path.exists(path) else "does not exist"
+            raise InputError(f"{path} {problem}. Name a software tree, such as $EASYBUILD_PREFIX/software.")
+    return find_links(paths)
+
+
+def _scan_image(image: str, paths: Sequence[str]) -> dict[str, Any]:
+    with Session(container_target(image)) as session:
+        lent, output = session.scratch / "elf", session.scratch / "links.json"
+        shutil.copytree(Path(elftools.__file__).parent, lent / "elftools")
+        shutil.copy(SCRIPTS / "links.py", lent)
+        finished = session.run_python([str(lent / "links.py"), str(output), *paths], math.inf, {})
+        if session.stop_reason:
+            raise KeyboardInterrupt
+        if finished.code != 0:
+            said = "".join(finished.output.strip().splitlines()[-1:])
+            raise InputError(
+                f"The Python in {image} cannot run the scan (it {describe_exit(finished.code)}: {said}). "
+                "Unpack the image with `apptainer build --sandbox`, and name that folder."
+            )
+        found = json.loads(output.read_text())
+    if "missing" in found:
+        raise InputError(f"{found['missing'][0]} does not exist in {image}. Name a path inside the image.")
+    return found
+
+
+def _describe(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Read {found['elf_files']} dynamically linked ELF file(s)."
+    if found["pytorch"]:
+        yield f"PyTorch itself: {', '.join(map(_title, found['pytorch']))}"
+    yield f"\nMust be rebuilt ({len(found['rebuild'])}):"
+    for owner in found["rebuild"]:
+        yield f"  {_title(owner)}"
+        files = owner["files"]
+        rows = [(os.path.relpath(file["path"], owner["prefix"]), _reason(file)) for file in files[:_FILES_SHOWN]]
+        yield align(rows, indent="    ")
+        if len(files) > _FILES_SHOWN:
+            yield f"    and {len(files) - _FILES_SHOWN} more; --json lists them"
+        for folder in sorted({os.path.dirname(file["rpath"]) for file in files} - {""}):
+            yield f"    RPATH leads to the PyTorch in {folder}"
+    yield f"\nOnly import torch ({len(found['import_only'])}):"
+    for owner in found["import_only"]:
+        names = owner["packages"]
+        shown = ", ".join(names[:_FILES_SHOWN]) + (", ..." if len(names) > _FILES_SHOWN else "")
+        yield f"  {_title(owner)}" + ("" if owner["kind"] == "package" else f": {shown}")
+    if found["warnings"]:
+        yield f"\nNot scanned ({len(found['warnings'])}):"
+        yield from (f"  {warning}" for warning in found["warnings"][:_FILES_SHOWN])
+        if len(found["warnings"]) > _FILES_SHOWN:
+            yield "  and more; --json lists them"
+
+
+def _title(owner: dict[str, Any]) -> str:
+    if owner["kind"] == "package":
+        return f"{owner['name']} in {owner['prefix']}"
+    return owner["name"] + (f" (depends on {owner['depends_on']})" if owner.get("depends_on") else "")
+
+
+def _reason(file: dict[str, Any]) -> str:
+    need = f"needs {file['needs']}" if file["needs"] else "calls PyTorch's C++ functions"
+    return need + (f" through {', '.join(map(os.path.basename, file['through']))}" if file["through"] else "")
