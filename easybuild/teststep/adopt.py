@@ -29,7 +29,7 @@ def adopt_results(
         log.write("run", **common_header(options, subject), groups=[dataclasses.asdict(group)])
         log.write("attempt", **attempt_entry(NEW, subject, None))
         for file in files:
-            log.write("planned", group=group.name, file=file, tests=[], alone=[])
+            log.write("planned", group=group.name, file=file, tests=[], alone=[], size=0)
         for result in found:
             log.write_result(result._replace(group=group.name), seconds)
         for warning in subject.warnings:

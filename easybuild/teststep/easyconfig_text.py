@@ -3,32 +3,81 @@
 from __future__ import annotations
 
 import ast
+import hashlib
+import io
 import os
 import re
+import tokenize
+import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _MAY_SET_PARAMETER = re.compile(r"(?<![\w-])experimental\s*=")
+_PLAIN_PARAMETER = re.compile(r"experimental\s*=\s*(True|False)\s*")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     return Path(path).read_text(encoding="utf-8", errors="replace")
 
 
-def _assignments(text: str, name: str) -> list[ast.Assign]:
+def _parse(text: str) -> ast.Module:
     try:
-        statements = ast.parse(text).body
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Many have an invalid escape sequence.
+            return ast.parse(text)
     except (SyntaxError, ValueError):
         # EasyBuild says what is wrong with it, if it ever needs the file.
-        return []
+        return ast.Module([], [])
+
+
+def _assignments(text: str, name: str) -> list[ast.Assign]:
     return [
         each
-        for each in statements
+        for each in _parse(text).body
         if isinstance(each, ast.Assign) and any(getattr(target, "id", None) == name for target in each.targets)
     ]
+
+
+def literal(text: str, name: str) -> Any:
+    """A parameter's value if it is written out plainly, else None."""
+    try:
+        return ast.literal_eval(_assignments(text, name)[-1].value)
+    except (IndexError, ValueError, TypeError):
+        return None
 
 
 def is_experimental(path: str | os.PathLike[str]) -> bool:
     """Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
     text = read_text(path)
-    found = _assignments(text, "experimental") if _MAY_SET_PARAMETER.search(text) else []
-    return bool(found) and isinstance(found[-1].value, ast.Constant) and found[-1].value.value is True
+    return bool(_MAY_SET_PARAMETER.search(text)) and literal(text, "experimental") is True
+
+
+def may_be_experimental(path: str | os.PathLike[str]) -> bool:
+    """It sets the parameter in any way, other than once to a plain False."""
+    text = read_text(path)
+    nodes = ast.walk(_parse(text)) if _MAY_SET_PARAMETER.search(text) else ()
+    uses = sum(isinstance(node, ast.Name) and node.id == "experimental" for node in nodes)
+    return uses > 1 or (uses == 1 and literal(text, "experimental") is not False)
+
+
+def digest(text: str) -> str:
+    """Leaves out comments, empty lines and `experimental`, so that test results outlast a promotion."""
+    lines = io.StringIO(text, newline=None).readlines()
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in list(tokenize.generate_tokens(iter(lines).__next__)):
+            if token.type == tokenize.COMMENT:
+                lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    kept = [line.rstrip() for line in lines if line.strip() and not _PLAIN_PARAMETER.fullmatch(line)]
+    return hashlib.sha256("\n".join(kept).encode(errors="replace")).hexdigest()
+
+
+def describe(file_name: str, text: str) -> dict[str, Any]:
+    """As report.json names an easyconfig."""
+    return {
+        "file": file_name,
+        "name": literal(text, "name"),
+        "version": literal(text, "version"),
+        "experimental": literal(text, "experimental") is True,
+        "digest": digest(text),
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
@@ -12,7 +13,7 @@ from easybuild.teststep import journal
 from easybuild.teststep.plan import Plan
 from easybuild.teststep.record import GroupEntry
 from easybuild.teststep.request import Options, Subject
-from easybuild.teststep.selection import COMMANDS
+from easybuild.teststep.selection import COMMANDS, SelectedGroup
 
 # The group that holds the failure of an installation too broken to run any test.
 INSTALLATION = "<installation>"
@@ -42,20 +43,22 @@ def common_header(options: Options, subject: Subject) -> dict[str, Any]:
 
 def planned_header(plan: Plan) -> dict[str, Any]:
     options, subject = plan.options, plan.subject
-    groups = [GroupEntry(INSTALLATION)] if subject.broken else []
-    for name, selected in plan.groups.items():
-        files = {
-            file: source.name if (source := plan.source(name, file)) else COMMANDS for file in plan.files(selected)
-        }
-        groups.append(GroupEntry(name, selected.group.required, selected.skipped, plan.threads(name), files))
     absent = {source.name for source in subject.sources if source.root is None}
     shard, deal = options.shard, plan.deal
     return {
         **common_header(options, subject),
         "workers": plan.capacity.slots,
         "min_tests": {source: floor for source, floor in options.test_list.min_tests.items() if source not in absent},
-        "shard": shard and deal and {**dataclasses.asdict(shard), "digest": deal.digest, "files": _deal_by_group(plan)},
-        "groups": [dataclasses.asdict(group) for group in groups],
+        "shard": shard
+        and deal
+        and {
+            **dataclasses.asdict(shard),
+            "digest": deal.digest,
+            # The whole run, so that a merge can tell what a missing shard took with it.
+            "groups": _groups(plan, lambda selected: selected.all_files),
+            "shards_of": {file: sorted(set(shards)) for file, shards in deal.shards_of.items()},
+        },
+        "groups": _groups(plan, plan.files),
     }
 
 
@@ -64,12 +67,13 @@ def attempt_entry(kind: str, subject: Subject, max_time: float | None) -> dict[s
     return {"kind": kind, "started": started, "fingerprint": subject.fingerprint, "max_time": max_time}
 
 
-def _deal_by_group(plan: Plan) -> dict[str, dict[str, list[int]]]:
-    """Which shards have a part in each file, so that a merge can tell what a missing shard took with it."""
-    shards_of = plan.deal.shards_of if plan.deal else {}
-    return {
-        name: {file: sorted(set(shards_of[file])) for file in group.all_files} for name, group in plan.groups.items()
-    }
+def _groups(plan: Plan, files_of: Callable[[SelectedGroup], list[str]]) -> list[dict[str, Any]]:
+    groups = [GroupEntry(INSTALLATION)] if plan.subject.broken else []
+    for name, selected in plan.groups.items():
+        files = {file: source.name if (source := plan.source(name, file)) else COMMANDS for file in files_of(selected)}
+        group = selected.group
+        groups.append(GroupEntry(name, group.required, selected.skipped, plan.threads(name), group.timeout, files))
+    return list(map(dataclasses.asdict, groups))
 
 
 def _package_versions() -> dict[str, str]:

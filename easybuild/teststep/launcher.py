@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Launcher:
         self.pool = session.pool
         self.plan = plan
         self.log_root = log_root
+        self._numbers = itertools.count()
         self._parked: dict[tuple[ServerSpec, str], Process] = {}
         # A parked process could hold on to a GPU, and to another one than its tests are given.
         self._max_parked = 0 if plan.capacity.gpus else min(_MAX_PARKED, plan.capacity.memory_mb // _MB_PER_PARKED)
@@ -37,7 +39,7 @@ class Launcher:
             root=str(root),
             path=work.file.removeprefix(source.prefix),
             folder=str(mirror(root, self.session.scratch / "cwd" / source.name)),
-            environment=self._gpu_environment(seat),
+            environment=self._own_environment(source, seat),
             as_script=source.script_arguments is not None,
             list_tests=work.is_listing,
             log=str(self.log(work)),
@@ -53,11 +55,11 @@ class Launcher:
 
     def start_handover(self, work: Slice, source: Source, handover: Handover, seat: Seat) -> tuple[Process, Path]:
         folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
-        argv = [self.session.target.python, *handover.prepare(folder)]
+        argv = [self.session.target.python, *handover.arguments(*self._narrowing(work))]
         environment = {
             **dict(self._spec(work, source).environment),
             **handover.environment,
-            **self._gpu_environment(seat),
+            **self._own_environment(source, seat),
         }
         return self.pool.start_command(argv, environment, folder, self.log(work)), folder
 
@@ -84,6 +86,17 @@ class Launcher:
 
     def _spec(self, work: Slice, source: Source) -> ServerSpec:
         return server_spec(source, self.plan.threads(work.group), self.plan.handling(work.group, work.file).warm)
+
+    def _narrowing(self, work: Slice) -> tuple[list[str], list[str]]:
+        """Another runner takes plain names only. With a wildcard, it runs more than was asked for."""
+        selected = self.plan.groups[work.group]
+        only = [selector.last_name for selector in selected.files[work.file]]
+        without = self.plan.selection.names_left_out(selected, work.file)
+        return only if all(map(str.isidentifier, only)) else [], without
+
+    def _own_environment(self, source: Source, seat: Seat) -> dict[str, str]:
+        folders = {name: str(self.session.scratch / "own" / str(next(self._numbers))) for name in source.own_folders}
+        return {**folders, **self._gpu_environment(seat)}
 
     def _gpu_environment(self, seat: Seat) -> dict[str, str]:
         if not seat.gpus:

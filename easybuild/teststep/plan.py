@@ -69,7 +69,9 @@ class Plan:
         return [f"<{handover.runner}>"] if handover else None
 
     def tests(self, selected: SelectedGroup, file: str, index: NameIndex) -> list[str]:
-        names = self.selection.tests(selected, file, index)
+        # Only the other runner knows the tests of a file that is handed over.
+        is_handed_over = self.handling(selected.group.name, file).handover
+        names = index.names if is_handed_over else self.selection.tests(selected, file, index)
         shard = self.options.shard
         return self.deal.tests(shard.number, file, names) if shard and self.deal else names
 
@@ -80,16 +82,20 @@ class Plan:
         """Tests that want the machine or much of its memory get slices of their own, so that the rest need not wait."""
         timings = self.timings(file)
         demand = self._demand(group, file)
-        in_pytest = self.fixed_names(self.groups[group], file) is None
+        handling = self.handling(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, self.capacity.memory_mb // self.capacity.slots)
         kinds: dict[tuple[bool, bool], list[str]] = {}
         for name in names:
             kind = (f"{file}::{name}" in alone, timings.memory_mb(name) > ordinary_mb)
             kinds.setdefault(kind, []).append(name)
         for (is_alone, _), tests in kinds.items():
-            memory_mb = max(map(timings.memory_mb, tests)) or _UNKNOWN_MEMORY_MB
-            wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
-            yield Slice(group, file, timings, wanted, deque(tests), splittable=in_pytest)
+            for part in [[name] for name in tests] if handling.process_per_test else [tests]:
+                memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
+                wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
+                yield Slice(group, file, timings, wanted, deque(part), splittable=self._is_divisible(group, file))
+
+    def _is_divisible(self, group: str, file: str) -> bool:
+        return self.fixed_names(self.groups[group], file) is None and self.handling(group, file).divisible
 
     def _demand(self, group: str, file: str) -> Demand:
         listed, handling = self.groups[group].group, self.handling(group, file)
@@ -98,7 +104,8 @@ class Plan:
         return Demand(
             slots=min(self.capacity.slots, math.ceil(cpus / self.options.threads)),
             exclusive=max(wishes, key=(SHARED, OWN_GPU, OWN_MACHINE).index),
-            gpus=max(1, listed.needs.gpus, self.capacity.gpus if handling.exclusive == OWN_GPU else 0),
+            gpus=max(1, listed.needs.gpus, self.capacity.gpus if handling.every_gpu else 0),
+            lock=handling.lock or ("" if handling.divisible else file),
         )
 
     def cost(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:
@@ -113,27 +120,29 @@ class Plan:
                 continue
             seconds = list(map(timings.seconds, names))
             overhead = timings.startup + EXIT_SECONDS if file in selected.files else 0.0
+            untimed = self._untimed_seconds(selected, file) if tests[file] is None else 0.0
+            starts = len(seconds) if self.handling(group, file).process_per_test else 1
             slots = self.capacity.slots if demand.exclusive == OWN_MACHINE else demand.slots
-            total += Cost((sum(seconds) + overhead) * slots, max(seconds, default=0.0) + overhead)
+            total += Cost((sum(seconds) + untimed + starts * overhead) * slots, max(seconds, default=0.0) + overhead)
         return total
 
+    def _untimed_seconds(self, selected: SelectedGroup, file: str) -> float:
+        """For a file that is selected whole, what its timings know of but have not timed."""
+        is_whole = any(not selector.name for selector in selected.files.get(file, ()))
+        return self.timings(file).untimed_seconds if is_whole else 0.0
+
     def _work_by_file(self) -> dict[str, FileWork]:
-        times: dict[str, dict[str, float]] = {}
-        whole = set()
+        work: dict[str, FileWork] = {}
         for selected in self.groups.values():
             for file in selected.all_files:
                 timings, fixed = self.timings(file), self.fixed_names(selected, file)
                 recorded = NameIndex(name for name in fixed or timings.tests if name in timings.tests)
-                names = self.selection.tests(selected, file, recorded)
-                times.setdefault(file, {}).update({name: timings.seconds(name) for name in names})
-                if fixed:
-                    whole.add(file)
-        return {
-            file: FileWork(
-                math.fsum(tests.values()) if tests else _UNKNOWN_FILE_SECONDS, {} if file in whole else tests
-            )
-            for file, tests in times.items()
-        }
+                names = recorded.names if fixed else self.selection.tests(selected, file, recorded)
+                earlier = work.get(file, FileWork({}))
+                tests = {**earlier.tests, **{name: timings.seconds(name) for name in names}}
+                untimed = self._untimed_seconds(selected, file) if tests else _UNKNOWN_FILE_SECONDS
+                work[file] = FileWork(tests, untimed, self._is_divisible(selected.group.name, file))
+        return work
 
 
 def longest_first(slices: Sequence[Slice], group_order: Sequence[str] | None) -> list[Slice]:

@@ -18,6 +18,7 @@ class GroupEntry:
     required: bool = False
     skipped: str = ""
     threads: int = 1
+    timeout: float | None = None
     # File: the name of its source.
     files: dict[str, str] = field(default_factory=dict)
 
@@ -44,6 +45,8 @@ class Record:
     # (group, file): names. A file that is missing here has not been listed.
     planned: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     alone: set[str] = field(default_factory=set)
+    # File: how many tests it has, selected or not.
+    sizes: dict[str, int] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -65,6 +68,7 @@ class Record:
         elif kind == "planned":
             self.planned[fields["group"], fields["file"]] = fields["tests"]
             self.alone.update(f"{fields['file']}::{name}" for name in fields["alone"])
+            self.sizes[fields["file"]] = fields["size"]
         elif kind == "forget":
             for test_id in fields["tests"]:
                 self.results.pop(test_id, None)
@@ -98,7 +102,7 @@ class Record:
         measured: Timings = {}
         for span in self.spans:
             if span.startup is not None:
-                measured[span.file] = FileTimings(span.startup)
+                measured[span.file] = FileTimings(span.startup, count=self.sizes.get(span.file, 0))
         for result in self.results.values():
             file, name = split_id(result.id)
             # A test that was skipped without being started says nothing about its cost.

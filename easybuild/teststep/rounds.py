@@ -131,7 +131,9 @@ class Rounds:
                 chosen = [name for name in self.plan.tests(selected, file, index) if name not in taken.get(file, ())]
                 taken.setdefault(file, set()).update(chosen)
                 alone = (self.supervisor.listed.get(file) or {}).get("alone", [])
-                self.journal.write("planned", group=selected.group.name, file=file, tests=chosen, alone=alone)
+                self.journal.write(
+                    "planned", group=selected.group.name, file=file, tests=chosen, alone=alone, size=len(index.names)
+                )
 
     def _check_selectors(self, groups: Sequence[str]) -> None:
         for group in groups:

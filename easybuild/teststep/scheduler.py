@@ -30,6 +30,7 @@ class Demand:
     exclusive: str = SHARED
     # How many it needs to itself, if it is exclusive about GPUs.
     gpus: int = 1
+    lock: str = ""
 
 
 @dataclass(eq=False)
@@ -156,6 +157,7 @@ class Scheduler:
             demand.exclusive != OWN_MACHINE
             and demand.slots <= self._free_slots()
             and memory <= self.capacity.memory_mb
+            and not (demand.lock and any(running.demand.lock == demand.lock for running in self.running))
             and self._gpus_for(demand) is not None
         )
 

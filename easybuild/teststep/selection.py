@@ -114,7 +114,7 @@ class Selection:
                 skipped = source.absent
                 continue
             found = self._matching_files(selector, source)
-            if not found:
+            if not found and selector.file != DEFAULT_SELECTION:
                 self._unmatched(group, selector, "test file", (file.removesuffix(".py") for file in source.files))
             for file in found:
                 if not file.startswith(self._excluded_prefixes) and not self._excludes_file(group, file):
@@ -161,6 +161,13 @@ class Selection:
                 self._used_exclusions.add(exclusion)
                 chosen.difference_update(names)
         return [name for name in index.names if name in chosen]
+
+    def names_left_out(self, selected: SelectedGroup, file: str) -> list[str]:
+        """The exclusions that another runner can apply to a file."""
+        exclusions = self._exclusions(selected.group)
+        plain = [each for each in exclusions if each.matches_file(file) and each.last_name.isidentifier()]
+        self._used_exclusions.update(plain)
+        return [each.last_name for each in plain]
 
     def check_selectors(self, selected: SelectedGroup, listed: Mapping[str, NameIndex]) -> None:
         """Each selector must match a test, unless one of its files could not be listed."""

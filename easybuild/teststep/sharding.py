@@ -30,23 +30,29 @@ class Shard:
 
 @dataclass(frozen=True)
 class FileWork:
-    seconds: float
-    # The recorded times of its tests. Empty if the file is not to be split.
+    # The recorded times of its tests, and a guess for all the others together.
     tests: Mapping[str, float]
+    untimed_seconds: float = 0.0
+    divisible: bool = True
+
+    @property
+    def seconds(self) -> float:
+        return math.fsum(self.tests.values()) + self.untimed_seconds
 
 
 class Deal:
     def __init__(self, files: Mapping[str, FileWork], count: int) -> None:
         # Pieces of a quarter of a shard's share even out well, and keep most files whole.
-        piece_seconds = sum(work.seconds for work in files.values()) / count / 4 or 1.0
+        piece_seconds = math.fsum(work.seconds for work in files.values()) / count / 4 or 1.0
         self._piece_of: dict[str, dict[str, int]] = {}
         sizes: dict[tuple[str, int], float] = {}
         for file, work in files.items():
-            pieces = max(1, min(math.ceil(work.seconds / piece_seconds), len(work.tests), 2 * count))
+            most = 2 * count if work.untimed_seconds else min(2 * count, len(work.tests))
+            pieces = max(1, min(math.ceil(work.seconds / piece_seconds), most)) if work.divisible else 1
             self._piece_of[file] = _spread(work.tests, pieces) if pieces > 1 else {}
-            sizes.update({(file, piece): 0.0 if pieces > 1 else work.seconds for piece in range(pieces)})
-            for name, piece in self._piece_of[file].items():
-                sizes[file, piece] += work.tests[name]
+            sizes.update({(file, piece): work.untimed_seconds / pieces for piece in range(pieces)})
+            for name, seconds in sorted(work.tests.items()):
+                sizes[file, self._piece_of[file].get(name, 0)] += seconds
         self.shards_of: dict[str, list[int]] = {file: [] for file in sorted(files)}
         for (file, _), index in sorted(_spread(sizes, count).items()):
             self.shards_of[file].append(index + 1)

@@ -19,9 +19,9 @@ class Handover:
     """A file that another runner runs. It is ended when it prints nothing for as long as a test may take."""
 
     runner: str
-    # Arguments to the target's Python, given a fresh folder. Called just before the start.
-    prepare: Callable[[Path], Sequence[str]]
-    # What it left in that folder. Raises ValueError if that cannot be read.
+    # Arguments to the target's Python, from the test names to keep to (all, if none) and those to leave out.
+    arguments: Callable[[Sequence[str], Sequence[str]], Sequence[str]]
+    # What it left in the fresh folder that it ran in.
     read_results: Callable[[Path], Sequence[Result]]
     environment: Mapping[str, str] = field(default_factory=dict)
 
@@ -32,6 +32,13 @@ class Handling:
     warm: bool = True
     cpus: int = 1
     exclusive: str = SHARED
+    # Whether being exclusive about GPUs takes all of them, or one.
+    every_gpu: bool = False
+    # No two processes with the same lock run at once.
+    lock: str = ""
+    # False if its tests must not run beside each other.
+    divisible: bool = True
+    process_per_test: bool = False
     handover: Handover | None = None
 
 
@@ -48,9 +55,14 @@ class Source:
     # If not None, files are run as scripts with these arguments, up to where they call pytest or unittest.
     script_arguments: tuple[str, ...] | None = None
     retry: bool = False
+    # Variables that name a fresh folder in each process.
+    own_folders: tuple[str, ...] = ()
 
     @cached_property
     def files(self) -> list[str]:
+        return self.files_on_disk()
+
+    def files_on_disk(self) -> list[str]:
         if self.root is None:
             return []
         paths = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
 import signal
@@ -13,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from easybuild.teststep import modes
+from easybuild.teststep import easyconfig_text, modes
 from easybuild.teststep.refusal import refusing
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.watchdog import Watchdog
@@ -158,5 +157,5 @@ def describe_easyconfig(cfg: Any) -> dict[str, Any]:
     return {
         "file": cfg.filename(),
         **{key: cfg[key] for key in ("name", "version", "versionsuffix", "toolchain", "experimental")},
-        "digest": hashlib.sha256(cfg.rawtxt.encode()).hexdigest(),
+        "digest": easyconfig_text.digest(cfg.rawtxt),
     }

@@ -149,10 +149,15 @@ class Supervisor:
         self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int = 0, retry_alone: bool = False
     ) -> None:
         work = job.work
-        may_retry = bool(job.source and job.source.retry and work.splittable and work.current)
+        may_retry = bool(job.source and job.source.retry and not job.handover_folder and work.current)
         result = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message, memory_mb)
         if self.recorder.add(result, may_retry).retry_due:
-            self.scheduler.queue.appendleft(retry_of(work, job.doing, retry_alone))
+            # Ranks may have clashed over a port with another file's.
+            has_ranks = self.plan.handling(work.group, work.file).cpus > 1
+            retry = retry_of(work, job.doing, retry_alone or has_ranks)
+            # Emptying the machine for each would hold up all the rest.
+            queue = self.scheduler.queue
+            queue.insert(len(queue) if retry.demand.exclusive == OWN_MACHINE else 0, retry)
         if work.current:
             job.test_seconds += seconds
             work.end_current(self.recorder.now)
@@ -197,10 +202,7 @@ class Supervisor:
         """Record what the other runner found. Its exit code is a failure of its own only if no test explains it."""
         work = job.work
         handover = self.plan.handling(work.group, work.file).handover
-        try:
-            found = handover.read_results(folder) if handover else []
-        except ValueError as error:
-            found = [Result(f"{work.file}::<report>", "", results.ERROR, message=str(error))]
+        found = handover.read_results(folder) if handover else []
         for result in found:
             self.recorder.add(result._replace(group=work.group))
         shutil.rmtree(folder, ignore_errors=True)

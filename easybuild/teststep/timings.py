@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import math
 import os
 import re
 import secrets
@@ -34,6 +35,16 @@ class FileTimings:
     startup: float = UNKNOWN_STARTUP_SECONDS
     # Test name: (seconds, peak megabytes).
     tests: dict[str, tuple[float, int]] = field(default_factory=dict)
+    # How many tests the file has, timed or not. Zero if that is not known.
+    count: int = 0
+
+    @property
+    def untimed_seconds(self) -> float:
+        untimed = self.count - len(self.tests)
+        if untimed <= 0:
+            return 0.0
+        timed = [seconds for seconds, _ in self.tests.values()]
+        return untimed * (math.fsum(timed) / len(timed) if timed else UNKNOWN_TEST_SECONDS)
 
     def seconds(self, name: str) -> float:
         return self.tests[name][0] if name in self.tests else UNKNOWN_TEST_SECONDS
@@ -48,7 +59,7 @@ Timings = dict[str, FileTimings]
 def update(timings: Timings, newer: Mapping[str, FileTimings]) -> None:
     for file, figures in newer.items():
         entry = timings.setdefault(file, FileTimings())
-        entry.startup = figures.startup
+        entry.startup, entry.count = figures.startup, figures.count or entry.count
         entry.tests.update(figures.tests)
 
 
@@ -62,7 +73,9 @@ def read_snapshot(path: Path) -> Timings:
             )
         return {
             file: FileTimings(
-                float(entry["startup"]), {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()}
+                float(entry["startup"]),
+                {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()},
+                int(entry["count"]),
             )
             for file, entry in content["files"].items()
         }
@@ -71,7 +84,7 @@ def read_snapshot(path: Path) -> Timings:
 
 
 def write_snapshot(path: Path, timings: Timings) -> None:
-    files = {file: {"startup": entry.startup, "tests": entry.tests} for file, entry in sorted(timings.items())}
+    files = {file: vars(entry) for file, entry in sorted(timings.items())}
     text = json.dumps({"format": FORMAT, "files": files}, separators=(",", ":"))
     with replacing(path) as temporary:
         temporary.write_bytes(gzip.compress(text.encode(), compresslevel=4, mtime=0))
@@ -92,12 +105,21 @@ class History:
         self.warnings: list[str] = []
 
     def load(self) -> Timings:
-        return read_snapshot(self._frozen) if self._frozen else self._read()[0]
+        return read_snapshot(self._frozen) if self._frozen else self._read(self.folder)[0]
+
+    def load_any_hardware(self) -> Timings:
+        """For a login node, whose processor need not be that of the nodes it submits to."""
+        if self._frozen:
+            return self.load()
+        timings: Timings = {}
+        for folder in sorted(self.folder.parent.glob("*/"), key=lambda folder: folder.stat().st_mtime):
+            update(timings, self._read(folder)[0])
+        return timings
 
     def add(self, measured: Timings) -> None:
         if self._frozen or not measured:
             return
-        timings, absorbed = self._read()
+        timings, absorbed = self._read(self.folder)
         update(timings, measured)
         try:
             write_snapshot(self.folder / f"{time.time_ns()}-{secrets.token_hex(4)}.json.gz", timings)
@@ -106,16 +128,16 @@ class History:
         except OSError as error:
             self.warnings.append(f"timings were not saved in {self.folder} ({error.strerror}); set ${HISTORY_VARIABLE}")
 
-    def _read(self) -> tuple[Timings, list[Path]]:
+    def _read(self, folder: Path) -> tuple[Timings, list[Path]]:
         timings: Timings = {}
         absorbed = []
-        for path in sorted(self.folder.glob("*.json.gz")) if os.access(self.folder, os.R_OK) else ():
+        for path in sorted(folder.glob("*.json.gz")) if os.access(folder, os.R_OK) else ():
             try:
                 update(timings, read_snapshot(path))
                 absorbed.append(path)
             except FileNotFoundError:
                 if not path.is_symlink():
-                    return self._read()  # Another run has just absorbed it.
+                    return self._read(folder)  # Another run has just absorbed it.
             except (InputError, OSError) as error:
                 self.warnings.append(f"ignoring a part of the timing history: {error}")
         return timings, absorbed

@@ -25,6 +25,10 @@ class Verdict:
         return sum(self.counts.values(), Counter())
 
 
+def _hides_tests(result: results.Result) -> bool:
+    return result.outcome in results.FAILURES and result.id.endswith(f"::{results.AT_IMPORT}")
+
+
 def judge(record: Record) -> Verdict:
     counts: dict[str, Counter[str]] = {name: Counter() for name in record.groups}
     ran: Counter[str | None] = Counter()
@@ -40,6 +44,8 @@ def judge(record: Record) -> Verdict:
     reasons = list(record.problems)
     if failures > allowed:
         reasons.append(f"{failures} unexpected failure(s)" + (f", {allowed} allowed" if allowed else ""))
+    elif unloaded := [test.id for test in record.results.values() if _hides_tests(test)]:
+        reasons.append(f"no allowance covers a failure that hides a whole file's tests: {', '.join(unloaded[:5])}")
     unfinished = [name for name, group in record.groups.items() if group.required and counts[name][results.NOT_RUN]]
     if unfinished:
         reasons.append(f"required group(s) not finished: {', '.join(unfinished)}")

@@ -207,7 +207,7 @@ class BuildTester:
 
     def _options(self, mode: str = "", **details: str) -> Options:
         options = self.step.options(
-            details={"expectations": self._expectations(), **details},
+            details={"expectations": self._expectations(), "module": self.block.full_mod_name, **details},
             excluded_files=eb_lists.excluded_files(self.cfg),
             command_folder=Path(self.block.builddir if self.from_wheel else self.block.start_dir),
             max_cpus=int(self.cfg.parallel),

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import glob
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from easybuild.teststep import shipped
-from easybuild.teststep.sources import Handling, Source
+from easybuild.teststep.sources import Source
+from easybuild.torchtools.upstream import UpstreamSource
 
 SOFTWARE = "PyTorch"
 SUITE = shipped.suite_folder(SOFTWARE)
@@ -23,7 +22,6 @@ _TEST_HELPERS = (
     "torch.testing._internal.common_device_type",
     "torch.testing._internal.common_methods_invocations",
 )
-_SETS_UP_BEFORE_IMPORT = re.compile(rb"^(os\.environ(\[.*\] *=|\.setdefault|\.update)|sys\.argv\.)", re.M)
 
 
 def test_environment(scratch: Path) -> dict[str, str]:
@@ -46,16 +44,11 @@ def checks_source(scratch: Path, expectations: Mapping[str, Any]) -> Source:
     return Source(CHECKS, SUITE / CHECKS, prefix=f"{CHECKS}/", preload=("torch",), environment=environment)
 
 
-@dataclass
-class UpstreamSource(Source):
-    def handling(self, file: str) -> Handling:
-        path = Path(self.root or "", file)
-        return Handling(warm=not (path.is_file() and _SETS_UP_BEFORE_IMPORT.search(path.read_bytes())))
-
-
 def upstream_source(scratch: Path, root: Path | None = None) -> UpstreamSource:
     # PyTorch's test helpers may initialise a GPU, which does not survive a fork.
     has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd"))
+    # Some easyconfigs put upstream's list of tests that are known to be broken here.
+    disabled = root and root / ".pytorch-disabled-tests.json"
     return UpstreamSource(
         UPSTREAM,
         root,
@@ -69,6 +62,11 @@ def upstream_source(scratch: Path, root: Path | None = None) -> UpstreamSource:
             # As run_test.py does.
             "PYTORCH_TEST_WITH_TV": "1",
         },
-        script_arguments=("--use-pytest",),
+        script_arguments=(
+            "--use-pytest",
+            *([f"--import-disabled-tests={disabled}"] if disabled and disabled.exists() else []),
+        ),
+        # Tests of C++ extensions empty this folder as they go.
+        own_folders=("TORCH_EXTENSIONS_DIR",),
         retry=True,
     )

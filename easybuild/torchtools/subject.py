@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -57,6 +56,7 @@ def examine(
     if upstream.root is None and options.mode == FULL and upstream.name in used and found.version:
         raise InputError(f"Mode full cannot run: {upstream.absent}.")
 
+    upstream = replace(upstream, session=None if found.broken else session, has_gpus=bool(found.gpus))
     hardware = replace(detect_hardware(), gpus=found.gpus)
     limits = filter(None, [hardware.cpus, len(session.target.cpus), options.max_cpus])
     hardware = replace(hardware, cpus=min(limits))
@@ -109,9 +109,6 @@ def _idle_exclusions(excluded: Sequence[str], checks: Source, upstream: Source) 
     if upstream.root is None or not excluded:
         return []
     names = [file.removesuffix(".py") for file in (*checks.files, *upstream.files)]
-    # Some names that run_test.py takes, such as `doctests`, are not files.
-    runner = upstream.root / "run_test.py"
-    names += re.findall(r'"([\w/]+)"', runner.read_text(errors="replace")) if runner.exists() else []
     return [
         f"'{name}' in excluded_tests matches no test file.{did_you_mean(name, names)}"
         for name in excluded

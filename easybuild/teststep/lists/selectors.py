@@ -59,6 +59,11 @@ class Selector:
     def names_one_file(self) -> bool:
         return not _has_wildcard(self.file)
 
+    @property
+    def last_name(self) -> str:
+        """The test or class that it names, without parameters."""
+        return self.name.partition("[")[0].rpartition("::")[2]
+
     @cached_property
     def _file_pattern(self) -> re.Pattern[str]:
         return _compile([self.file])

@@ -27,6 +27,8 @@ def group_rows(record: Record, verdict: Verdict) -> list[dict[str, Any]]:
             "name": name,
             "required": group.required,
             "skipped": group.skipped,
+            "threads": group.threads,
+            "timeout": group.timeout,
             "seconds": round(seconds[name], 2),
             "counts": dict(verdict.counts[name]),
         }

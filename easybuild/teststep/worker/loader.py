@@ -77,7 +77,10 @@ def _run_script(channel: Channel, order: dict[str, Any], path: str, source: byte
 
 def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
     root = order["root"]
-    arguments = [path, "-c", os.devnull, f"--rootdir={root}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
+    # A tree of scripts keeps its settings, such as how warnings and unexpected passes count, one level up.
+    settings = os.path.join(os.path.dirname(root), "pytest.ini")
+    settings = settings if order["as_script"] and os.path.isfile(settings) else os.devnull
+    arguments = [path, "-c", settings, f"--rootdir={root}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
     for plugin in ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin"):
         arguments += ["-p", f"no:{plugin}"]
     arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]

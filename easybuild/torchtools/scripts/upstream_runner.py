@@ -1,0 +1,72 @@
+"""Talks to the run_test.py of the tree under test.
+
+upstream_runner.py select TESTS OUTPUT      writes what it would run, and how, as JSON
+upstream_runner.py run TESTS ARGUMENT...    runs it in a copy of the tree in the current folder
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import shutil
+import sys
+from typing import Any
+
+# Thousands of empty files, which are only ever listed.
+_ONLY_LISTED = ("dynamo_expected_failures", "dynamo_skips", "inductor_expected_failures", "inductor_skips")
+# In a source tree, these would shadow the installed packages or hold an earlier run's state.
+_LEFT_BEHIND = ("torch", "functorch", "torchgen", ".pytest_cache", "test-reports", "__pycache__")
+
+
+def load(tests: str, arguments: list[str]) -> Any:
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [tests, *(entry for entry in sys.path if entry != here)]
+    sys.argv[:] = [os.path.join(tests, "run_test.py"), *arguments]
+    return importlib.import_module("run_test")
+
+
+def select(tests: str, output: str) -> None:
+    runner = load(tests, [])
+    names = [getattr(test, "name", test) for test in runner.get_selected_tests(runner.parse_args())]
+    runner.NUM_PROCS = 2  # With one process it calls every file serial.
+    answer = {
+        "selected": names,
+        "handlers": {name: getattr(handler, "__name__", "") for name, handler in runner.CUSTOM_HANDLERS.items()},
+        "serial": [name for name in runner.TESTS if runner.must_serial(name)],
+        "indivisible": list(getattr(runner, "RUN_PARALLEL_BLOCKLIST", ())),
+    }
+    with open(output, "w") as file:
+        json.dump(answer, file)
+
+
+def copy_tree(tests: str) -> str:
+    """run_test.py builds extensions and writes reports in its own tree, which may be shared or read-only."""
+    tree = os.path.dirname(tests)
+    left_out = shutil.ignore_patterns("test-reports", "__pycache__", *_ONLY_LISTED)
+    for name, source in (("test", tests), ("tools", os.path.join(tree, "tools"))):
+        if os.path.isdir(source):
+            shutil.copytree(source, name, ignore=left_out, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+            for folder, _, _ in os.walk(name):
+                os.chmod(folder, 0o700)
+    for source, copy, names in ((tree, ".", os.listdir(tree)), (tests, "test", _ONLY_LISTED)):
+        for name in set(names) - {*_LEFT_BEHIND, *os.listdir(copy)}:
+            if os.path.exists(os.path.join(source, name)):
+                os.symlink(os.path.join(source, name), os.path.join(copy, name))
+    if not os.path.exists("pytest.ini"):
+        # Marks pytest's root. With another root, run_test.py cannot go on after a failure.
+        with open("pytest.ini", "w") as file:
+            file.write("[pytest]\n")
+    return os.path.abspath("test")
+
+
+def run(tests: str, *arguments: str) -> None:
+    os.chdir(copy := copy_tree(tests))
+    runner = load(copy, list(arguments))
+    if hasattr(runner, "download_test_times"):
+        runner.download_test_times = lambda *_: {}  # Old versions go online for these.
+    runner.main()
+
+
+if __name__ == "__main__":
+    (select if sys.argv[1] == "select" else run)(*sys.argv[2:])
