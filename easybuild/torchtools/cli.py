@@ -17,8 +17,14 @@ PROGRAM = "eb-pytorch"
 # Each is the module of that name in commands/.
 COMMANDS = {
     "run-test-suite": "test an existing PyTorch installation",
+    "triage": "sort a run's failures by trying them on a reference installation",
+    "compare": "show what changed between two runs",
+    "merge": "join shards into one run",
+    "benchmark": "compare the speed of two or more installations",
     "inspect": "show what an installation or a wheel was built with, and expects",
     "links": "list what must be rebuilt if PyTorch is swapped",
+    "check-policy": "say whether runs make an easyconfig mature, experimental or neither",
+    "check-release": "fail if an experimental easyconfig lies outside an experimental folder",
 }
 
 

@@ -1,0 +1,200 @@
+"""Has one target carry out workloads: in forks of a waiting Python, or in ranks started by torchrun."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import select
+import socket
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.environment import thread_environment
+from easybuild.teststep.session import POLL_INTERVAL, Session, describe_exit
+from easybuild.torchtools.benchmark.workloads import FOLDER
+from easybuild.torchtools.sources import test_environment
+
+Result = dict[str, Any]
+# Seconds for an import, or for one workload beyond its measuring time.
+PATIENCE = 900.0
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Where this node stands among those that run the same command."""
+
+    count: int = 1
+    rank: int = 0
+    host: str = LOOPBACK
+    port: int = 0
+
+    @property
+    def is_local(self) -> bool:
+        return self.host == "localhost" or self.host.startswith("127.")
+
+
+class Lost(Exception):
+    """The target's process ended, or never answered."""
+
+
+def _ending(code: int | None, output: str) -> str:
+    last = "".join(output.strip().splitlines()[-1:])[:300]
+    return f"the process {'did not finish in time' if code is None else describe_exit(code)}" + (last and f": {last}")
+
+
+def _environment(session: Session, threads: int) -> dict[str, str]:
+    caches = {name: value for name, value in test_environment(session.scratch).items() if "SOCKET_IFNAME" not in name}
+    return {**caches, **thread_environment(threads)}
+
+
+def _read_results(output: Path) -> dict[str, Result]:
+    results: dict[str, Result] = {}
+    for line in output.read_text().splitlines():
+        with contextlib.suppress(ValueError):  # Cut short by a kill.
+            result = json.loads(line)
+            # When a rank fails, the others follow. The first knows why.
+            results.setdefault(result.pop("workload"), result)
+    return results
+
+
+def _with_blame(results: dict[str, Result], specs: Sequence[Mapping[str, Any]], cause: str) -> dict[str, Result]:
+    """Unless a failure was reported, it is the first workload without a result that ended the process."""
+    unfinished = [spec["name"] for spec in specs if spec["name"] not in results]
+    if unfinished and not any("failed" in result for result in results.values()):
+        results[unfinished[0]] = {"failed": cause}
+    return results
+
+
+class Server:
+    """A Python that has imported torch and waits, with no thread running, for orders."""
+
+    def __init__(self, session: Session, threads: int) -> None:
+        self._session, self._threads = session, threads
+        self._folder = Path(tempfile.mkdtemp(dir=session.scratch))
+        self._connection: socket.socket | None = None
+        self.is_alive = True
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(address := str(self._folder / "socket"))
+            listener.listen()
+            self._process = session.pool.start_command(
+                [session.target.python, str(FOLDER / "serve.py"), address],
+                _environment(session, threads),
+                session.scratch / "t",
+                self._folder / "log",
+            )
+            self._wait(listener, PATIENCE)
+            self._connection = listener.accept()[0]
+        self.import_seconds: float = self._receive(PATIENCE)["import_seconds"]
+
+    def run(self, specs: Sequence[Mapping[str, Any]]) -> dict[str, Result]:
+        """Results for the first workloads at least, up to one that fails."""
+        output = self._folder / "results.jsonl"
+        output.write_text("")
+        order = {"workloads": specs, "threads": self._threads, "output": str(output)}
+        with contextlib.suppress(OSError):  # It has died, and `_receive` will say how.
+            self._connection.sendall(json.dumps(order).encode() + b"\n")  # type: ignore[union-attr]
+        try:
+            cause = _ending(self._receive(sum(PATIENCE + 2 * spec["seconds"] for spec in specs))["code"], "")
+        except Lost as error:
+            cause = str(error)
+        return _with_blame(_read_results(output), specs, cause)
+
+    def close(self) -> None:
+        """Waits for the end, so that tearing down the process does not weigh on the next measurement."""
+        if self.is_alive:
+            self._session.pool.stop(self._process)
+        while self.is_alive:
+            self._exit_message(POLL_INTERVAL)
+        if self._connection:
+            self._connection.close()
+
+    def _receive(self, timeout: float) -> dict[str, Any]:
+        line = b""
+        while self._connection and not line.endswith(b"\n"):
+            self._wait(self._connection, timeout)
+            data = b""
+            with contextlib.suppress(OSError):
+                data = self._connection.recv(4096)
+            if not data:
+                self._wait(None, PATIENCE)
+            line += data
+        return json.loads(line)
+
+    def _wait(self, readable: socket.socket | None, timeout: float) -> None:
+        end = time.monotonic() + timeout
+        while True:
+            if self._session.stop_reason:
+                raise KeyboardInterrupt
+            if message := self._exit_message(0 if self._process.connection else POLL_INTERVAL):
+                raise Lost(_ending(message["code"], message["output"]))
+            if select.select([readable] if readable else [], [], [], POLL_INTERVAL if self._process.pid else 0)[0]:
+                return
+            if time.monotonic() > end:
+                self.close()
+                raise Lost(_ending(None, ""))
+
+    def _exit_message(self, timeout: float) -> dict[str, Any] | None:
+        for sender, message in self._session.pool.poll(timeout):
+            if sender is self._process and message["event"] == "exit":
+                self.is_alive = False
+                return message
+        return None
+
+
+class Torchrun:
+    """All targets share one, as the nodes keep in step by counting its launches."""
+
+    def __init__(self, nodes: Nodes, threads: int, shared_folder: Path) -> None:
+        self._nodes, self._threads, self._shared_folder = nodes, threads, shared_folder
+        self._launches = 0
+
+    def run(self, session: Session, specs: Sequence[Mapping[str, Any]], processes: int) -> dict[str, Result]:
+        """Results for the first workloads at least, up to one that fails."""
+        folder = Path(tempfile.mkdtemp(dir=session.scratch))
+        output, threads = folder / "results.jsonl", max(1, self._threads // processes)
+        output.write_text("")
+        nodes = self._nodes
+        order = {
+            "workloads": specs,
+            "threads": threads,
+            "output": str(output),
+            "folder": str(self._shared_folder),
+            "host": nodes.host,
+            "listen_on": socket.gethostbyname(nodes.host) if nodes.is_local else "0.0.0.0",
+            "init_method": "env://" if nodes.count > 1 else f"file://{folder}/ranks",
+        }
+        (folder / "order.json").write_text(json.dumps(order))
+        environment = _environment(session, threads)
+        if nodes.is_local:
+            environment.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+        if nodes.count == 1:
+            environment["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+        launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", "--monitor-interval=0.2"]
+        arguments = [*launcher, *self._rendezvous(folder), str(FOLDER / "ranks.py"), str(folder / "order.json")]
+        finished = session.run_python(arguments, PATIENCE * (1 + len(specs)), environment)
+        if session.stop_reason:
+            raise KeyboardInterrupt
+        return _with_blame(_read_results(output), specs, _ending(finished.code, _cause(finished.output)))
+
+    def _rendezvous(self, folder: Path) -> list[str]:
+        nodes = self._nodes
+        if nodes.count == 1:
+            # By file, because torchrun's own store listens on every interface.
+            by_file = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={folder}/agents"]
+            return ["--nnodes=1", f"--local-addr={LOOPBACK}", *by_file]
+        self._launches += 1
+        # A quick node must not join the store of the launch before, which the first node may not have closed yet.
+        port = nodes.port + (self._launches - 1) % 2
+        place = [f"--nnodes={nodes.count}", f"--node-rank={nodes.rank}"]
+        return [*place, f"--master-addr={nodes.host}", f"--master-port={port}"]
+
+
+def _cause(output: str) -> str:
+    """torchrun ends on a table, in which the reason is hard to find."""
+    lines = [line.strip() for line in output.splitlines() if "ChildFailedError" not in line]
+    return "".join([line for line in lines if "Error" in line or "Signal " in line][-1:])

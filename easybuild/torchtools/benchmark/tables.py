@@ -1,0 +1,139 @@
+"""The report as tables of text, which the terminal and the HTML page both show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from easybuild.teststep.units import format_duration
+from easybuild.torchtools.builds.facts import NONE, TITLES
+from easybuild.torchtools.columns import align
+
+Report = Mapping[str, Any]
+OVERALL = "geometric mean"
+# Above this share of the cores' time, others have left their mark on the figures.
+_BUSY = 0.1
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    # The first is the heading.
+    rows: Sequence[Sequence[str]]
+    numbers: Sequence[int] = ()
+
+
+def three_digits(number: float) -> str:
+    return f"{number:.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1.0, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "us")
+    return f"{three_digits(seconds * scale)} {unit}"
+
+
+def rate(amount: float, unit: str) -> str:
+    power = next((power for power in (4, 3, 2, 1) if amount >= 0.9995 * 1000**power), 0)
+    digits, prefix = three_digits(amount / 1000**power), ("", "k", "M", "G", "T")[power]
+    return f"{digits} {prefix}{unit}" if unit[0].isupper() else f"{digits}{prefix} {unit}"
+
+
+def interval(figures: Report) -> str:
+    return f"{figures['low']:.2f} to " + (f"{figures['high']:.2f}" if figures["high"] < 100 else "over 100")
+
+
+def _comparison(figures: Report) -> list[str]:
+    return [f"{figures['ratio']:.2f}", interval(figures), figures["verdict"]] if "ratio" in figures else ["", "", ""]
+
+
+def _measurement(figures: Report) -> list[str]:
+    if "median" not in figures:
+        return ["FAILED" if "failed" in figures else "skipped", ""]
+    if figures.get("same_results") is False:
+        return [duration(figures["median"]), "OTHER RESULTS"]
+    return [duration(figures["median"]), rate(figures["rate"], figures["unit"]) if "rate" in figures else ""]
+
+
+def speeds(report: Report) -> Table:
+    labels = list(report["targets"])
+    baseline, *others = labels
+    heading = ["", *(cell for label in labels for cell in (label, ""))]
+    rows = [heading + [cell for label in others for cell in (f"{label}/{baseline}", "interval", "")]]
+    for row in report["results"]:
+        measured = (cell for label in labels for cell in _measurement(row["targets"][label]))
+        rows.append(
+            [row["name"], *measured, *(cell for label in others for cell in _comparison(row["targets"][label]))]
+        )
+    if len(report["results"]) > 1 and report["overall"]:
+        overall = (cell for label in others for cell in _comparison(report["overall"].get(label, {})))
+        rows.append([OVERALL, *[""] * (2 * len(labels)), *overall])
+    words = range(len(heading) + 2, len(rows[0]), 3)
+    numbers = [column for column in range(1, len(rows[0])) if column not in words]
+    return Table(f"Median time per step, and speed relative to {baseline}", rows, numbers)
+
+
+def differences(report: Report) -> Table:
+    builds = [target["build"] for target in report["targets"].values()]
+    rows = [["", *report["targets"]]]
+    for name in report["differences"]:
+        cells = [build[name] for build in builds]
+        if name == "features":
+            shared = set(cells[0]).intersection(*cells)
+            cells = [[feature for feature in cell if feature not in shared] for cell in cells]
+        title = "Only built with" if name == "features" else TITLES[name]
+        rows.append([title, *(cell if isinstance(cell, str) else " ".join(cell) or "-" for cell in cells)])
+    return Table("What differs between the builds", rows if len(rows) > 1 else [["Nothing that they report."]])
+
+
+def overlaps(report: Report) -> Iterator[Table]:
+    for pattern in report["overlap"]:
+        rows = [["block", "axis", "ranks", "", "mean", "min", "max", "P99", "bus bandwidth or rate"]]
+        for block in pattern["blocks"]:
+            for mode in ("alone", "overlapped"):
+                figures = block[mode]
+                speed = (
+                    rate(figures["flops"], "FLOP/s") if "flops" in figures else rate(figures["bus_bandwidth"], "B/s")
+                )
+                times = (duration(figures[key]) for key in ("mean", "min", "max", "p99"))
+                rows.append([block["name"], block["axis"], str(block["ranks"]), mode, *times, speed])
+        share = "one axis, so no" if pattern["share"] is None else f"{pattern['share']:.0%}"
+        title = f"{pattern['workload']} on {pattern['target']}: {share} overlap ({pattern['samples']} samples)"
+        yield Table(title, rows, (2, 4, 5, 6, 7, 8))
+
+
+def notes(report: Report) -> Iterator[str]:
+    hardware = report["hardware"]
+    yield (
+        f"{report['rounds']} round(s) in {format_duration(report['seconds'])}, with {report['threads']} thread(s) on "
+        f"CPU(s) {','.join(map(str, report['cpus']))} of {hardware['processor']}"
+        + "".join(f" and {gpu}" for gpu in dict.fromkeys(hardware["gpus"]))
+        + (f", on {report['nodes']} nodes." if report["nodes"] > 1 else ".")
+    )
+    if (share := report["others_share"]) is not None:
+        advice = " That is a busy machine: do not rely on these figures." if share > _BUSY else ""
+        yield f"Other processes used {share:.0%} of those CPUs.{advice}"
+    yield f"The intervals hold all together with {report['confidence']:.0%} confidence."
+    cells = [(row, label, figures) for row in report["results"] for label, figures in row["targets"].items()]
+    checks = [figures["same_results"] for _, _, figures in cells if "same_results" in figures]
+    if checks and all(checks):
+        yield "The targets computed the same results."
+    builds = [target["build"] for target in report["targets"].values()]
+    shown = (
+        name for name in ("blas", "openmp", "vector_level", "onednn", "compiler") if name not in report["differences"]
+    )
+    if same := [f"{TITLES[name]} {builds[0][name]}" for name in shown if builds[0][name] != NONE]:
+        yield f"The same in all builds: {'; '.join(same)}."
+    skipped: dict[tuple[str, str], dict[str, None]] = {}
+    for row, label, figures in cells:
+        if "skipped" in figures:
+            skipped.setdefault((label, figures["skipped"]), {})[row["workload"]] = None
+    for (label, reason), names in skipped.items():
+        yield f"Skipped on {label} ({reason}): {', '.join(names)}."
+
+
+def as_text(report: Report) -> str:
+    tables = [speeds(report), *overlaps(report), differences(report)]
+    parts = [f"{table.title}\n{align(table.rows, table.numbers)}" for table in tables]
+    verdict = [f"Verdict: {report['verdict']}", *(f"  {reason}" for reason in report["reasons"])]
+    return "\n\n".join([*parts, "\n".join(notes(report)), "\n".join(verdict)])

@@ -1,0 +1,210 @@
+"""Run the same workloads on two or more installations of PyTorch, and compare their speed with the first one's."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import itertools
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import string
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.files import replacing
+from easybuild.teststep.hardware import detect_hardware
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.run_directory import RunDirectory
+from easybuild.teststep.session import Session
+from easybuild.teststep.target import Target
+from easybuild.teststep.verdict import EXIT_CODES
+from easybuild.torchtools.arguments import absolute_path, positive_integer
+from easybuild.torchtools.benchmark import cores
+from easybuild.torchtools.benchmark.analysis import analyse
+from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS
+from easybuild.torchtools.benchmark.page import as_html
+from easybuild.torchtools.benchmark.rounds import Contender, Rounds, place
+from easybuild.torchtools.benchmark.runners import Nodes
+from easybuild.torchtools.benchmark.tables import as_text
+from easybuild.torchtools.benchmark.workloads import load_workloads
+from easybuild.torchtools.builds.installation import describe_installation
+from easybuild.torchtools.target_options import add_repeated_target_options, chosen_targets
+
+_LABELS = string.ascii_uppercase
+_JSON, _HTML = "benchmark.json", "benchmark.html"
+# On more, the shipped sizes would measure little but the threads' start.
+_MOST_THREADS_BY_DEFAULT = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_repeated_target_options(parser, "the installations, two or more; the first is the baseline")
+    what = parser.add_argument_group("what to run")
+    what.add_argument(
+        "--workloads",
+        action="append",
+        metavar="FILE",
+        help="yours, or default.yml, gpu.yml, overlap.yml or transport.yml; repeatable",
+    )
+    what.add_argument("--only", action="append", default=[], metavar="NAME", help="a workload or a glob; repeatable")
+    how = parser.add_argument_group("how to run it")
+    how.add_argument("--rounds", type=positive_integer, default=10, metavar="N", help="more are surer (default: 10)")
+    how.add_argument("--threads", type=positive_integer, metavar="N", help="default: the usable cores, at most 8")
+    how.add_argument("--fail-below", type=_ratio, metavar="RATIO", help="fail if a speed ratio is lower, like 0.8")
+    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
+    nodes = parser.add_argument_group("across nodes (run the same command on each)")
+    nodes.add_argument("--nnodes", type=positive_integer, default=1, metavar="N", help="how many there are")
+    nodes.add_argument("--node-rank", type=int, metavar="I", help="which one this is, from 0")
+    nodes.add_argument("--rendezvous", metavar="HOST:PORT", help="node 0, and the first of two free ports on it")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not 2 <= len(arguments.targets) <= len(_LABELS):
+        raise InputError(
+            f"benchmark compares 2 to {len(_LABELS)} installations, and {len(arguments.targets)} are named. "
+            "Repeat --python, --module or --container; the same one twice shows the noise."
+        )
+    if arguments.rounds < FEWEST_ROUNDS:
+        raise InputError(f"--rounds {arguments.rounds} is too few for an interval. Give {FEWEST_ROUNDS} or more.")
+    workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
+    nodes = _nodes(arguments)
+    output_dir = _output_dir(arguments.output_dir, nodes)
+    targets = chosen_targets(arguments)
+    cpus = _cpus(arguments.threads, targets)
+    progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
+    finished = 0
+    with ExitStack() as stack:
+        sessions = [stack.enter_context(Session(_pinned(target, cpus))) for target in targets]
+        _share_signals(sessions)
+        contenders = [
+            Contender(label, session.target.options, describe_installation(session))
+            for label, session in zip(_LABELS, sessions)
+        ]
+        workloads = place(workloads, contenders, nodes)
+        _create(output_dir)
+        for contender in contenders:
+            version = contender.installation.build.version
+            progress.say(f"{contender.label}: PyTorch {version}, {shlex.join(contender.options)}")
+        rounds = Rounds(workloads, list(zip(contenders, sessions)), len(cpus), nodes, output_dir)
+
+        def announce(name: str) -> None:
+            progress.update(lambda: f"Round {finished + 1} of {arguments.rounds}: {name}")
+
+        try:
+            while finished < arguments.rounds:
+                rounds.run(finished, announce)
+                finished += 1
+        except KeyboardInterrupt:
+            pass  # What was measured is still reported.
+    hardware = dataclasses.replace(detect_hardware(), gpus=max(each.installation.gpus for each in contenders))
+    report = {
+        **analyse(workloads, contenders, nodes.count, arguments.fail_below, interrupted=finished < arguments.rounds),
+        "rounds": finished,
+        "seconds": round(time.monotonic() - started, 2),
+        "threads": len(cpus),
+        "cpus": cpus,
+        "nodes": nodes.count,
+        "hardware": dataclasses.asdict(hardware),
+        "others_share": cores.Usage.now(cpus).others_share_since(usage),
+    }
+    progress.say(f"\n{as_text(report)}")
+    if nodes.rank == 0:
+        for leftover in output_dir.glob(".transport-*"):  # Of ranks that were killed.
+            shutil.rmtree(leftover, ignore_errors=True)
+        _write(report, output_dir)
+        progress.say(f"Report: {output_dir / _HTML}")
+    return EXIT_CODES[report["verdict"]]
+
+
+def _ratio(typed: str) -> float:
+    try:
+        ratio = float(typed)
+    except ValueError:
+        ratio = math.nan
+    # 80 is surely meant as a percentage.
+    if not 0 < ratio < 10:
+        raise argparse.ArgumentTypeError(f"'{typed}' is not a ratio between 0 and 10. For 80% of the speed, give 0.8.")
+    return ratio
+
+
+def _nodes(arguments: argparse.Namespace) -> Nodes:
+    count, rank = arguments.nnodes, arguments.node_rank
+    if count == 1:
+        if rank or arguments.rendezvous:
+            raise InputError("--node-rank and --rendezvous are for several nodes. Add --nnodes N, or leave them out.")
+        return Nodes()
+    if rank is None or not 0 <= rank < count:
+        raise InputError(f"--nnodes {count} needs a --node-rank from 0 to {count - 1}, such as Slurm's $SLURM_NODEID.")
+    address = re.fullmatch(r"([\w.-]+):([0-9]{1,5})", arguments.rendezvous or "")
+    if not address or not 0 < int(address[2]) < 65535:
+        raise InputError(f"--nnodes {count} needs --rendezvous HOST:PORT. Name node 0 and a port, like node01:29500.")
+    if not arguments.output_dir:
+        raise InputError(f"--nnodes {count} needs --output-dir. Give every node the same one.")
+    try:
+        socket.gethostbyname(address[1])
+    except (OSError, UnicodeError):
+        raise InputError(f"--rendezvous: the host {address[1]} is not known here. Name node 0.") from None
+    return Nodes(count, rank, address[1], int(address[2]))
+
+
+def _output_dir(given: Path | None, nodes: Nodes) -> Path:
+    stem = time.strftime("pytorch-benchmark-%Y%m%d-%H%M%S")
+    fresh = (Path.cwd() / (f"{stem}-{number}" if number else stem) for number in itertools.count())
+    folder = given or next(path for path in fresh if not path.exists())
+    RunDirectory(folder).check_writable()
+    if nodes.rank == 0 and any(os.path.lexists(folder / name) for name in (_JSON, _HTML)):
+        raise InputError(f"{folder} holds an earlier benchmark. Choose another --output-dir, or remove that one.")
+    return folder
+
+
+def _cpus(threads: int | None, targets: Sequence[Target]) -> list[int]:
+    allowed = os.sched_getaffinity(0).intersection(*(target.cpus for target in targets if target.cpus))
+    ordered, real_cores = cores.one_per_core_first(allowed)
+    usable = min(len(ordered), detect_hardware().cpus)
+    if threads and threads > usable:
+        raise InputError(f"--threads {threads} is more than the {usable} usable CPU(s). Give fewer, or allocate more.")
+    return ordered[: threads or min(usable, real_cores, _MOST_THREADS_BY_DEFAULT)]
+
+
+def _pinned(target: Target, cpus: Sequence[int]) -> Target:
+    """The affinity mask pins all targets alike. These variables would each bind or limit one runtime's threads."""
+    unequal = re.compile(r"OMP_(PROC_BIND|PLACES|THREAD_LIMIT|DYNAMIC)|GOMP_CPU_AFFINITY|KMP_(AFFINITY|HW_SUBSET)")
+    environment = {name: value for name, value in target.environment.items() if not unequal.fullmatch(name)}
+    return dataclasses.replace(target, environment=environment, cpus=cpus)
+
+
+def _share_signals(sessions: Sequence[Session]) -> None:
+    """Otherwise only the last one entered would hear of an interrupt. Each puts the old handlers back as it ends."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        for session in sessions:
+            session.signal = number
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+
+
+def _create(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be created ({error.strerror}). Choose another --output-dir.") from None
+
+
+def _write(report: Mapping[str, Any], folder: Path) -> None:
+    try:
+        for name, text in ((_JSON, json.dumps(report, indent=1) + "\n"), (_HTML, as_html(report))):
+            with replacing(folder / name) as temporary:
+                temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"The report cannot be written to {folder} ({error.strerror}). Free some space.") from None

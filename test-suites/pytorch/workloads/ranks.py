@@ -1,0 +1,49 @@
+"""Usage: torchrun ... ranks.py ORDER
+
+Carries out the workloads that take several ranks. Every rank learns the results; one on each node writes them down.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import sys
+import traceback
+
+import measuring
+import torch
+from overlap import overlap
+from team import Team
+from transport import transport
+
+KINDS = {"overlap": overlap, "transport": transport}
+
+
+def main(order_file: str) -> None:
+    faulthandler.enable()
+    with open(order_file) as file:
+        order = json.load(file)
+    torch.set_num_threads(order["threads"])
+    workload = order["workloads"][0]
+    try:
+        team = Team(order)
+        for workload in order["workloads"]:
+            try:
+                result = KINDS[workload["kind"]](team, workload)
+            except measuring.Unavailable as reason:
+                result = {"skipped": str(reason)}
+            if team.local_rank == 0:
+                measuring.record(order, workload, **result)
+            team.barrier()
+    except Exception as error:
+        traceback.print_exc()
+        measuring.record(order, workload, failed=f"rank {os.environ['RANK']}: {measuring.describe_error(error)}")
+        # At once: a normal exit would wait for collectives that the other ranks never join.
+        os._exit(1)
+    torch.distributed.destroy_process_group()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
