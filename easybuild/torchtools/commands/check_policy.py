@@ -1,0 +1,65 @@
+"""Say whether runs make a PyTorch easyconfig mature, experimental or neither, as Markdown for a pull request."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from easybuild.teststep import easyconfig_text
+from easybuild.teststep.errors import InputError
+from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.policy import markdown
+from easybuild.torchtools.policy.decision import decide, latest_easyconfigs, overall_answer
+from easybuild.torchtools.policy.evidence import Easyconfig, Run, read_run
+from easybuild.torchtools.policy.thresholds import ANSWERS, EXPERIMENTAL, MATURE, SHIPPED_POLICY, load_policy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=absolute_path, metavar="RUN", help="a run directory or its report.json")
+    parser.add_argument(
+        "--easyconfig",
+        action="append",
+        type=absolute_path,
+        metavar="FILE",
+        help="an easyconfig to judge; repeatable (default: the last tested revision of each one in the runs)",
+    )
+    parser.add_argument(
+        "--require",
+        choices=(EXPERIMENTAL, MATURE),
+        default=EXPERIMENTAL,
+        help="the least answer that gives exit code 0 (default: experimental)",
+    )
+    parser.add_argument(
+        "--policy", type=absolute_path, default=SHIPPED_POLICY, metavar="FILE", help="other thresholds than the shipped"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    policy = load_policy(arguments.policy)
+    runs = _with_distinct_names([read_run(path, policy.mode_of_list) for path in arguments.runs])
+    easyconfigs = list(dict.fromkeys(map(_read_easyconfig, arguments.easyconfig or ()))) or latest_easyconfigs(runs)
+    decisions = [decide(policy, easyconfig, runs) for easyconfig in easyconfigs]
+    print(markdown.render(policy, decisions, runs))
+    return 0 if ANSWERS.index(overall_answer(decisions)) >= ANSWERS.index(arguments.require) else 1
+
+
+def _with_distinct_names(runs: Sequence[Run]) -> list[Run]:
+    """Their full paths are no business of a public comment, so equal names get their place on the command line."""
+    counts = Counter(each.name for each in runs)
+    return [
+        replace(each, name=f"{each.name} ({place})") if counts[each.name] > 1 else each
+        for place, each in enumerate(runs, 1)
+    ]
+
+
+def _read_easyconfig(path: Path) -> Easyconfig:
+    try:
+        described = easyconfig_text.describe(path.name, easyconfig_text.read_text(path))
+    except OSError as error:
+        raise InputError(f"--easyconfig: {path} cannot be read ({error.strerror}). Name an easyconfig file.") from None
+    if not described["name"]:
+        raise InputError(f"--easyconfig: {path} is not an easyconfig, as it sets no name. Name an easyconfig file.")
+    return Easyconfig(path.name, described["digest"], described["experimental"])

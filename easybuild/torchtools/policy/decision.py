@@ -1,0 +1,120 @@
+"""Holds runs against the policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from easybuild.teststep.modes import TESTING_MODES
+from easybuild.torchtools.policy.evidence import Easyconfig, Run
+from easybuild.torchtools.policy.thresholds import ANSWERS, NOT_YET, Level, Policy
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What a run is worth."""
+
+    run: Run
+    # The highest level that it counts for, and why not for the next.
+    level: Level | None
+    shortfalls: tuple[str, ...]
+    # The level whose limits on failures apply to it. None for an unknown list, which may hold anything.
+    limits: Level | None
+
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.limits and self.run.passes_in_eb and len(self.run.failures) <= self.limits.max_failures)
+
+    @property
+    def is_blocking(self) -> bool:
+        return bool(self.limits and (self.run.is_broken or len(self.run.failures) > self.limits.tolerated_failures))
+
+
+@dataclass(frozen=True)
+class Decision:
+    easyconfig: Easyconfig
+    standings: tuple[Standing, ...]
+    # By the level's name. Empty for a level that is reached.
+    missing: dict[str, list[str]]
+
+    @property
+    def answer(self) -> str:
+        return max((name for name, lacks in self.missing.items() if not lacks), key=ANSWERS.index, default=NOT_YET)
+
+
+def latest_easyconfigs(runs: Sequence[Run]) -> list[Easyconfig]:
+    """Of each file, the revision that was tested last."""
+    tested = (run.easyconfig for run in sorted(runs, key=lambda run: run.started) if run.easyconfig)
+    by_file = {each.file: each for each in tested}
+    return [by_file[file] for file in sorted(by_file)]
+
+
+def has_tested(run: Run, easyconfig: Easyconfig) -> bool:
+    return run.easyconfig is not None and run.easyconfig.digest == easyconfig.digest
+
+
+def decide(policy: Policy, easyconfig: Easyconfig, runs: Sequence[Run]) -> Decision:
+    standings = tuple(_standing(policy, run) for run in runs if has_tested(run, easyconfig))
+    needs_gpus = easyconfig.is_for_gpus or any(each.run.is_gpu_build for each in standings)
+    missing = {level.name: list(_missing(level, standings, needs_gpus)) for level in policy.levels}
+    return Decision(easyconfig, standings, missing)
+
+
+def overall_answer(decisions: Sequence[Decision]) -> str:
+    return min((decision.answer for decision in decisions), key=ANSWERS.index, default=NOT_YET)
+
+
+def _reaches(mode: str, level: Level) -> bool:
+    return bool(mode) and TESTING_MODES.index(mode) >= TESTING_MODES.index(level.mode)
+
+
+def _standing(policy: Policy, run: Run) -> Standing:
+    within_reach = [level for level in policy.levels if _reaches(run.mode, level)]
+    limits = (within_reach or policy.levels[:1])[-1] if run.mode else None
+    if run.flaws:
+        return Standing(run, None, run.flaws, limits)
+    if not within_reach:
+        return Standing(run, None, (f"mode {run.mode} is less than {policy.levels[0].mode}",), limits)
+    shortfalls: tuple[str, ...] = ()
+    for level in reversed(within_reach):
+        if not (lacks := tuple(_shortfalls(level, run))):
+            return Standing(run, level, shortfalls, limits)
+        shortfalls = lacks
+    return Standing(run, None, shortfalls, limits)
+
+
+def _shortfalls(level: Level, run: Run) -> Iterator[str]:
+    if run.pytorch_tests < level.min_pytorch_tests:
+        yield f"only {run.pytorch_tests} of PyTorch's own tests ran, and {level.name} takes {level.min_pytorch_tests}"
+    if run.excluded_files > level.max_excluded_files:
+        yield f"it excludes {run.excluded_files} test files, and {level.name} allows {level.max_excluded_files}"
+
+
+def _rank(level: Level | None) -> int:
+    return ANSWERS.index(level.name) if level else 0
+
+
+def _missing(level: Level, standings: Sequence[Standing], needs_gpus: bool) -> Iterator[str]:
+    counted = [each for each in standings if _rank(each.level) >= _rank(level) and not each.is_blocking]
+    generations = sorted({each.run.generation for each in counted} - {""})
+    processors = sorted({each.run.processor for each in counted})
+    if needs_gpus and len(generations) < level.gpu_generations:
+        yield _more_runs(level.mode, level.gpu_generations, generations, "GPU generation")
+    # A GPU machine is a CPU system too, so the runs just asked for will bring one.
+    if len(processors) < level.cpu_systems and (processors or not needs_gpus or level.cpu_systems > 1):
+        yield _more_runs(level.mode, level.cpu_systems, processors, "CPU system")
+    candidates = [each for each in counted if each.run.generation or not needs_gpus]
+    if candidates and not any(each.has_passed for each in candidates):
+        where = " on a GPU" if needs_gpus else ""
+        yield f"a `{level.mode}` run that passes{where}: failures are tolerated only beside one"
+    for each in standings:
+        # Trouble in `full` does not hold back an easyconfig that claims no more than `basic`.
+        if each.limits and each.is_blocking and _rank(each.limits) <= _rank(level):
+            trouble = f"{len(each.run.failures)} failures, where {each.limits.tolerated_failures} are tolerated"
+            yield f"a fix for run {each.run.name}: {'torch cannot be used' if each.run.is_broken else trouble}"
+
+
+def _more_runs(mode: str, wanted: int, present: Sequence[str], what: str) -> str:
+    count = wanted - len(present)
+    systems = f"{count} {'more ' if present else ''}{what}{'s' if count > 1 else ''}"
+    return f"a complete `{mode}` run on {systems}" + (f" (so far: {', '.join(present)})" if present else "")

@@ -1,0 +1,86 @@
+"""The answer as a comment for a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from easybuild.torchtools.policy.decision import Decision, Standing, has_tested, overall_answer
+from easybuild.torchtools.policy.evidence import Run
+from easybuild.torchtools.policy.thresholds import EXPERIMENTAL, MATURE, SHIPPED_POLICY, Policy
+
+_FAILURES_SHOWN = 60
+
+
+def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Run]) -> str:
+    blocks = [f"## PyTorch merge policy: {overall_answer(decisions)}"]
+    if policy.path != SHIPPED_POLICY:
+        blocks.append(f"By the thresholds in {_code(policy.path.name)}, not the shipped ones.")
+    for decision in decisions:
+        blocks += _section(decision)
+    if not decisions:
+        first = policy.levels[0]
+        blocks += [f"Missing for {first.name}:", f"- a complete `{first.mode}` run of a PyTorch that `eb` installed"]
+    others = [run for run in runs if not any(has_tested(run, each.easyconfig) for each in decisions)]
+    if others:
+        lines = (f"- {_plain(run.name)}: {_plain(_why_unrelated(run, decisions))}" for run in others)
+        blocks += ["### Not counted", "\n".join(lines)]
+    return "\n\n".join(blocks)
+
+
+def _section(decision: Decision) -> Iterator[str]:
+    easyconfig, answer = decision.easyconfig, decision.answer
+    yield f"### {_code(easyconfig.file)} ({_plain(easyconfig.digest[:8])}): {answer}"
+    if answer == EXPERIMENTAL and not easyconfig.is_experimental:
+        yield "Before merging, add `experimental = True` and move it to the experimental folder."
+    elif answer == MATURE and easyconfig.is_experimental:
+        yield "To promote it, remove `experimental = True` and move it out of the experimental folder."
+    for name, lacks in decision.missing.items():
+        if lacks and answer != MATURE:
+            yield f"Missing for {name}:"
+            yield "\n".join(f"- {_plain(lack, keep='`')}" for lack in lacks)
+    if decision.standings:
+        head = ["| Run | Mode | System | Result | Counts for | Remarks |", "|---|---|---|---|---|---|"]
+        yield "\n".join([*head, *map(_row, decision.standings)])
+    for standing in decision.standings:
+        if standing.run.failures and standing.limits:
+            yield from _failures(standing)
+
+
+def _row(standing: Standing) -> str:
+    run = standing.run
+    system = f"{run.processor}, {run.gpu} ({run.generation})" if run.generation else run.processor
+    result = f"{len(run.failures)} failure(s)" if run.failures else "no failures"
+    remarks = [*standing.shortfalls, *run.remarks]
+    counts = standing.level.name if standing.level and not standing.is_blocking else "nothing"
+    if run.is_gpu_build and not run.generation and not run.is_broken:
+        remarks.insert(0, "a GPU build, tested without a GPU")
+        counts += "" if counts == "nothing" else ", as a CPU system only"
+    cells = [run.name, run.mode or "other", system, result, counts, "; ".join(remarks)]
+    return f"| {' | '.join(map(_plain, cells))} |"
+
+
+def _failures(standing: Standing) -> Iterator[str]:
+    failures = standing.run.failures
+    task = "too many to tolerate" if standing.is_blocking else "record them in an issue"
+    yield f"Failures in {_plain(standing.run.name)} ({task}):"
+    more = [f"- and {len(failures) - _FAILURES_SHOWN} more"] if len(failures) > _FAILURES_SHOWN else []
+    yield "\n".join([*(f"- {_code(name)}" for name in failures[:_FAILURES_SHOWN]), *more])
+
+
+def _why_unrelated(run: Run, decisions: Sequence[Decision]) -> str:
+    if run.easyconfig is None:
+        return "; ".join(run.flaws)
+    is_revision = any(run.easyconfig.file == each.easyconfig.file for each in decisions)
+    what = "another revision of" if is_revision else "another easyconfig,"
+    return f"it tested {what} {run.easyconfig.file} ({run.easyconfig.digest[:8]})"
+
+
+def _plain(text: str, keep: str = "") -> str:
+    """Text from someone's report must not break the table, or mention anyone."""
+    escaped = re.sub(r"[\\`*|<\[]", lambda found: found[0] if found[0] in keep else "\\" + found[0], text)
+    return re.sub(r"@(?=\w)", "@ ", " ".join(escaped.split()))
+
+
+def _code(text: str) -> str:
+    return "`" + " ".join(text.split()).replace("`", "'") + "`"

@@ -1,0 +1,83 @@
+"""The policy file."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from easybuild.teststep import modes, shipped
+from easybuild.teststep.lists import document, fields
+from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists.loader import load_list
+
+FORMAT = 1
+SUITE = shipped.suite_folder("PyTorch")
+SHIPPED_POLICY = SUITE / "policy.yml"
+NOT_YET, EXPERIMENTAL, MATURE = ANSWERS = ("not yet", "experimental", "mature")
+
+# name: the least that makes sense
+_NUMBERS = {
+    "cpu_systems": 1,
+    "gpu_generations": 1,
+    "min_pytorch_tests": 0,
+    "max_excluded_files": 0,
+    "max_failures": 0,
+    "tolerated_failures": 0,
+}
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    mode: str
+    cpu_systems: int
+    gpu_generations: int
+    min_pytorch_tests: int
+    max_excluded_files: int
+    max_failures: int
+    tolerated_failures: int
+
+
+@dataclass(frozen=True)
+class Policy:
+    path: Path
+    # The lower one first.
+    levels: tuple[Level, ...]
+    # The digest of each list that is known, and the mode that it stands for.
+    mode_of_list: dict[str, str]
+
+
+def load_policy(path: Path) -> Policy:
+    root = document.parse(document.read_text(path), path)
+    keys = fields.mapping(root, ("format", EXPERIMENTAL, MATURE, "other_lists"), "a policy")
+    if fields.count(keys.get("format"), 1) > FORMAT:
+        raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
+    levels = tuple(_level(name, _given(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
+    known = {load_list(SUITE / f"{mode}.yml", SUITE).digest: mode for mode in modes.TESTING_MODES}
+    for mode, digests in fields.mapping(keys.get("other_lists"), modes.TESTING_MODES, "other_lists").items():
+        known.update(dict.fromkeys(map(_digest, fields.items(digests)), mode))
+    return Policy(path, levels, known)
+
+
+def _given(keys: dict[str, Value], name: str, parent: Value, what: str) -> Value:
+    if name not in keys:
+        raise parent.error(f"{what} lacks '{name}'. Add it; {SHIPPED_POLICY} shows how.")
+    return keys[name]
+
+
+def _level(name: str, value: Value) -> Level:
+    keys = fields.mapping(value, ("mode", *_NUMBERS), f"'{name}'")
+    mode = fields.converted(
+        _given(keys, "mode", value, f"'{name}'"), lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)
+    )
+    numbers = {key: fields.count(_given(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()}
+    if numbers["tolerated_failures"] < numbers["max_failures"]:
+        raise keys["tolerated_failures"].error("tolerated_failures is below max_failures. Raise it to that or more.")
+    return Level(name, mode, **numbers)
+
+
+def _digest(value: Value) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", fields.text(value)):
+        raise value.error(f"'{fields.text(value)}' is not a list's digest. Copy list.digest from a report.json.")
+    return fields.text(value)
