@@ -16,6 +16,9 @@ from pathlib import Path
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import read_journal
 
+# Where --slurm keeps the run directories of its shards.
+SHARDS = "shards"
+
 
 def _safe_parts(file: str) -> list[str]:
     """A test file's name as path components. Stock EasyBuild reads a dot in a report's name as a slash."""
@@ -84,13 +87,13 @@ class RunDirectory:
         finally:
             os.close(lock)
 
-    def set_earlier_run_aside(self, coming_files: Iterable[str]) -> Path | None:
+    def set_earlier_run_aside(self, coming_files: Iterable[str], *other_names: str) -> Path | None:
         """Move what an earlier run wrote, and whatever has a name that this run will write, to earlier/N."""
         files = set(coming_files)
         with suppress(InputError, OSError):
             files.update(file for group in read_journal(self.journal).groups.values() for file in group.files)
         names = [name(file) for file in files for name in (log_name, xml_name)]
-        names += [path.name for path in (self.report, self.html, self.journal)]
+        names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
         if not present:
             return None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -36,3 +38,10 @@ def absolute_path(typed: str) -> Path:
     if not typed:
         raise argparse.ArgumentTypeError("the path is empty. Give one, or leave the option out.")
     return Path(os.path.abspath(os.path.expanduser(typed)))
+
+
+def fresh_folder(stem: str) -> Path:
+    """A default --output-dir. It is not made yet."""
+    name = time.strftime(f"{stem}-%Y%m%d-%H%M%S")
+    candidates = (Path.cwd() / (f"{name}-{number}" if number else name) for number in itertools.count())
+    return next(path for path in candidates if not path.exists())

@@ -16,14 +16,21 @@ _KINDS = {
 }
 
 
-def add_target_options(parser: argparse.ArgumentParser, role: str = "the installation to test") -> None:
-    group = parser.add_argument_group(f"{role} (default: python on $PATH)").add_mutually_exclusive_group()
+def add_target_options(
+    parser: argparse.ArgumentParser, role: str = "the installation to test", required: bool = False
+) -> None:
+    title = role if required else f"{role} (default: python on $PATH)"
+    group = parser.add_argument_group(title).add_mutually_exclusive_group(required=required)
     for kind, (metavar, purpose, _) in _KINDS.items():
         group.add_argument(f"--{kind}", metavar=metavar, help=purpose)
 
 
 def names_target(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, kind) is not None for kind in _KINDS)
+
+
+def target_of(kind: str, typed: str) -> Target:
+    return _KINDS[kind][2](typed)
 
 
 def chosen_target(arguments: argparse.Namespace) -> Target:
@@ -49,4 +56,4 @@ def add_repeated_target_options(parser: argparse.ArgumentParser, role: str) -> N
 
 
 def chosen_targets(arguments: argparse.Namespace) -> list[Target]:
-    return [_KINDS[kind][2](typed) for kind, typed in arguments.targets]
+    return [target_of(kind, typed) for kind, typed in arguments.targets]

@@ -29,6 +29,7 @@ def write_json(record: Record, verdict: Verdict, path: Path) -> None:
         "warnings": record.warnings,
         **{key: header.get(key) for key in ("software", "installation", "fingerprint", "hardware", "versions", "list")},
         **header.get("details", {}),
+        "reproduce": header.get("reproduce", []),
         "allowed_failures": header.get("allowed_failures", 0),
         "shard": shard and {"number": shard["number"], "count": shard["count"]},
         "attempts": record.attempts,

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
-import time
 from pathlib import Path
 
 from easybuild.teststep import modes
@@ -21,8 +19,9 @@ from easybuild.teststep.session import Session
 from easybuild.teststep.sharding import Shard
 from easybuild.teststep.units import parse_duration
 from easybuild.teststep.verdict import EXIT_CODES, FAILED, INCOMPLETE
-from easybuild.torchtools import expectations
-from easybuild.torchtools.arguments import absolute_path, checked, positive_integer
+from easybuild.torchtools import expectations, on_slurm
+from easybuild.torchtools.arguments import absolute_path, checked, fresh_folder, positive_integer
+from easybuild.torchtools.installed_easyconfig import with_easyconfig
 from easybuild.torchtools.sources import SUITE
 from easybuild.torchtools.subject import examine
 from easybuild.torchtools.target_options import add_target_options, chosen_target
@@ -46,7 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tests.add_argument(
         "--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose"
     )
-    tests.add_argument("--shard", type=checked(Shard.parse), metavar="I/N", help="run only this share of the tests")
     tests.add_argument("--list", action="store_true", help="print the plan and its estimated time, and run nothing")
     how = parser.add_argument_group("how to run it")
     how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-tests-DATE-TIME")
@@ -58,6 +56,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
     how.add_argument(
         "--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it"
+    )
+    nodes = parser.add_argument_group("more than one machine")
+    either = nodes.add_mutually_exclusive_group()
+    either.add_argument("--shard", type=checked(Shard.parse), metavar="I/N", help="run only this share of the tests")
+    either.add_argument("--slurm", type=positive_integer, metavar="N", help="run N shards as a job array, and merge")
+    nodes.add_argument(
+        "--sbatch-options",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help='as in --sbatch-options="--partition=gpu --account=lab --time=4:00:00"',
     )
     again = how.add_mutually_exclusive_group()
     for attempt, purpose in ((RESUME, "go on with"), (RERUN_FAILED, "run only the failures of")):
@@ -72,12 +81,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = read_options(arguments)
-    if not arguments.list:
+    on_nodes = arguments.slurm and not arguments.list
+    if on_nodes:
+        on_slurm.check_arguments(arguments, options)
+    elif not arguments.list:
         engine.check_output_dir(options)
     progress = Progress()
     waivers = [word for feature in arguments.waive for word in ("--waive", feature)]
-    with Session(chosen_target(arguments), None if arguments.list else arguments.max_time) as session:
+    with Session(chosen_target(arguments), None if arguments.list or on_nodes else arguments.max_time) as session:
         subject = examine(session, options, arguments.test_dir, options.details["expectations"], waivers)
+        options = with_easyconfig(options, session, subject)
         if arguments.list:
             rounds = engine.preview(session, options, subject, progress)
             for line in describe_plan(rounds, arguments.max_time):
@@ -85,7 +98,13 @@ def run(arguments: argparse.Namespace) -> int:
             if content.failures(rounds.record):
                 return EXIT_CODES[FAILED]
             return EXIT_CODES[INCOMPLETE] if session.stop_reason else 0
-        outcome = engine.run(session, options, subject, progress)
+        if on_nodes:
+            outcome = on_slurm.run_on_slurm(arguments, session, options, subject, progress)
+        else:
+            outcome = engine.run(session, options, subject, progress)
+    if outcome is None:
+        progress.say("Interrupted before any shard had begun; there is no report")
+        return EXIT_CODES[INCOMPLETE]
     progress.say(summarise(outcome.record, outcome.verdict, options.output_dir))
     return EXIT_CODES[outcome.verdict.name]
 
@@ -93,6 +112,8 @@ def run(arguments: argparse.Namespace) -> int:
 def read_options(arguments: argparse.Namespace) -> Options:
     if arguments.attempt and not arguments.output_dir:
         raise InputError(f"--{arguments.attempt} needs the earlier run. Name it with --output-dir DIR.")
+    if arguments.sbatch_options and not arguments.slurm:
+        raise InputError("--sbatch-options is for --slurm N. Add that, or leave it out.")
     test_list = _test_list(arguments)
     try:
         expected = expectations.waive(expectations.for_any_build(), arguments.waive)
@@ -101,7 +122,7 @@ def read_options(arguments: argparse.Namespace) -> Options:
     return Options(
         mode=modes.mode_of(test_list, arguments.mode or modes.BASIC),
         test_list=test_list,
-        output_dir=arguments.output_dir or _fresh_output_dir(),
+        output_dir=arguments.output_dir or fresh_folder("pytorch-tests"),
         attempt=arguments.attempt or NEW,
         jobs=arguments.jobs,
         threads=arguments.threads,
@@ -118,9 +139,3 @@ def _test_list(arguments: argparse.Namespace) -> TestList:
     if arguments.input is not None:
         return load_list(find_list(arguments.input, [Path.cwd(), SUITE]), SUITE)
     return load_list(SUITE / f"{arguments.mode or modes.BASIC}.yml", SUITE)
-
-
-def _fresh_output_dir() -> Path:
-    stem = time.strftime("pytorch-tests-%Y%m%d-%H%M%S")
-    candidates = (Path.cwd() / (f"{stem}-{number}" if number else stem) for number in itertools.count())
-    return next(path for path in candidates if not path.exists())

@@ -1,0 +1,200 @@
+"""Runs the shards of a run as a Slurm job array, and starts again those that were cut short."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from easybuild.teststep import results
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.run_directory import RunDirectory
+from easybuild.teststep.session import INTERRUPTED
+from easybuild.teststep.units import format_duration
+
+# A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
+_MAX_FRUITLESS_STARTS = 3
+# Sites ask for squeue to be called sparingly.
+_FIRST_POLL, _LONGEST_POLL = 1.0, 30.0
+_COMMAND_TIMEOUT = 120
+_WAIT_AFTER_CANCEL = 15.0
+
+
+class ShardWatch:
+    """Follows one shard's journal as it grows."""
+
+    def __init__(self, number: int, folder: Path) -> None:
+        self.number = number
+        self.directory = RunDirectory(folder / str(number))
+        self.output = folder / f"slurm-{number}.out"
+        # As squeue names it. None while it is not in the queue.
+        self.job: str | None = None
+        # Whether it came to an end of its own, and whether all its tests had run by then.
+        self.is_finished = self.is_complete = False
+        self.fruitless_starts = 0
+        self.outcomes: dict[str, str] = {}
+        self.results_since_start = 0
+        self._offset = 0
+
+    def read(self) -> None:
+        try:
+            with open(self.directory.journal, "rb") as journal:
+                journal.seek(self._offset)
+                lines = [line for line in journal if line.endswith(b"\n")]
+        except OSError:
+            return
+        self._offset += sum(map(len, lines))
+        for line in lines:
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                self._offset = 0  # The journal was begun anew.
+                return
+            if entry["type"] == "result":
+                self.outcomes[entry["id"]] = entry["outcome"]
+                self.results_since_start += 1
+            elif entry["type"] in ("attempt", "end"):
+                self.is_finished = entry["type"] == "end" and entry["stopped"] != INTERRUPTED
+                self.is_complete = self.is_finished and entry["stopped"] is None
+
+
+@dataclass
+class JobArray:
+    # Runs one shard, given `--shard`, `--output-dir` and perhaps `again`.
+    command: Sequence[str]
+    # The option with which a shard goes on from its journal.
+    again: str
+    count: int
+    folder: Path
+    sbatch_options: Sequence[str]
+    progress: Progress
+
+    def run(self, is_interrupted: Callable[[], bool]) -> list[ShardWatch]:
+        self.shards = [ShardWatch(number, self.folder) for number in range(1, self.count + 1)]
+        self._start = time.monotonic()
+        self._write_script()
+        for shard in self.shards:
+            shard.read()
+        try:
+            self._submit([shard for shard in self.shards if not shard.is_complete or self.again != "--resume"])
+            self._follow(is_interrupted)
+        finally:
+            self.progress.clear()
+            self._cancel()
+        return self.shards
+
+    def _write_script(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "job.sh").write_text(
+            "#!/bin/bash\n"
+            f'folder={shlex.quote(str(self.folder))}/"$SLURM_ARRAY_TASK_ID"\n'
+            "# Slurm also starts this script again by itself, after pre-emption or the loss of a node.\n"
+            f'again=; [ -e "$folder/journal.jsonl" ] && again={self.again}\n'
+            f"exec {shlex.join(self.command)} \\\n"
+            f'    --shard "$SLURM_ARRAY_TASK_ID/{self.count}" --output-dir "$folder" $again\n'
+        )
+
+    def _submit(self, shards: Sequence[ShardWatch]) -> None:
+        if not shards:
+            return
+        numbers = ",".join(str(shard.number) for shard in shards)
+        output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
+        done = _slurm(
+            *("sbatch", "--job-name=eb-pytorch-tests", "--nodes=1", *self.sbatch_options),
+            *(
+                "--parsable",
+                f"--array={numbers}",
+                f"--output={output}",
+                "--open-mode=append",
+                str(self.folder / "job.sh"),
+            ),
+        )
+        job = re.search(r"^([0-9]+)(;.*)?$", done.stdout, re.M)
+        if done.returncode or not job:
+            complaint = " ".join(done.stderr.split()) or "no job id"
+            raise InputError(f"sbatch did not take the job ({complaint}). Check --sbatch-options and $SBATCH_*.")
+        for shard in shards:
+            shard.job, shard.is_finished, shard.results_since_start = f"{job[1]}_{shard.number}", False, 0
+        self.progress.say(f"Submitted job {job[1]} for shard(s) {numbers} of {self.count}")
+
+    def _queue(self) -> dict[str, str] | None:
+        """The state of each of our jobs that has not ended. None if Slurm does not answer."""
+        arrays = ",".join({shard.job.partition("_")[0] for shard in self.shards if shard.job})
+        done = _slurm("squeue", "--noheader", "--array", f"--jobs={arrays}", "--format=%i %T")
+        if done.returncode:
+            return {} if "Invalid job id" in done.stderr else None
+        return dict(line.split()[:2] for line in done.stdout.splitlines() if " " in line)
+
+    def _follow(self, is_interrupted: Callable[[], bool]) -> None:
+        gap, due = _FIRST_POLL, 0.0
+        queue: dict[str, str] | None = {}
+        while any(shard.job for shard in self.shards) and not is_interrupted():
+            if time.monotonic() >= due:
+                queue = self._queue()
+                for shard in self.shards:
+                    shard.read()
+                ended = [shard for shard in self.shards if shard.job and queue is not None and shard.job not in queue]
+                self._submit([shard for shard in ended if self._needs_another_start(shard)])
+                gap = min(_LONGEST_POLL, gap * 1.1)
+                due = time.monotonic() + gap
+            self.progress.update(lambda: self._status(queue or {}))  # noqa: B023 (called at once)
+            time.sleep(0.1)
+
+    def _needs_another_start(self, shard: ShardWatch) -> bool:
+        shard.job = None
+        if shard.is_finished:
+            return False
+        shard.fruitless_starts = 0 if shard.results_since_start else shard.fruitless_starts + 1
+        gives_up = shard.fruitless_starts >= _MAX_FRUITLESS_STARTS
+        what_now = "giving up on it" if gives_up else "resuming it"
+        self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
+        return not gives_up
+
+    def _status(self, queue: dict[str, str]) -> str:
+        states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
+        outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
+        return (
+            f"[{format_duration(time.monotonic() - self._start)}] {len(outcomes)} tests, "
+            f"{sum(outcome in results.FAILURES for outcome in outcomes)} failed; shards: "
+            + ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
+        )
+
+    def _cancel(self) -> None:
+        jobs = [shard.job for shard in self.shards if shard.job]
+        if not jobs:
+            return
+        done = _slurm("scancel", *jobs)
+        self.progress.say(f"{'Could not cancel' if done.returncode else 'Cancelled'} job(s) {' '.join(jobs)}")
+        # They write their last results as they go down.
+        end = time.monotonic() + _WAIT_AFTER_CANCEL
+        while time.monotonic() < end and self._queue():
+            time.sleep(_FIRST_POLL)
+
+
+def check_slurm() -> None:
+    for tool in ("sbatch", "squeue", "scancel"):
+        if not shutil.which(tool):
+            raise InputError(f"--slurm needs `{tool}`, which is not on $PATH. Start it on a login node.")
+
+
+def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
+    try:
+        # In its own session, or a Ctrl-C could end sbatch after it has submitted, and before it has told us.
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_COMMAND_TIMEOUT,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"{command[0]} did not answer")

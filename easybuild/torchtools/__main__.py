@@ -1,0 +1,5 @@
+import sys
+
+from easybuild.torchtools.cli import main
+
+sys.exit(main())

@@ -1,0 +1,59 @@
+"""Show what changed from one run to another: the tests, and the installations."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from collections.abc import Iterator
+
+from easybuild.teststep import changes
+from easybuild.teststep.progress import Progress
+from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.past_runs import PastRun, read_run
+
+_SHOWN = 25
+_LONGEST_VALUE = 400
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name in ("before", "after"):
+        parser.add_argument(name, type=absolute_path, metavar="RUN", help=f"the run {name}, or its test-reports folder")
+    parser.add_argument("--all", action="store_true", help=f"list every test, not the first {_SHOWN} of each kind")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    before, after = read_run(arguments.before), read_run(arguments.after)
+    changed = changes.changed_tests(before.tests, after.tests)
+    lines = [f"Before: {before.path} ({len(before.tests)} tests)", f"After:  {after.path} ({len(after.tests)} tests)"]
+    for kind, pairs in changed.items():
+        shown = pairs if arguments.all else pairs[:_SHOWN]
+        lines += [f"\n{kind} ({len(pairs)}):", *(f"  {_describe(kind, pair)}" for pair in shown)] if pairs else []
+        lines += [f"  ... and {len(pairs) - len(shown)} more (--all)"] if len(shown) < len(pairs) else []
+    if not any(changed.values()):
+        lines.append("\nNo test changed.")
+    Progress().say("\n".join([*lines, "", *_installations(before, after)]))
+    return 1 if changed[changes.FAILING] else 0
+
+
+def _describe(kind: str, pair: changes.Change) -> str:
+    old, new = pair
+    if old and new and kind == changes.SLOWER:
+        return f"{new.id}  {old.seconds:.1f}s -> {new.seconds:.1f}s"
+    test_id = next(each.id for each in pair if each)
+    why = f": {new.message.strip().splitlines()[0][:160]}" if new and new.message.strip() else ""
+    return f"{test_id}  {old.outcome if old else 'absent'} -> {new.outcome if new else 'absent'}{why}"
+
+
+def _installations(before: PastRun, after: PastRun) -> Iterator[str]:
+    if not before.facts or not after.facts:
+        yield "The installations cannot be compared: a test-reports folder does not describe its own."
+        return
+    keys = ("mode", "list", "installation", "easyconfig", "hardware", "versions")
+    rows = changes.changed_facts(*({key: each.facts.get(key) for key in keys} for each in (before, after)))
+    rows = [row for row in rows if row[0] != "hardware.free_memory_mb"]
+    is_same = before.facts.get("fingerprint") == after.facts.get("fingerprint")
+    yield "Both runs tested the same installation." if is_same else "The installations differ."
+    for name, *values in rows:
+        yield f"  {name}"
+        for side, value in zip(("before:", "after: "), values):
+            yield f"    {side} {textwrap.shorten(value, _LONGEST_VALUE)}"

@@ -1,0 +1,33 @@
+"""Join the shards of a run, or several runs on one installation, into one run directory."""
+
+from __future__ import annotations
+
+import argparse
+
+from easybuild.teststep import timings
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.merge import merge, read_runs
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.reports.summary import summarise
+from easybuild.teststep.run_directory import RunDirectory
+from easybuild.teststep.verdict import EXIT_CODES
+from easybuild.torchtools.arguments import absolute_path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=absolute_path, metavar="RUN", help="a run directory")
+    parser.add_argument("--output-dir", required=True, type=absolute_path, metavar="DIR", help="for the joined run")
+    parser.add_argument("--timings", type=absolute_path, metavar="PATH", help="the timing history to add shards to")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = list(dict.fromkeys(path.resolve() for path in arguments.runs))
+    if arguments.output_dir.resolve() in paths:
+        raise InputError(f"--output-dir {arguments.output_dir} is one of the runs to merge. Choose another.")
+    directory = RunDirectory(arguments.output_dir)
+    directory.check_writable()
+    runs = read_runs(paths)
+    with directory.locked():
+        outcome = merge(runs, directory, arguments.timings or timings.default_history())
+    Progress().say(summarise(outcome.record, outcome.verdict, directory.path))
+    return EXIT_CODES[outcome.verdict.name]

@@ -1,0 +1,177 @@
+"""Run each failure of a run again, on the tested and on a reference installation, and sort them by fault."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from easybuild.teststep import modes, results, triage
+from easybuild.teststep import run as engine
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.request import Options, Subject
+from easybuild.teststep.session import Session
+from easybuild.teststep.target import Target, module_target, python_target
+from easybuild.teststep.units import parse_duration
+from easybuild.teststep.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.torchtools import expectations
+from easybuild.torchtools.arguments import absolute_path, checked, fresh_folder, positive_integer
+from easybuild.torchtools.past_runs import PastRun, read_run
+from easybuild.torchtools.reruns import Rerun, list_of_failures
+from easybuild.torchtools.sources import CHECKS, NO_TESTS
+from easybuild.torchtools.subject import examine
+from easybuild.torchtools.target_options import add_target_options, chosen_target, target_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=absolute_path, metavar="RUN", help="a run directory, or a test-reports folder")
+    add_target_options(parser, "the reference installation, such as the official wheel", required=True)
+    tested = parser.add_argument_group("the tested installation (default: the run's own, else python on $PATH)")
+    either = tested.add_mutually_exclusive_group()
+    either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
+    either.add_argument("--tested-module", metavar="NAME", help="its environment module")
+    parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's tests (default: the run's)")
+    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-triage-DATE-TIME")
+    parser.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a budget for both reruns")
+    parser.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    past, progress = read_run(arguments.run), Progress()
+    reference_target = chosen_target(arguments)
+    failures = [test for test in past.tests.values() if test.outcome in results.FAILURES]
+    if not failures:
+        progress.say(f"{past.path} has no failures to triage.")
+        return 0
+    folder = arguments.output_dir or fresh_folder("pytorch-triage")
+    test_list = list_of_failures(failures, past.facts.get("groups", ()))
+    expected = past.facts.get("expectations") or expectations.for_any_build()
+    options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={"expectations": expected})
+    engine.check_output_dir(options)
+
+    with Session(_tested_target(arguments, past), arguments.max_time and arguments.max_time / 2) as here:
+        tested = examine(here, options, _test_dir(arguments, past), expected)
+        tests = tested.sources[-1].root
+        if tests is None and any(
+            not each.file.startswith(f"{CHECKS}/") for group in test_list.groups for each in group.tests
+        ):
+            raise InputError(f"The failures cannot be run again: {NO_TESTS}.")
+        with Session(reference_target) as trial:
+            _check_reference(
+                examine(trial, replace(options, test_list=replace(test_list, groups=())), None, expected), tested
+            )
+        here.signal = here.signal or trial.signal
+        again = Rerun.make(here, options, tested, folder / "tested", progress)
+        # Within the first session, which may have unpacked the tests.
+        with Session(reference_target, arguments.max_time and arguments.max_time - here.elapsed) as there:
+            there.signal = here.signal
+            # The reference was not built from this easyconfig, and need not keep its promises.
+            reference = examine(there, options, tests, expectations.for_any_build())
+            on_reference = Rerun.make(there, options, reference, folder / "reference", progress)
+
+    findings = [triage.sort_failure(each, again.result(each), on_reference.result(each)) for each in failures]
+    commands = {each.id: again.command(each) for each in failures}
+    _present(findings, commands, _warnings(past, tested, reference), tested, reference, folder, progress)
+    kinds = {finding.kind for finding in findings}
+    return (
+        EXIT_CODES[FAILED] if triage.ONLY_HERE in kinds else EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
+    )
+
+
+def _recorded(past: PastRun, *options: str) -> tuple[str, str] | None:
+    """One of these options, with its value, from the command that the run gives to reproduce a failure."""
+    words = past.facts.get("reproduce") or []
+    return next((pair for pair in zip(words, words[1:]) if pair[0] in options), None)
+
+
+def _tested_target(arguments: argparse.Namespace, past: PastRun) -> Target:
+    if arguments.tested_module is not None:
+        return module_target(arguments.tested_module)
+    recorded = _recorded(past, "--python", "--module", "--container")
+    if arguments.tested_python is not None or recorded is None:
+        return python_target(arguments.tested_python or "python")
+    try:
+        # Once `eb` has finished, its test installation is gone and the module is there.
+        if past.facts.get("module") and not os.path.exists(recorded[1]):
+            return module_target(past.facts["module"])
+        return target_of(recorded[0].removeprefix("--"), recorded[1])
+    except InputError as error:
+        cause = str(error).split(". ")[0]
+        raise InputError(
+            f"The tested installation is gone: {cause}. Name it with --tested-python or --tested-module."
+        ) from None
+
+
+def _test_dir(arguments: argparse.Namespace, past: PastRun) -> Path | None:
+    if arguments.test_dir:
+        return arguments.test_dir
+    recorded = _recorded(past, "--test-dir")
+    if recorded and os.path.exists(recorded[1]):
+        return Path(recorded[1])
+    return next((path for path in (past.path, past.path.parent) if (path / "run_test.py").is_file()), None)
+
+
+def _check_reference(reference: Subject, tested: Subject) -> None:
+    if reference.broken:
+        raise InputError(f"The reference does not work ({reference.broken.splitlines()[-1]}). Name one that does.")
+    if reference.fingerprint and reference.fingerprint == tested.fingerprint:
+        raise InputError("The reference is the tested installation itself. Name another, such as the official wheel.")
+
+
+def _release(subject: Subject) -> str:
+    found = re.match(r"[0-9]+(\.[0-9]+)*", subject.facts.version)
+    return found[0] if found else ""
+
+
+def _warnings(past: PastRun, tested: Subject, reference: Subject) -> list[str]:
+    warnings = []
+    if _release(tested) != _release(reference):
+        warnings.append(
+            f"the versions differ: {tested.facts.version} is tested and the reference is {reference.facts.version}, "
+            "so a difference may come from the version and not from the build"
+        )
+    if tested.facts.accelerator != reference.facts.accelerator:
+        warnings.append("only one of the two is a build for GPUs")
+    if past.facts.get("fingerprint") not in (None, tested.fingerprint) and not past.facts.get("module"):
+        warnings.append("the tested installation is not the same as in the run, so what was repaired shows as flaky")
+    return warnings
+
+
+def _present(
+    findings: Sequence[triage.Finding],
+    commands: dict[str, str],
+    warnings: Sequence[str],
+    tested: Subject,
+    reference: Subject,
+    folder: Path,
+    progress: Progress,
+) -> None:
+    hardware = tested.facts.hardware
+    facts = [
+        *(
+            f"{role}: PyTorch {each.facts.version}, Python {each.installation.get('python')}"
+            for role, each in (("Tested", tested), ("Reference", reference))
+        ),
+        f"Hardware: {', '.join([hardware.arch, hardware.processor, *hardware.gpus])}",
+        *(f"Note that {warning}" for warning in warnings),
+    ]
+    texts = {
+        "known-failures.yml": triage.known_failures(
+            findings, f"the reference {reference.facts.version}", _release(tested)
+        ),
+        "issue.md": triage.issue_text(findings, f"Test failures of PyTorch {tested.facts.version}", facts, commands),
+    }
+    progress.say("\n".join(triage.overview(findings)))
+    for name, text in texts.items():
+        if text or (folder / name).exists():
+            (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+        if text:
+            progress.say(f"\n--- {folder / name}\n{text}")
+    for warning in warnings:
+        progress.say(f"WARNING: {warning}")
+    counts = (f"{sum(each.kind == kind for each in findings)} {kind}" for kind in triage.KINDS)
+    progress.say(f"Of {len(findings)} failure(s): {', '.join(counts)}")
