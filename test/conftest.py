@@ -1,7 +1,12 @@
 import pytest
+from hypothesis import settings
 
 from test.support import installations
 from test.support.eb import Site
+from test.support.standin import StandIn
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +22,8 @@ def site(tmp_path, private_timings):
 @pytest.fixture(scope="session")
 def reference():
     return installations.conda(installations.REFERENCE)
+
+
+@pytest.fixture
+def suite(tmp_path, private_timings):
+    return StandIn(tmp_path)

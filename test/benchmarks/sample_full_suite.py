@@ -1,0 +1,76 @@
+"""Times a sample of the reference's full suite, for simulate.py. Takes about half an hour on two cores.
+
+Every sixth file is drawn. Each is imported and listed, and a few of its tests, drawn at random, are timed.
+"""
+
+import dataclasses
+import json
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from easybuild.teststep import run as engine
+from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.plan import Plan
+from easybuild.teststep.progress import Progress
+from easybuild.teststep.request import Options, Patience
+from easybuild.teststep.session import Session
+from easybuild.teststep.target import python_target
+from easybuild.torchtools import expectations
+from easybuild.torchtools.subject import examine
+from test.support import installations
+
+SAMPLE = Path(__file__).with_name("full_suite_sample.json")
+ONE_FILE_IN = 6
+FILES_PER_RUN = 12
+LONGEST_TEST = 60
+
+
+def a_few_tests(_plan, _group, file, index):
+    wanted = min(len(index.names), 3 + len(index.names) // 200, 60)
+    return sorted(random.Random(file).sample(index.names, wanted), key=index.names.index)
+
+
+def cold_start(session):
+    """What run_test.py pays for each process, before the test file's own imports."""
+    start = time.monotonic()
+    session.run_python(["-c", "import pytest, torch.testing._internal.common_utils"], 600, {})
+    return time.monotonic() - start
+
+
+def main():
+    reference = installations.conda(installations.REFERENCE)
+    with Session(python_target(str(reference.python))) as session, tempfile.TemporaryDirectory() as folder:
+        options = Options("full", list_of(["@default"], ""), Path(folder), timings=Path(folder, "timings"))
+        subject = examine(session, options, reference.sources, expectations.for_any_build())
+        source = subject.sources[-1]
+        selected = source.default_files()
+        drawn = [file for file in selected if not source.handling(file).handover][::ONE_FILE_IN]
+        files, starts = {}, []
+        for first in range(0, len(drawn), FILES_PER_RUN):
+            batch = dataclasses.replace(options, test_list=list_of(drawn[first : first + FILES_PER_RUN], ""))
+            with mock.patch.object(Plan, "tests", a_few_tests), mock.patch.object(source, "retry", False):
+                record = engine.run(session, batch, subject, Progress(), Patience(test=LONGEST_TEST)).record
+            starts.append(cold_start(session))
+            timings = record.timings()
+            for failure in (each for each in record.results.values() if each.ran and each.outcome != "passed"):
+                print(failure.outcome, failure.id, failure.message[:200])
+            for file in (file for file in drawn[first : first + FILES_PER_RUN] if file in timings):
+                handling = dataclasses.asdict(source.handling(file))
+                files[file] = {
+                    "tests": timings[file].count,
+                    "startup": timings[file].startup,
+                    "seconds": [round(seconds, 3) for seconds, _ in timings[file].tests.values()],
+                    "serial": source.is_serial(file),
+                    "handling": {key: handling[key] for key in ("cpus", "lock", "divisible", "process_per_test")},
+                }
+    head = {"selected": len(selected), "one_file_in": ONE_FILE_IN, "cold_start": round(statistics.median(starts), 2)}
+    lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in files.items())
+    SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
+
+
+if __name__ == "__main__":
+    main()
