@@ -92,9 +92,10 @@ def overlaps(report: Report) -> Iterator[Table]:
         for block in pattern["blocks"]:
             for mode in ("alone", "overlapped"):
                 figures = block[mode]
-                speed = (
-                    rate(figures["flops"], "FLOP/s") if "flops" in figures else rate(figures["bus_bandwidth"], "B/s")
-                )
+                if "flops" in figures:
+                    speed = rate(figures["flops"], "FLOP/s")
+                else:
+                    speed = rate(figures["bus_bandwidth"], "B/s") if block["ranks"] > 1 else "none with one rank"
                 times = (duration(figures[key]) for key in ("mean", "min", "max", "p99"))
                 rows.append([block["name"], block["axis"], str(block["ranks"]), mode, *times, speed])
         share = "one axis, so no" if pattern["share"] is None else f"{pattern['share']:.0%}"

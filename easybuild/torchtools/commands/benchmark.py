@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     what.add_argument("--only", action="append", default=[], metavar="NAME", help="a workload or a glob; repeatable")
     how = parser.add_argument_group("how to run it")
-    how.add_argument("--rounds", type=positive_integer, default=10, metavar="N", help="more are surer (default: 10)")
+    how.add_argument("--rounds", type=positive_integer, default=8, metavar="N", help="more are surer (default: 8)")
     how.add_argument("--threads", type=positive_integer, metavar="N", help="default: the usable cores, at most 8")
     how.add_argument("--fail-below", type=_ratio, metavar="RATIO", help="fail if a speed ratio is lower, like 0.8")
     how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
