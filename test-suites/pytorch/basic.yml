@@ -1,8 +1,131 @@
+# Minutes of tests: all of our checks, then cases of PyTorch's own tests. Those come from the files that have exposed
+# defects of real installations, and leave out what takes seconds per case, needs gigabytes, or opens a port.
 format: 1
 include: [minimal.yml]
-min_tests: {checks: 10, pytorch: 5}
+min_tests: {checks: 1200, pytorch: 1000}
 groups:
-  - name: upstream-complex
+  - name: compilers
+    timeout: 10m
+    tests:
+      - checks/test_compilers
+  - name: numerics-in-depth
+    timeout: 5m
+    tests:
+      - checks/test_operators::test_other_layouts_and_sizes
+      - checks/test_large
+      - checks/test_linalg
+      - checks/test_backends
+      - checks/test_random
+      - checks/test_training
+
+  # Miscompiled vector kernels showed here: uint8 sign on x86, and sin, log and complex abs on POWER.
+  - name: upstream-unary
+    needs: {modules: [numpy, scipy]}
+    tests:
+      - test_unary_ufuncs::*::test_reference_numerics_normal_*_cpu_uint8
+      - test_unary_ufuncs::*::test_reference_numerics_large_*_cpu_float32
+      - test_unary_ufuncs::*::test_contig_vs_every_other_*_cpu_float32
+    exclude: ["*__refs_*"]
+  # Shifts were wrong on POWER; division and powers have the most special cases.
+  - name: upstream-binary
+    needs: {modules: [numpy, scipy]}
+    tests:
+      - test_binary_ufuncs::*::test_*shift*_cpu*
+      - test_binary_ufuncs::*::test_div_rounding*_cpu*
+      - test_binary_ufuncs::*::test_pow_cpu*
+      - test_binary_ufuncs::*::test_fmod_remainder_cpu*
+    exclude: ["*__refs_*"]
+  # BLAS and LAPACK: SVD was wrong on Arm, complex products at tiny sizes, and complex dot after importing NumPy.
+  - name: upstream-linalg
+    needs: {modules: [numpy, scipy]}
+    tests:
+      - test_linalg::*::test_svd_cpu*
+      - test_linalg::*::test_eigh_cpu*
+      - test_linalg::*::test_cholesky_cpu*
+      - test_linalg::*::test_qr_cpu*
+      - test_linalg::*::test_*dot_vs_numpy_cpu*
+      - test_linalg::*::test_addmm_sizes_cpu*
+      - test_linalg::*::test_addmv_cpu*
+      - test_linalg::*::test_blas_*_cpu*
+      - test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu*
+  # A race in EmbeddingBag without FBGEMM showed here.
+  - name: upstream-embedding
+    needs: {modules: [numpy]}
+    threads: 2
+    tests:
+      - nn/test_embedding::TestEmbeddingNN
+      - nn/test_embedding::TestEmbeddingNNDeviceTypeCPU
+  # The choice of a convolution backend, and each one's gradients. NNPACK's SIGFPE showed in this file.
+  - name: upstream-convolution
     needs: {modules: [numpy]}
     tests:
-      - test_complex
+      - nn/test_convolution::*::test_conv_backend_*_cpu
+      - nn/test_convolution::*::test_conv_thnn_nhwc_cpu*
+  # The bias of oneDNN's bfloat16 convolution was lost.
+  - name: upstream-onednn
+    needs: {modules: [numpy]}
+    when: {arch: x86_64}
+    tests:
+      - test_mkldnn::*::test_conv1d*
+      - test_mkldnn::*::test_conv2d*
+      - test_mkldnn::*::test_linear*
+      - test_mkldnn::*::test_conversion*
+  # Group norm with channels last was wrong on POWER.
+  - name: upstream-normalisation
+    needs: {modules: [numpy]}
+    tests:
+      - test_nn::*::test_groupnorm_nhwc_cpu_float32
+      - test_nn::*::test_GroupNorm_general_cpu
+      - test_nn::*::test_LayerNorm_general_cpu
+      - test_nn::*::test_batchnorm_nhwc_cpu
+      - test_nn::*::test_softmax_results_cpu_float32
+  # Fused attention, and the fast path of the transformer layers that calls it.
+  - name: upstream-attention
+    needs: {modules: [numpy]}
+    tests:
+      - test_transformers::TestTransformersCPU::test_scaled_dot_product_attention_*
+      - test_transformers::TestTransformersCPU::test_transformerencoder_batch_first_*
+  # The Python bindings of tensors and storages, whose behaviour changes with the version of Python.
+  - name: upstream-tensors
+    needs: {modules: [numpy]}
+    tests:
+      - test_torch::TestTorch
+    # These start an interpreter, or check the docstrings.
+    exclude: ["*test_terminate_handler*", "*test_doc*"]
+  # New versions of Python have broken scripting, which reads their syntax trees.
+  - name: upstream-script
+    needs: {modules: [numpy]}
+    tests:
+      - test_jit::TestList
+      - test_jit::TestDict
+      - test_jit::TestClassType
+      - test_jit::TestEnum
+  # They have broken FX too, which rewrites code objects. The class TestFX needs a library that is not installed.
+  - name: upstream-fx
+    needs: {modules: [numpy]}
+    tests:
+      - test_fx::TestFunctionalTracing
+      - test_fx::TestSubgraphRewriter
+      - test_fx::TestConstFold
+  # The profiler has crashed in builds with another Kineto or Python.
+  - name: upstream-profiler
+    needs: {modules: [numpy, psutil]}
+    tests:
+      - profiler/test_profiler::TestProfiler::test_kineto
+      - profiler/test_profiler::TestProfiler::test_memory_profiler
+      - profiler/test_profiler::TestProfiler::test_source
+      - profiler/test_profiler::TestProfiler::test_flops
+      - profiler/test_profiler::TestProfiler::test_high_level_trace
+  # Builds against one NumPy have run with another; promotion and complex numbers cost next to nothing.
+  - name: upstream-interop
+    needs: {modules: [numpy]}
+    tests:
+      - test_numpy_interop::*CPU
+      - test_type_promotion::*CPU
+      - test_complex::*CPU
+  # The stores of c10d that our own checks do not use.
+  - name: upstream-stores
+    needs: {modules: [numpy]}
+    tests:
+      - distributed/test_store::FileStoreTest::test_*set*
+      - distributed/test_store::HashStoreTest::test_*set*

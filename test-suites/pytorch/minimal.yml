@@ -1,8 +1,28 @@
+# Seconds of checks for what has really broken in installations. Needs only torch, and no compiler.
 format: 1
 include: [structure.yml]
-min_tests: {checks: 10}
+min_tests: {checks: 500}
 groups:
-  - name: numpy
+  - name: numerics
     required: true
+    timeout: 3m
+    tests:
+      - checks/test_pointwise
+      - checks/test_operators::test_common_layouts
+      - checks/test_linalg::test_small
+      - checks/test_linalg::test_products_of_every_tiny_size
+      - checks/test_conversions
+      - checks/test_quantization
+      - checks/test_backends::test_backend[nnpack*
+      - checks/test_threads
+      - checks/test_speed
+  - name: end-to-end
+    required: true
+    timeout: 5m
     tests:
       - checks/test_numpy
+      - checks/test_training::test_trains_to_the_known_loss
+      - checks/test_data
+      - checks/test_graphs
+      - checks/test_profiler
+      - checks/test_distributed

@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("support", "tables")
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded() -> None:
     """Make each check independent of those that ran before it in the process."""
     # torch.manual_seed would also queue work for every accelerator, which costs more than a small check.
     torch.default_generator.manual_seed(0)

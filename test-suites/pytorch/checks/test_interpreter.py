@@ -1,6 +1,7 @@
 """A new interpreter imports this torch, works and exits cleanly. The runner's own processes never get to exit."""
 
 import functools
+from collections.abc import Callable
 
 import pytest
 import torch
@@ -9,18 +10,18 @@ from support.processes import run_program
 
 
 @functools.cache
-def session_output():
+def session_output() -> str:
     return run_program("short_session.py", *filter(features.is_usable, ("profiler", "numpy")))
 
 
-def test_session_ends_cleanly():
+def test_session_ends_cleanly() -> None:
     output = session_output()
     assert f"finished with {torch.__file__}" in output
     for complaint in ("Traceback", "Exception ignored", "OMP: Error"):
         assert complaint not in output
 
 
-def test_complex_dot_with_numpy_imported_first():
+def test_complex_dot_with_numpy_imported_first() -> None:
     # The order decides whose BLAS serves torch, and libraries disagree on how a complex number is returned.
     assert "complex dot: (5-2j)" in session_output()
 
@@ -36,6 +37,6 @@ def test_complex_dot_with_numpy_imported_first():
     ],
     ids=["shapes", "index", "arguments", "autograd", "dispatcher"],
 )
-def test_cpp_exception_reaches_python(error, action):
+def test_cpp_exception_reaches_python(error: type[Exception], action: Callable[[], object]) -> None:
     with pytest.raises(error):
         action()

@@ -15,7 +15,7 @@ OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5|nvomp)([-.].*)?\.so")
 DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
 
 
-def torch_libraries():
+def torch_libraries() -> list[Path]:
     found = [*features.TORCH_DIR.glob("*.so"), *features.TORCH_DIR.glob("lib/*.so*")]
     assert found, f"no libraries in {features.TORCH_DIR}"
     dangling = [str(path) for path in found if not path.exists()]
@@ -23,7 +23,7 @@ def torch_libraries():
     return sorted({path.resolve() for path in found if path.is_file() and elf.is_elf64(path)})
 
 
-def loaded_libraries():
+def loaded_libraries() -> list[Path]:
     """What a process holds once it has used threads, BLAS and NumPy."""
     if features.is_usable("numpy"):
         matrix = torch.ones(64, 64).numpy()
@@ -34,11 +34,11 @@ def loaded_libraries():
     return sorted(path for path in paths if path.is_file())
 
 
-def openmp_runtimes():
+def openmp_runtimes() -> list[Path]:
     return [path for path in loaded_libraries() if OPENMP_RUNTIME.match(path.name)]
 
 
-def test_every_library_resolves():
+def test_every_library_resolves() -> None:
     if not shutil.which("ldd"):
         pytest.skip("there is no ldd")
     libraries = torch_libraries()
@@ -49,7 +49,7 @@ def test_every_library_resolves():
     assert not [name for name in missing if not DRIVER_LIBRARY.match(name)]
 
 
-def test_no_cuda_stubs_in_a_search_path():
+def test_no_cuda_stubs_in_a_search_path() -> None:
     # The stub of libcuda would be found before the driver's, and no GPU would ever be seen.
     offenders = {
         str(library): folder
@@ -61,23 +61,23 @@ def test_no_cuda_stubs_in_a_search_path():
     assert not offenders
 
 
-def test_no_stub_library_is_loaded():
+def test_no_stub_library_is_loaded() -> None:
     assert not [str(path) for path in loaded_libraries() if path.parent.name == "stubs"]
 
 
-def test_one_copy_of_each_torch_library_is_loaded():
+def test_one_copy_of_each_torch_library_is_loaded() -> None:
     names = [path.name for path in loaded_libraries() if path.name.startswith(("libtorch", "libc10"))]
     assert names
     assert sorted(names) == sorted(set(names))
 
 
-def test_one_openmp_runtime_is_loaded():
+def test_one_openmp_runtime_is_loaded() -> None:
     features.need("openmp")
     runtimes = [str(path) for path in openmp_runtimes()]
     assert len(runtimes) == 1, f"each runtime keeps its own threads and settings: {runtimes}"
 
 
-def test_openmp_runtime_is_the_compilers():
+def test_openmp_runtime_is_the_compilers() -> None:
     features.need("openmp")
     if features.expectations().get("openmp") != "gnu":
         pytest.skip("no OpenMP runtime was declared")
@@ -85,7 +85,7 @@ def test_openmp_runtime_is_the_compilers():
     assert not [str(path) for path in openmp_runtimes() if hasattr(ctypes.CDLL(str(path)), "__kmpc_fork_call")]
 
 
-def test_no_undeclared_mkl_is_loaded():
+def test_no_undeclared_mkl_is_loaded() -> None:
     accepted = features.expectations().get("blas")
     # FlexiBLAS may well have MKL behind it.
     if not accepted or "mkl" in accepted or "flexi" in accepted:

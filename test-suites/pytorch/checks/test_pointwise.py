@@ -6,38 +6,38 @@ import pytest
 import torch
 from support.dtypes import FLOATS, name_of
 from support.layouts import LAYOUTS, laid_out
-from support.sweep import Problem, Setting, over, sweep
-from tables.binary import BINARY
-from tables.unary import UNARY
+from support.pointwise import Pointwise
+from support.sweep import Problem, Setting, Subject, over, sweep
+from tables.everything import POINTWISE
 
 # Vectors hold 2 to 64 elements and loops take two at a time: with a tail, whole vectors, and less than one.
-SETTINGS = (Setting((2, 3, 5, 7), LAYOUTS), Setting((8, 16), threads=4), Setting((3,)))
+SETTINGS = (Setting((2, 3, 5, 7), LAYOUTS), Setting((2, 4, 4, 4), threads=4), Setting((3,)))
 
 
 class AtExtremes:
     """The same row of a table, with other values."""
 
-    def __init__(self, row):
+    def __init__(self, row: Pointwise) -> None:
         self.name, self.call, self.needs, self.row = row.name, row.call, row.needs, row
         self.dtypes = [dtype for dtype in row.dtypes if dtype in FLOATS]
 
-    def problem(self, dtype, _shape) -> Problem:
+    def problem(self, dtype: torch.dtype, _shape: tuple[int, ...]) -> Problem:
         return self.row.extreme_problem(dtype)
 
 
-@over(UNARY + BINARY)
-def test_values(subject):
+@over(POINTWISE)
+def test_values(subject: Subject) -> None:
     sweep(subject, SETTINGS)
 
 
-@over(AtExtremes(row) for row in UNARY + BINARY if row.extremes != "none" and torch.float32 in row.dtypes)
-def test_extremes(subject):
+@over(AtExtremes(row) for row in POINTWISE if row.extremes != "none" and torch.float32 in row.dtypes)
+def test_extremes(subject: Subject) -> None:
     sweep(subject, [Setting((), ("contiguous", "strided"))])
 
 
 @pytest.mark.parametrize("dtype, bits", [(torch.float32, torch.int32), (torch.float64, torch.int64)], ids=name_of)
 @pytest.mark.parametrize("layout", ["contiguous", "strided"])
-def test_nextafter(dtype, bits, layout):
+def test_nextafter(dtype: torch.dtype, bits: torch.dtype, layout: str) -> None:
     # Neighbouring positive floats have neighbouring bit patterns.
     values = torch.linspace(0.5, 9, 67, dtype=dtype)
     for target, step in ((math.inf, 1), (0, -1)):
@@ -46,7 +46,7 @@ def test_nextafter(dtype, bits, layout):
 
 
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=name_of)
-def test_complex_abs_does_not_overflow_on_the_way(dtype):
+def test_complex_abs_does_not_overflow_on_the_way(dtype: torch.dtype) -> None:
     for scale in (torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 8):
         sizes = torch.tensor([complex(3 * scale, -4 * scale)] * 35, dtype=dtype).abs().tolist()
         assert sizes == pytest.approx([5 * scale] * 35, rel=4 * torch.finfo(dtype).eps, abs=0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from support.dtypes import HALVES, INEXACT, epsilon, widest
+from support.dtypes import HALVES, INEXACT, epsilon, smallest, widest
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: f
         return Expected(values)
     size = values.abs().nan_to_num(0, 0, 0)
     typical = math.sqrt((size * size).sum().item() / max(size.count_nonzero().item(), 1))
-    allowed = (size + typical) * (slack * rounding_error(dtype, terms))
+    allowed = (size + typical) * (slack * rounding_error(dtype, terms)) + slack * smallest(dtype)
     return Expected(values, allowed, bias_limit(dtype, values.numel(), slack))
 
 

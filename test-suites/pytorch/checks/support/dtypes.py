@@ -27,3 +27,8 @@ def widest(dtype: torch.dtype) -> torch.dtype:
 
 def epsilon(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps if dtype in INEXACT else 0.0
+
+
+def smallest(dtype: torch.dtype) -> float:
+    """The step between subnormal numbers."""
+    return torch.finfo(dtype).tiny * torch.finfo(dtype).eps

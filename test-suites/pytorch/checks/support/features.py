@@ -9,12 +9,15 @@ import os
 import platform
 import re
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pytest
 import torch
+
+from support.ranks import listening_socket, serve_store
 
 # Required when nobody says otherwise.
 NORMAL = (
@@ -79,9 +82,7 @@ def _has_rpc() -> bool:
 
 
 def _has_libuv() -> bool:
-    return torch.distributed.is_available() and _runs(
-        lambda: torch.distributed.TCPStore("127.0.0.1", 0, 1, True, use_libuv=True)
-    )
+    return torch.distributed.is_available() and _runs(lambda: serve_store(listening_socket(), use_libuv=True))
 
 
 def _has_profiler() -> bool:
@@ -89,11 +90,19 @@ def _has_profiler() -> bool:
     return torch.profiler.ProfilerActivity.CPU in torch.profiler.supported_activities()
 
 
-def _has_headers() -> bool:
-    from torch.utils.cpp_extension import include_paths
+def installation_prefix() -> Path:
+    return (TORCH_DIR / "lib" / "libtorch.so").resolve().parent.parent
 
+
+def cmake_folders() -> list[Path]:
+    """Those that hold TorchConfig.cmake's folder."""
+    candidates = (Path(torch.utils.cmake_prefix_path), installation_prefix() / "share" / "cmake")
+    return [folder for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
+
+
+def _has_headers() -> bool:
     # Distributions move the headers to the prefix, beside the libraries that torch/lib links to.
-    folders = [*include_paths(), (TORCH_DIR / "lib" / "libtorch.so").resolve().parent.parent / "include"]
+    folders = [TORCH_DIR / "include", Path(sys.prefix, "include"), installation_prefix() / "include"]
     wanted = ("torch/extension.h", "torch/library.h", "ATen/ATen.h", "ATen/ops/add.h", "c10/macros/cmake_macros.h")
     return all(any(Path(folder, header).is_file() for folder in folders) for header in wanted)
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from support.compare import Expected, bias_limit, rounding_error
-from support.dtypes import FLOATS, HALVES, INEXACT, widest
+from support.dtypes import FLOATS, HALVES, INEXACT, smallest, widest
 from support.sweep import Call, Problem
 
 CYCLE = 67  # a prime, so that each value visits each lane of a vector
@@ -73,6 +73,7 @@ class Pointwise:
             [repeat_expected(cycle.outputs[0])],
             None if cycle.upstream is None else repeat(cycle.upstream),
             {position: repeat_expected(expected) for position, expected in cycle.gradients.items()},
+            is_pointwise=True,
         )
 
     def extreme_problem(self, dtype: torch.dtype) -> Problem:
@@ -100,8 +101,7 @@ class Pointwise:
         floor = max(self.floor, 1) if dtype.is_complex else self.floor
         # Terms cancel before a 16-bit result is rounded, unless the kernel rounds more than once.
         cancelling = rounding_error(torch.float32 if dtype in HALVES and self.slack == 1 else dtype)
-        smallest = torch.finfo(dtype).tiny * torch.finfo(dtype).eps
-        return (values.abs() * rounding_error(dtype) + floor * cancelling) * self.slack + smallest
+        return (values.abs() * rounding_error(dtype) + floor * cancelling) * self.slack + smallest(dtype)
 
 
 def _evaluate(function: Callable[..., Any], row: Sequence[float]) -> float | None:

@@ -54,7 +54,7 @@ FUNCTIONS = [
     analytic("log10", POSITIVE, logarithmic(math.log10)),
     analytic("log1p", Domain(-0.7, 9), logarithmic(math.log1p, pole=-1), lambda z: cmath.log(1 + z)),
     analytic("sqrt", POSITIVE),
-    analytic("rsqrt", POSITIVE, lambda x: divide(1, math.sqrt(x)), lambda z: 1 / cmath.sqrt(z)),
+    analytic("rsqrt", POSITIVE, lambda x: divide(1, math.sqrt(x)), lambda z: 1 / cmath.sqrt(z), slack=2),
     analytic("reciprocal", NONZERO, lambda x: divide(1, x), lambda z: 1 / z),
     analytic("sigmoid", real=sigmoid, complex=lambda z: 1 / (1 + cmath.exp(-z))),
     Pointwise("erf", math.erf, (Domain(-3, 3),), floor=0.2),

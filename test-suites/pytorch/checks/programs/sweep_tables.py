@@ -1,0 +1,23 @@
+"""Usage: sweep_tables.py pointwise|shaped. A brief sweep, for settings that PyTorch reads once per process."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import pytest
+import torch
+from support.sweep import WITH_TAIL, Setting, sweep
+from tables.everything import POINTWISE, SHAPED
+
+failures = []
+for subject in {"pointwise": POINTWISE, "shaped": SHAPED}[sys.argv[1]]:
+    try:
+        sweep(subject, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))])
+    except pytest.skip.Exception:
+        continue
+    except (AssertionError, pytest.fail.Exception) as failure:
+        failures.append(str(failure))
+if failures:
+    sys.exit("\n".join(failures))
+print("checked with", torch.backends.cpu.get_cpu_capability())

@@ -1,0 +1,93 @@
+"""Two small models with their data, the same in every version of PyTorch: no random numbers are drawn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+def pattern(*shape: int, phase: int = 0) -> Tensor:
+    """Irregular values between -1 and 1."""
+    steps = torch.arange(math.prod(shape)) + 101 * phase
+    return ((steps * steps * 37 + steps * 11) % 1009 / 504.0 - 1).view(shape)
+
+
+def with_fixed_weights(model: nn.Module) -> nn.Module:
+    with torch.no_grad():
+        for phase, (name, parameter) in enumerate(model.named_parameters(), 1):
+            if parameter.dim() > 1:
+                parameter.copy_(pattern(*parameter.shape, phase=phase) / math.sqrt(parameter[0].numel()))
+            elif "bias" in name:
+                parameter.zero_()
+    return model
+
+
+class Task(NamedTuple):
+    model: nn.Module
+    inputs: Tensor
+    targets: Tensor
+
+    def loss(self) -> Tensor:
+        return nn.functional.cross_entropy(self.model(self.inputs), self.targets)
+
+    def to(self, device: str | torch.device) -> Task:
+        return Task(*(part.to(device) for part in self))
+
+
+def cnn_task() -> Task:
+    """Which of four rows of a noisy image is bright?"""
+    targets = torch.arange(16) % 4
+    images = pattern(16, 3, 8, 8) + (torch.arange(8) // 2 == targets[:, None]).view(16, 1, 8, 1)
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Conv2d(8, 8, 3, padding=1), nn.SiLU(), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(32, 4),
+    )  # fmt: skip
+    return Task(with_fixed_weights(model), images, targets)
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(11, 16)
+        self.positions = nn.Parameter(torch.empty(6, 16))
+        self.layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.0, activation="gelu", batch_first=True)
+        self.head = nn.Linear(16, 11)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.head(self.layer(self.embedding(tokens) + self.positions)).transpose(1, 2)
+
+
+def transformer_task() -> Task:
+    """Write a sequence backwards."""
+    tokens = (pattern(8, 6) * 5 + 5.5).long()
+    return Task(with_fixed_weights(Transformer()), tokens, tokens.flip(1))
+
+
+class Recipe(NamedTuple):
+    task: Callable[[], Task]
+    optimizer: Callable[..., torch.optim.Optimizer]
+    # Before the first step and after the last, as double precision gives them.
+    losses: tuple[float, float]
+
+
+STEPS = 20
+RECIPES = {
+    "cnn": Recipe(cnn_task, lambda weights: torch.optim.SGD(weights, 0.03, momentum=0.9), (1.4037603, 0.4512641)),
+    "transformer": Recipe(transformer_task, lambda weights: torch.optim.AdamW(weights, 0.01), (2.6110227, 0.7517437)),
+}
+
+
+def train(task: Task, optimizer: torch.optim.Optimizer, steps: int = STEPS) -> list[float]:
+    """The loss before each step, and after the last."""
+    losses = []
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss = task.loss()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return [*losses, task.loss().item()]

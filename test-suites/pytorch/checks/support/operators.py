@@ -1,0 +1,133 @@
+"""Operators with a shape of their own, checked against their definition in double precision.
+
+A definition is written with simpler operators, each of which is checked in turn, down to plain Python. Autograd
+derives the gradients from the definition, and so does not use the operator's backward kernel either.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from support.compare import Expected, within_rounding
+from support.dtypes import FLOATS, HALVES, INEXACT, epsilon, widest
+from support.sweep import Call, Problem, as_tuple, gradients_of
+
+# Libraries sum in orders of their own. Single precision still gets checked to five digits.
+LIBRARY_SLACK = 4
+
+
+class Draw:
+    """Seeded inputs of one dtype."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.generator = torch.Generator().manual_seed(0)
+
+    def _unit(self, *shape: int) -> Tensor:
+        return torch.rand(shape, dtype=torch.float64, generator=self.generator)
+
+    def __call__(self, *shape: int, low: float = -1.75, high: float = 2.25) -> Tensor:
+        """The mean is not zero, so that long sums do not cancel, and is small, so that they fit in float16."""
+        if self.dtype == torch.bool:
+            return self.mask(*shape)
+        values = self._unit(*shape) * (high - low) + low
+        if self.dtype.is_complex:
+            values = torch.complex(values, self._unit(*shape) * (high - low) / 2 - (high - low) / 4)
+        if self.dtype not in INEXACT:
+            values = (values * 4).to(torch.int64)
+            values = values if self.dtype.is_signed else values.abs()
+        return values.to(self.dtype)
+
+    def weights(self, *shape: int) -> Tensor:
+        """Scaled by the fan-in, as a layer's are."""
+        if self.dtype not in INEXACT:
+            return self(*shape)
+        bound = 1.5 / math.sqrt(math.prod(shape[1:]))
+        return self(*shape, low=-bound, high=bound)
+
+    def positive(self, *shape: int) -> Tensor:
+        return self(*shape, low=0.5, high=2)
+
+    def distinct(self, *shape: int) -> Tensor:
+        """No ties along the last dimension, in any dtype."""
+        ranks = self._unit(*shape).argsort(-1) - (shape[-1] // 3 if self.dtype.is_signed else 0)
+        return (ranks / 8 if self.dtype in INEXACT else ranks).to(self.dtype)
+
+    def indices(self, limit: int, *shape: int) -> Tensor:
+        return (self._unit(*shape) * limit).to(torch.int64)
+
+    def permutation(self, *shape: int) -> Tensor:
+        return self._unit(*shape).argsort(-1)
+
+    def mask(self, *shape: int) -> Tensor:
+        return self._unit(*shape) < 0.6
+
+
+def one(draw: Draw, *shape: int) -> list[Tensor]:
+    return [draw(*shape)]
+
+
+def two(draw: Draw, *shape: int) -> list[Tensor]:
+    return [draw(*shape), draw(*shape)]
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    definition: Callable[..., Any]
+    call: Any = None  # by default the function of that name
+    inputs: Callable[..., Sequence[Tensor]] = one  # from a Draw and the four sizes of an image batch
+    dtypes: Sequence[torch.dtype] = FLOATS
+    gradients: Sequence[int] | None = None  # positions of the inputs; by default all that can have one
+    exact: bool = False  # it only moves values about
+    slack: float = 1  # for kernels that round more than once
+    half_sums: bool = False  # some kernel keeps running sums in 16 bits
+    needs: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "call", self.call or Call(self.name))
+
+    def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem:
+        draw = Draw(dtype)
+        inputs = list(self.inputs(draw, *shape))
+        wide = [_widen(tensor) for tensor in inputs]
+        positions = range(len(inputs)) if self.gradients is None else self.gradients
+        wanted = {at: wide[at].requires_grad_() for at in positions if inputs[at].dtype in INEXACT}
+        results = as_tuple(self.definition(*wide))
+        largest = max(tensor.numel() for tensor in (*inputs, *results))
+        expect = functools.partial(self._expect, dtype, largest, results[0].numel() == 1)
+        outputs = [Expected(result.detach()) if self.exact else expect(result) for result in results]
+        if not results[0].requires_grad:
+            return Problem(inputs, outputs)
+        upstream = _widen(draw(*results[0].shape, low=-1, high=1.25) if results[0].numel() > 1 else draw.positive())
+        upstream = (upstream.to(results[0].dtype) if results[0].is_complex() else upstream.real).view(results[0].shape)
+        gradients = gradients_of(results[0], list(wanted.values()), upstream)
+        return Problem(inputs, outputs, upstream, dict(zip(wanted, map(expect, gradients))))
+
+    def _expect(self, dtype: torch.dtype, largest: int, is_scalar: bool, values: Tensor) -> Expected:
+        # A result that is much smaller than the operands is a sum over the difference.
+        terms = max(largest // max(values.numel(), 1), 1)
+        if dtype not in HALVES:
+            return within_rounding(values, dtype, terms, self.slack * LIBRARY_SLACK)
+        slack = self.slack * (2 + math.sqrt(terms) if self.half_sums else 1)
+        if is_scalar and values.numel() > 1:
+            # The whole gradient shares a rounded factor, such as 1 / size, which is subnormal if the size is large.
+            return within_rounding(values, dtype, terms, slack * max(2 * largest * torch.finfo(dtype).tiny, 1))
+        expected = within_rounding(values, dtype, terms, slack)
+        # Errors average out, unless a sum is so long that it absorbs its terms.
+        if expected.bias is None or (self.half_sums and terms > 16):
+            return expected
+        return replace(expected, bias=epsilon(dtype) * (1 + 2 * slack / math.sqrt(values.count_nonzero().item() + 1)))
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.bool:
+        return tensor.clone()
+    return tensor.to(widest(tensor.dtype) if tensor.dtype in INEXACT else torch.int64, copy=True)

@@ -1,0 +1,77 @@
+"""Several processes that talk to each other, on loopback alone."""
+
+from __future__ import annotations
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import socket
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = timedelta(seconds=90)
+
+
+def listening_socket() -> socket.socket:
+    """A store that opens its own socket listens on every interface."""
+    return socket.create_server((LOOPBACK, 0))
+
+
+def serve_store(listener: socket.socket, **options: Any) -> Any:
+    address = listener.getsockname()
+    settings = {"is_master": True, "timeout": PATIENCE, "master_listen_fd": listener.detach()}
+    try:
+        return torch.distributed.TCPStore(*address, **settings, **options)
+    except NotImplementedError:
+        # libuv is there, or the error would be another, but its server cannot yet be given a socket.
+        return torch.distributed.TCPStore(*address, **settings, use_libuv=False)
+
+
+def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None:
+    """Call work(rank, store, *arguments) in forked processes, all of which must succeed.
+
+    The caller must not have used a GPU, since its context does not survive a fork.
+    """
+    context = multiprocessing.get_context("fork")
+    complaints = context.SimpleQueue()
+    with listening_socket() as listener:
+        processes = [
+            context.Process(target=_rank_main, args=(work, rank, count, listener, arguments, complaints))
+            for rank in range(count)
+        ]
+        for process in processes:
+            process.start()
+    try:
+        running = {process.sentinel: rank for rank, process in enumerate(processes)}
+        while running:
+            rank = running.pop(multiprocessing.connection.wait(running)[0])
+            processes[rank].join()
+            status = processes[rank].exitcode
+            assert status == 0, f"rank {rank} ended with {status}" if complaints.empty() else complaints.get()
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+
+
+def _rank_main(
+    work: Callable[..., None], rank: int, count: int, listener: socket.socket, arguments: tuple, complaints: Any
+) -> None:
+    os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo"))
+    torch.set_num_threads(1)
+    try:
+        port = listener.getsockname()[1]
+        store = torch.distributed.TCPStore(LOOPBACK, port, timeout=PATIENCE) if rank else serve_store(listener)
+        work(rank, store, *arguments)
+        # The store goes down with rank 0, so that one leaves last.
+        if rank:
+            store.set(f"finished/{rank}", "yes")
+        else:
+            store.wait([f"finished/{other}" for other in range(1, count)])
+    except BaseException as error:
+        complaints.put(f"rank {rank}: {type(error).__name__}: {error}"[:2000])
+        raise

@@ -1,0 +1,83 @@
+"""Rows of the other tables, sent down paths that the dispatcher would not choose on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from support.definitions import product
+from support.dtypes import BLAS, SINGLE_DOUBLE
+from support.operators import Draw, Operator
+from torch import Tensor
+
+from tables.indexing import looked_up, table_and_bags
+from tables.layers import ATTENTION, RECURRENT, attended
+from tables.products import PRODUCTS
+from tables.windows import CONVOLUTIONS, POOLING
+
+FLOAT = (torch.float32,)
+ROWS = {row.name: row for row in (*ATTENTION, *CONVOLUTIONS, *POOLING, *PRODUCTS, *RECURRENT)}
+# What oneDNN takes over where it can. Arm, POWER and older x86 processors run the fallbacks.
+ONEDNN_ROWS = [*CONVOLUTIONS, *(ROWS[name] for name in ("mm", "addmm", "bmm", "mv", "lstm"))]
+
+
+def rerouted(name: str, label: str, call: Callable[..., Any], **options: Any) -> Operator:
+    return replace(ROWS[name], name=f"{label}.{name}", call=call, **options)
+
+
+def in_onednn_layout(name: str) -> Operator:
+    def call(x: Tensor, *rest: Tensor) -> Tensor:
+        return ROWS[name].call(x.contiguous().to_mkldnn(), *(each.contiguous() for each in rest)).to_dense()
+
+    return rerouted(name, "onednn", call, dtypes=FLOAT, gradients=(), needs=("onednn",))
+
+
+def nnpack_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    # This call starts NNPACK, which declines on some processors. The dispatcher then avoids it too.
+    if not torch._nnpack_available():
+        return F.conv2d(x, weight, bias, padding=1)
+    return torch._nnpack_spatial_convolution(x.contiguous(), weight.contiguous(), bias.contiguous(), (1, 1))
+
+
+def xnnpack_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    packed = torch.ops.prepacked.conv2d_clamp_prepack(weight, bias.contiguous(), [1, 1], [1, 1], [1, 1], 1)
+    return torch.ops.prepacked.conv2d_clamp_run(x, packed)
+
+
+def plain_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return torch._scaled_dot_product_attention_math(query, key, value)[0]
+
+
+def heads(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+    return [draw(n * h, c, 2 * w), draw.weights(6 * w, 2 * w), draw(6 * w), draw.weights(2 * w, 2 * w), draw(2 * w)]
+
+
+def defined_multi_head(x: Tensor, weight: Tensor, bias: Tensor, out_weight: Tensor, out_bias: Tensor) -> Tensor:
+    query, key, value = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in (x @ weight.T + bias).chunk(3, 2))
+    return attended(query, key, value).transpose(1, 2).flatten(2) @ out_weight.T + out_bias
+
+
+def fused_multi_head(x: Tensor, *weights: Tensor) -> Tensor:
+    return torch._native_multi_head_attention(x, x, x, x.shape[2], 2, *(each.contiguous() for each in weights))[0]
+
+
+def sparse_times_dense(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+    return [draw(n * c * h, w) * draw.mask(n * c * h, w), draw(w, w)]
+
+
+BACKENDS = [
+    *map(in_onednn_layout, ("conv2d", "conv2d.strided", "F.max_pool2d", "F.avg_pool2d")),
+    # Winograd's algorithm loses digits.
+    rerouted("conv2d", "nnpack", nnpack_convolution, dtypes=FLOAT, gradients=(), slack=32, needs=("nnpack",)),
+    rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),
+    rerouted("attention", "plain", plain_attention),
+    Operator("fused.multi_head_attention", defined_multi_head, fused_multi_head, heads, (*SINGLE_DOUBLE, torch.bfloat16),
+             gradients=(), slack=4, half_sums=True),
+    Operator("sparse.coo", product, lambda a, b: torch.sparse.mm(a.to_sparse(), b), sparse_times_dense, BLAS, (1,)),
+    Operator("sparse.csr", product, lambda a, b: a.to_sparse_csr() @ b, sparse_times_dense, SINGLE_DOUBLE, ()),
+    Operator("sparse.embedding", looked_up, lambda table, index: F.embedding(index, table, sparse=True), table_and_bags,
+             SINGLE_DOUBLE, exact=True),
+]  # fmt: skip

@@ -1,0 +1,34 @@
+"""Backends and fallbacks that this machine would not choose by itself, but another node or model will."""
+
+import pytest
+import torch
+from support.processes import run_program
+from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
+from tables.backends import BACKENDS, ONEDNN_ROWS
+
+SETTINGS = (WITH_TAIL, WHOLE_VECTORS, TINY, Setting((3, 38, 17, 19), ("contiguous", "channels_last"), threads=4))
+# What to try on a processor that has the key, with the limit that holds oneDNN to the same.
+NARROWER = {"AVX512": {"avx2": "AVX2", "default": "SSE41"}, "AVX2": {"default": "SSE41"}}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
+@over(BACKENDS)
+def test_backend(subject: Subject) -> None:
+    sweep(subject, SETTINGS)
+
+
+@over(ONEDNN_ROWS)
+def test_without_onednn(subject: Subject, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    sweep(subject, SETTINGS[:3])
+
+
+@pytest.mark.parametrize("tables", ["pointwise", "shaped"])
+@pytest.mark.parametrize("capability", ["avx2", "default"])
+def test_narrower_instruction_set(capability: str, tables: str) -> None:
+    """Kernels are compiled once for each instruction set, and an installation serves nodes of several kinds."""
+    limit = NARROWER.get(torch.backends.cpu.get_cpu_capability(), {}).get(capability)
+    if not limit:
+        pytest.skip(f"{capability} is not a narrower set than the one in use")
+    output = run_program("sweep_tables.py", tables, ATEN_CPU_CAPABILITY=capability, ONEDNN_MAX_CPU_ISA=limit)
+    assert output.splitlines()[-1].replace("NO AVX", "DEFAULT") == f"checked with {capability.upper()}"

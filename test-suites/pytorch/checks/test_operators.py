@@ -1,0 +1,17 @@
+"""Reductions, indexing, products and layers against their definitions, at sizes around the width of a vector."""
+
+from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
+from tables.everything import SHAPED
+
+COMMON_LAYOUTS = ("contiguous", "channels_last")
+
+
+@over(SHAPED)
+def test_common_layouts(subject: Subject) -> None:
+    sweep(subject, [Setting(WITH_TAIL.shape, COMMON_LAYOUTS)])
+
+
+@over(SHAPED)
+def test_other_layouts_and_sizes(subject: Subject) -> None:
+    others = [layout for layout in WITH_TAIL.layouts if layout not in COMMON_LAYOUTS]
+    sweep(subject, [Setting(WITH_TAIL.shape, others), WHOLE_VECTORS, TINY])

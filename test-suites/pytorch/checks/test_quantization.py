@@ -1,0 +1,122 @@
+"""Quantized kernels agree with computing in floats and quantizing the result, to one step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.compare import assert_close
+from support.dtypes import name_of
+from support.features import need
+from support.layouts import threads
+from support.operators import Draw
+from torch import Tensor
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
+quantized = torch.ops.quantized
+SCALE = 2**-4
+ZERO = {torch.quint8: 64, torch.qint8: -3, torch.qint32: 5}
+RANGE = {torch.quint8: (0, 255), torch.qint8: (-128, 127), torch.qint32: (-(2**31), 2**31 - 1)}
+SHAPES = [(1, 2, 2, 3), (2, 16, 4, 16), (2, 6, 7, 19), (3, 38, 21, 17)]
+each_dtype = pytest.mark.parametrize("dtype", ZERO, ids=name_of)
+
+
+@pytest.fixture(params=["x86", "fbgemm", "onednn", "qnnpack"])
+def engine(request: pytest.FixtureRequest) -> Iterator[str]:
+    need("quantization")
+    if request.param not in torch.backends.quantized.supported_engines:
+        pytest.skip(f"the build has no {request.param} engine")
+    before, torch.backends.quantized.engine = torch.backends.quantized.engine, request.param
+    yield request.param
+    torch.backends.quantized.engine = before
+
+
+def quantize(values: Tensor, dtype: torch.dtype = torch.quint8) -> Tensor:
+    return torch.quantize_per_tensor(values, SCALE, ZERO[dtype], dtype)
+
+
+def real(tensor: Tensor) -> Tensor:
+    return (tensor.int_repr().double() - tensor.q_zero_point()) * tensor.q_scale()
+
+
+def assert_steps(actual: Tensor, wanted: Tensor, steps: float = 1) -> None:
+    exact = (wanted / actual.q_scale() + actual.q_zero_point()).clamp(*RANGE[actual.dtype])
+    assert actual.shape == wanted.shape
+    # Half a step is the rounding itself.
+    assert (actual.int_repr() - exact).abs().max().item() <= steps + 1e-3, f"for shape {tuple(actual.shape)}"
+
+
+def inputs(dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
+    draw = Draw(torch.float32)
+    for shape in SHAPES:
+        for layout in (torch.contiguous_format, torch.channels_last):
+            yield tuple(quantize(draw(*shape).contiguous(memory_format=layout), dtype) for _ in "xy")
+
+
+@each_dtype
+def test_quantize_and_back(dtype: torch.dtype) -> None:
+    for shape in SHAPES:
+        values = Draw(torch.float32)(*shape, low=-14, high=14)
+        with threads(4):
+            tensor = quantize(values, dtype)
+            assert_steps(tensor, values.double(), 0.5)
+            assert_close(tensor.dequantize(), real(tensor))
+            faked = torch.fake_quantize_per_tensor_affine(values, SCALE, ZERO[dtype], -128, 127)
+        assert_close(faked, ((values / SCALE).round() + ZERO[dtype]).clamp(-128, 127).sub(ZERO[dtype]) * SCALE)
+
+
+@each_dtype
+def test_elementwise(dtype: torch.dtype) -> None:
+    for x, y in inputs(dtype):
+        assert_steps(quantized.add(x, y, 0.03, ZERO[dtype]), real(x) + real(y))
+        assert_steps(quantized.add_relu(x, y, 0.03, ZERO[dtype]), (real(x) + real(y)).relu())
+        assert_steps(quantized.mul(x, y, 0.03, ZERO[dtype]), real(x) * real(y))
+        assert_steps(torch.relu(x), real(x).relu(), 0)
+        assert_steps(quantized.cat([x, y], 1, SCALE, ZERO[dtype]), torch.cat([real(x), real(y)], 1), 0)
+
+
+def test_pooling() -> None:
+    for x, _ in inputs(torch.quint8):
+        assert_steps(F.max_pool2d(x, 2), F.max_pool2d(real(x), 2), 0)
+        assert_steps(F.avg_pool2d(x, 2), F.avg_pool2d(real(x), 2))
+        assert_steps(F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(real(x), 1))
+
+
+def weights(draw: Draw, *shape: int) -> Tensor:
+    # Activations and weights of seven bits: without VNNI, sums of pairs of full bytes saturate.
+    return torch.quantize_per_tensor(draw(*shape, low=-0.24, high=0.24), 2**-8, 0, torch.qint8)
+
+
+@pytest.mark.usefixtures("engine")
+def test_linear() -> None:
+    draw = Draw(torch.float32)
+    for rows, width, outputs in ((1, 5, 3), (37, 67, 35)):
+        x, weight, bias = quantize(draw(rows, width)), weights(draw, outputs, width), draw(outputs)
+        wanted = real(x) @ real(weight).T + bias
+        assert_steps(quantized.linear(x, quantized.linear_prepack(weight, bias), 0.05, 128), wanted)
+        # Packed anew: oneDNN's packed weights keep the first kernel that uses them, and crash the other.
+        packed = quantized.linear_prepack(weight, bias)
+        # Dynamic quantization rounds each input to one of 127 steps of its range.
+        error = (quantized.linear_dynamic(x.dequantize(), packed, True) - wanted).abs()
+        assert (error <= 4 / 127 * real(weight).abs().sum(1)).all()
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("groups", [1, 16], ids=["dense", "depthwise"])
+def test_convolution(groups: int) -> None:
+    draw = Draw(torch.float32)
+    x, weight, bias = quantize(draw(2, 16, 9, 11)), weights(draw, 16, 16 // groups, 3, 3), draw(16)
+    packed = quantized.conv2d_prepack(weight, bias, [1, 1], [1, 1], [1, 1], groups)
+    wanted = F.conv2d(real(x), real(weight), bias.double(), padding=1, groups=groups)
+    assert_steps(quantized.conv2d(x, packed, 0.05, 128), wanted)
+
+
+def test_embedding_bag_of_bytes() -> None:
+    need("quantization")
+    draw = Draw(torch.float32)
+    table, bags = draw(50, 36), draw.indices(50, 7, 3)
+    packed = quantized.embedding_bag_byte_prepack(table)
+    result = quantized.embedding_bag_byte_rowwise_offsets(packed, bags.flatten(), torch.arange(0, 21, 3))
+    assert (result - table[bags].sum(1)).abs().max().item() <= 3 * 4 / 255
