@@ -24,18 +24,41 @@ Entry = dict[str, Any]
 
 # These work on the file itself and install nothing.
 FILE_UPKEEP = ("check_contrib", "check_style", "inject_checksums", "inject_checksums_to_json")
+# Parts of the names of options.
+_ENTRY_MAY_DIFFER = ("use-experimental", "robot", "from-", *(name.replace("_", "-") for name in FILE_UPKEEP))
 
 # Of the command line or easystack entry under way. Not all of them become build options.
 _options: Any = None
 
 
 def apply() -> None:
+    wrap_in_main("process_easystack", _before_easystack)
     wrap_in_main("process_eb_args", _begin)
     wrap_in_main("det_easyconfig_paths", _locate)
     wrap_in_main("parse_easyconfigs", _named)
     wrap_in_main("tweak", _tweaked)
     wrap(robot, "process_easyconfig", _found_by_robot)
     wrap(parallelbuild, "build_easyconfigs_in_parallel", _before_submitting)
+
+
+def _before_easystack(original: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+    """A forgotten flag should not show only after the entries before it have been built."""
+    from easybuild.framework.easystack import parse_easystack
+
+    is_exempt = folders.are_allowed() or build_option("from_pr") or build_option("from_commit")
+    with refusing(f"{path}: "):
+        for name, options in [] if is_exempt else parse_easystack(path).ec_opt_tuples:
+            # An entry that says where its file comes from, or has the flag, is judged when its turn comes.
+            if not any(word in option for option in options or {} for word in _ENTRY_MAY_DIFFER):
+                found = folders.files_called(name, folders.unsearched()) if _is_bare(name) else [name]
+                if found and os.path.isfile(found[0]) and _is_only_experimental(name, found[0]):
+                    raise rules.flag_needed(found[0])
+    return original(path, *args, **kwargs)
+
+
+def _is_only_experimental(name: str, path: str) -> bool:
+    others = folders.files_called(name, folders.robot_path()) if _is_bare(name) else []
+    return is_experimental(folders.prefer_mature([path, *others]))
 
 
 def _begin(original: Callable[..., Any], arguments: Sequence[str], parser: Any, *args: Any, **kwargs: Any) -> Any:

@@ -9,10 +9,11 @@ from typing import Any
 from easybuild.framework.easyconfig.easyconfig import ActiveMNS, EasyConfig
 from easybuild.framework_patches.experimental import folders, providers
 from easybuild.framework_patches.experimental.folders import FLAG
-from easybuild.framework_patches.experimental.naming import has_experimental_module
+from easybuild.framework_patches.experimental.naming import SUFFIX, has_experimental_module
 from easybuild.framework_patches.experimental.providers import Software
 from easybuild.teststep.easyconfig_text import is_experimental
 from easybuild.teststep.errors import InputError
+from easybuild.tools.modules import modules_tool
 from easybuild.tools.toolchain.utilities import search_toolchain
 
 UNFIT_OPTIONS = {
@@ -52,7 +53,7 @@ def check(ec: EasyConfig, options: Any) -> None:
 
 
 def experimental_dependencies(ec: EasyConfig) -> list[Software]:
-    return list(filter(has_experimental_module, ec.all_dependencies))
+    return list(filter(has_experimental_module, ec.dependencies()))
 
 
 def _mature_on_experimental(ec: EasyConfig, dependency: Software) -> InputError:
@@ -70,6 +71,16 @@ def _mature_on_experimental(ec: EasyConfig, dependency: Software) -> InputError:
 def _shadowed_mature_file(dependency: Software) -> str | None:
     path = providers.file_on_robot_path(dependency)
     return path if path and not is_experimental(path) else None
+
+
+def _shadowed_mature_module(dependency: Software) -> str | None:
+    """It would serve if the file on the command line, or its copy made by `--try-*`, were not there."""
+    path = providers.file_on_robot_path(dependency)
+    if path and not os.path.basename(os.path.dirname(path)).startswith("tweaked_"):
+        return None
+    folder, hidden = os.path.split(dependency["full_mod_name"].removesuffix(SUFFIX))
+    name = os.path.join(folder, hidden if dependency["hidden"] else hidden[1:])
+    return name if modules_tool().exist([name])[0] else None
 
 
 def _check_kind(ec: EasyConfig) -> None:
@@ -93,7 +104,7 @@ def check_jobs(ecs: Sequence[EasyConfig]) -> None:
     for ec in ecs:
         for dependency in experimental_dependencies(ec):
             name = "-".join(providers.key_of(dependency))
-            if mature := _shadowed_mature_file(dependency):
+            if mature := _shadowed_mature_file(dependency) or _shadowed_mature_module(dependency):
                 raise InputError(
                     f"With --job, {os.path.basename(ec.path)} would be built on the mature {mature}, not on the "
                     f"experimental {name} on the command line. Build them without --job, in one command."
