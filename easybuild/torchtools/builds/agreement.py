@@ -42,7 +42,7 @@ def compare(build: Build, stack: Stack) -> list[Finding]:
     if not stack.from_wheel:
         findings += _source_build(build, stack)
     named = {finding.name for finding in findings}
-    python = stack.software.get("python", Provided("")).version
+    python = stack.software.get("python", Provided(first(r"(\d[\d.]+)", build.python))).version
     for need in build.requirements:
         finding = _requirement(need, stack) if need.applies(python) else None
         if finding and finding.name not in named:
@@ -91,7 +91,11 @@ def _torch(build: Build, stack: Stack) -> Finding:
 
 
 def _python(build: Build, stack: Stack) -> Finding:
-    return _finding("Python", build.python, stack.software.get("python"), _same_series, stack)
+    given = stack.software.get("python")
+    if given is None and not stack.unread:
+        agrees = in_range(build.python, stack.system_python) if stack.system_python else None
+        return Finding("Python", build.python, f"the system's {stack.system_python}".strip(), _status(agrees))
+    return _finding("Python", build.python, given, _same_series, stack)
 
 
 def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Finding]:

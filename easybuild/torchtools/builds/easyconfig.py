@@ -40,6 +40,8 @@ class Stack:
     version: str
     from_wheel: bool
     cuda_compute_capabilities: Sequence[str]
+    # The versions that it allows of the system's Python, which serves where no dependency brings one.
+    system_python: str = ""
     # Both by canonical name.
     software: dict[str, Provided] = field(default_factory=dict)
     extensions: dict[str, Provided] = field(default_factory=dict)
@@ -74,6 +76,7 @@ def read_stack(typed: str) -> Stack:
         extensions.get("torch") or top["version"],
         from_wheel=bool(re.search(r"\.whl\b", str([top.get("sources"), _torch_options(top)]))),
         cuda_compute_capabilities=top.get("cuda_compute_capabilities") or (),
+        system_python=_python_range(top),
         extensions={name: Provided(version) for name, version in extensions.items()},
     )
     if "torch" not in extensions and not re.fullmatch("(py)?torch", top["name"], re.I):
@@ -156,7 +159,7 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         list(_dependencies(config)), list(_extensions(config))
     except (TypeError, KeyError, IndexError, AttributeError):
-        raise ValueError("its toolchain, dependencies or exts_list are malformed") from None
+        raise ValueError("its toolchain, dependencies, sources or exts_list are malformed") from None
     return config
 
 
@@ -185,10 +188,24 @@ def _version(value: Any) -> str:
 
 
 def _extensions(config: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The Python packages that it installs: wheels among its sources, and extensions."""
     values = _template_values(config)
+    for source in config.get("sources") or ():
+        file = source.get("filename", "") if isinstance(source, Mapping) else source
+        if wheel := re.fullmatch(r"(\w+)-(\d[^-]*)-.*\.whl", _fill(str(file), values).replace("%2B", "+")):
+            yield canonicalize_name(wheel[1]), wheel[2]
     for entry in config.get("exts_list") or ():
         if not isinstance(entry, str) and len(entry) > 1:
             yield canonicalize_name(_fill(entry[0], values)), _fill(str(entry[1]), values)
+
+
+def _python_range(config: Mapping[str, Any]) -> str:
+    limits = []
+    if isinstance(oldest := config.get("req_py_minver"), int):
+        limits.append(f">={config.get('req_py_majver') or 3}.{oldest}")
+    if isinstance(newest := config.get("max_py_minver"), int):
+        limits.append(f"<{config.get('max_py_majver') or 3}.{newest + 1}")
+    return ",".join(limits)
 
 
 def _torch_options(config: Mapping[str, Any]) -> list[Any]:
