@@ -137,9 +137,8 @@ def _write_entries(log: Journal, records: Sequence[Record]) -> None:
                 log.write(kind, message=message)
     count = _shard(records[0]).get("count", 0)
     missing = sorted(set(range(1, count + 1)) - {_shard(record).get("number") for record in records})
-    for number in missing:
-        log.write("warning", message=f"shard {number}/{count} is missing, so its tests are reported as not run")
-    stopped = "missing shard" if missing else next((record.stopped for record in records if record.stopped), None)
+    absent = ", ".join(f"shard {number}/{count} is missing" for number in missing)
+    stopped = absent or next((record.stopped for record in records if record.stopped), None)
     log.write("end", stopped=stopped, at=max(record.seconds for record in records))
 
 

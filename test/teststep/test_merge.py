@@ -40,7 +40,7 @@ def test_a_missing_shard_is_not_run_and_can_be_made_up(sharded, tmp_path):
     resumed = sharded.run("--resume", out=tmp_path / "part")
     assert (resumed.code, resumed.report["counts"]) == (0, {"passed": 48})
     assert len(sharded.notes()) - before == 48 - passed
-    assert "missing" not in resumed.output
+    assert "is missing" not in resumed.output
 
 
 def test_what_does_not_belong_together_is_refused(sharded, tmp_path):

@@ -157,6 +157,7 @@ def test_a_failed_test_is_retried_once_alone_in_a_fresh_process(suite):
 
 
 def test_our_own_checks_are_never_retried(suite):
+    suite.write("test_unused.py", "")
     # The stand-in cannot pass a real check.
     done = suite.run("--only", "checks/test_numpy")
     journal = (done.directory / "journal.jsonl").read_text()

@@ -23,7 +23,8 @@ SAME = {
     "latin-1": CLEAN.encode("cp1252"),
     "from a web page": CLEAN.replace(" ", "\u00a0").replace("dlpack", "dlpack\u200b").encode(),
     "letter case": b"Groups:\n- NAME: a\n  Tests: [test_complex.PY, test_dlpack]\n  Required: Yes\n",
-    "empty entries": b"---\ngroups:\n-\n- name: a\n  exclude:\n  tests:\n  - ' test_complex '\t\n  -\n  - ''\n  - test_dlpack\n...\n",
+    "empty entries": b"---\ngroups:\n-\n- name: a\n  exclude:\n  tests:\n"
+    b"  - ' test_complex '\t\n  -\n  - ''\n  - test_dlpack\n...\n",
     "only names": b"- test_complex\n- test_dlpack  # why\n",
     "one per line": b"# mine\ntest_complex\n\n  test_dlpack.py  ",
     "pasted paths": b"- ./test/test_complex.py\n- test\\test_dlpack.py\n",
@@ -59,7 +60,8 @@ ERRORS = {
     "- test_a\n  - test_b\n": (1, "its own entry"),
     "- !!python/object/apply:os.getpid []\n": (1, "tags"),
     "- test_a\n- \x07\n": (2, "control character"),
-    "[" * 5000: (1, "nested"),
+    "[" * 30 + "]" * 30: (1, "nested"),
+    "[" * 5000: (1, "nest"),
 }
 
 

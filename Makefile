@@ -1,0 +1,34 @@
+# Each target sets up what it needs, without root: a virtual environment in .venv/, Lmod and PyTorch in .cache/.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --durations 10
+
+.PHONY: demo test test-all lint bench faults clean
+
+demo: .venv/ready
+	$(BIN)/python -m test.demo
+
+test: .venv/ready
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/ready
+	$(PYTEST)
+
+lint: .venv/ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/ready
+	$(BIN)/python -m test.benchmarks $(ARGS)
+
+faults: .venv/ready
+	$(BIN)/python -m test.faults $(ARGS)
+
+clean:
+	rm -rf .venv .cache build dist *.egg-info
+
+.venv/ready: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
