@@ -31,7 +31,6 @@ def settings(prefix):
         "EASYBUILD_PREFIX": str(prefix),
         "EASYBUILD_SOURCEPATH": f"{prefix / 'sources'}:{installations.wheel_files()}",
         # The system's own settings could send the demo into its real software tree.
-        "EASYBUILD_CONFIGFILES": os.devnull,
         "XDG_CONFIG_DIRS": str(prefix),
         "XDG_CONFIG_HOME": str(prefix),
         "MODULEPATH": str(prefix / "modules" / "all"),

@@ -34,11 +34,23 @@ def a_few_tests(_plan, _group, file, index):
     return sorted(random.Random(file).sample(index.names, wanted), key=index.names.index)
 
 
+def as_shipped(files):
+    """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
+    test_list = list_of(files, "")
+    return dataclasses.replace(test_list, groups=(dataclasses.replace(test_list.groups[0], shipped=True),))
+
+
 def cold_start(session):
     """What run_test.py pays for each process, before the test file's own imports."""
     start = time.monotonic()
     session.run_python(["-c", "import pytest, torch.testing._internal.common_utils"], 600, {})
     return time.monotonic() - start
+
+
+def save(selected, cold_start, files):
+    head = {"selected": selected, "one_file_in": ONE_FILE_IN, "cold_start": round(cold_start, 2)}
+    lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in files.items())
+    SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
 
 
 def main():
@@ -51,7 +63,7 @@ def main():
         drawn = [file for file in selected if not source.handling(file).handover][::ONE_FILE_IN]
         files, starts = {}, []
         for first in range(0, len(drawn), FILES_PER_RUN):
-            batch = dataclasses.replace(options, test_list=list_of(drawn[first : first + FILES_PER_RUN], ""))
+            batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
             with mock.patch.object(Plan, "tests", a_few_tests), mock.patch.object(source, "retry", False):
                 record = engine.run(session, batch, subject, Progress(), Patience(test=LONGEST_TEST)).record
             starts.append(cold_start(session))
@@ -67,9 +79,7 @@ def main():
                     "serial": source.is_serial(file),
                     "handling": {key: handling[key] for key in ("cpus", "lock", "divisible", "process_per_test")},
                 }
-    head = {"selected": len(selected), "one_file_in": ONE_FILE_IN, "cold_start": round(statistics.median(starts), 2)}
-    lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in files.items())
-    SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
+            save(len(selected), statistics.median(starts), files)
 
 
 if __name__ == "__main__":
