@@ -10,6 +10,7 @@ from typing import Any
 
 from easybuild.teststep.errors import InputError, StorageError
 from easybuild.teststep.record import Record
+from easybuild.teststep.redaction import find_secrets, redact
 from easybuild.teststep.results import Result
 
 FORMAT = 1
@@ -47,6 +48,7 @@ class Journal:
     def __init__(self, path: Path | None = None) -> None:
         self.record, length = _replay(path) if path and path.exists() else (Record(), 0)
         self._path = path
+        self._secrets = find_secrets(os.environ)
         self._descriptor = None
         self._synced = time.monotonic()
         if path:
@@ -55,6 +57,8 @@ class Journal:
 
     def write(self, kind: str, /, **fields: Any) -> None:
         entry = {"type": kind, **fields}
+        if "message" in entry:
+            entry["message"] = redact(entry["message"], self._secrets)
         if self._descriptor is not None:
             data = (json.dumps(entry) + "\n").encode()
             try:

@@ -1,7 +1,7 @@
 """Reports of real runs, as the policy needs them: they name their easyconfig, and can be published."""
 
 import json
-import sys
+import re
 
 import pytest
 
@@ -10,6 +10,7 @@ from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY
 from test.framework_patches.experimental_site import EXPERIMENTAL, FLAG
 from test.support import installations
+from test.support.standin import EB_PYTORCH
 
 SECRET = "hunter2-0123456789abcdef"
 # Each fails with the environment in reach of the traceback.
@@ -26,13 +27,16 @@ class TestSite(unittest.TestCase):
     def test_child_process(self):
         subprocess.run(["/absent"], env={"SITE_TOKEN": os.environ["SITE_TOKEN"]})
 
+    def test_shortened_by_pytest(self):
+        assert os.environ["SITE_TOKEN"] * 20 is None
+
     def test_membership(self):
         self.assertIn("NOT_SET", {key: value for key, value in os.environ.items() if "SITE" in key})
 """
 
 
 def run_test_suite(site, *arguments, **variables):
-    command = [sys.executable, "-m", "easybuild.easyblocks.pytorch", "run-test-suite", "--output-dir", "run"]
+    command = [*EB_PYTORCH, "run-test-suite", "--output-dir", "run"]
     done = site.run([*command, *arguments], **variables)
     assert (site.folder / "run/report.json").exists(), done.stdout
     return json.loads((site.folder / "run/report.json").read_text())
@@ -69,10 +73,22 @@ def test_a_report_holds_no_secrets_from_the_environment(site):
     arguments = ["--python", installations.wheel().python, "--test-dir", "tree/test", "--input", tests]
     report = run_test_suite(site, *arguments, SITE_TOKEN=SECRET)
     assert "easyconfig" not in report
-    assert report["counts"] == {"passed": 1, "failed": 4}
+    assert report["counts"] == {"passed": 1, "failed": 5}
     run = site.folder / "run"
-    for path in (run / "report.json", run / "report.html", *run.rglob("*.xml")):
-        assert SECRET not in path.read_text(), path
+    assert any("{'SITE_TOKEN': '[hidden]'}" in test["message"] for test in report["tests"])
+    for path in (run / "report.json", run / "report.html", *run.glob("journal*"), *run.rglob("*.xml")):
+        assert SECRET[:8] not in path.read_text() and SECRET[-8:] not in path.read_text(), path
+
+
+def test_nor_do_the_report_and_the_test_report_of_eb(site):
+    tests = site.write("list.yml", "groups: [{name: site, commands: ['echo $SITE_TOKEN; false']}]")
+    options = [f"--test-step-input={tests}", "--dump-test-report=report.md", "--ignore-test-failure"]
+    site.eb(site.easyconfig(more=EXPERIMENTAL), FLAG, *options, SITE_TOKEN=SECRET)
+    (test,) = site.report()["tests"]
+    assert "[hidden]" in test["message"] and SECRET not in json.dumps(site.report())
+    for text in ((site.folder / "report.md").read_text().partition("#### Time info")[0], site.logs()):
+        assert re.search(r"mode \w+, verdict failed", text)
+    assert SECRET not in (site.folder / "report.md").read_text()
 
 
 @pytest.mark.parametrize(
