@@ -18,7 +18,7 @@ groups:
       - checks/test_speed
   - name: end-to-end
     required: true
-    timeout: 5m
+    timeout: 3m
     tests:
       - checks/test_numpy
       - checks/test_training::test_trains_to_the_known_loss

@@ -24,8 +24,9 @@ RECEIVERS = (1, 2)
 def in_gloo_group(rank: int, store: Any, check: Any) -> None:
     dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=PATIENCE)
     check(torch.device("cpu"))
+    # The group is left to the end of the process. Destroying it holds the GIL while it waits for Gloo's threads,
+    # which may need the GIL to free a tensor: on a busy machine, a healthy 2.7 hangs there.
     dist.barrier()
-    dist.destroy_process_group()
 
 
 @pytest.mark.parametrize("check", [check_collectives, check_data_parallel], ids=["collectives", "data_parallel"])

@@ -67,11 +67,12 @@ def _rank_main(
         port = listener.getsockname()[1]
         store = torch.distributed.TCPStore(LOOPBACK, port, timeout=PATIENCE) if rank else serve_store(listener)
         work(rank, store, *arguments)
-        # The store goes down with rank 0, so that one leaves last.
-        if rank:
-            store.set(f"finished/{rank}", "yes")
-        else:
-            store.wait([f"finished/{other}" for other in range(1, count)])
+        # Nobody closes a connection that another still reads. The store goes down with rank 0, which leaves last.
+        store.set(f"finished/{rank}", "yes")
+        store.wait([f"finished/{other}" for other in range(count)])
+        store.set(f"leaving/{rank}", "yes")
+        if rank == 0:
+            store.wait([f"leaving/{other}" for other in range(count)])
     except BaseException as error:
         complaints.put(f"rank {rank}: {type(error).__name__}: {error}"[:2000])
         raise
