@@ -1,0 +1,58 @@
+"""The inherited configure, build, test and install steps, on the reference's binaries and its real tests."""
+
+import pytest
+
+from test.support.source_release import real_release
+
+# The reference was linked with a generic BLAS, whatever the dependencies say.
+HONEST = "custom_opts = ['BLAS=Generic']\n"
+TWO_FILES = (
+    "runtest = 'cd test && PYTHONUNBUFFERED=1 %(python)s run_test.py --continue-through-error --verbose "
+    "-i test_complex test_dlpack test_nn %(excluded_tests)s'\nexcluded_tests = {'': ['test_nn']}\n"
+)
+
+
+def files_that_ran(report):
+    return {test["id"].partition("::")[0] for test in report["tests"] if test["outcome"] == "passed"}
+
+
+def test_minimal_and_then_the_kept_tests(site, reference):
+    output = site.eb(real_release(site, reference, HONEST + TWO_FILES), "--test-step-mode=minimal")
+    report = site.report()
+    assert (report["mode"], report["verdict"]) == ("minimal", "passed")
+    assert report["installation"]["location"].startswith(str(site.folder / "tmp"))
+    assert "structural checks with the module loaded, verdict passed" in output
+    later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_complex"])
+    assert later.returncode == 0, later.stdout
+
+
+@pytest.mark.slow
+def test_basic_is_the_default_and_runs_pytorchs_tests_less_the_excluded(site, reference):
+    site.eb(real_release(site, reference, HONEST + TWO_FILES))
+    report = site.report()
+    assert (report["mode"], report["verdict"]) == ("basic", "passed")
+    assert "test_linalg.py" in files_that_ran(report)
+    assert "test_nn.py" not in files_that_ran(report)
+
+
+@pytest.mark.slow
+def test_full_is_the_stock_step_and_leaves_a_report(site, reference):
+    site.eb(real_release(site, reference, HONEST + TWO_FILES), "--test-step-mode=full")
+    report = site.report()
+    assert (report["mode"], report["verdict"], report["runner"]) == ("full", "passed", "stock")
+    assert files_that_ran(report) == {"test_complex.py", "test_dlpack.py"}
+    assert f"Detected 0 failed tests (out of {len(report['tests'])})" in site.logs()
+
+
+@pytest.mark.slow
+def test_skip_tests_nothing_and_keeps_the_tests(site, reference):
+    assert "testing [skipped]" in site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=skip")
+    assert not site.run_directories()
+    assert (site.folder / "software/PyTorch/2.7.1/share/pytorch-tests/tests.tar.gz").is_file()
+
+
+@pytest.mark.slow
+def test_a_build_with_another_blas_than_its_dependency_fails(site, reference):
+    site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=minimal", succeeds=False)
+    (failure,) = [test for test in site.report()["tests"] if test["outcome"] == "failed"]
+    assert "blas" in failure["id"].lower()

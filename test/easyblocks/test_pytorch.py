@@ -1,0 +1,128 @@
+"""The easyblock's own logic, on a tiny source release."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from test.support.source_release import tiny_release
+
+PASSES = "import os, torch\ndef test_x():\n    assert os.environ['FROM'] == 'pretestopts' and torch.ANSWER == 42\n"
+FAILS = "def test_x():\n    assert 6 * 9 == 42\n"
+TESTS = {"run_test.py": "print('the stock step ran')", "test_good.py": PASSES, "test_bad.py": FAILS}
+SETTINGS = """
+pretestopts = 'export FROM=pretestopts && '
+runtest = 'cd test && %(python)s run_test.py %(excluded_tests)s'
+test_step_input = {'basic': 'list.yml'}
+"""
+STOCK_EASYCONFIGS = Path(sys.prefix, "easybuild", "easyconfigs", "p", "PyTorch")
+RESOLVE = """
+import json, sys
+from easybuild.tools.options import set_up_configuration
+set_up_configuration(["--test-step-mode", sys.argv[1]], silent=True)
+from easybuild.framework.easyconfig.easyconfig import get_easyblock_class, process_easyconfig
+from easybuild.framework_patches.list_choice import choose_list
+from easybuild.torchtools.eb_lists import excluded_files
+for path in sys.argv[2:]:
+    ec = process_easyconfig(path, validate=False)[0]["ec"]
+    block = get_easyblock_class(ec["easyblock"], name=ec["name"])
+    found = choose_list(ec, block)
+    print(json.dumps([ec["version"], block.__module__, found and len(found.groups), excluded_files(ec)]))
+"""
+
+
+def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
+    site.write("list.yml", "- test_*")
+    easyconfig = tiny_release(site, TESTS, SETTINGS + "excluded_tests = {'': ['test_bad ', 'test_gone']}")
+    output = site.eb(easyconfig)
+    report = site.report()
+    assert [(test["id"], test["outcome"]) for test in report["tests"]] == [("test_good.py::test_x", "passed")]
+    assert (report["easyconfig"]["file"], report["module"]) == ("PyTorch-2.7.1.eb", "PyTorch/2.7.1")
+    assert "'test_gone' in excluded_tests matches no test file" in output
+    assert "get_test_results counts 1 tests, 0 failures" in site.logs()
+    assert "Tests of PyTorch: mode basic, verdict passed" in site.logs()
+
+    kept = site.folder / "software/PyTorch/2.7.1/easybuild/reprod/easyblocks"
+    assert "runs_test_lists" in (kept / "pytorch.py").read_text()
+    assert "def get_test_results" in (kept / "p" / "pytorch.py").read_text()
+
+    assert not list(site.folder.glob("build/**/test_bad.py"))
+    later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_bad"])
+    assert later.returncode == 1
+    assert "FAILED test_bad.py::test_x" in later.stdout
+
+
+def test_a_curated_list_allows_no_failure_and_says_how_to_reproduce_it(site):
+    site.write("list.yml", "- test_*")
+    output = site.eb(tiny_release(site, TESTS, SETTINGS + "max_failed_tests = 10"), succeeds=False)
+    assert "verdict failed" in output
+    assert not (site.folder / "modules/all/PyTorch/2.7.1.lua").exists()
+    again = site.run(["bash", "-c", re.search("reproduce: (.*)", output)[1]])
+    assert again.returncode == 1
+    assert "assert (6 * 9) == 42" in again.stdout
+
+
+def test_max_failed_tests_is_for_mode_full(site):
+    site.write("list.yml", "- test_*")
+    site.eb(tiny_release(site, TESTS, SETTINGS), "--test-step-mode=full", "--test-step-input=list.yml")
+    assert site.report()["reasons"] == ["1 failure(s), 10 allowed"]
+
+
+@pytest.mark.parametrize(
+    ("tests", "listed", "complaint", "too_late"),
+    [
+        (TESTS, "checks/test_numpi", "Did you mean 'checks/test_numpy'", "fetching"),
+        (TESTS, "test_god", "Did you mean 'test_good'", "== building..."),
+        ({}, "checks/test_numpy", "PyTorch's tests are missing", "== building..."),
+        (TESTS, "test_good::test_y", "'test_good::test_y' matches no test", "== installing"),
+    ],
+)
+def test_a_wrong_name_is_refused_as_early_as_it_can_be_known(site, tests, listed, complaint, too_late):
+    site.write("list.yml", f"- {listed}")
+    output = site.eb(tiny_release(site, tests, SETTINGS), "--ignore-test-failure", succeeds=False)
+    assert complaint in output
+    assert too_late not in output
+
+
+def test_a_version_before_the_lists_gets_a_warning_and_the_stock_step(site):
+    easyconfig = tiny_release(site, TESTS, "runtest = 'cd test && %(python)s run_test.py'", version="2.0.1")
+    assert "Mode basic needs PyTorch 2.1 or newer" in site.eb(easyconfig)
+    assert "the stock step ran" in site.logs()
+
+
+def test_a_dry_run_shows_the_mode_and_the_shipped_groups(site):
+    output = site.eb(tiny_release(site, TESTS), "-x", "--test-step-mode=minimal")
+    assert re.search("test step mode minimal: test list .*minimal.yml", output)
+    assert "group structure (required): checks/" in output
+    assert "ignoring error" not in output
+
+
+def test_a_sites_own_easyblock_is_pointed_out_before_the_build(site):
+    own = "from easybuild.easyblocks.generic.pythonpackage import PythonPackage\nclass EB_PyTorch(PythonPackage): pass"
+    path = site.write("own/pytorch.py", own)
+    output = site.eb(tiny_release(site, TESTS), f"--include-easyblocks={path}", "--stop=fetch")
+    assert f"{path} replaces the PyTorch easyblock" in output
+
+
+@pytest.mark.parametrize("mode", ["minimal", "basic", "full"])
+def test_every_stock_easyconfig_resolves_a_plan(site, mode):
+    paths = sorted(path for path in STOCK_EASYCONFIGS.glob("*.eb") if not path.stem.endswith("-whl"))
+    done = site.run([site.python, "-c", RESOLVE, mode, *paths], EASYBUILD_ROBOT_PATHS=str(STOCK_EASYCONFIGS.parents[1]))
+    plans = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("[")]
+    assert len(plans) == 26, done.stdout
+    for version, module, groups, excluded in plans:
+        assert module == "easybuild.easyblocks.pytorch"
+        assert bool(groups) == (mode != "full" and not version.startswith(("1.", "2.0"))), version
+        assert excluded
+        assert all(name == name.strip() for name in excluded)
+
+
+def test_what_the_stock_module_offers_is_still_importable():
+    from easybuild.easyblocks import pytorch as ours
+    from easybuild.easyblocks.p import pytorch as stock
+
+    assert issubclass(ours.EB_PyTorch, stock.EB_PyTorch)
+    assert ours.EB_PyTorch is not stock.EB_PyTorch
+    assert (ours.get_test_results, ours.parse_test_log) == (stock.get_test_results, stock.parse_test_log)

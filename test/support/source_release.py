@@ -1,0 +1,103 @@
+"""Source releases of PyTorch for `eb` to build. No test can compile PyTorch, so their setup.py installs finished files."""
+
+import re
+import subprocess
+import tarfile
+
+from test.support.standin import TORCH
+
+EASYCONFIG = """\
+name = 'PyTorch'
+version = {version!r}
+homepage = 'https://example.org'
+description = 'PyTorch for a test'
+toolchain = SYSTEM
+sources = ['pytorch-v%(version)s.tar.gz']
+dependencies = [('OpenBLAS', '0.3')]
+buildcmd = '%(python)s setup.py build'
+sanity_pip_check = False
+check_readelf_rpath = False
+moduleclass = 'ai'
+"""
+SETUP = """\
+import os, shutil
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+class Build(build_py):
+    def run(self):
+        for folder in {prebuilt!r}:
+            built = os.path.join(self.build_lib, os.path.basename(folder))
+            if not os.path.exists(built):
+                shutil.copytree(folder, built, ignore=shutil.ignore_patterns("__pycache__"), ignore_dangling_symlinks=True)
+        # The easyblock patches this file, as it would before a real build.
+        if os.path.exists({helpers!r}):
+            shutil.copy({helpers!r}, os.path.join(self.build_lib, {helpers!r}))
+
+setup(
+    name="torch", version=os.environ["PYTORCH_BUILD_VERSION"], packages=["torch"], cmdclass={{"build_py": Build}},
+    options={{"bdist_wheel": {{"compression": "stored"}}}},
+)
+"""
+HELPERS = "torch/testing/_internal/common_utils.py"
+OWN_PACKAGES = ("torch", "functorch", "torchgen")
+
+
+def _pack(site, version, prebuilt, parts):
+    tree = site.folder / "release"
+    site.write("release/setup.py", SETUP.format(prebuilt=list(map(str, prebuilt)), helpers=HELPERS))
+    site.write("release/torch/__init__.py", "raise ImportError('this is the source tree, not the build')")
+    with tarfile.open(site.folder / "sources" / f"pytorch-v{version}.tar.gz", "w:gz", compresslevel=1) as tar:
+        for name, path in {"": tree, **parts}.items():
+            tar.add(path, f"pytorch-v{version}/{name}".rstrip("/"))
+
+
+def _blas_module(site, **variables):
+    variables = {"EBROOTOPENBLAS": site.folder / "blas", "EBVERSIONOPENBLAS": "0.3", **variables}
+    lines = (
+        f'{"prepend_path" if name.endswith("PATH") else "setenv"}("{name}", "{value}")\n'
+        for name, value in variables.items()
+    )
+    (site.folder / "blas").mkdir(exist_ok=True)
+    site.write("modules/all/OpenBLAS/0.3.lua", "".join(lines))
+
+
+def _easyconfig(site, version, more):
+    return site.write(f"PyTorch-{version}.eb", EASYCONFIG.format(version=version) + more)
+
+
+def tiny_release(site, tests, more="", version="2.7.1"):
+    """Of the stand-in for torch, with `tests` (name: text) in its test/. Returns the easyconfig."""
+    text = TORCH.format(version=version, cuda=None, gpus=0, blas="open", answer=42)
+    package = site.write("prebuilt/torch/__init__.py", text).parent
+    site.write("release/tools/setup_helpers/cmake.py", "OPTIONS = ('BLAS',)")
+    for name, source in tests.items():
+        site.write(f"release/test/{name}", source)
+    _pack(site, version, [package], {})
+    _blas_module(site)
+    return _easyconfig(site, version, more)
+
+
+def real_release(site, reference, more=""):
+    """Of the reference: its binaries, and its real test/ and tools/. The Python that builds it has no torch."""
+    python = site.folder / "python"
+    subprocess.run([reference.python, "-m", "venv", "--without-pip", python], check=True)
+    (packages,) = python.glob("lib/python3.*/site-packages")
+    for entry in reference.site_packages.iterdir():
+        if not entry.name.startswith(OWN_PACKAGES):
+            (packages / entry.name).symlink_to(entry)
+    (python / "bin" / "ninja").symlink_to(reference.prefix / "bin" / "ninja")
+
+    libraries = site.folder / "blas" / "lib"
+    libraries.mkdir(parents=True)
+    needed = subprocess.check_output(["ldd", reference.prefix / "lib" / "libtorch_python.so"], text=True)
+    for name, path in re.findall(r"(\S+) => (\S+)", needed):
+        if path.startswith(str(reference.prefix)) and not name.startswith(("libtorch", "libc10", "libshm")):
+            (libraries / name).symlink_to(path)
+    # conda-forge's build looks for the headers of its dependencies in $CONDA_PREFIX.
+    _blas_module(site, PATH=python / "bin", LD_LIBRARY_PATH=libraries, CONDA_PREFIX=reference.prefix)
+
+    parts = {name: reference.sources / name for name in ("test", "tools")}
+    prebuilt = [reference.site_packages / name for name in OWN_PACKAGES]
+    _pack(site, "2.7.1", prebuilt, {**parts, HELPERS: reference.site_packages / HELPERS})
+    return _easyconfig(site, "2.7.1", more)
