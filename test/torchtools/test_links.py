@@ -33,7 +33,7 @@ class Tree:
 
     def binary(self, path, *needed, options=(), code="", program=False):
         path.parent.mkdir(parents=True, exist_ok=True)
-        trace = f"int creat(const char *, unsigned); __attribute__((constructor)) static void trace(void) {{\n"
+        trace = "int creat(const char *, unsigned); __attribute__((constructor)) static void trace(void) {\n"
         trace += f'creat("{self.trace}", 0600); }}\n'
         kind = ["-Wl,--allow-shlib-undefined"] if program else ["-shared", "-fPIC", f"-Wl,-soname,{path.name}"]
         command = ["cc", "-o", path, *kind, *options, "-xc", "-", "-xnone", "-Wl,--no-as-needed", *needed]
