@@ -47,10 +47,14 @@ def redact(text: str, secrets: list[str]) -> str:
 
 def _spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
     for start in _places(text, secret[:_END]):
-        yield start, start + len(os.path.commonprefix([text[start : start + len(secret)], secret]))
+        yield start, start + _shared_length(text[start:], secret)
     for start in _places(text, secret[-_END:]):
         end = start + len(secret[-_END:])
-        yield end - len(os.path.commonprefix([text[:end][::-1], secret[::-1]])), end
+        yield end - _shared_length(text[:end][::-1], secret[::-1]), end
+
+
+def _shared_length(one: str, other: str) -> int:
+    return next((place for place, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))
 
 
 def _places(text: str, part: str) -> Iterator[int]:
