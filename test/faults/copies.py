@@ -1,0 +1,91 @@
+"""Copies of the reference installation that can be broken, and the libraries that break them."""
+
+import contextlib
+import hashlib
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from test.support import installations
+
+NATIVE = Path(__file__).with_name("native")
+# Beside the installations, since hard links do not cross file systems.
+WORK = installations.CACHE / "faults"
+
+
+def reference():
+    return installations.conda(installations.REFERENCE)
+
+
+def compiled(source, *flags, language="c"):
+    """A shared library made of this text, built once."""
+    headers = [path.read_text() for path in sorted(NATIVE.glob("*.h"))]
+    digest = hashlib.sha256(repr((source, flags, headers)).encode()).hexdigest()[:16]
+
+    def build(folder):
+        folder.mkdir()
+        compiler = ["g++", "-std=c++17"] if language == "c++" else ["gcc"]
+        command = [*compiler, "-O1", "-shared", "-fPIC", f"-I{NATIVE}", "-x", language, "-", "-o", "fault.so", *flags]
+        subprocess.run(command, input=source, text=True, cwd=folder, check=True)
+
+    return installations.fetch_once(f"fault-{digest}", build) / "fault.so"
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Its files are hard links to the reference's, so they are replaced and never edited."""
+
+    installation: installations.Installation
+    environment: dict = field(default_factory=dict)
+    # The dependencies that an easyconfig would declare; without any, it is tested stand-alone.
+    dependencies: dict = field(default_factory=dict)
+
+    @property
+    def prefix(self):
+        return self.installation.prefix
+
+    def package_file(self, path):
+        return self.installation.site_packages / path
+
+    def write(self, path, content):
+        path = path.resolve()
+        assert self.prefix.resolve() in path.parents, f"{path} is not in the copy"
+        path.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def edit(self, path, old, new):
+        content = path.read_bytes()
+        assert old.encode() in content, f"{path} has no {old!r}"
+        self.write(path, content.replace(old.encode(), new.encode()))
+
+    def append(self, module_file, code):
+        path = self.package_file(module_file)
+        self.write(path, f"{path.read_text()}\n{code}\n")
+
+    def load_with_torch(self, library):
+        self.append("torch/__init__.py", f"ctypes.CDLL({str(library)!r})")
+
+    def preload(self, library):
+        self.environment["LD_PRELOAD"] = str(library)
+
+    def with_variables(self, **variables):
+        return Copy(self.installation, {**self.environment, **variables}, self.dependencies)
+
+
+@contextlib.contextmanager
+def fresh_copy():
+    WORK.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        prefix = Path(folder, "prefix")
+        subprocess.run(["cp", "-al", reference().prefix, prefix], check=True)
+        yield Copy(installations.Installation(prefix))
+
+
+def run_python(copy, *arguments):
+    environment = {**os.environ, **copy.environment, "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run([copy.installation.python, *arguments], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stderr[-3000:]}"
+    return done.stdout
