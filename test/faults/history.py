@@ -1,0 +1,242 @@
+"""Imitations of the ways in which installations have really broken. Each function breaks a fresh copy."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from test.faults import operators, routines
+from test.faults.copies import NATIVE, compiled
+
+
+class Case(NamedTuple):
+    kind: str
+    name: str
+    apply: Callable
+    # The quickest mode that must catch it.
+    mode: str
+
+
+CASES = []
+
+
+def case(kind, name, mode="minimal"):
+    def register(apply):
+        CASES.append(Case(kind, name, apply, mode))
+        return apply
+
+    return register
+
+
+def operator_case(kind, name, fault, mode="minimal"):
+    @case(kind, name, mode)
+    def apply(copy):
+        copy.load_with_torch(operators.library())
+        copy.environment["FAULT_OPERATOR"] = fault
+
+
+def preloaded_case(kind, name, switch):
+    @case(kind, name)
+    def apply(copy):
+        copy.preload(compiled((NATIVE / "libraries.c").read_text(), f"-D{switch}", "-ldl"))
+
+
+def small_library(*flags):
+    return compiled("int unused;", *flags).read_bytes()
+
+
+KERNEL = "vector kernel"
+operator_case(KERNEL, "sign of contiguous uint8", "aten::sign 0 Byte contiguous wrong")
+operator_case(KERNEL, "tail of quantized add", "quantized::add 0 QUInt8 tail wrong")
+operator_case(KERNEL, "sin of large arguments", "aten::sin 0 Float contiguous at_extremes")
+operator_case(KERNEL, "tail of log", "aten::log 0 Double tail wrong")
+operator_case(KERNEL, "abs of large complex numbers", "aten::abs 0 ComplexFloat contiguous at_extremes")
+operator_case(KERNEL, "left shift of int16", "aten::__lshift__.Tensor 0 Short contiguous wrong")
+operator_case(KERNEL, "group norm with channels last", "aten::native_group_norm 0 Float channels_last wrong")
+
+BACKEND = "backend"
+operator_case(BACKEND, "no bias in bfloat16 convolution", "aten::convolution 0 BFloat16 always without_bias")
+operator_case(BACKEND, "fused attention", "aten::_scaled_dot_product_flash_attention_for_cpu 0 Float always wrong")
+operator_case(BACKEND, "SIGFPE in NNPACK", "aten::_nnpack_spatial_convolution 0 Float always sigfpe")
+operator_case(BACKEND, "race in EmbeddingBag", "aten::_embedding_bag 0 Float threads race")
+
+BLAS = "BLAS and LAPACK"
+preloaded_case(BLAS, "singular vectors of larger matrices", "WRONG_SINGULAR_VECTORS")
+preloaded_case(BLAS, "complex product of one tiny size", "WRONG_TINY_PRODUCT")
+
+
+@case(BLAS, "complex dot is zero after importing NumPy")
+def zero_dot(copy):
+    # As in the real case, NumPy brings a library whose symbols then come first.
+    library = compiled((NATIVE / "libraries.c").read_text(), "-DZERO_COMPLEX_DOT")
+    copy.append("numpy/__init__.py", f"__import__('ctypes').CDLL({str(library)!r}, __import__('os').RTLD_GLOBAL)")
+
+
+@case(BLAS, "built without LAPACK")
+def without_lapack(copy):
+    copy.append("torch/__init__.py", "_C.has_lapack = False")
+
+
+@case(BLAS, "the host's MKL instead of the declared OpenBLAS")
+def host_mkl(copy):
+    library = copy.prefix / "host/libmkl_rt.so.2"
+    copy.write(library, routines.library().read_bytes())
+    copy.preload(library)
+    copy.dependencies["OpenBLAS"] = "0.3"
+
+
+OPENMP = "OpenMP"
+preloaded_case(OPENMP, "no threading", "ONE_THREAD")
+
+
+@case(OPENMP, "a second runtime")
+def second_runtime(copy):
+    library = copy.package_file("torch/lib/libiomp5.so")
+    copy.write(library, (copy.prefix / "lib/libomp.so").read_bytes())
+    copy.load_with_torch(library)
+
+
+@case(OPENMP, "LLVM's runtime in a GCC toolchain")
+def wrong_runtime(copy):
+    # The reference has LLVM's by design, so only the declaration needs to change.
+    copy.dependencies["GCC"] = "14.3.0"
+
+
+SLOW = "right but slow"
+preloaded_case(SLOW, "a BLAS of plain loops", "PLAIN_PRODUCT")
+
+
+@case(SLOW, "no vector kernels")
+def without_vectors(copy):
+    copy.environment["ATEN_CPU_CAPABILITY"] = "default"
+
+
+@case(SLOW, "oneDNN is never used")
+def without_onednn(copy):
+    copy.append("torch/__init__.py", "_C._set_mkldnn_enabled(False)")
+
+
+PYTHON = "Python side"
+
+
+@case(PYTHON, "no NumPy support")
+def without_numpy(copy):
+    # torch looks NumPy's C interface up under this name, and goes on without it.
+    copy.edit(copy.prefix / "lib/libtorch_python.so", "_ARRAY_API", "_ARRAY_OLD")
+
+
+@case(PYTHON, "NumPy of another ABI")
+def numpy_abi(copy):
+    # The first entry of the C interface is a function that returns the ABI's version.
+    library = compiled("unsigned version(void) { return 0x03000000; }\nvoid* table[400] = {version};")
+    code = f"""
+import ctypes as _ctypes, sys as _sys
+from . import _multiarray_umath as _native
+_sys.numpy_table = _ctypes.c_void_p.in_dll(_ctypes.CDLL({str(library)!r}), "table")
+_capsule = _ctypes.PYFUNCTYPE(_ctypes.py_object, *[_ctypes.c_void_p] * 3)(("PyCapsule_New", _ctypes.pythonapi))
+"""
+    copy.append("numpy/_core/__init__.py", code)
+    copy.append(
+        "numpy/__init__.py",
+        "import numpy.random, numpy.fft\n"
+        "_core._native._ARRAY_API = _core._capsule(_core._ctypes.addressof(_core._sys.numpy_table), None, None)",
+    )
+
+
+@case(PYTHON, "a SymPy that breaks dynamic shapes")
+def other_sympy(copy):
+    copy.append("sympy/__init__.py", "del gcd")
+
+
+@case(PYTHON, "a Python whose syntax trees break scripting")
+def other_syntax_trees(copy):
+    copy.edit(copy.package_file("torch/jit/frontend.py"), "def build_Constant(", "def build_OldConstant(")
+
+
+@case(PYTHON, "a Python whose code objects break FX")
+def other_code_objects(copy):
+    copy.edit(copy.package_file("torch/fx/_symbolic_trace.py"), "co.co_exceptiontable,", "")
+
+
+@case(PYTHON, "protobuf lacks a symbol")
+def protobuf_symbol(copy):
+    (library,) = copy.prefix.glob("lib/libprotobuf.so.*")
+    copy.edit(library, "17SerializeToString", "17SerializeToStrong")
+
+
+COMPILERS = "compilers"
+preloaded_case(COMPILERS, "C++ exceptions end the process", "FATAL_EXCEPTIONS")
+
+
+@case(COMPILERS, "headers are not installed")
+def without_headers(copy):
+    (copy.prefix / "include/ATen/ATen.h").unlink()
+
+
+@case(COMPILERS, "one inner header is not installed", "basic")
+def without_inner_header(copy):
+    (copy.prefix / "include/torch/csrc/utils/pybind.h").unlink()
+
+
+@case(COMPILERS, "an extension builds, but computes wrongly", "basic")
+def mismatched_header(copy):
+    # As when headers and libraries are of different builds.
+    copy.edit(copy.prefix / "include/ATen/TensorOperators.h", "x.mul(y)", "x.div(y)")
+
+
+@case(COMPILERS, "wrong code from torch.compile", "basic")
+def wrong_generated_code(copy):
+    copy.edit(copy.package_file("torch/_inductor/codegen/cpp.py"), '"{x}.sin()"', '"{x}.sinh()"')
+
+
+@case(COMPILERS, "find_package(Torch) fails", "basic")
+def broken_cmake_package(copy):
+    copy.edit(copy.prefix / "share/cmake/Caffe2/Caffe2Targets-release.cmake", "/lib/libc10.so", "/lib64/libc10.so")
+
+
+@case("exit", "the profiler crashes at shutdown")
+def crash_at_exit(copy):
+    copy.edit(
+        copy.package_file("torch/autograd/profiler.py"),
+        "    def _start_trace(self):\n",
+        "    def _start_trace(self):\n        __import__('atexit').register(__import__('ctypes').string_at, 0)\n",
+    )
+
+
+DISTRIBUTED = "distributed"
+
+
+@case(DISTRIBUTED, "TCPStore without libuv")
+def without_libuv(copy):
+    code = """
+class TCPStore(TCPStore):
+    def __init__(self, *arguments, use_libuv=True, **options):
+        if use_libuv and (options.get("is_master") or arguments[3:4] == (True,)):
+            raise RuntimeError("libuv was asked for, and this build has none")
+        super().__init__(*arguments, use_libuv=False, **options)
+"""
+    copy.append("torch/distributed/__init__.py", code)
+
+
+@case(DISTRIBUTED, "TensorPipe has no transport")
+def without_transport(copy):
+    copy.edit(copy.package_file("torch/distributed/rpc/options.py"), "            _transports,\n", '["none"],\n')
+
+
+@case(DISTRIBUTED, "built without Gloo")
+def without_gloo(copy):
+    copy.append("torch/distributed/distributed_c10d.py", "_GLOO_AVAILABLE = False")
+
+
+LINKING = "linking"
+
+
+@case(LINKING, "CUDA's stubs in an RPATH")
+def stubs_in_rpath(copy):
+    copy.write(copy.package_file("torch/lib/libcaffe2_nvrtc.so"), small_library("-Wl,-rpath,/opt/cuda/lib64/stubs"))
+
+
+@case(LINKING, "a library that is loaded late does not resolve")
+def unresolved_library(copy):
+    gone = compiled("int unused;", "-Wl,-soname,libmagma.so.2")
+    copy.write(
+        copy.package_file("torch/lib/libtorch_cuda_linalg.so"), small_library("-Wl,--no-as-needed", "-xnone", gone)
+    )

@@ -1,0 +1,105 @@
+"""Runs the product on a copy, and says which mode caught what."""
+
+from __future__ import annotations
+
+import collections
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from easybuild.teststep.lists.loader import load_list
+from easybuild.torchtools.sources import CHECKS, SUITE
+from test.faults import operators, routines
+from test.faults.copies import reference
+from test.faults.traces import read_trace
+from test.support.installations import ROOT
+
+MODES = ("minimal", "basic")
+GROUPS = {mode: {group.name: group for group in load_list(SUITE / f"{mode}.yml", SUITE).groups} for mode in MODES}
+FAILURES = ("failed", "error", "crashed", "timeout")
+
+
+class Catch(NamedTuple):
+    # The quickest that failed, or None. Each mode contains the one before it.
+    mode: str | None
+    evidence: str
+
+
+def run_suite(copy, *options, groups=None):
+    """The report of a run of run-test-suite."""
+    command = ["easybuild.torchtools", "run-test-suite"]
+    if copy.dependencies:
+        command = ["test.faults.declared", json.dumps(copy.dependencies)]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if groups:
+            (folder / "list.yml").write_text(json.dumps({"groups": groups}))
+            options = [*options, "--input", folder / "list.yml"]
+        places = ["--python", copy.installation.python, "--test-dir", reference().sources]
+        places += ["--output-dir", folder / "run", "--timings", folder]
+        environment = {**os.environ, **copy.environment}
+        done = subprocess.run(
+            [sys.executable, "-m", *command, *places, *options],
+            cwd=ROOT,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert (folder / "run/report.json").exists(), done.stdout + done.stderr
+        return json.loads((folder / "run/report.json").read_text())
+
+
+def failures(report):
+    return [test for test in report["tests"] if test["outcome"] in FAILURES]
+
+
+def _catch(report, mode_of_group):
+    if report["verdict"] == "passed":
+        return Catch(None, "every test passed")
+    assert report["verdict"] == "failed" and failures(report), report["reasons"]
+    first = min(failures(report), key=lambda test: MODES.index(mode_of_group(test["group"])))
+    return Catch(mode_of_group(first["group"]), f"{first['id']}: {first['message'].strip().splitlines()[0][:160]}")
+
+
+def quickest_mode(group):
+    # A torch that cannot be imported fails before any group.
+    return "basic" if group in GROUPS["basic"] and group not in GROUPS["minimal"] else "minimal"
+
+
+def run_until_caught(copy):
+    """Runs basic, which begins with the whole of minimal."""
+    return _catch(run_suite(copy, "--mode", "basic", "--fail-fast", "--jobs", "1"), quickest_mode)
+
+
+def interpose(copy):
+    """Puts both libraries in place. They do no harm until a variable names a fault."""
+    copy.preload(routines.library())
+    copy.load_with_torch(operators.library())
+
+
+def run_control(interposed, *options):
+    """The report of the unharmed copy, and for each place the tests that reach it."""
+    with tempfile.NamedTemporaryFile() as trace:
+        report = run_suite(interposed.with_variables(FAULT_TRACE=trace.name), *options)
+        tests = {test["id"].removeprefix(f"{CHECKS}/"): test for test in report["tests"]}
+        reached = read_trace(trace.name)
+    return report, {place: [tests[name] for name in names if name in tests] for place, names in reached.items()}
+
+
+def run_reaching(copy, tests):
+    """Runs only these tests, the quickest of minimal first. The others never meet the fault, and pass as before."""
+    if not tests:
+        return Catch(None, "no test reaches it")
+    batches = collections.defaultdict(list)
+    for test in sorted(tests, key=lambda test: (MODES.index(quickest_mode(test["group"])), test["seconds"])):
+        batches[test["group"], test["id"].partition("::")[0]].append(test["id"])
+    groups = [
+        {"name": f"{group}.{number}", "tests": names, "threads": GROUPS["basic"][group].threads or 1}
+        for number, ((group, _), names) in enumerate(batches.items())
+    ]
+    report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=groups)
+    return _catch(report, lambda name: quickest_mode(name.partition(".")[0]))
