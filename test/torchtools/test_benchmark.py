@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import textwrap
 
@@ -230,16 +229,18 @@ def test_a_wrong_sum_and_a_changed_batch_on_one_rank_fail(bench, reference):
     done = bench.run([reference.python, bench.altered(reference, "bad", defects)], workloads)
     assert done.code == 1, done.output
     assert "overlap gave other results on B" in done.output
+    assert "Note on A (TCPStore's older server was timed" in done.output
     assert "transport failed on B: rank 0: ValueError: a batch of 1024 bytes arrived changed" in done.output
 
 
 @pytest.mark.slow
 def test_two_commands_join_as_two_nodes(bench):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        place = ["--nnodes", 2, "--rendezvous", f"127.0.0.1:{probe.getsockname()[1]}", "--node-rank"]
+    """In a network of their own that has only loopback, because torchrun then listens on every interface."""
     pythons, workloads = [installations.conda("2.13.0").python] * 2, [PATTERN.format(processes=1), *transports(1)]
-    nodes = [bench.start(pythons, workloads, *place, rank) for rank in (0, 1)]
-    outputs = [node.communicate(timeout=900)[0] for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0], outputs
+    node = [*EB_PYTORCH, *bench.arguments(pythons, workloads, "--nnodes", 2, "--rendezvous", "127.0.0.1:29500")]
+    script = 'ip link set lo up && { "$@" --node-rank 1 & "$@" --node-rank 0 && wait $!; }'
+    command = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh", *node]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
+    assert done.returncode == 0, done.stdout + done.stderr
     assert [pattern["ranks"] for pattern in bench.report["overlap"]] == [2, 2]
     assert sum("ratio" in each for each in bench.figures("B").values()) == 10

@@ -73,6 +73,8 @@ def _figures(name: str, workload: Workload, contender: Contender) -> Row:
     figures: Row = {"median": statistics.median(seconds), "seconds": seconds}
     if samples[0].get("amount"):
         figures.update(rate=samples[0]["amount"] / figures["median"], unit=f"{samples[0]['unit']}/s")
+    if samples[0].get("note"):
+        figures["note"] = samples[0]["note"]
     if "deviation" in samples[0]:
         deviation = max(sample["deviation"] for sample in samples)
         figures.update(deviation=deviation, tolerance=workload.tolerance, same_results=deviation <= workload.tolerance)

@@ -125,12 +125,13 @@ def notes(report: Report) -> Iterator[str]:
     )
     if same := [f"{TITLES[name]} {builds[0][name]}" for name in shown if builds[0][name] != NONE]:
         yield f"The same in all builds: {'; '.join(same)}."
-    skipped: dict[tuple[str, str], dict[str, None]] = {}
-    for row, label, figures in cells:
-        if "skipped" in figures:
-            skipped.setdefault((label, figures["skipped"]), {})[row["workload"]] = None
-    for (label, reason), names in skipped.items():
-        yield f"Skipped on {label} ({reason}): {', '.join(names)}."
+    for key, heading in (("note", "Note"), ("skipped", "Skipped")):
+        concerned: dict[tuple[str, str], dict[str, None]] = {}
+        for row, label, figures in cells:
+            if key in figures:
+                concerned.setdefault((label, figures[key]), {})[row["workload"]] = None
+        for (label, reason), names in concerned.items():
+            yield f"{heading} on {label} ({reason}): {', '.join(names)}."
 
 
 def as_text(report: Report) -> str:

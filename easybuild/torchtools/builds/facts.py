@@ -109,7 +109,7 @@ def read_build(files: Mapping[str, str], metadata: str, settings: Mapping[str, s
 
     cuda, rocm = assigned("cuda", NONE), assigned("hip", NONE)
     onednn = ".".join(re.findall(r"define DNNL_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", files[_ONEDNN_VERSION]))
-    cudnn = settings.get("CUDNN_VERSION") or required("nvidia-cudnn.*")
+    cudnn = _cudnn(required("nvidia-cudnn.*"), settings.get("CUDNN_VERSION", ""))
     return Build(
         version=assigned("__version__", fields.get("Version", UNKNOWN)),
         commit=assigned("git_version", UNKNOWN).lower(),
@@ -151,6 +151,13 @@ def _needs(lines: list[str]) -> Iterator[Need]:
         marker = str(requirement.marker or "")
         if not re.search(r"\bextra\b", marker):
             yield Need(canonicalize_name(requirement.name), str(requirement.specifier), marker)
+
+
+def _cudnn(required: str, compiled: str) -> str:
+    """Official wheels require a newer one than they were compiled against, and were tested with the newer."""
+    if required and compiled and not f"{required}.".startswith(f"{compiled}."):
+        return f"{required} (compiled against {compiled})"
+    return required or compiled
 
 
 def _optimisation(build_type: str, flags: str) -> str:

@@ -25,18 +25,27 @@ _FILE_POLL = 50e-6
 
 class StoreLink:
     def __init__(self, team: Team) -> None:
-        port = None
-        if team.rank == 0:
-            # Our own socket, as the store would listen on every interface.
-            listener = socket.create_server((team.listen_on, 0))
-            port = listener.getsockname()[1]
-            self._store = distributed.TCPStore(
-                team.host, port, None, True, TIMEOUT, wait_for_workers=False, master_listen_fd=listener.detach()
-            )
-        port = team.from_first(port)
+        self._rank = team.rank
+        port, self.note = team.from_first(None if team.rank else self._serve(team))
         if team.rank:
             self._store = distributed.TCPStore(team.host, port, None, False, TIMEOUT)
-        self._rank = team.rank
+
+    def _serve(self, team: Team) -> tuple[int, str]:
+        def start(port: int, **options: Any) -> Any:
+            return distributed.TCPStore(team.host, port, None, True, TIMEOUT, wait_for_workers=False, **options)
+
+        if team.listen_on == "0.0.0.0":
+            self._store = start(0)
+            return self._store.port, ""
+        # Our own socket, as the store would listen on every interface.
+        listener = socket.create_server((team.listen_on, 0))
+        port, descriptor = listener.getsockname()[1], listener.detach()
+        try:
+            self._store = start(port, master_listen_fd=descriptor)
+        except NotImplementedError:
+            self._store = start(port, master_listen_fd=descriptor, use_libuv=False)
+            return port, "TCPStore's older server was timed, as this version's libuv server cannot keep to loopback"
+        return port, ""
 
     def send(self, rank: int, data: bytes) -> None:
         # A short piece, if need be an empty one, ends the message.
@@ -147,7 +156,7 @@ def transport(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
         for label, size in parameters["sizes"].items():
             times = team.from_first(_deliver(team, link, size, parameters["iterations"]))
             row = {"seconds": statistics.median(times), "amount": size * (team.size - 1), "unit": "B"}
-            rows[f"{workload['name']}/{label}"] = row
+            rows[f"{workload['name']}/{label}"] = {**row, "note": getattr(link, "note", "")}
         team.barrier()
     finally:
         link.close()
