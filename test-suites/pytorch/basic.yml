@@ -17,6 +17,20 @@ groups:
       - checks/test_backends
       - checks/test_random
       - checks/test_training
+  - name: gpu-in-depth
+    when: {accelerator: [cuda, rocm]}
+    needs: {gpus: 1}
+    timeout: 10m
+    tests:
+      - checks/test_gpu
+      - checks/test_gpu_numerics
+      - checks/test_nccl::test_one_gpu
+  - name: two-gpus
+    when: {accelerator: [cuda, rocm]}
+    needs: {gpus: 2}
+    timeout: 5m
+    tests:
+      - checks/test_nccl::test_two_gpus*
 
   # Miscompiled vector kernels showed here: uint8 sign on x86, and sin, log and complex abs on POWER.
   - name: upstream-unary
@@ -129,3 +143,8 @@ groups:
     tests:
       - distributed/test_store::FileStoreTest::test_*set*
       - distributed/test_store::HashStoreTest::test_*set*
+known_failures:
+  - test: checks/test_nccl::*captured_with_symmetric_memory*
+    reason: Collectives on symmetric memory are known to be flaky while a CUDA graph is captured
+    link: https://github.com/NVIDIA/Megatron-LM/issues/6154
+    flaky: true

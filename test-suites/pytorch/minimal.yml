@@ -26,3 +26,13 @@ groups:
       - checks/test_graphs
       - checks/test_profiler
       - checks/test_distributed
+  - name: gpu
+    when: {accelerator: [cuda, rocm]}
+    needs: {gpus: 1}
+    required: true
+    timeout: 5m
+    tests:
+      - checks/test_gpu
+      - checks/test_gpu_numerics::test_common_dtypes
+      - checks/test_nccl::test_one_gpu[collectives]
+    exclude: ["*test_triton_kernel", "*test_compile_with_dynamic_shapes"]

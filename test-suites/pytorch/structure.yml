@@ -10,6 +10,7 @@ groups:
       - checks/test_features
       - checks/test_libraries
       - checks/test_interpreter
+      - checks/test_cuda_build
 known_failures:
   - test: checks/test_*::*complex_dot*
     reason: >-

@@ -141,9 +141,10 @@ def strided(tensor):
 
 @contextlib.contextmanager
 def untraced():
-    del os.environ["PYTEST_CURRENT_TEST"]
+    test = os.environ.pop("PYTEST_CURRENT_TEST", None)
     yield
-    os.environ["PYTEST_CURRENT_TEST"] = "zoo (call)"
+    if test:
+        os.environ["PYTEST_CURRENT_TEST"] = test
 
 
 def exercise(kind, dtype, sizes, layout, optimizer_kind):

@@ -29,9 +29,7 @@ def loaded_libraries() -> list[Path]:
         matrix = torch.ones(64, 64).numpy()
         assert (matrix @ matrix)[0, 0] == 64
     assert (torch.ones(64, 64) @ torch.ones(64, 64)).sum() == 64**3
-    mappings = (line.split(None, 5) for line in Path("/proc/self/maps").read_text().splitlines())
-    paths = {Path(fields[5]) for fields in mappings if len(fields) == 6 and ".so" in fields[5]}
-    return sorted(path for path in paths if path.is_file())
+    return elf.mapped_libraries()
 
 
 def openmp_runtimes() -> list[Path]:

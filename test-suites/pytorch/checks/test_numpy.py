@@ -4,9 +4,10 @@ from types import ModuleType
 
 import pytest
 import torch
+from support.dtypes import ALL, name_of
 from support.features import need
 
-DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()
+DTYPES = [name_of(dtype) for dtype in ALL if dtype != torch.bfloat16]
 
 
 @pytest.fixture

@@ -19,10 +19,7 @@ def test_trains_to_the_known_loss(name: str, dtype: torch.dtype) -> None:
     recipe = RECIPES[name]
     task = recipe.task()
     task = task._replace(inputs=task.inputs.to(dtype) if task.inputs.is_floating_point() else task.inputs)
-    losses = train(task, recipe.optimizer(task.model.to(dtype).parameters()))
-    assert losses[0] == pytest.approx(recipe.losses[0], rel=1e-5)
-    # A rounding error can tip a ReLU or a maximum, and each step carries that on.
-    assert losses[-1] == pytest.approx(recipe.losses[1], rel=1e-2)
+    recipe.check(train(task, recipe.optimizer(task.model.to(dtype).parameters())))
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -54,5 +54,6 @@ static void* real(struct routine* routine) {
   __attribute__((target(instructions))) vector name(vector x, vector y) { \
     static struct routine self = {"libsleef.so.3", #name};                \
     vector result = ((vector(*)(vector, vector))real(&self))(x, y);       \
-    return self.is_spoiled ? result * (type)FACTOR : result;              \
+    if (self.is_spoiled) result *= (type)FACTOR;                          \
+    return result;                                                        \
   }

@@ -1,4 +1,4 @@
-"""Read the dynamic section of a shared library, without needing binutils on the target."""
+"""Find shared libraries and read their dynamic sections, without needing binutils on the target."""
 
 from __future__ import annotations
 
@@ -8,6 +8,12 @@ from pathlib import Path
 
 SHT_DYNAMIC = 6
 DT_RPATH, DT_RUNPATH = 15, 29
+
+
+def mapped_libraries() -> list[Path]:
+    mappings = (line.split(None, 5) for line in Path("/proc/self/maps").read_text().splitlines())
+    paths = {Path(fields[5]) for fields in mappings if len(fields) == 6 and ".so" in fields[5]}
+    return sorted(path for path in paths if path.is_file())
 
 
 def is_elf64(path: Path) -> bool:

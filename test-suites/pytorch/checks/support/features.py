@@ -97,7 +97,8 @@ def installation_prefix() -> Path:
 def cmake_folders() -> list[Path]:
     """Those that hold TorchConfig.cmake's folder."""
     candidates = (Path(torch.utils.cmake_prefix_path), installation_prefix() / "share" / "cmake")
-    return [folder for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
+    # Resolved, since CMake finds the libraries from there, and they find theirs from where they were found.
+    return [folder.resolve() for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
 
 
 def _has_headers() -> bool:

@@ -6,8 +6,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import pytest
 import torch
 from torch import Tensor, nn
+
+from support.compare import assert_close
 
 
 def pattern(*shape: int, phase: int = 0) -> Tensor:
@@ -73,6 +76,11 @@ class Recipe(NamedTuple):
     # Before the first step and after the last, as double precision gives them.
     losses: tuple[float, float]
 
+    def check(self, losses: list[float]) -> None:
+        assert losses[0] == pytest.approx(self.losses[0], rel=1e-5)
+        # A rounding error can tip a ReLU or a maximum, and each step carries that on.
+        assert losses[-1] == pytest.approx(self.losses[1], rel=1e-2)
+
 
 STEPS = 20
 RECIPES = {
@@ -91,3 +99,21 @@ def train(task: Task, optimizer: torch.optim.Optimizer, steps: int = STEPS) -> l
         optimizer.step()
         losses.append(loss.item())
     return [*losses, task.loss().item()]
+
+
+def block(x: Tensor, weight: Tensor) -> Tensor:
+    hidden = nn.functional.layer_norm(x @ weight, weight.shape[1:])
+    return (nn.functional.gelu(hidden) + x.sin()).softmax(-1) * hidden.amax(0)
+
+
+def check_compiled_block(device: str) -> None:
+    compiled = torch.compile(block, dynamic=True, fullgraph=True)
+    # Widths that leave a tail after whole vectors.
+    for rows, width in ((5, 37), (12, 21)):
+        results = []
+        for function, place, dtype in ((compiled, device, torch.float32), (block, "cpu", torch.float64)):
+            x, weight = (pattern(size, width, phase=size).to(place, dtype).requires_grad_() for size in (rows, width))
+            output = function(x, weight)
+            results.append([output, *torch.autograd.grad(output.square().sum(), (x, weight))])
+        for what, actual, wanted in zip(("the result", "the gradient of x", "the gradient of weight"), *results):
+            assert_close(actual, wanted, what, terms=width, slack=16)

@@ -6,14 +6,17 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import socket
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+import pytest
 import torch
 
 LOOPBACK = "127.0.0.1"
 PATIENCE = timedelta(seconds=90)
+SKIPPED = 77
 
 
 def listening_socket() -> socket.socket:
@@ -51,6 +54,8 @@ def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None
             rank = running.pop(multiprocessing.connection.wait(running)[0])
             processes[rank].join()
             status = processes[rank].exitcode
+            if status == SKIPPED:
+                pytest.skip(complaints.get())
             assert status == 0, f"rank {rank} ended with {status}" if complaints.empty() else complaints.get()
     finally:
         for process in processes:
@@ -62,6 +67,8 @@ def _rank_main(
     work: Callable[..., None], rank: int, count: int, listener: socket.socket, arguments: tuple, complaints: Any
 ) -> None:
     os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo"))
+    # NCCL would also use InfiniBand, and listen on a fixed port for its monitoring.
+    os.environ.update(NCCL_IB_DISABLE="1", NCCL_RAS_ENABLE="0")
     torch.set_num_threads(1)
     try:
         port = listener.getsockname()[1]
@@ -73,6 +80,9 @@ def _rank_main(
         store.set(f"leaving/{rank}", "yes")
         if rank == 0:
             store.wait([f"leaving/{other}" for other in range(count)])
+    except pytest.skip.Exception as reason:
+        complaints.put(str(reason))
+        sys.exit(SKIPPED)
     except BaseException as error:
         complaints.put(f"rank {rank}: {type(error).__name__}: {error}"[:2000])
         raise

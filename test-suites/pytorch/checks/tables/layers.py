@@ -51,7 +51,8 @@ def defined_batch_norm(x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, va
 
 NORM = {"slack": 2, "half_sums": True}
 NORMALISATION = [
-    Operator("batch_norm.training", defined_batch_norm_step, batch_norm_step, with_statistics, gradients=(0, 1, 2), **NORM),
+    Operator("batch_norm.training", defined_batch_norm_step, batch_norm_step, with_statistics, gradients=(0, 1, 2),
+             **NORM),
     Operator("batch_norm.features", defined_batch_norm_step, batch_norm_step,
              lambda draw, n, c, h, w: with_statistics(draw, n * c * h, w), gradients=(0, 1, 2), **NORM),
     Operator("batch_norm.inference", defined_batch_norm,
@@ -122,7 +123,8 @@ def gru_step(x: Tensor, h: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
 
 def recurrent(name: str, gates: int, step: Callable[..., tuple[Tensor, Tensor]]) -> Operator:
     def inputs(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
-        return [draw(n + 1, c * h, w), *(draw.weights(gates * w, w) for _ in "ih"), *(draw(gates * w) / 4 for _ in "ih")]
+        sequence = draw(n + 1, c * h, w)
+        return [sequence, *(draw.weights(gates * w, w) for _ in "ih"), *(draw(gates * w) / 4 for _ in "ih")]
 
     def definition(sequence: Tensor, weight_x: Tensor, weight_h: Tensor, bias_x: Tensor, bias_h: Tensor) -> Tensor:
         outputs, state = [torch.zeros_like(sequence[0])], torch.zeros_like(sequence[0])
@@ -212,6 +214,6 @@ LOSSES = [
     *loss("binary_cross_entropy_with_logits", lambda x, y: binary_entropy(1 / (1 + (-x).exp()), y), probabilities,
           gradients=(0,)),
     Operator("kl_div", lambda x, y: y * (y.log() - x), Call("F.kl_div", reduction="none"), probabilities, slack=8),
-    Operator("ctc_loss", one_label_ctc, ctc, lambda draw, n, c, h, w: [draw(3, c * h, w), 1 + draw.indices(w - 1, c * h, 1)],
-             SINGLE_DOUBLE, slack=4),
+    Operator("ctc_loss", one_label_ctc, ctc,
+             lambda draw, n, c, h, w: [draw(3, c * h, w), 1 + draw.indices(w - 1, c * h, 1)], SINGLE_DOUBLE, slack=4),
 ]  # fmt: skip

@@ -31,9 +31,9 @@ def taps(x: Tensor, size: int, stride: int, padding: int, dilation: int = 1, fil
     """For each position in the window, what it sees as the window slides."""
     rank = x.dim() - 2
     x = padded(x, [padding] * rank, fill)
-    reach = dilation * (size - 1)
+    reach, ends = dilation * (size - 1), x.shape[2:]
     return [
-        x[(..., *(slice(step * dilation, end - reach + step * dilation, stride) for step, end in zip(tap, x.shape[2:])))]
+        x[(..., *(slice(step * dilation, end - reach + step * dilation, stride) for step, end in zip(tap, ends)))]
         for tap in itertools.product(range(size), repeat=rank)
     ]
 
@@ -188,7 +188,9 @@ def sampled(x: Tensor, points: Tensor) -> Tensor:
     column, row = ((points[:, None, :, :, axis] + 1) / 2 * (x.shape[3 - axis] - 1) for axis in (0, 1))
     top, left = row.detach().floor(), column.detach().floor()
     return sum(
-        at(x, n, c, top.long() + down, left.long() + right) * (row - top - 1 + down).abs() * (column - left - 1 + right).abs()
+        at(x, n, c, top.long() + down, left.long() + right)
+        * (row - top - 1 + down).abs()
+        * (column - left - 1 + right).abs()
         for down in (0, 1)
         for right in (0, 1)
     )
@@ -202,5 +204,6 @@ RESAMPLING = [
     upsampling("bicubic", 2, cubic, slack=2),
     # A coordinate's rounding error grows with the size of the image.
     Operator("grid_sample", sampled, Call("grid_sample", align_corners=True),
-             lambda draw, n, c, h, w: [draw(n, c, h, w), draw(n, h, w, 2, low=-0.99, high=0.99)], SINGLE_DOUBLE, slack=8),
+             lambda draw, n, c, h, w: [draw(n, c, h, w), draw(n, h, w, 2, low=-0.99, high=0.99)], SINGLE_DOUBLE,
+             slack=8),
 ]  # fmt: skip

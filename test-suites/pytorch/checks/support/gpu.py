@@ -1,0 +1,90 @@
+"""What the checks of a GPU share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from support.models import Task, transformer_task
+
+WARM_UP_STEPS = 3
+REPLAYS = 5
+
+
+def use_full_precision() -> None:
+    """By default, convolutions cut float32 to ten bits, and products of 16-bit floats may sum in 16 bits."""
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+
+
+def kernels_launched_by(operator: str, action: Callable[[], object]) -> list[str]:
+    """The GPU kernels that the profiler links to this CPU operator, or to one that it calls."""
+    action()  # The first call may also load and tune kernels.
+    torch.cuda.synchronize()
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as recorder:
+        action()
+        torch.cuda.synchronize()
+    launchers = [event for event in recorder.events() if event.name == operator]
+    assert launchers, f"{operator} is not among {sorted({event.name for event in recorder.events()})}"
+    return [kernel.name for launcher in launchers for event in _family(launcher) for kernel in event.kernels]
+
+
+def _family(event: Any) -> Iterator[Any]:
+    yield event
+    for child in event.cpu_children:
+        yield from _family(child)
+
+
+def check_captured_training(
+    allocate: Callable[[int], torch.Tensor], reduce: Callable[[torch.Tensor], object], rank: int = 0, ranks: int = 1
+) -> None:
+    """Forward, backward, `reduce` on a flat buffer of gradients and the optimizer, replayed from one graph."""
+    use_full_precision()
+    eager, captured = (_training_step(allocate, reduce, rank, ranks) for _ in range(2))
+    wanted = [eager().item() for _ in range(WARM_UP_STEPS + REPLAYS)]
+    # What a first step sets up cannot be captured, and must not be tied to the default stream.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        losses = [captured().item() for _ in range(WARM_UP_STEPS)]
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    # NCCL's watchdog thread goes on asking about earlier work.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        loss = captured()
+    for _ in range(REPLAYS):
+        graph.replay()
+        losses.append(loss.item())
+    assert wanted[-1] < wanted[WARM_UP_STEPS] - 0.1, f"the model does not learn: {wanted}"
+    assert losses == pytest.approx(wanted, rel=1e-3), f"the replays give {losses}, and eager steps {wanted}"
+
+
+def _training_step(
+    allocate: Callable[[int], torch.Tensor], reduce: Callable[[torch.Tensor], object], rank: int, ranks: int
+) -> Callable[[], torch.Tensor]:
+    model, tokens, targets = transformer_task().to("cuda")
+    task = Task(model, tokens[rank::ranks], targets[rank::ranks])
+    weights = list(model.parameters())
+    sizes = [weight.numel() for weight in weights]
+    gradients = allocate(sum(sizes))
+    for weight, part in zip(weights, gradients.split(sizes)):
+        weight.grad = part.view_as(weight)
+    optimizer = torch.optim.AdamW(weights, 0.01, capturable=True)
+
+    def step() -> torch.Tensor:
+        gradients.zero_()
+        loss = task.loss()
+        loss.backward()
+        reduce(gradients)
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def allocate_plainly(size: int) -> torch.Tensor:
+    return torch.zeros(size, device="cuda")

@@ -1,0 +1,95 @@
+"""One GPU from end to end: its kernels, transfers, training, the profiler, graphs and Triton."""
+
+from __future__ import annotations
+
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.compare import assert_close
+from support.features import need, numbers
+from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by, use_full_precision
+from support.models import RECIPES, check_compiled_block, pattern, train
+from support.processes import PROGRAMS, run
+from tables.layers import attended
+
+
+@pytest.fixture(autouse=True)
+def full_precision() -> None:
+    use_full_precision()
+
+
+def test_build_has_code_for_each_card() -> None:
+    need("cuda")
+    built = [(kind, numbers(number)[0]) for kind, number in (name.split("_") for name in torch.cuda.get_arch_list())]
+    for index in range(torch.cuda.device_count()):
+        major, minor = torch.cuda.get_device_capability(index)
+        # Machine code serves later cards of its generation, and PTX all later cards.
+        serving = [at for kind, at in built if at <= 10 * major + minor and (kind == "compute" or at // 10 == major)]
+        assert serving, f"{torch.cuda.get_device_name(index)} is {major}.{minor}; built: {torch.cuda.get_arch_list()}"
+        assert torch.arange(5, device=f"cuda:{index}").sum().item() == 10
+
+
+def test_transfers_on_a_second_stream() -> None:
+    values = pattern(1_000_003).pin_memory()
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        doubled = values.to("cuda", non_blocking=True) * 2
+    torch.cuda.current_stream().wait_stream(stream)
+    assert torch.equal(doubled.cpu(), values * 2)
+
+
+def test_random_numbers() -> None:
+    count = 1_000_000
+    first, again = (torch.randn(count, device="cuda", generator=torch.Generator("cuda").manual_seed(1)) for _ in "12")
+    assert torch.equal(first, again)
+    assert abs(first.mean().item()) < 6 / count**0.5
+    assert abs(first.var().item() - 1) < 6 * (2 / count) ** 0.5
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_trains_to_the_known_loss(name: str) -> None:
+    recipe = RECIPES[name]
+    task = recipe.task().to("cuda")
+    recipe.check(train(task, recipe.optimizer(task.model.parameters())))
+
+
+@pytest.mark.parametrize("backend", ["flash", "efficient", "cudnn"])
+def test_fused_attention(backend: str) -> None:
+    attention = pytest.importorskip("torch.nn.attention", reason="this PyTorch cannot be told which kernel to use")
+    need("cuda", *["cudnn"] * (backend == "cudnn"))
+    if backend != "efficient" and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip(f"{backend} attention needs a newer card")
+    operands = [pattern(2, 2, 256, 64, phase=phase).half() for phase in range(3)]
+    with attention.sdpa_kernel(getattr(attention.SDPBackend, f"{backend.upper()}_ATTENTION")):
+        result = F.scaled_dot_product_attention(*(operand.cuda() for operand in operands))
+    assert_close(result, attended(*(operand.double() for operand in operands)), slack=4)
+
+
+def test_convolution_uses_cudnn() -> None:
+    need("cuda", "cudnn", "cupti")
+    image, weight = torch.ones(4, 16, 32, 32, device="cuda"), torch.ones(16, 16, 3, 3, device="cuda")
+    assert kernels_launched_by("aten::cudnn_convolution", lambda: F.conv2d(image, weight))
+
+
+def test_profiler_links_kernels_to_their_operators() -> None:
+    need("cupti")
+    matrix = torch.ones(64, 64, device="cuda")
+    product, sine = (kernels_launched_by(name, lambda: (matrix @ matrix).sin()) for name in ("aten::mm", "aten::sin"))
+    assert len(sine) == 1 and "sin" in sine[0]
+    assert product and sine[0] not in product
+
+
+def test_captured_training_matches_eager() -> None:
+    check_captured_training(allocate_plainly, lambda gradients: gradients.mul_(0.5))
+
+
+def test_triton_kernel() -> None:
+    need("compiler", "triton")
+    assert "the kernel works" in run(sys.executable, PROGRAMS / "triton_kernel.py")
+
+
+def test_compile_with_dynamic_shapes() -> None:
+    need("compiler", "triton")
+    check_compiled_block("cuda")

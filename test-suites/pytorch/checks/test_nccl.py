@@ -1,0 +1,107 @@
+"""NCCL with a process for each GPU, on loopback. This process never uses a GPU, so that it can fork the ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+import torch
+import torch.distributed as dist
+from support.collectives import check_collectives, check_data_parallel
+from support.features import need
+from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by
+from support.ranks import PATIENCE, run_ranks
+
+Check = Callable[[torch.device], None]
+# A pool whose memory is registered with NCCL must outlive its tensors.
+pools = []
+
+
+def allocate_symmetrically(size: int) -> torch.Tensor:
+    """At the same place of a window that every rank registers."""
+    register = getattr(dist.ProcessGroupNCCL, "register_mem_pool", None)
+    if not register or "symm" not in register.__doc__ or torch.cuda.nccl.version()[:2] < (2, 27):
+        pytest.skip("this PyTorch or its NCCL is older than symmetric memory")
+    backend = dist.group.WORLD._get_backend(torch.device("cuda"))
+    pools.append(torch.cuda.MemPool(backend.mem_allocator))
+    with torch.cuda.use_mem_pool(pools[-1]):
+        tensor = allocate_plainly(size)
+    backend.register_mem_pool(pools[-1], symm=True)
+    return tensor
+
+
+def captured_with_default_memory(_device: torch.device) -> None:
+    check_captured_training(allocate_plainly, dist.all_reduce, dist.get_rank(), dist.get_world_size())
+
+
+def captured_with_symmetric_memory(_device: torch.device) -> None:
+    check_captured_training(allocate_symmetrically, dist.all_reduce, dist.get_rank(), dist.get_world_size())
+
+
+def kernels_of_all_reduce(tensor: torch.Tensor, operation: Any) -> list[str]:
+    return kernels_launched_by("c10d::allreduce_", lambda: dist.all_reduce(tensor, operation))
+
+
+def profiled_collective(_device: torch.device) -> None:
+    need("cupti")
+    # A sum over one rank needs no kernel, but an average does.
+    assert kernels_of_all_reduce(allocate_plainly(4096), dist.ReduceOp.AVG), "no kernel is linked to all_reduce"
+
+
+def symmetric_sum(_device: torch.device) -> None:
+    count = dist.get_world_size()
+    tensor = allocate_symmetrically(4096).fill_(dist.get_rank() + 1)
+    dist.all_reduce(tensor)
+    assert tensor.tolist() == [count * (count + 1) / 2] * 4096
+
+
+def symmetric_kernels(device: torch.device) -> None:
+    need("cupti")
+    if not torch.cuda.can_device_access_peer(device.index, 1 - device.index):
+        pytest.skip("the two GPUs cannot reach each other's memory")
+    # NCCL 2.27 called them ncclSym.
+    prefix = "ncclSymk" if torch.cuda.nccl.version()[:2] > (2, 27) else "ncclSym"
+    default = kernels_of_all_reduce(allocate_plainly(2**18), dist.ReduceOp.SUM)
+    symmetric = kernels_of_all_reduce(allocate_symmetrically(2**18), dist.ReduceOp.SUM)
+    assert any(prefix in name for name in symmetric), f"symmetric memory was reduced by {symmetric}"
+    assert default and not any(prefix in name for name in default), f"default memory was reduced by {default}"
+
+
+CHECKS = {
+    "collectives": check_collectives,
+    "data_parallel": check_data_parallel,
+    "profiled_collective": profiled_collective,
+    "symmetric_sum": symmetric_sum,
+    "captured_with_default_memory": captured_with_default_memory,
+    "captured_with_symmetric_memory": captured_with_symmetric_memory,
+}
+
+
+def in_nccl_group(rank: int, store: Any, count: int, check: Check) -> None:
+    device = torch.device("cuda", rank)
+    torch.cuda.set_device(device)
+    dist.init_process_group("nccl", store=store, rank=rank, world_size=count, timeout=PATIENCE)
+    # The first collective makes the communicator, with which memory is then registered.
+    dist.all_reduce(torch.ones(1, device=device))
+    check(device)
+    torch.cuda.synchronize()
+
+
+def run_on_gpus(count: int, check: Check) -> None:
+    need("distributed", "nccl")
+    run_ranks(in_nccl_group, count, count, check)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_one_gpu(name: str) -> None:
+    run_on_gpus(1, CHECKS[name])
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_two_gpus(name: str) -> None:
+    run_on_gpus(2, CHECKS[name])
+
+
+def test_two_gpus_run_symmetric_kernels_on_symmetric_memory_alone() -> None:
+    run_on_gpus(2, symmetric_kernels)
