@@ -37,7 +37,8 @@ def excluded_files(ec: Any) -> list[str]:
 
 def default_list(ec: Any, mode: str) -> Path | None:
     # A wheel has no test command for the stock step to run.
-    if (mode == modes.FULL or not is_supported(ec["version"])) and (ec.get_ref("runtest") or not is_wheel(ec)):
+    has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
+    if (mode == modes.FULL or not is_supported(ec["version"])) and has_stock_step:
         return None
     return sources.SUITE / f"{mode}.yml"
 

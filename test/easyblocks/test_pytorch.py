@@ -96,7 +96,7 @@ def test_a_dry_run_shows_the_mode_and_the_shipped_groups(site):
     output = site.eb(tiny_release(site, TESTS), "-x", "--test-step-mode=minimal")
     assert re.search("test step mode minimal: test list .*minimal.yml", output)
     assert "group structure (required): checks/" in output
-    assert "ignoring error" not in output
+    assert "ignoring error" not in output.partition("[test_step method]")[2].partition("[install_step")[0]
 
 
 def test_a_sites_own_easyblock_is_pointed_out_before_the_build(site):

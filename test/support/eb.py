@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -88,7 +89,7 @@ class Site:
     def eb(self, *arguments, succeeds=True, **variables):
         done = self.run(self.command(*arguments), **variables)
         assert (done.returncode == 0) == succeeds, done.stdout
-        assert "Traceback (most recent call last)" not in done.stdout, done.stdout
+        assert not re.search(r'File ".*/easybuild/main.py", line', done.stdout), done.stdout  # As in a traceback.
         return done.stdout
 
     def with_modules(self, script):

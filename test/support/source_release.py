@@ -1,4 +1,4 @@
-"""Source releases of PyTorch for `eb` to build. No test can compile PyTorch, so their setup.py installs finished files."""
+"""Source releases for `eb` to build. No test can compile PyTorch, so their setup.py installs finished files."""
 
 import re
 import subprocess
@@ -17,6 +17,7 @@ dependencies = [('OpenBLAS', '0.3')]
 buildcmd = '%(python)s setup.py build'
 sanity_pip_check = False
 check_readelf_rpath = False
+sanity_check_paths = {{'files': [], 'dirs': ['lib']}}
 moduleclass = 'ai'
 """
 SETUP = """\
@@ -29,7 +30,7 @@ class Build(build_py):
         for folder in {prebuilt!r}:
             built = os.path.join(self.build_lib, os.path.basename(folder))
             if not os.path.exists(built):
-                shutil.copytree(folder, built, ignore=shutil.ignore_patterns("__pycache__"), ignore_dangling_symlinks=True)
+                shutil.copytree(folder, built, ignore=shutil.ignore_patterns("__pycache__"))
         # The easyblock patches this file, as it would before a real build.
         if os.path.exists({helpers!r}):
             shutil.copy({helpers!r}, os.path.join(self.build_lib, {helpers!r}))
@@ -91,7 +92,9 @@ def real_release(site, reference, more=""):
     libraries = site.folder / "blas" / "lib"
     libraries.mkdir(parents=True)
     needed = subprocess.check_output(["ldd", reference.prefix / "lib" / "libtorch_python.so"], text=True)
-    for name, path in re.findall(r"(\S+) => (\S+)", needed):
+    # ldd names a library once, though the three BLAS and LAPACK names lead to it.
+    aliases = [(name, f"{reference.prefix}/lib/{name}") for name in ("libblas.so.3", "libcblas.so.3", "liblapack.so.3")]
+    for name, path in dict([*re.findall(r"(\S+) => (\S+)", needed), *aliases]).items():
         if path.startswith(str(reference.prefix)) and not name.startswith(("libtorch", "libc10", "libshm")):
             (libraries / name).symlink_to(path)
     # conda-forge's build looks for the headers of its dependencies in $CONDA_PREFIX.

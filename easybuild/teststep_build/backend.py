@@ -1,0 +1,35 @@
+"""The build backend: setuptools, plus one file for editable installs.
+
+Stock puts its letter folders on `easybuild.easyblocks.__path__` ahead of any other checkout's easyblocks, so
+`python -m easybuild.easyblocks.pytorch` would run stock's module. pkgutil reads a .pkg file while it adds folder `a`.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from setuptools import build_meta
+
+_PATH_FILE = "easybuild/easyblocks/easybuild.easyblocks.a.pkg"
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(build_meta, name)
+
+
+def build_editable(wheel_directory: str, *args: Any, **kwargs: Any) -> str:
+    name = build_meta.build_editable(wheel_directory, *args, **kwargs)
+    line = f"{Path('easybuild', 'easyblocks').resolve()}\n".encode()
+    digest = base64.urlsafe_b64encode(hashlib.sha256(line).digest()).rstrip(b"=").decode()
+    with zipfile.ZipFile(Path(wheel_directory, name)) as wheel:
+        entries = [(entry, wheel.read(entry)) for entry in wheel.infolist()]
+    with zipfile.ZipFile(Path(wheel_directory, name), "w") as wheel:
+        wheel.writestr(_PATH_FILE, line)
+        for entry, data in entries:
+            record = f"{_PATH_FILE},sha256={digest},{len(line)}\n" if entry.filename.endswith("/RECORD") else ""
+            wheel.writestr(entry, record.encode() + data)
+    return name
