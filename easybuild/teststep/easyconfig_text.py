@@ -49,7 +49,10 @@ def literal(text: str, name: str) -> Any:
 
 def is_experimental(path: str | os.PathLike[str]) -> bool:
     """Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
-    text = read_text(path)
+    try:
+        text = read_text(path)
+    except OSError:
+        return False  # EasyBuild says what is wrong with it, if it ever needs the file.
     return bool(_MAY_SET_PARAMETER.search(text)) and literal(text, "experimental") is True
 
 

@@ -20,18 +20,19 @@ def planned(output):
     return re.findall(r"\* \[(.)\] .*\(module: (.*)\)", output)
 
 
-@pytest.mark.parametrize(
-    ("tool", "syntax", "is_hierarchy"),
-    [
-        ("Lmod", "Lua", False),
-        ("Lmod", "Tcl", True),
-        pytest.param("Lmod", "Lua", True, marks=slow),
-        pytest.param("Lmod", "Tcl", False, marks=slow),
-        pytest.param("Environment Modules", "Tcl", False, marks=slow),
-        pytest.param("Environment Modules", "Tcl", True, marks=slow),
-    ],
-)
-def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
+SETUPS = [
+    (tool, syntax, is_hierarchy)
+    for tool, syntax in (("Lmod", "Lua"), ("Lmod", "Tcl"), ("Environment Modules", "Tcl"))
+    for is_hierarchy in (False, True)
+]
+
+
+def every_setup(*quick):
+    setups = [pytest.param(*each, marks=() if each in quick else slow) for each in SETUPS]
+    return pytest.mark.parametrize(("tool", "syntax", "is_hierarchy"), setups)
+
+
+def set_up(site, tool, syntax, is_hierarchy):
     site.environment["EASYBUILD_MODULE_SYNTAX"] = syntax
     if tool != "Lmod":
         site.use_environment_modules()
@@ -39,6 +40,11 @@ def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
         site.use_hierarchy()
     site.add_toolchains()
     site.add("lib", EXPERIMENTAL, toolchain="GCCcore")
+
+
+@every_setup(("Lmod", "Lua", False), ("Lmod", "Tcl", True))
+def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
+    set_up(site, tool, syntax, is_hierarchy)
     site.add("app", EXPERIMENTAL + ON_LIB, toolchain="GCC")
     lib, app = ("lib/1.0", "app/1.0") if is_hierarchy else ("lib/1.0-GCCcore-12.3.0", "app/1.0-GCC-12.3.0")
     hidden_lib, hidden_app = (name.replace("/", "/.") + "-EXPERIMENTAL" for name in (lib, app))
@@ -69,6 +75,34 @@ def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
     assert "EXPERIMENTAL" not in shell("module avail")
     for name in ("app", app, "app/1"):
         assert "root=." in shell(f"module load {name}; echo root=$EBROOTAPP.")
+
+
+@every_setup()
+def test_jobs_easystacks_and_tweaks_agree_on_the_names(site, tool, syntax, is_hierarchy):
+    set_up(site, tool, syntax, is_hierarchy)
+    site.use_mock_slurm()
+    name = site.add("app", ON_LIB, toolchain="GCC").name
+    options = [FLAG, "--robot", "--try-amend=experimental=True"]
+    assert FLAG in site.refusal(name, "--robot", "--job")
+    site.eb(name, *options, "--job")
+    done = site.run(["bash", "queue"])
+    assert done.returncode == 0, done.stdout
+    assert "No missing modules" in site.eb(name, *options, "--missing")
+    installed, modules = site.installed(), sorted(site.folder.glob("modules/**/.*EXPERIMENTAL*"))
+    assert installed[2:] == ["app/1.0-GCC-12.3.0-EXPERIMENTAL", "lib/1.0-GCCcore-12.3.0-EXPERIMENTAL"]
+
+    stack = site.write("stack.yml", f"easyconfigs:\n  - {name}:\n      options: {{try-amend: experimental=True}}\n")
+    assert "is already installed" in site.eb("--easystack", stack, FLAG, "--robot")
+    result = site.folder / "software" / installed[2] / "bin/result.txt"
+    result.unlink()
+    site.eb("--easystack", stack, FLAG, "--robot", "--rebuild")
+    assert result.exists()
+    assert (site.installed(), sorted(site.folder.glob("modules/**/.*EXPERIMENTAL*"))) == (installed, modules)
+
+    site.eb(name, *options, "--try-software-version=2.0")
+    module = f"app/.2.0{'' if is_hierarchy else '-GCC-12.3.0'}-EXPERIMENTAL"
+    loaded = site.shell(f"module load GCC/12.3.0; module load {module}; echo $EBROOTAPP $EBROOTLIB")
+    assert f"software/app/2.0-GCC-12.3.0-EXPERIMENTAL {site.folder}/software/{installed[3]}\n" in loaded
 
 
 @pytest.mark.parametrize("tool", ["Lmod", pytest.param("Environment Modules", marks=slow)])
@@ -102,6 +136,25 @@ def test_both_builds_live_side_by_side(site, tool):
     site.eb(paths["mature"], "--rebuild")
     assert experimental.items() < site.written().items()
     assert site.shell("module load lib; echo $EBROOTLIB") == f"{site.folder}/software/lib/1.0\n"
+
+
+def test_a_promotion_during_the_build_leaves_the_mature_archive_alone(site):
+    path = site.add("lib", EXPERIMENTAL)
+    path.write_text(f"""{path.read_text()}postinstallcmds = ["sed -i /^experimental/d {path}"]\n""")
+    site.eb(path, FLAG)
+    assert [name for name in site.written() if name.startswith("ebfiles")] == [
+        "ebfiles_repo/experimental/lib/lib-1.0.eb"
+    ]
+
+
+@slow
+def test_an_easyconfig_that_vanishes_during_the_build_causes_no_crash(site):
+    lib = site.add("lib", EXPERIMENTAL)
+    app = site.add("app", f"{EXPERIMENTAL}{ON_LIB}prebuildopts = 'rm -f {lib} && '\nbuildopts = ['', '']")
+    site.eb(app, FLAG, "--robot")
+    assert "lib/.1.0-EXPERIMENTAL" in (site.folder / "modules/all/app/.1.0-EXPERIMENTAL.lua").read_text()
+    installed = site.folder / "software/app/1.0-EXPERIMENTAL/easybuild/app-1.0.eb"
+    assert "it does not exist" in site.eb(installed, FLAG, "--rebuild", succeeds=False)
 
 
 def test_search_finds_the_folders_with_the_flag_and_mentions_them_without(site):

@@ -16,6 +16,7 @@ def site(tmp_path):
 def test_a_named_one_needs_the_flag(site):
     path = site.add("lib", EXPERIMENTAL)
     assert f"{path} is an experimental easyconfig. Add {FLAG}" in site.refusal(path)
+    assert f"{path} is an experimental easyconfig. Add {FLAG}" in site.refusal("--software=lib,1.0")
     shipped = EXPERIMENTAL_EASYCONFIGS / "p/PyTorch/PyTorch-2.13.0.eb"
     assert f"{shipped} is an experimental easyconfig. Add {FLAG}" in site.refusal(shipped.name)
     assert FLAG in site.refusal(site.add("app"), "--try-amend=experimental=True")
@@ -23,7 +24,12 @@ def test_a_named_one_needs_the_flag(site):
 
 @pytest.mark.parametrize(
     ("folder", "is_hierarchy"),
-    [(None, False), (None, True), pytest.param(MATURE_FOLDER, False, marks=slow), pytest.param(MATURE_FOLDER, True, marks=slow)],
+    [
+        (None, False),
+        (None, True),
+        pytest.param(MATURE_FOLDER, False, marks=slow),
+        pytest.param(MATURE_FOLDER, True, marks=slow),
+    ],
 )
 def test_one_that_the_robot_reaches_needs_the_flag(site, folder, is_hierarchy):
     if is_hierarchy:

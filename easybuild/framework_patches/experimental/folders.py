@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import easybuild.tools.options as options
-from easybuild.framework.easyconfig import tweak
 from easybuild.framework_patches.seams import wrap, wrap_in_main
 from easybuild.teststep import shipped
 from easybuild.teststep.easyconfig_text import is_experimental
@@ -19,7 +18,6 @@ FLAG = "--use-experimental-easyconfigs"
 
 def apply() -> None:
     wrap(options, "init_build_options", _extend_robot_path)
-    wrap(tweak, "find_matching_easyconfigs", _without_shadowed)
     wrap_in_main("search_easyconfigs", _mention_unsearched)
 
 
@@ -63,16 +61,6 @@ def _extend_robot_path(original: Callable[..., Any], build_options: dict[str, An
         # In place: `main` gets this very list too.
         build_options["robot_path"].extend(_experimental_folders(build_options["robot_path"]))
     return original(build_options=build_options, cmdline_options=cmdline_options)
-
-
-def _without_shadowed(original: Callable[..., list[str]], *args: Any, **kwargs: Any) -> list[str]:
-    """For `--software-name`, which gives up when two files fit."""
-    paths = original(*args, **kwargs)
-    mature = [path for path in paths if not is_experimental(path)]
-    if mature and not are_allowed():
-        return mature
-    names = set(map(os.path.basename, mature))
-    return [path for path in paths if path in mature or os.path.basename(path) not in names]
 
 
 def _mention_unsearched(original: Callable[..., Any], query: str, *args: Any, **kwargs: Any) -> Any:

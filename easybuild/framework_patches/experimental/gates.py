@@ -11,7 +11,7 @@ from typing import Any
 
 import easybuild.tools.parallelbuild as parallelbuild
 import easybuild.tools.robot as robot
-from easybuild.framework.easyconfig import easyconfig
+from easybuild.framework.easyconfig import easyconfig, tweak
 from easybuild.framework_patches.experimental import folders, providers, rules
 from easybuild.framework_patches.experimental.naming import has_experimental_module
 from easybuild.framework_patches.seams import wrap, wrap_in_main
@@ -35,6 +35,7 @@ def apply() -> None:
     wrap_in_main("process_easystack", _before_easystack)
     wrap_in_main("process_eb_args", _begin)
     wrap_in_main("det_easyconfig_paths", _locate)
+    wrap(tweak, "find_matching_easyconfigs", _locate_by_software)
     wrap_in_main("parse_easyconfigs", _named)
     wrap_in_main("tweak", _tweaked)
     wrap(robot, "process_easyconfig", _found_by_robot)
@@ -102,6 +103,19 @@ def _locate(original: Callable[..., list[str]], names: Sequence[str]) -> list[st
         else path
         for path in paths
     ]
+
+
+def _locate_by_software(original: Callable[..., list[str]], name: str, version: str, where: Sequence[str]) -> list[str]:
+    """For `--software-name`, which gives up when two files fit."""
+    paths = original(name, version, where)
+    with refusing():
+        for path in [] if paths else filter(is_experimental, original(name, version, folders.unsearched())):
+            raise rules.flag_needed(path)
+    mature = [path for path in paths if not is_experimental(path)]
+    if mature and not folders.are_allowed():
+        return mature
+    names = set(map(os.path.basename, mature))
+    return [path for path in paths if path in mature or os.path.basename(path) not in names]
 
 
 def _named(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

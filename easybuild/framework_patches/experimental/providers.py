@@ -40,7 +40,7 @@ def set_named(ecs: Iterable[easyconfig.EasyConfig]) -> None:
 
 
 def named_file(dependency: Software) -> str | None:
-    return _named.get(key_of(dependency))
+    return _if_still_there(_named.get(key_of(dependency)))
 
 
 def file_on_robot_path(dependency: Software) -> str | None:
@@ -67,7 +67,7 @@ def chosen_file(dependency: Software) -> str | None:
     """The file that provides a dependency, or None if only an installed module could."""
     path = named_file(dependency) or file_on_robot_path(dependency)
     if path is None:
-        return easyconfig._easyconfig_files_cache.get(key_of(dependency))
+        return _if_still_there(easyconfig._easyconfig_files_cache.get(key_of(dependency)))
     if any(map(is_experimental, {path, *_files_in(folders.robot_path(), dependency)})):
         direct_robot_to(path, dependency)
     return path
@@ -75,6 +75,10 @@ def chosen_file(dependency: Software) -> str | None:
 
 def direct_robot_to(path: str, dependency: Software) -> None:
     easyconfig._easyconfig_files_cache[key_of(dependency)] = path
+
+
+def _if_still_there(path: str | None) -> str | None:
+    return path if path and os.path.isfile(path) else None
 
 
 def _files_in(paths: Sequence[str], dependency: Software) -> Iterator[str]:

@@ -40,9 +40,10 @@ def _easyconfigs(root: Path) -> Iterator[Path]:
 
 
 def _problem(path: Path, root: Path) -> str:
+    is_suspect = may_be_experimental(path)
     # What the folders above the tree are called is no part of the release.
     if FOLDER not in path.relative_to(root.parent).parts[:-1]:
-        if may_be_experimental(path):
+        if is_suspect:
             return f"{path} is experimental. Move it into an '{FOLDER}' folder, or remove that parameter."
     elif not is_experimental(path):
         return f"{path} is not experimental. Move it out of the '{FOLDER}' folder, or add 'experimental = True'."
