@@ -1,11 +1,13 @@
 """Copies of the reference installation that can be broken, and the libraries that break them."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from test.support import installations
@@ -33,6 +35,10 @@ def compiled(source, *flags, language="c"):
     return installations.fetch_once(f"fault-{digest}", build) / "fault.so"
 
 
+def stand_in(switch, *flags):
+    return compiled((NATIVE / "libraries.c").read_text(), f"-D{switch}", "-ldl", *flags)
+
+
 @dataclass(frozen=True)
 class Copy:
     """Its files are hard links to the reference's, so they are replaced and never edited."""
@@ -41,6 +47,7 @@ class Copy:
     environment: dict = field(default_factory=dict)
     # The dependencies that an easyconfig would declare; without any, it is tested stand-alone.
     dependencies: dict = field(default_factory=dict)
+    test_dir: Path | None = None
 
     @property
     def prefix(self):
@@ -72,7 +79,7 @@ class Copy:
         self.environment["LD_PRELOAD"] = str(library)
 
     def with_variables(self, **variables):
-        return Copy(self.installation, {**self.environment, **variables}, self.dependencies)
+        return replace(self, environment={**self.environment, **variables})
 
 
 @contextlib.contextmanager
@@ -81,7 +88,7 @@ def fresh_copy():
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         prefix = Path(folder, "prefix")
         subprocess.run(["cp", "-al", reference().prefix, prefix], check=True)
-        yield Copy(installations.Installation(prefix))
+        yield Copy(installations.Installation(prefix), test_dir=reference().sources)
 
 
 def run_python(copy, *arguments):

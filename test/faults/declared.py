@@ -12,13 +12,12 @@ from easybuild.torchtools import expectations
 from easybuild.torchtools.commands import run_test_suite
 from easybuild.torchtools.subject import examine
 from easybuild.torchtools.target_options import chosen_target
-from test.support.installations import REFERENCE
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     run_test_suite.add_arguments(parser)
     arguments = parser.parse_args(sys.argv[2:])
-    expected = expectations.for_easyconfig(REFERENCE, json.loads(sys.argv[1]), [], [], from_wheel=False)
+    expected = expectations.for_easyconfig("", json.loads(sys.argv[1]), [], [], from_wheel=False)
     options = replace(run_test_suite.read_options(arguments), details={"expectations": expected})
     with Session(chosen_target(arguments), None) as session:
         engine.run(session, options, examine(session, options, arguments.test_dir, expected), Progress())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from test.faults import operators, routines
-from test.faults.copies import NATIVE, compiled
+from test.faults.copies import compiled, stand_in
 
 
 class Case(NamedTuple):
@@ -36,7 +36,7 @@ def operator_case(kind, name, fault, mode="minimal"):
 def preloaded_case(kind, name, switch):
     @case(kind, name)
     def apply(copy):
-        copy.preload(compiled((NATIVE / "libraries.c").read_text(), f"-D{switch}", "-ldl"))
+        copy.preload(stand_in(switch))
 
 
 def small_library(*flags):
@@ -66,7 +66,7 @@ preloaded_case(BLAS, "complex product of one tiny size", "WRONG_TINY_PRODUCT")
 @case(BLAS, "complex dot is zero after importing NumPy")
 def zero_dot(copy):
     # As in the real case, NumPy brings a library whose symbols then come first.
-    library = compiled((NATIVE / "libraries.c").read_text(), "-DZERO_COMPLEX_DOT")
+    library = stand_in("ZERO_COMPLEX_DOT")
     copy.append("numpy/__init__.py", f"__import__('ctypes').CDLL({str(library)!r}, __import__('os').RTLD_GLOBAL)")
 
 

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from easybuild.teststep.lists.loader import load_list
 from easybuild.torchtools.sources import CHECKS, SUITE
 from test.faults import operators, routines
-from test.faults.copies import reference
 from test.faults.traces import read_trace
 from test.support.installations import ROOT
 
@@ -39,7 +38,7 @@ def run_suite(copy, *options, groups=None):
         if groups:
             (folder / "list.yml").write_text(json.dumps({"groups": groups}))
             options = [*options, "--input", folder / "list.yml"]
-        places = ["--python", copy.installation.python, "--test-dir", reference().sources]
+        places = ["--python", copy.installation.python, *(["--test-dir", copy.test_dir] if copy.test_dir else [])]
         places += ["--output-dir", folder / "run", "--timings", folder]
         environment = {**os.environ, **copy.environment}
         done = subprocess.run(
@@ -70,9 +69,10 @@ def quickest_mode(group):
     return "basic" if group in GROUPS["basic"] and group not in GROUPS["minimal"] else "minimal"
 
 
-def run_until_caught(copy):
+def run_until_caught(copy, jobs=1):
     """Runs basic, which begins with the whole of minimal."""
-    return _catch(run_suite(copy, "--mode", "basic", "--fail-fast", "--jobs", "1"), quickest_mode)
+    workers = ["--jobs", str(jobs)] if jobs else []
+    return _catch(run_suite(copy, "--mode", "basic", "--fail-fast", *workers), quickest_mode)
 
 
 def interpose(copy):

@@ -39,7 +39,7 @@ class MobileNet(nn.Module):
     def forward(self, images, _tokens):
         x = self.body(images)
         x = x * F.hardsigmoid(x) * x.mean((2, 3), keepdim=True).sigmoid()
-        return F.smooth_l1_loss(x, torch.ones_like(x)) + F.avg_pool2d(x, 2).var() + x.amax(1).mean()
+        return F.huber_loss(x, torch.ones_like(x)) + F.avg_pool2d(x, 2).var() + x.amax(1).mean()
 
 
 class UNet(nn.Module):

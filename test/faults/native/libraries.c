@@ -1,4 +1,4 @@
-// Stand-ins for routines of other libraries. history.py builds this once for each switch.
+// Stand-ins for routines of other libraries. It is built once for each switch.
 #include <complex.h>
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -54,5 +54,30 @@ void GOMP_parallel(void (*work)(void*), void* data, unsigned threads, unsigned f
 #ifdef FATAL_EXCEPTIONS
 void __cxa_throw(void* exception, void* type, void* destructor) {
   abort();
+}
+#endif
+
+#ifdef WRONG_CUBLAS
+int cublasSgemm_v2(void* handle, int flip_a, int flip_b, int m, int n, int k, float* alpha, float* a, int a_step,
+                   float* b, int b_step, float* beta, float* c, int c_step) {
+  float larger = *alpha * 1.001f;
+  return REAL(CUBLAS, cublasSgemm_v2)(handle, flip_a, flip_b, m, n, k, &larger, a, a_step, b, b_step, beta, c, c_step);
+}
+#endif
+
+#ifdef SILENT_CUPTI
+int cuptiActivityEnable(int kind) {
+  return 0;
+}
+
+int cuptiActivityEnable_v2(void* subscriber, int kind, void* settings) {
+  return 0;
+}
+#endif
+
+#ifdef OLD_NCCL
+int ncclGetVersion(int* version) {
+  *version = 21203;
+  return 0;
 }
 #endif

@@ -192,7 +192,9 @@ def _check_other_forms(
         _check_same(problem, out, results, "the out= argument")
     in_place = call.in_place()
     if in_place and len(results) == 1 and (results[0].shape, results[0].dtype) == (inputs[0].shape, inputs[0].dtype):
-        target = laid_out(problem.inputs[0], layout, device)
+        # The same defect of mv: through oneDNN, PyTorch 2.7 ignores the strides of the result.
+        is_onednn_mv = call.last == "addmv" and inputs[0].dtype in HALVES
+        target = laid_out(problem.inputs[0], "contiguous" if is_onednn_mv else layout, device)
         in_place(target, *inputs[1:])
         _check_same(problem, [target], results, "the result in place")
 
