@@ -41,6 +41,8 @@ def test_environment(scratch: Path) -> dict[str, str]:
 
 def checks_source(scratch: Path, expectations: Mapping[str, Any]) -> Source:
     environment = {**test_environment(scratch), "TESTSTEP_EXPECT": json.dumps(expectations, sort_keys=True)}
+    # Checks start threads beyond their share of the cores, which must not spin while they wait.
+    environment["OMP_WAIT_POLICY"] = "PASSIVE"
     return Source(CHECKS, SUITE / CHECKS, prefix=f"{CHECKS}/", preload=("torch",), environment=environment)
 
 
