@@ -23,7 +23,7 @@ def places_in_models(interposed):
     """'OPERATOR OUTPUT DTYPE CONDITION' for all that the models of zoo.py reach."""
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace")
-        traced = interposed.with_variables(FAULT_TRACE=str(trace))
+        traced = interposed.with_variables(FAULT_TRACE=str(trace), OMP_WAIT_POLICY="PASSIVE")
         run_python(traced, "-P", Path(__file__).with_name("zoo.py"))
         return sorted(filter(_is_a_result, read_trace(trace)))
 

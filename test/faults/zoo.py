@@ -155,10 +155,10 @@ def exercise(kind, dtype, sizes, layout, optimizer_kind):
         tokens = torch.randint(50, (batch, side * side // 4))
         optimizer = optimizer_kind(model.parameters())
     model(images, tokens).backward()
-    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    optimizer.step()
     with torch.no_grad():
         model.eval()(images, tokens)
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
 
 
 MODELS = (ResNet, MobileNet, UNet, Encoder, Decoder, Speech, Recommender)
