@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.easyblocks.generic.pythonpackage import PythonPackage
+from easybuild.easyblocks.generic import pythonpackage
 from easybuild.easyblocks.p.pytorch import get_test_results
 from easybuild.teststep import modes, verdict
 from easybuild.teststep.adopt import adopt_results
@@ -99,7 +99,8 @@ class BuildTester:
             return
         start = time.monotonic()
         try:
-            stock_step()
+            with self._keeping_test_installation():
+                stock_step()
         except EasyBuildError as error:
             self._report_stock(time.monotonic() - start, f"the stock test step failed: {error.msg.splitlines()[0]}")
             raise
@@ -163,11 +164,21 @@ class BuildTester:
         # Easyconfigs also set variables for their tests at the start of `runtest`.
         settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
         command = " ".join([*settings, self.block.python_cmd, snapshot_arguments(snapshot)])
-        with self._parameters(runtest=command.replace("%", "%%"), testopts=""):
-            PythonPackage.test_step(self.block)
+        with self._parameters(runtest=command.replace("%", "%%"), testopts=""), self._keeping_test_installation():
+            pythonpackage.PythonPackage.test_step(self.block)
         if not snapshot.exists():
             raise EasyBuildError("'pretestopts' kept the test command from running. It should end in '&& '.")
         return target_from_snapshot(snapshot, self.block.python_cmd, ())
+
+    @contextmanager
+    def _keeping_test_installation(self) -> Iterator[None]:
+        """EasyBuild 5.3.1 removes it right after the test command. Now it goes with `eb`'s temporary folder."""
+        remove = pythonpackage.remove_dir
+        pythonpackage.remove_dir = lambda path: path == self.block.pypkg_test_installdir or remove(path)
+        try:
+            yield
+        finally:
+            pythonpackage.remove_dir = remove
 
     @contextmanager
     def _parameters(self, **values: str) -> Iterator[None]:
