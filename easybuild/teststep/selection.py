@@ -101,7 +101,9 @@ class Selection:
 
     def _select_files(self, group: Group, unmet: str) -> SelectedGroup:
         if unmet:
-            return SelectedGroup(group, skipped=unmet)
+            # Meeting its needs would not help a group whose tests are absent.
+            used = filter(None, (source_of(selector.file, self._sources) for selector in group.tests))
+            return SelectedGroup(group, skipped=next((each.absent for each in used if each.root is None), unmet))
         files: dict[str, list[Selector]] = {}
         skipped = ""
         for selector in group.tests:

@@ -1,0 +1,84 @@
+"""A real Slurm with two nodes, in a network namespace of its own that has nothing but loopback."""
+
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from test.support.standin import wait_until
+
+PROGRAMS = ("slurmctld", "slurmd", "sbatch", "unshare", "nsenter", "ip")
+CONFIGURATION = """\
+ClusterName=test
+SlurmctldHost=localhost
+SlurmUser=root
+AuthType=auth/none
+CredType=cred/none
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/controller.pid
+SlurmdPidFile={folder}/%n.pid
+SlurmctldLogFile={folder}/controller.log
+SlurmdLogFile={folder}/%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+SelectType=select/cons_tres
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,requeue_delay=0
+ReturnToService=2
+NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
+NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
+PartitionName=main Nodes=ALL Default=YES State=UP
+PartitionName=other Nodes=ALL State=UP
+"""
+
+
+class Cluster:
+    def __init__(self, folder, holder):
+        self.folder = folder
+        # Put before a command, this runs it where the cluster is.
+        self.prefix = ["env", f"SLURM_CONF={folder / 'slurm.conf'}", "nsenter", f"--target={holder}", "--net", "--uts"]
+
+    def run(self, *command):
+        return subprocess.run([*self.prefix, *command], capture_output=True, text=True, timeout=120).stdout
+
+    def jobs(self):
+        """State by job id, as in {'7_1': 'RUNNING'}."""
+        return dict(line.split() for line in self.run("squeue", "-h", "--array", "--format=%i %T").splitlines())
+
+
+@contextmanager
+def _running(*command):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGKILL)
+
+
+@contextmanager
+def two_nodes(folder):
+    if os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)):
+        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and iproute2")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+    # Without a second address, getaddrinfo's AI_ADDRCONFIG finds none for localhost.
+    set_up = (
+        f"hostname localhost; ip link set lo up; ip address add 127.0.0.2/8 dev lo; touch {folder}/up; exec sleep 1d"
+    )
+    with ExitStack() as stack:
+        holder = stack.enter_context(_running("unshare", "--net", "--uts", "sh", "-ec", set_up))
+        wait_until((folder / "up").exists, 30)
+        cluster = Cluster(folder, holder.pid)
+        for daemon in (["slurmctld"], ["slurmd", "-N", "one"], ["slurmd", "-N", "two"]):
+            stack.enter_context(_running(*cluster.prefix, *daemon, "-D"))
+        wait_until(lambda: cluster.run("sinfo", "-h", "-N", "-p", "main", "--format=%T").split() == ["idle", "idle"])
+        try:
+            yield cluster
+        finally:
+            cluster.run("scancel", "--user=root")
+            wait_until(lambda: not cluster.jobs())

@@ -1,0 +1,104 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+from test.support.cluster import two_nodes
+from test.support.standin import EB_PYTORCH, is_alive, wait_until
+
+MANY = "@pytest.mark.parametrize('n', range(10))\ndef test_x(n):\n    note(f'{__file__} {n}')\n"
+WAITS = """
+def test_before(): note('before')
+def test_waits():
+    (HERE / 'pid').write_text(str(os.getpid()))
+    while not (HERE / 'go').exists(): time.sleep(0.1)
+def test_after(): note('after')
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with two_nodes(tmp_path_factory.mktemp("slurm")) as started:
+        yield started
+
+
+def submit(cluster, suite, *more):
+    command = [*cluster.prefix, *EB_PYTORCH, *suite.arguments("--slurm", 2, "--jobs", 1, *more)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=suite.folder)
+
+
+def start_waiting(cluster, suite):
+    """The command, and the process of a test that waits in one of its shards."""
+    suite.write("test_a.py", MANY)
+    suite.write("test_waits.py", WAITS)
+    process = submit(cluster, suite)
+    pid = suite.folder / "pid"
+    return process, int(wait_until(lambda: pid.exists() and pid.read_text()))
+
+
+def job_of(pid):
+    """The id of the job that a process belongs to, and the job's first process."""
+    while True:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            variables = dict(entry.decode().split("=", 1) for entry in file.read().split(b"\0") if b"=" in entry)
+        if "SLURM_TASK_PID" in variables:
+            return variables["SLURM_JOB_ID"], int(variables["SLURM_TASK_PID"])
+        with open(f"/proc/{pid}/stat") as file:
+            pid = int(file.read().rpartition(")")[2].split()[1])
+
+
+def test_shards_run_on_both_nodes_with_the_sites_options_and_are_merged(cluster, suite):
+    for name in "abc":
+        suite.write(f"test_{name}.py", MANY)
+    suite.write("test_d.py", "def test_x(): assert False")
+    done = suite.finish(submit(cluster, suite, "--sbatch-options=--partition=other --account=lab --time=10"))
+    assert (done.code, done.report["counts"]) == (1, {"passed": 30, "failed": 1}), done.output
+    assert len(suite.notes()) == len(set(suite.notes())) == 30
+    jobs = cluster.run("squeue", "-h", "--states=all", "--partition=other", "--format=%N %a %l")
+    assert sorted(jobs.splitlines()) == ["one lab 10:00", "two lab 10:00"]
+
+
+def test_a_killed_shard_is_resumed_and_repeats_nothing(cluster, suite):
+    process, pid = start_waiting(cluster, suite)
+    os.kill(job_of(pid)[1], signal.SIGKILL)
+    wait_until(lambda: not is_alive(pid))
+    (suite.folder / "go").touch()
+    done = suite.finish(process)
+    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert "resuming it" in done.output
+    assert len(suite.notes()) == len(set(suite.notes())) == 12
+
+
+@pytest.mark.slow  # Slurm holds a requeued job back for two minutes.
+def test_a_shard_whose_node_goes_down_is_finished_on_the_other(cluster, suite):
+    process, pid = start_waiting(cluster, suite)
+    node = cluster.run("squeue", "-h", f"--jobs={job_of(pid)[0]}", "--states=running", "--format=%A %N")
+    node = dict(map(str.split, node.splitlines()))[job_of(pid)[0]]
+    cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+    wait_until(lambda: not is_alive(pid))
+    (suite.folder / "go").touch()
+    done = suite.finish(process)
+    cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert len(suite.notes()) == len(set(suite.notes())) == 12
+
+
+def test_ctrl_c_cancels_the_jobs_and_resume_goes_on(cluster, suite):
+    process, pid = start_waiting(cluster, suite)
+    process.send_signal(signal.SIGINT)
+    done = suite.finish(process)
+    assert (done.code, done.report["verdict"]) == (3, "incomplete"), done.output
+    assert not set(cluster.jobs().values()) - {"COMPLETING"}
+    wait_until(lambda: not is_alive(pid) and not cluster.jobs())
+    (suite.folder / "go").touch()
+    done = suite.finish(submit(cluster, suite, "--resume"))
+    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert suite.notes().count("before") == 1
+
+
+def test_what_sbatch_refuses_is_bad_usage(cluster, suite):
+    suite.write("test_a.py", MANY)
+    done = suite.finish(submit(cluster, suite, "--sbatch-options=--partition=nowhere"))
+    assert done.code == 2
+    assert "invalid partition" in done.output
