@@ -81,10 +81,10 @@ def interpose(copy):
     copy.load_with_torch(operators.library())
 
 
-def run_control(interposed, *options):
+def run_control(interposed, *options, groups=None):
     """The report of the unharmed copy, and for each place the tests that reach it."""
     with tempfile.NamedTemporaryFile() as trace:
-        report = run_suite(interposed.with_variables(FAULT_TRACE=trace.name), *options)
+        report = run_suite(interposed.with_variables(FAULT_TRACE=trace.name), *options, groups=groups)
         tests = {test["id"].removeprefix(f"{CHECKS}/"): test for test in report["tests"]}
         reached = read_trace(trace.name)
     return report, {place: [tests[name] for name in names if name in tests] for place, names in reached.items()}

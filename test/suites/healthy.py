@@ -1,0 +1,77 @@
+"""Runs both modes on healthy installations, and prints the verdict, time and memory of each run."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from easybuild.teststep.worker.process_tree import descendants
+from test.support import installations
+
+HEALTHY = ("2.1.2", "2.6.0", "2.7.1", "2.8.0", "2.9.1", "wheel")
+MODES = ("minimal", "basic")
+
+
+def memory_mb(root):
+    """Of a tree of processes, with each shared page counted once."""
+    total = 0
+    for pid in [root, *(entry.pid for entry in descendants(root))]:
+        with contextlib.suppress(OSError, TypeError):
+            total += int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
+    return total / 1024
+
+
+def run_mode(name, mode, folder, threads=1):
+    """The report, the wall time and the peak memory of one run, without the timings of earlier ones."""
+    installation = installations.wheel() if name == "wheel" else installations.conda(name)
+    options = ["--mode", mode, "--threads", str(threads), "--python", installation.python]
+    if name != "wheel" and (installation.sources / "test").is_dir():
+        options += ["--test-dir", installation.sources]
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *options]
+    start, peak = time.monotonic(), 0
+    with subprocess.Popen(
+        [*command, "--output-dir", folder / "run", "--timings", folder], stdout=subprocess.DEVNULL
+    ) as run:
+        while run.returncode is None:
+            peak = max(peak, memory_mb(run.pid))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                run.wait(1)
+    return json.loads((folder / "run/report.json").read_text()), time.monotonic() - start, peak
+
+
+def complaints(report):
+    failed = [test for test in report["tests"] if test["outcome"] not in ("passed", "skipped", "known-failure")]
+    return [*report["reasons"], *(f"{test['id']}: {test['outcome']} {test['message']}" for test in failed)]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m test.suites.healthy", description=__doc__)
+    parser.add_argument("--on", nargs="+", choices=HEALTHY, default=HEALTHY)
+    parser.add_argument("--mode", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1])
+    parser.add_argument("--repeat", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the run directories")
+    arguments = parser.parse_args()
+    verdicts = set()
+    for name, mode, threads, turn in itertools.product(
+        arguments.on, arguments.mode, arguments.threads, range(arguments.repeat)
+    ):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(arguments.keep or scratch, f"{name}-{mode}-{threads}-{turn}")
+            report, seconds, peak = run_mode(name, mode, folder, threads)
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in report["counts"].items() if count)
+        row = f"{name:6} {mode:8} {threads} thread(s)  {report['verdict']:7}{seconds:5.0f} s{peak:6.0f} MB  {counts}"
+        print(row, *complaints(report), *report["warnings"], sep="\n    ", flush=True)
+        verdicts.add(report["verdict"])
+    sys.exit(verdicts != {"passed"})
+
+
+if __name__ == "__main__":
+    main()

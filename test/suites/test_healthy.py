@@ -1,0 +1,17 @@
+"""The shipped lists raise no false alarm on real installations."""
+
+import pytest
+
+from test.suites.healthy import HEALTHY, complaints, run_mode
+from test.support.installations import REFERENCE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HEALTHY)
+def test_basic_passes(name, tmp_path):
+    report, _, _ = run_mode(name, "basic", tmp_path)
+    assert report["verdict"] == "passed", complaints(report)
+    passed = {test["id"] for test in report["tests"] if test["outcome"] == "passed"}
+    assert {"checks/test_compilers.py::test_cpp_extension", "checks/test_compilers.py::test_find_package"} <= passed
+    if name == REFERENCE:
+        assert report["warnings"] == []

@@ -1,0 +1,55 @@
+"""The shipped lists and the checks fit each other."""
+
+import ast
+
+import pytest
+
+from easybuild.teststep.lists.loader import load_list
+from easybuild.torchtools.sources import CHECKS, SUITE
+
+LISTS = {name: load_list(SUITE / f"{name}.yml", SUITE) for name in ("structure", "minimal", "basic")}
+
+
+def functions_of(path):
+    nodes = ast.parse(path.read_text()).body
+    return [node.name for node in nodes if isinstance(node, ast.FunctionDef) and node.name.startswith("test_")]
+
+
+FUNCTIONS = [
+    (f"{CHECKS}/{path.name}", name) for path in (SUITE / CHECKS).glob("test_*.py") for name in functions_of(path)
+]
+SELECTORS = [selector for group in LISTS["basic"].groups for selector in group.tests]
+
+
+def test_basic_runs_every_check():
+    assert len(FUNCTIONS) > 100
+    assert [check for check in FUNCTIONS if not any(selector.covers(*check) for selector in SELECTORS)] == []
+
+
+def test_each_selector_of_a_check_names_one_that_exists():
+    # In a shipped list that would only be a warning, and for the GPU groups not even that on most machines.
+    for selector in (each for each in SELECTORS if each.file.startswith(f"{CHECKS}/")):
+        name = selector.name.partition("[")[0].rstrip("*")
+        assert any(selector.matches_file(file) and function.startswith(name) for file, function in FUNCTIONS), selector
+
+
+@pytest.mark.parametrize("smaller, larger", [("structure", "minimal"), ("minimal", "basic")])
+def test_each_list_begins_with_the_one_before(smaller, larger):
+    first, second = ([group.name for group in LISTS[name].groups] for name in (smaller, larger))
+    assert second[: len(first)] == first
+
+
+def test_minimal_is_required_and_needs_none_of_pytorchs_tests():
+    for group in LISTS["minimal"].groups:
+        assert group.required
+        assert all(selector.file.startswith(f"{CHECKS}/") for selector in group.tests)
+
+
+def test_only_symmetric_memory_under_capture_may_fail_on_a_gpu():
+    def may_fail(name):
+        return any(known.test.covers("checks/test_nccl.py", name) for known in LISTS["basic"].known_failures)
+
+    assert may_fail("test_two_gpus[captured_with_symmetric_memory]")
+    assert not may_fail("test_two_gpus[captured_with_default_memory]")
+    assert not may_fail("test_two_gpus[symmetric_sum]")
+    assert not may_fail("test_two_gpus_run_symmetric_kernels_on_symmetric_memory_alone")
