@@ -61,7 +61,7 @@ def test_a_curated_list_allows_no_failure_and_says_how_to_reproduce_it(site):
     assert not (site.folder / "modules/all/PyTorch/2.7.1.lua").exists()
     again = site.run(["bash", "-c", re.search("reproduce: (.*)", output)[1]])
     assert again.returncode == 1
-    assert "assert (6 * 9) == 42" in again.stdout
+    assert "FAILED test_bad.py::test_x" in again.stdout
 
 
 def test_max_failed_tests_is_for_mode_full(site):
@@ -100,7 +100,7 @@ def test_a_dry_run_shows_the_mode_and_the_shipped_groups(site):
 
 
 def test_a_sites_own_easyblock_is_pointed_out_before_the_build(site):
-    own = "from easybuild.easyblocks.generic.pythonpackage import PythonPackage\nclass EB_PyTorch(PythonPackage): pass"
+    own = "from easybuild.easyblocks.p import pytorch\n\nclass EB_PyTorch(pytorch.EB_PyTorch):\n    pass\n"
     path = site.write("own/pytorch.py", own)
     output = site.eb(tiny_release(site, TESTS), f"--include-easyblocks={path}", "--stop=fetch")
     assert f"{path} replaces the PyTorch easyblock" in output

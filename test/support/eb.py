@@ -1,5 +1,7 @@
 """Runs the stock `eb` with a real modules tool, in a folder of its own."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
@@ -48,6 +50,8 @@ class Site:
     folder: Path
     python: Path = Path(sys.executable)
     environment: dict = field(default_factory=dict)
+    # The id to run commands as, if not our own.
+    user: int | None = None
 
     def __post_init__(self):
         for name in ("tmp", "home", "sources"):
@@ -84,6 +88,7 @@ class Site:
             stderr=subprocess.STDOUT,
             text=True,
             timeout=1800,
+            user=self.user,
         )
 
     def eb(self, *arguments, succeeds=True, **variables):

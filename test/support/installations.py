@@ -38,7 +38,9 @@ ENVIRONMENTS = {
     "environment-modules": (["environment-modules"], []),
     "lmod": (["lmod"], []),
     "torchvision": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "torchvision ==0.22.0 cpu_py311_h5a1071c_0"], []),
+    "python3.9": (["python 3.9.*", "pip"], []),
     "python3.11": (["python 3.11.*", "pip"], []),
+    "newest-python": (["python", "pip"], []),
 }
 
 
