@@ -116,5 +116,7 @@ def summarise(blocks: Sequence[Block], sizes: Mapping[str, int], runs: Sequence[
                 axes_alone[block.axis] += statistics.median(samples)
         rows.append(row)
     pattern = [seconds for run in runs for seconds in run["pattern"]]
-    share = overlap_share(list(axes_alone.values()), statistics.median(pattern))
+    # A collective of one rank moves nothing, and hiding its launch would pass for overlap.
+    is_idle = any(row["op"] != GEMM and row["ranks"] == 1 for row in rows)
+    share = None if is_idle else overlap_share(list(axes_alone.values()), statistics.median(pattern))
     return {"blocks": rows, "together": latency(pattern), "share": share, "samples": len(pattern)}

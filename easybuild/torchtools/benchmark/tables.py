@@ -98,7 +98,7 @@ def overlaps(report: Report) -> Iterator[Table]:
                     speed = rate(figures["bus_bandwidth"], "B/s") if block["ranks"] > 1 else "none with one rank"
                 times = (duration(figures[key]) for key in ("mean", "min", "max", "p99"))
                 rows.append([block["name"], block["axis"], str(block["ranks"]), mode, *times, speed])
-        share = "one axis, so no" if pattern["share"] is None else f"{pattern['share']:.0%}"
+        share = "nothing to" if pattern["share"] is None else f"{pattern['share']:.0%}"
         title = f"{pattern['workload']} on {pattern['target']}: {share} overlap ({pattern['samples']} samples)"
         yield Table(title, rows, (2, 4, 5, 6, 7, 8))
 

@@ -44,3 +44,4 @@ def test_blocks_of_one_axis_add_up_and_rounds_are_pooled():
     gemm, _, reduce = summary["blocks"]
     assert (gemm["alone"]["flops"], gemm["overlapped"]["flops"]) == (2e6, 1e6)
     assert (reduce["alone"]["bus_bandwidth"], reduce["overlapped"]["bus_bandwidth"]) == (40, 20)
+    assert summarise(blocks, {"compute": 1, "x": 1}, [{"pattern": [4.5], "blocks": times}])["share"] is None
