@@ -144,7 +144,8 @@ def overlap(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
         together.append(run(list(specs)))
     error = deviation([block.result for block in blocks.values()], f"{workload['reference']}.{team.rank}")
     for group in groups.values():
-        if group is not None:
+        # NCCL's hold GPU memory. Gloo's are left, as destroying one can deadlock (see ranks.py).
+        if group is not None and workload["device"] == "cuda":
             distributed.destroy_process_group(group)
 
     everyone = team.gather({"alone": alone[_WARM_UP:], "together": together[_WARM_UP:], "deviation": error})

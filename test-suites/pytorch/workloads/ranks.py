@@ -41,7 +41,7 @@ def main(order_file: str) -> None:
         measuring.record(order, workload, failed=f"rank {os.environ['RANK']}: {measuring.describe_error(error)}")
         # At once: a normal exit would wait for collectives that the other ranks never join.
         os._exit(1)
-    torch.distributed.destroy_process_group()
+    # Destroying a Gloo group can deadlock: it holds the GIL while it joins a thread that needs it to free a tensor.
     os._exit(0)
 
 
