@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import pytest
 import torch
 from support.dtypes import REALS
 from support.features import need
 from support.gpu import use_full_precision
 from support.sweep import LARGE_SHAPE, TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
-from tables.everything import POINTWISE, SHAPED
+from tables.gpu import on_gpu
 from tables.linalg import IDENTITIES, Identity, check_identity
 
 COMMON = (torch.float32, torch.float16, torch.bfloat16, torch.int64)
@@ -21,17 +19,12 @@ def full_precision() -> None:
     use_full_precision()
 
 
-def only(dtypes: tuple[torch.dtype, ...]) -> list[Subject]:
-    rows = (replace(row, dtypes=[each for each in row.dtypes if each in dtypes]) for row in (*POINTWISE, *SHAPED))
-    return [row for row in rows if row.dtypes]
-
-
-@over(only(COMMON))
+@over(on_gpu(COMMON))
 def test_common_dtypes(subject: Subject) -> None:
     sweep(subject, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))], "cuda")
 
 
-@over(only((*REALS, torch.bool, torch.complex64)))
+@over(on_gpu((*REALS, torch.bool, torch.complex64)))
 def test_in_depth(subject: Subject) -> None:
     sweep(subject, [WITH_TAIL, Setting(WHOLE_VECTORS.shape), TINY, Setting(LARGE_SHAPE)], "cuda")
 

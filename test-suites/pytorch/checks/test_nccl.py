@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import pytest
 import torch
 import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
-from support.features import need
+from support.features import need, torch_version
 from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by
 from support.ranks import PATIENCE, run_ranks
 
 Check = Callable[[torch.device], None]
-# A pool whose memory is registered with NCCL must outlive its tensors.
-pools = []
+
+
+@functools.cache
+def symmetric_memory() -> ModuleType:
+    if torch.version.hip or torch_version() < (2, 9) or torch.cuda.nccl.version()[:2] < (2, 27):
+        pytest.skip("symmetric memory takes PyTorch 2.9 and NCCL 2.27")
+    module = importlib.import_module("torch.distributed._symmetric_memory")
+    module.set_backend("NCCL")
+    return module
 
 
 def allocate_symmetrically(size: int) -> torch.Tensor:
-    """At the same place of a window that every rank registers."""
-    register = getattr(dist.ProcessGroupNCCL, "register_mem_pool", None)
-    if not register or "symm" not in register.__doc__ or torch.cuda.nccl.version()[:2] < (2, 27):
-        pytest.skip("this PyTorch or its NCCL is older than symmetric memory")
-    backend = dist.group.WORLD._get_backend(torch.device("cuda"))
-    pools.append(torch.cuda.MemPool(backend.mem_allocator))
-    with torch.cuda.use_mem_pool(pools[-1]):
-        tensor = allocate_plainly(size)
-    backend.register_mem_pool(pools[-1], symm=True)
-    return tensor
+    """At the same place of a window that every rank registers with NCCL."""
+    tensor = symmetric_memory().empty(size, device=torch.device("cuda", torch.cuda.current_device()))
+    symmetric_memory().rendezvous(tensor, dist.group.WORLD)
+    return tensor.zero_()
 
 
 def captured_with_default_memory(_device: torch.device) -> None:
@@ -81,8 +85,9 @@ CHECKS = {
 def in_nccl_group(rank: int, store: Any, count: int, check: Check) -> None:
     device = torch.device("cuda", rank)
     torch.cuda.set_device(device)
-    dist.init_process_group("nccl", store=store, rank=rank, world_size=count, timeout=PATIENCE)
-    # The first collective makes the communicator, with which memory is then registered.
+    # Symmetric memory finds the communicator by the device that the group is bound to.
+    bound = {"device_id": device} if torch_version() >= (2, 9) else {}
+    dist.init_process_group("nccl", store=store, rank=rank, world_size=count, timeout=PATIENCE, **bound)
     dist.all_reduce(torch.ones(1, device=device))
     check(device)
     torch.cuda.synchronize()

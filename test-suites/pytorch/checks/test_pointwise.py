@@ -11,7 +11,7 @@ from support.sweep import Problem, Setting, Subject, over, sweep
 from tables.everything import POINTWISE
 
 # Vectors hold 2 to 64 elements and loops take two at a time: with a tail, whole vectors, and less than one.
-SETTINGS = (Setting((2, 3, 5, 7), LAYOUTS), Setting((2, 4, 4, 4), threads=4), Setting((3,)))
+SETTINGS = (Setting((3, 3, 5, 7), LAYOUTS), Setting((2, 4, 4, 4), threads=4), Setting((3,)))
 
 
 class AtExtremes:

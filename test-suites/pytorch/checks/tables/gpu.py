@@ -1,0 +1,40 @@
+"""The rows of the other tables, where the kernels of a healthy GPU build differ from the CPU's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from support.sweep import Subject
+
+from tables.everything import POINTWISE, SHAPED
+from tables.layers import ATTENTION, RECURRENT
+from tables.windows import average_pool
+
+ROWS = {row.name: row for row in (*POINTWISE, *SHAPED)}
+
+
+def from_fresh_memory(row: Subject) -> Subject:
+    def call(*tensors: torch.Tensor) -> torch.Tensor:
+        return row.call(*(tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors))
+
+    return replace(row, call=call)
+
+
+DIFFERENT = [
+    # With padding and channels last the gradient is wrong: https://github.com/pytorch/pytorch/issues/188344
+    average_pool(2, 2, 1, 0),
+    # The kernel takes the norm to float32's precision, whatever the dtype.
+    replace(ROWS["weight_norm"], dtypes=(torch.float32,)),
+    # Running sums stay in 16 bits.
+    *(replace(ROWS[f"cumsum.{dim}"], slack=8, half_sums=True) for dim in ("last", "outer")),
+    # Fused attention faults on an unaligned address, and cuDNN refuses weights that are not contiguous.
+    *map(from_fresh_memory, (*ATTENTION, *RECURRENT)),
+]
+
+
+def on_gpu(dtypes: Sequence[torch.dtype]) -> list[Subject]:
+    rows = {**ROWS, **{row.name: row for row in DIFFERENT}}.values()
+    narrowed = (replace(row, dtypes=tuple(dtype for dtype in row.dtypes if dtype in dtypes)) for row in rows)
+    return [row for row in narrowed if row.dtypes]
