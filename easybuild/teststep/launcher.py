@@ -55,7 +55,8 @@ class Launcher:
 
     def start_handover(self, work: Slice, source: Source, handover: Handover, seat: Seat) -> tuple[Process, Path]:
         folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
-        argv = [self.session.target.python, *handover.arguments(*self._narrowing(work))]
+        part = handover.names(self.plan.groups[work.group].takes_whole(work.file))[work.tests[0]]
+        argv = [self.session.target.python, *handover.arguments(*self._narrowing(work), part)]
         environment = {
             **dict(self._spec(work, source).environment),
             **handover.environment,

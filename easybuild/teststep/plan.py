@@ -66,7 +66,7 @@ class Plan:
         if file not in selected.files:
             return list(selected.commands)
         handover = self.handling(selected.group.name, file).handover
-        return [f"<{handover.runner}>"] if handover else None
+        return list(handover.names(selected.takes_whole(file))) if handover else None
 
     def tests(self, selected: SelectedGroup, file: str, index: NameIndex) -> list[str]:
         # Only the other runner knows the tests of a file that is handed over.
@@ -95,7 +95,7 @@ class Plan:
                 yield Slice(group, file, timings, wanted, deque(part), splittable=self._is_divisible(group, file))
 
     def _is_divisible(self, group: str, file: str) -> bool:
-        return self.fixed_names(self.groups[group], file) is None and self.handling(group, file).divisible
+        return file in self.groups[group].files and self.handling(group, file).divisible
 
     def _demand(self, group: str, file: str) -> Demand:
         listed, handling = self.groups[group].group, self.handling(group, file)
@@ -128,8 +128,7 @@ class Plan:
 
     def _untimed_seconds(self, selected: SelectedGroup, file: str) -> float:
         """For a file that is selected whole, what its timings know of but have not timed."""
-        is_whole = any(not selector.name for selector in selected.files.get(file, ()))
-        return self.timings(file).untimed_seconds if is_whole else 0.0
+        return self.timings(file).untimed_seconds if selected.takes_whole(file) else 0.0
 
     def _work_by_file(self) -> dict[str, FileWork]:
         work: dict[str, FileWork] = {}

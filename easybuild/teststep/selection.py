@@ -45,6 +45,9 @@ class SelectedGroup:
     def all_files(self) -> list[str]:
         return [*self.files, *([self.commands_file] if self.has_commands else [])]
 
+    def takes_whole(self, file: str) -> bool:
+        return any(not selector.name for selector in self.files.get(file, ()))
+
     @property
     def commands(self) -> dict[str, str]:
         """By test name. The same command may be listed twice."""

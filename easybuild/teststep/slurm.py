@@ -88,6 +88,8 @@ class JobArray:
         finally:
             self.progress.clear()
             self._cancel()
+        for shard in self.shards:
+            shard.read()
         return self.shards
 
     def _write_script(self) -> None:

@@ -19,11 +19,19 @@ class Handover:
     """A file that another runner runs. It is ended when it prints nothing for as long as a test may take."""
 
     runner: str
-    # Arguments to the target's Python, from the test names to keep to (all, if none) and those to leave out.
-    arguments: Callable[[Sequence[str], Sequence[str]], Sequence[str]]
+    # Arguments to the target's Python, from the test names to keep to (all, if none), those to leave out, and "I/N".
+    arguments: Callable[[Sequence[str], Sequence[str], str], Sequence[str]]
     # What it left in the fresh folder that it ran in.
     read_results: Callable[[Path], Sequence[Result]]
     environment: Mapping[str, str] = field(default_factory=dict)
+    # How many runs, side by side, the whole file is dealt out to.
+    parts: int = 1
+
+    def names(self, is_whole: bool) -> dict[str, str]:
+        """The name that stands for each run as a test, and its part as "I/N"."""
+        if self.parts == 1 or not is_whole:
+            return {f"<{self.runner}>": "1/1"}
+        return {f"<{self.runner} {part}/{self.parts}>": f"{part}/{self.parts}" for part in range(1, self.parts + 1)}
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ RUNNER = "run_test.py"
 _SCRIPT = str(SCRIPTS / "upstream_runner.py")
 # All that this handler does is to give each test its own process, and a fork does that faster.
 _PROCESS_PER_TEST = "run_test_with_subprocess"
+# It starts new interpreters for each of its tests, once per backend. In one piece it outlasts all the rest.
+_PARTS = {"distributed/test_distributed_spawn": 16}
 # Most distributed tests start this many ranks, or fewer.
 _RANKS = 4
 _SETS_UP_BEFORE_IMPORT = re.compile(rb"^(os\.environ(\[.*\] *=|\.setdefault|\.update)|sys\.argv\.)", re.M)
@@ -91,21 +93,21 @@ class UpstreamSource(Source):
             every_gpu=is_distributed,
             lock="fixed ports" if is_distributed and _FIXED_PORT.search(text) else "",
             divisible=name not in self._answer.get("indivisible", ()),
-            process_per_test=handler == _PROCESS_PER_TEST,
+            process_per_test=handler is not None,
             handover=None if handler in (None, _PROCESS_PER_TEST) else self._handover(name),
         )
 
     def _handover(self, name: str) -> Handover:
         # run_test.py needs its pytest plugins, and we need its output as a sign of life.
         environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONUNBUFFERED": "1"}
-        return Handover(RUNNER, partial(self._arguments, name), _read_reports, environment)
+        return Handover(RUNNER, partial(self._arguments, name), _read_reports, environment, _PARTS.get(name, 1))
 
-    def _arguments(self, name: str, only: Sequence[str], without: Sequence[str]) -> list[str]:
+    def _arguments(self, name: str, only: Sequence[str], without: Sequence[str], part: str) -> list[str]:
         conditions = [*([f"({' or '.join(only)})"] if only else []), *(f"not {each}" for each in without)]
         narrowing = ["-k", " and ".join(conditions)] if conditions else []
         for_tests = ["--save-xml", *(each for each in self.script_arguments or () if each != "--use-pytest")]
         options = ["--continue-through-error", "--verbose", *narrowing, "--include", name]
-        return [_SCRIPT, "run", str(self.root), *options, "--", *for_tests]
+        return [_SCRIPT, "run", str(self.root), part, *options, "--", *for_tests]
 
 
 def _read_reports(folder: Path) -> Sequence[Result]:

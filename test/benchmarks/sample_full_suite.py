@@ -1,13 +1,13 @@
-"""Times a sample of the reference's full suite, for simulate.py. Takes about half an hour on two cores.
+"""Times a sample of the reference's full suite, for simulate.py. Takes most of an hour on two cores.
 
-Every sixth file is drawn. Each is imported and listed, and a few of its tests, drawn at random, are timed.
+Every eighth file is drawn. Each is imported and listed, and a few of its tests, drawn at random, are timed. The files
+that go to run_test.py are all timed: whole, or one 64th of a file that is run in parts.
 """
 
 import dataclasses
 import json
 import random
 import statistics
-import tempfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -19,17 +19,20 @@ from easybuild.teststep.progress import Progress
 from easybuild.teststep.request import Options, Patience
 from easybuild.teststep.session import Session
 from easybuild.teststep.target import python_target
-from easybuild.torchtools import expectations
+from easybuild.torchtools import expectations, upstream
 from easybuild.torchtools.subject import examine
 from test.support import installations
 
 SAMPLE = Path(__file__).with_name("full_suite_sample.json")
-ONE_FILE_IN = 6
+ONE_FILE_IN = 8
+FINE_PARTS = 64
 FILES_PER_RUN = 12
-LONGEST_TEST = 60
+LONGEST_TEST = 120
 
 
 def a_few_tests(_plan, _group, file, index):
+    if index.names and index.names[0].startswith("<"):
+        return index.names[:1]
     wanted = min(len(index.names), 3 + len(index.names) // 200, 60)
     return sorted(random.Random(file).sample(index.names, wanted), key=index.names.index)
 
@@ -48,19 +51,22 @@ def cold_start(session):
 
 
 def save(selected, cold_start, files):
-    head = {"selected": selected, "one_file_in": ONE_FILE_IN, "cold_start": round(cold_start, 2)}
+    head = {"selected": selected, "cold_start": round(cold_start, 2)}
     lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in files.items())
     SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
 
 
-def main():
+def main(folder):
     reference = installations.conda(installations.REFERENCE)
-    with Session(python_target(str(reference.python))) as session, tempfile.TemporaryDirectory() as folder:
-        options = Options("full", list_of(["@default"], ""), Path(folder), timings=Path(folder, "timings"))
+    with Session(python_target(str(reference.python))) as session:
+        options = Options("full", list_of(["@default"], ""), folder)
         subject = examine(session, options, reference.sources, expectations.for_any_build())
         source = subject.sources[-1]
         selected = source.default_files()
-        drawn = [file for file in selected if not source.handling(file).handover][::ONE_FILE_IN]
+        handed_over = [file for file in selected if source.handling(file).handover]
+        drawn = [*[file for file in selected if file not in handed_over][::ONE_FILE_IN], *handed_over]
+        parts = {file: source.handling(file).handover.parts for file in handed_over}
+        upstream._PARTS.update(dict.fromkeys(upstream._PARTS, FINE_PARTS))
         files, starts = {}, []
         for first in range(0, len(drawn), FILES_PER_RUN):
             batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
@@ -75,12 +81,13 @@ def main():
                 files[file] = {
                     "tests": timings[file].count,
                     "startup": timings[file].startup,
-                    "seconds": [round(seconds, 3) for seconds, _ in timings[file].tests.values()],
+                    "seconds": [
+                        round(seconds, 3)
+                        for name, (seconds, _) in timings[file].tests.items()
+                        if name.startswith("<") == (file in parts)
+                    ],
+                    "parts": parts.get(file, 0),
                     "serial": source.is_serial(file),
                     "handling": {key: handling[key] for key in ("cpus", "lock", "divisible", "process_per_test")},
                 }
             save(len(selected), statistics.median(starts), files)
-
-
-if __name__ == "__main__":
-    main()

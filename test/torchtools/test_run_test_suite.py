@@ -36,11 +36,11 @@ def test_basic_passes_on_the_reference_with_its_own_tests(reference, tmp_path):
 
 
 def test_a_broken_copy_fails_and_the_test_is_named(reference, tmp_path):
-    tests = ["--test-dir", reference.sources, "--only", "test_view_ops::*::test_conj_view*"]
+    tests = ["--test-dir", reference.sources, "--only", "test_complex::*::test_conj_copy*"]
     assert run(tmp_path, "--python", reference.python, *tests).code == 0
     done = run(tmp_path, "--python", broken_copy(reference, tmp_path / "copy", WRONG_CONJUGATE), *tests)
     assert done.code == 1
-    assert "FAILED test_view_ops.py::TestViewOpsCPU::test_conj_view_with_shared_memory_cpu" in done.output
+    assert "FAILED test_complex.py::TestComplexTensorCPU::test_conj_copy_cpu_complex64" in done.output
 
 
 def test_a_torch_that_does_not_import_is_a_failure_and_none_is_bad_usage(suite, tmp_path):

@@ -1,7 +1,7 @@
 """Talks to the run_test.py of the tree under test.
 
-upstream_runner.py select TESTS OUTPUT      writes what it would run, and how, as JSON
-upstream_runner.py run TESTS ARGUMENT...    runs it in a copy of the tree in the current folder
+upstream_runner.py select TESTS OUTPUT          writes what it would run, and how, as JSON
+upstream_runner.py run TESTS I/N ARGUMENT...    runs it in a copy of the tree in the current folder
 """
 
 from __future__ import annotations
@@ -60,11 +60,24 @@ def copy_tree(tests: str) -> str:
     return os.path.abspath("test")
 
 
-def run(tests: str, *arguments: str) -> None:
+def keep_to_part(runner: Any, part: int, parts: int) -> None:
+    """Its own --shard deals out whole files, unless it has timings from PyTorch's CI."""
+    run_file = runner.run_test
+
+    def run_part(test: Any, *args: Any, **kwargs: Any) -> Any:
+        test.shard, test.num_shards = part, parts
+        return run_file(test, *args, **kwargs)
+
+    runner.run_test = run_part
+
+
+def run(tests: str, part: str, *arguments: str) -> None:
     os.chdir(copy := copy_tree(tests))
     runner = load(copy, list(arguments))
     if hasattr(runner, "download_test_times"):
         runner.download_test_times = lambda *_: {}  # Old versions go online for these.
+    if part != "1/1":
+        keep_to_part(runner, *map(int, part.split("/")))
     runner.main()
 
 

@@ -1,0 +1,26 @@
+"""`eb` with and without this package, by turns, in processor time."""
+
+import resource
+import statistics
+
+from test.support.eb import Site
+
+ROUNDS = 25
+# Python takes a module that is in sys.modules as imported, so the package stays inactive.
+WITHOUT = "import sys; sys.modules['easybuild.tools.job.teststep_activation'] = sys; "
+EB = "import runpy; runpy.run_module('easybuild.main', run_name='__main__', alter_sys=True)"
+
+
+def seconds(site, script, arguments):
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    site.run([site.python, "-O", "-c", script, *arguments]).check_returncode()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def main(folder):
+    site = Site(folder)
+    site.easyconfig()
+    for arguments in (["--version"], ["--show-config"], ["--dry-run", "toy-1.0.eb"]):
+        pairs = [[seconds(site, prefix + EB, arguments) for prefix in (WITHOUT, "")] for _ in range(ROUNDS)]
+        stock, extended = map(statistics.median, zip(*pairs))
+        print(f"eb {' '.join(arguments)}: {stock * 1000:.0f} ms, with the package {extended / stock - 1:+.1%}")
