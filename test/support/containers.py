@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from test.support.installations import REFERENCE, conda, fetch_once
@@ -39,6 +40,11 @@ def bare_sandbox(root):
     return root
 
 
+def _build(scratch, *arguments):
+    environment = {**os.environ, **apptainer_environment(), "APPTAINER_TMPDIR": str(scratch)}
+    subprocess.run(["apptainer", "build", *arguments], env=environment, capture_output=True, check=True)
+
+
 def _link_or_copy(source, destination):
     try:
         os.link(source, destination)
@@ -50,7 +56,9 @@ def sandbox():
     """The reference without pytest, so that the runner has to lend its own."""
 
     def build(root):
-        bare_sandbox(root)
+        with tempfile.TemporaryDirectory() as scratch:
+            # This adds the scripts by which Apptainer sets up an image's environment.
+            _build(scratch, "--sandbox", root, bare_sandbox(Path(scratch, "bare")))
         left_out = shutil.ignore_patterns("pytest*", "_pytest", "pluggy*", "scipy*", "conda-meta")
         shutil.copytree(
             conda(REFERENCE).prefix, root / PREFIX[1:], symlinks=True, ignore=left_out, copy_function=_link_or_copy
@@ -67,11 +75,6 @@ def image():
 
     def build(folder):
         folder.mkdir()
-        subprocess.run(
-            ["apptainer", "build", "--mksquashfs-args", "-noI -noD -noF", folder / "torch.sif", sandbox()],
-            env={**os.environ, **apptainer_environment(), "APPTAINER_TMPDIR": str(folder)},
-            capture_output=True,
-            check=True,
-        )
+        _build(folder, "--mksquashfs-args", "-noI -noD -noF", folder / "torch.sif", sandbox())
 
     return fetch_once("image", build) / "torch.sif"

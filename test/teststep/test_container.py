@@ -100,7 +100,7 @@ def test_singularity_serves_where_there_is_no_apptainer(apptainer, tmp_path, mon
 @pytest.mark.parametrize("build", [containers.sandbox, containers.image])
 def test_the_runner_supervises_tests_inside_an_image(apptainer, suite, build):
     suite.write("test_a.py", TESTS)
-    suite.list("groups: [{name: all, tests: [test_a], timeout: 20s}]")
+    suite.list("groups: [{name: all, tests: [test_a], timeout: 10s}]")
     where = ["--test-dir", suite.tests, "--input", suite.folder / "list.yml", "--output-dir", suite.out]
     host = {"SET_ON_HOST": "yes", "APPTAINERENV_PASSED_ON": "yes", "CUDA_VISIBLE_DEVICES": "3"}
     done = eb_pytorch(
