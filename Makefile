@@ -1,7 +1,7 @@
 # Each target sets up what it needs, without root: a virtual environment in .venv/, Lmod and PyTorch in .cache/.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --durations 10
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --durations 10 -rfEs
 
 .PHONY: demo test test-all lint bench faults clean
 
