@@ -14,6 +14,8 @@ groups:
       - checks/test_conversions
       - checks/test_quantization
       - checks/test_backends::test_backend[nnpack*
+      # With AVX-512, nothing else reaches the AVX2 routines that other nodes of a cluster use.
+      - checks/test_backends::test_narrower_instruction_set[avx2-pointwise]
       - checks/test_threads
       - checks/test_speed
   - name: end-to-end

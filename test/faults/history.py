@@ -184,7 +184,8 @@ def mismatched_header(copy):
 
 @case(COMPILERS, "wrong code from torch.compile", "basic")
 def wrong_generated_code(copy):
-    copy.edit(copy.package_file("torch/_inductor/codegen/cpp.py"), '"{x}.sin()"', '"{x}.sinh()"')
+    for template in ('"{x}.sin()"', '"std::sin({x})"'):
+        copy.edit(copy.package_file("torch/_inductor/codegen/cpp.py"), template, template.replace("sin", "tanh"))
 
 
 @case(COMPILERS, "find_package(Torch) fails", "basic")

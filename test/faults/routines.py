@@ -61,4 +61,7 @@ def _wrapper(name):
 
 
 def library():
-    return compiled("\n".join(['#include "routines.h"', *map(_wrapper, bound())]), "-Wno-psabi", "-ldl")
+    folder = reference().prefix / "lib"
+    # Once torch.compile can see some of SLEEF, it expects all of it.
+    sleef = [f"-L{folder}", f"-Wl,-rpath,{folder},--no-as-needed", "-lsleef"]
+    return compiled("\n".join(['#include "routines.h"', *map(_wrapper, bound())]), "-Wno-psabi", "-ldl", *sleef)

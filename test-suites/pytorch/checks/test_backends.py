@@ -6,7 +6,14 @@ from support.processes import run_program
 from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
 from tables.backends import BACKENDS, ONEDNN_ROWS
 
-SETTINGS = (WITH_TAIL, WHOLE_VECTORS, TINY, Setting((3, 38, 17, 19), ("contiguous", "channels_last"), threads=4))
+LARGE_SHAPE = (3, 38, 17, 19)
+SETTINGS = (
+    WITH_TAIL,
+    WHOLE_VECTORS,
+    TINY,
+    Setting(LARGE_SHAPE, ("contiguous", "channels_last"), threads=4),
+    Setting(LARGE_SHAPE, threads=1),
+)
 # What to try on a processor that has the key, with the limit that holds oneDNN to the same.
 NARROWER = {"AVX512": {"avx2": "AVX2", "default": "SSE41"}, "AVX2": {"default": "SSE41"}}
 
@@ -20,7 +27,7 @@ def test_backend(subject: Subject) -> None:
 @over(ONEDNN_ROWS)
 def test_without_onednn(subject: Subject, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    sweep(subject, SETTINGS[:3])
+    sweep(subject, SETTINGS)
 
 
 @pytest.mark.parametrize("tables", ["pointwise", "shaped"])

@@ -14,7 +14,7 @@ from support.operators import Draw, Operator
 from torch import Tensor
 
 from tables.indexing import looked_up, table_and_bags
-from tables.layers import ATTENTION, RECURRENT, attended
+from tables.layers import ATTENTION, EPSILON, RECURRENT, attended, standardised
 from tables.products import PRODUCTS
 from tables.windows import CONVOLUTIONS, POOLING
 
@@ -64,18 +64,46 @@ def fused_multi_head(x: Tensor, *weights: Tensor) -> Tensor:
     return torch._native_multi_head_attention(x, x, x, x.shape[2], 2, *(each.contiguous() for each in weights))[0]
 
 
+def encoder_weights(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+    norms = [draw.positive(2 * w), draw(2 * w), draw.positive(2 * w), draw(2 * w)]
+    return [
+        *heads(draw, n, c, h, w),
+        *norms,
+        *(part for _ in "12" for part in (draw.weights(2 * w, 2 * w), draw(2 * w))),
+    ]
+
+
+def defined_encoder_layer(x: Tensor, *weights: Tensor) -> Tensor:
+    attention, (scale, shift, last_scale, last_shift, up, up_bias, down, down_bias) = weights[:4], weights[4:]
+    x = standardised(x + defined_multi_head(x, *attention), 2) * scale + shift
+    return standardised(x + gelu(x @ up.T + up_bias) @ down.T + down_bias, 2) * last_scale + last_shift
+
+
+def fused_encoder_layer(x: Tensor, *weights: Tensor) -> Tensor:
+    weights = [each.contiguous() for each in weights]
+    return torch._transformer_encoder_layer_fwd(x, x.shape[2], 2, *weights[:4], True, False, EPSILON, *weights[4:])
+
+
+def gelu(x: Tensor) -> Tensor:
+    return x / 2 * (1 + (x / 2**0.5).erf())
+
+
 def sparse_times_dense(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
     return [draw(n * c * h, w) * draw.mask(n * c * h, w), draw(w, w)]
 
 
+INFERENCE = {"gradients": (), "slack": 4, "half_sums": True}
 BACKENDS = [
     *map(in_onednn_layout, ("conv2d", "conv2d.strided", "F.max_pool2d", "F.avg_pool2d")),
     # Winograd's algorithm loses digits.
     rerouted("conv2d", "nnpack", nnpack_convolution, dtypes=FLOAT, gradients=(), slack=32, needs=("nnpack",)),
     rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),
     rerouted("attention", "plain", plain_attention),
-    Operator("fused.multi_head_attention", defined_multi_head, fused_multi_head, heads,
-             (*SINGLE_DOUBLE, torch.bfloat16), gradients=(), slack=4, half_sums=True),
+    Operator("fused.multi_head_attention", defined_multi_head, fused_multi_head, heads, **INFERENCE),
+    Operator("fused.encoder_layer", defined_encoder_layer, fused_encoder_layer, encoder_weights, **INFERENCE),
+    Operator("fused.linear_gelu", lambda bias, x, weight: gelu(x @ weight + bias),
+             lambda *operands: torch._addmm_activation(*operands, use_gelu=True),
+             lambda draw, n, c, h, w: [draw(w), draw(n * c * h, w), draw.weights(w, w)], gradients=(), half_sums=True),
     Operator("sparse.coo", product, lambda a, b: torch.sparse.mm(a.to_sparse(), b), sparse_times_dense, BLAS, (1,)),
     Operator("sparse.csr", product, lambda a, b: a.to_sparse_csr() @ b, sparse_times_dense, SINGLE_DOUBLE, ()),
     Operator("sparse.embedding", looked_up, lambda table, index: F.embedding(index, table, sparse=True), table_and_bags,

@@ -1,10 +1,10 @@
 """All the tables, by the kind of their rows."""
 
-from tables import binary, indexing, layers, products, reductions, unary, windows
+from tables import binary, indexing, layers, optimizers, products, reductions, unary, windows
 
-POINTWISE = unary.UNARY + binary.BINARY
+POINTWISE = unary.UNARY + binary.BINARY + optimizers.STEPS
 SHAPED = [
-    *reductions.REDUCTIONS, *reductions.SCANS, *reductions.SORTING,
+    *reductions.REDUCTIONS, *reductions.SCANS, *reductions.SORTING, *optimizers.NORMS,
     *indexing.COPIES, *indexing.INDEXING, *indexing.EMBEDDING,
     *products.PRODUCTS, *products.TRANSFORMS,
     *windows.CONVOLUTIONS, *windows.POOLING, *windows.RESAMPLING,

@@ -48,6 +48,11 @@ def selected(x: Tensor, mask: Tensor) -> Tensor:
     return x.take(torch.tensor(list(itertools.compress(range(x.numel()), mask.flatten().tolist()))))
 
 
+def filled_in_order(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
+    places = selected(torch.arange(x.numel()), mask)
+    return x.put(places, values.take(torch.arange(len(places))))
+
+
 def scattered(x: Tensor, index: Tensor, values: Tensor, add: bool = False) -> Tensor:
     return placed(x, values, *grid(*x.shape)[:3], index, add=add)
 
@@ -113,6 +118,7 @@ COPIES = [
     moving("stack", lambda x, y: joined(x[:, None], y[:, None], 1), lambda *xs: torch.stack(xs, 1), two),
     moving("slice", lambda x: pick(x, 3, range(1, x.shape[3])), lambda x: x[..., 1:]),
     moving("select", lambda x: pick(x, 1, [1]).squeeze(1), lambda x: x[:, 1]),
+    moving("select.outer", lambda x: pick(x, 0, [0]).squeeze(0), lambda x: x[0]),
     moving("assign", lambda x, y: pick(joined(x, y, 3), 3, [0, *range(x.shape[3], 2 * x.shape[3] - 1)]), assigned, two),
     moving("flip", lambda x: pick(x, 3, range(x.shape[3])[::-1]), Call("flip", (3,))),
     moving("flip.outer", lambda x: pick(x, 1, range(x.shape[1])[::-1]), Call("flip", (1,))),
@@ -130,6 +136,10 @@ COPIES = [
     moving("pixel_unshuffle",
            lambda x: torch.stack([x[..., i::2, j::2] for i in (0, 1) for j in (0, 1)], 2).flatten(1, 2),
            Call("pixel_unshuffle", 2), lambda draw, n, c, h, w: [draw(n, c, h + h % 2, w + w % 2)]),
+    moving("channel_shuffle", lambda x: x.unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2),
+           Call("channel_shuffle", 2), gradients=()),
+    moving("diag_embed", lambda x: x.unsqueeze(-1) * torch.eq(*grid(x.shape[2], x.shape[2])),
+           inputs=lambda draw, n, c, h, w: [draw(n * c, h * w // 3, 3)]),
     moving("pad.constant", lambda x: padded(x, (2, 1), 1), Call("F.pad", (1, 1, 2, 2), value=1)),
     moving("pad.reflect", lambda x: bordered(x, reflected), Call("F.pad", (1,) * 4, "reflect"), dtypes=NUMBERS,
            **SUMMING),
@@ -143,6 +153,7 @@ INDEXING = [
     moving("where.mask", lambda x, mask, y: x * mask + y * ~mask, lambda x, mask, y: torch.where(mask, x, y),
            with_values(with_mask)),
     moving("masked_fill", lambda x, mask: x * ~mask + mask, Call("masked_fill", 1), with_mask),
+    moving("masked_scatter", filled_in_order, torch.masked_scatter, with_values(with_mask)),
     moving("masked_select", selected, torch.masked_select, with_mask),
     moving("index.mask", selected, lambda x, mask: x[mask], with_mask),
     moving("index", lambda x, index: along(x, 1, index.view(-1, 1, 1)), lambda x, index: x[:, index], with_channels,
@@ -162,6 +173,10 @@ INDEXING = [
              lambda draw, n, c, h, w: [*table_and_bags(draw, n, c, h, w), draw(n * c * h, w)], **SUMMING),
     Operator("scatter_reduce", lambda *xs: scattered(*xs, add=True), lambda x, *rest: x.scatter_reduce(3, *rest, "sum"),
              with_values(with_indices), REALS, **SUMMING),
+    # Two values compete for each place.
+    moving("scatter_reduce.amax", lambda x, index, y: torch.maximum(x, scattered(x, index, y)),
+           lambda x, *rest: x.scatter_reduce(3, *rest, "amax"),
+           lambda draw, *shape: [draw(*shape), draw.permutation(*shape), draw(*shape)], dtypes=REALS, gradients=()),
     Operator("index_add", lambda *xs: into_channels(*xs, add=True), lambda x, *rest: x.index_add(1, *rest),
              with_values(with_channels), NUMBERS, **SUMMING),
     Operator("index_put.add", lambda *xs: into_channels(*xs, add=True),

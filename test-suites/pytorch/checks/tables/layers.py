@@ -102,6 +102,7 @@ ATTENTION = [
     Operator("attention.causal", lambda *qkv: attended(*qkv, hiding(torch.ge(*grid(*[qkv[0].shape[2]] * 2)))),
              lambda *qkv: SDPA(*qkv, is_causal=True), three, **FUSED),
     Operator("attention.masked", lambda q, k, v, mask: attended(q, k, v, hiding(mask)), SDPA, masked, **FUSED),
+    Operator("attention.one_head", attended, SDPA, lambda draw, n, c, h, w: three(draw, n * c, 1, h, w), **FUSED),
     # Fused kernels go through the keys in blocks.
     Operator("attention.long", attended, SDPA,
              lambda draw, n, c, h, w: [three(draw, 1, 2, length, 16)[0] for length in (c * 2, h * w // 2, h * w // 2)],

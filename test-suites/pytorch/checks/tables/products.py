@@ -59,6 +59,8 @@ PRODUCTS = [
              dtypes=BLAS),
     Operator("addr", lambda a, x, y: a + x[:, None] * y, inputs=sized(lambda n, c, h, w: [(c * h, w), (c * h,), (w,)]),
              dtypes=NUMBERS, half_sums=True),
+    Operator("cross", lambda x, y: x.roll(-1, 1) * y.roll(1, 1) - x.roll(1, 1) * y.roll(-1, 1), Call("linalg.cross"),
+             sized(lambda n, c, h, w: [(n * c * h * w // 3, 3)] * 2), slack=3),
     Operator("cdist", distances, inputs=sized(lambda n, c, h, w: [(n * c, h, w), (n * c, 2, w)]), dtypes=SINGLE_DOUBLE,
              slack=4),
     Operator("cosine_similarity", lambda x, y: times_vector(x, y) / (times_vector(x, x) * times_vector(y, y)).sqrt(),

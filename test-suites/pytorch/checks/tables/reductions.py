@@ -122,6 +122,7 @@ REDUCTIONS = [
     *by_dim("F.normalize", lambda x, dim: x / magnitude(x, 2, dim), slack=6),
     Operator("norm.1", lambda x: magnitude(x, 1, 3), Call("vector_norm", 1, 3, True)),
     Operator("norm.3", lambda x: magnitude(x, 3, 3), Call("vector_norm", 3, 3, True), slack=5),
+    Operator("norm.inf", lambda x: extreme(torch.maximum)(x.abs(), 3), Call("vector_norm", torch.inf, 3, True)),
     *reduction("amax", extreme(torch.maximum), dtypes=REALS + BOOL),
     *reduction("amin", extreme(torch.minimum), dtypes=REALS + BOOL),
     of_everything("max", extreme(torch.maximum), dtypes=REALS + BOOL),
@@ -147,6 +148,7 @@ REDUCTIONS = [
 
 SCANS = [
     *by_dim("cumsum", scan(torch.add), dtypes=NUMBERS),
+    Operator("cumsum.mask", lambda x: scan(torch.add)(x.long(), 3), Call("cumsum", 3), dtypes=BOOL),
     *by_dim("cumprod", scan(torch.mul), inputs=near_one, dtypes=NUMBERS, slack=8),
     *by_dim("logcumsumexp", lambda x, dim: scan(torch.add)(x.exp(), dim).log(), dtypes=SINGLE_DOUBLE, slack=4),
     Operator("cummax", lambda x: scan(torch.maximum)(x, 3), lambda x: x.cummax(3).values, distinct, half_sums=True,
@@ -166,6 +168,10 @@ SORTING = [
     Operator("kthvalue", lambda x: ranked(x, 1), Call("kthvalue", 2), distinct, **ORDERED),
     Operator("median", lambda x: ranked(x, (x.shape[-1] - 1) // 2), Call("median", -1), distinct, **ORDERED),
     Operator("unique", counted, lambda x: x.unique(return_counts=True), small_counts, gradients=(), **ORDERED),
+    Operator("unique_consecutive", lambda x: x.new_tensor([run for run, _ in itertools.groupby(x.flatten().tolist())]),
+             torch.unique_consecutive, small_counts, (torch.float32, torch.int64), (), exact=True),
+    Operator("isin", lambda x: (x == 2) | (x == 5), lambda x: torch.isin(x, x.new_tensor([2, 5])), small_counts,
+             (*SINGLE_DOUBLE, *INTEGERS)),
     Operator("nonzero", nonzero, torch.nonzero, sparse, ALL),
     Operator("bincount", lambda x: total(x.flatten() == grid(9, 1)[0], 1).flatten(),
              lambda x: x.flatten().bincount(minlength=9), small_counts, INTEGERS),

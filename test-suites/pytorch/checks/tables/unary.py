@@ -21,6 +21,10 @@ def activation(name, function, call=None, **options):
     return Pointwise(name, function, call=call, **{"floor": 4, "extremes": "finite", **options})
 
 
+def gelu(x):
+    return x / 2 * math.erfc(-x / math.sqrt(2))
+
+
 def gelu_tanh(x):
     return x / 2 * (1 + math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
@@ -90,6 +94,7 @@ ARITHMETIC = [
     Pointwise("logical_not", lambda x: not x, dtypes=ALL, gradient=False),
     Pointwise("isnan", cmath.isnan, dtypes=NUMBERS, gradient=False),
     Pointwise("isinf", cmath.isinf, dtypes=NUMBERS, gradient=False),
+    Pointwise("isneginf", lambda x: x == -math.inf, gradient=False),
     Pointwise("isfinite", cmath.isfinite, dtypes=NUMBERS, gradient=False),
     Pointwise("signbit", lambda x: math.copysign(1, x) < 0, dtypes=REALS, gradient=False, extremes="finite"),
     Pointwise("sqrt.integers", math.sqrt, (Domain(0, 0, integers=(0, 100)),), INTEGERS, call=torch.sqrt),
@@ -101,7 +106,8 @@ ACTIVATIONS = [
     activation("leaky_relu", lambda x: max(x, x / 8), Call("leaky_relu", 0.125)),
     activation("threshold", lambda x: x if x > 1 else 5, Call("threshold", 1, 5), dtypes=REALS),
     activation("hardtanh", lambda x: clamp(x, -2, 3), Call("hardtanh", -2, 3)),
-    activation("gelu", lambda x: x / 2 * math.erfc(-x / math.sqrt(2))),
+    activation("gelu", gelu),
+    activation("gelu.in_place", gelu, lambda x: torch.ops.aten.gelu_(x.clone())),
     activation("gelu.tanh", gelu_tanh, Call("gelu", approximate="tanh")),
     activation("silu", lambda x: x * sigmoid(x)),
     activation("mish", lambda x: x * math.tanh(softplus(x))),

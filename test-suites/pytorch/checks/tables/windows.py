@@ -90,6 +90,10 @@ CONVOLUTIONS = [
              lambda x, *rest: F.conv2d(x, *rest, padding=1, groups=x.shape[1]),
              lambda draw, n, c, h, w: [draw(n, c, h, w), draw.weights(c, 1, 3, 3), draw(c)], **SUMS),
     convolution("", 1, 3, padding=1),
+    Operator("conv1d.depthwise", lambda x, *rest: convolved(x, *rest, padding=3, groups=x.shape[1]),
+             lambda x, *rest: F.conv1d(x, *rest, padding=3, groups=x.shape[1]),
+             lambda draw, n, c, h, w: [draw(n, c, h * w), draw.weights(c, 1, 4), draw(c)], **SUMS),
+    convolution(".patches", 2, 2, stride=2),
     convolution("", 3, 2),
     transposed_convolution(1),
     transposed_convolution(2),
@@ -198,10 +202,14 @@ def sampled(x: Tensor, points: Tensor) -> Tensor:
 
 RESAMPLING = [
     *(upsampling("nearest", rank, lambda distance: distance < 0.5, exact=True) for rank in (1, 2, 3)),
+    upsampling("nearest-exact", 2, lambda distance: distance < 0.5, exact=True),
     upsampling("linear", 1, tent),
     upsampling("bilinear", 2, tent),
     upsampling("trilinear", 3, tent, slack=2),
     upsampling("bicubic", 2, cubic, slack=2),
+    # When an image grows, antialiasing changes nothing but the kernel that runs.
+    Operator("upsample_antialiased", lambda x: doubled(x, tent),
+             Call("interpolate", scale_factor=2, mode="bilinear", antialias=True), dtypes=SINGLE_DOUBLE),
     # A coordinate's rounding error grows with the size of the image.
     Operator("grid_sample", sampled, Call("grid_sample", align_corners=True),
              lambda draw, n, c, h, w: [draw(n, c, h, w), draw(n, h, w, 2, low=-0.99, high=0.99)], SINGLE_DOUBLE,
