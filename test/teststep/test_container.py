@@ -135,6 +135,9 @@ def test_triage_takes_an_image_on_either_side(apptainer, suite):
         done = eb_pytorch("triage", run, *reference, "--output-dir", triage, APPTAINER_NO_MOUNT="tmp,home")
         assert done.code == 1, done.output
         assert f"test_a.py::test_{name}" in (triage / "issue.md").read_text()
+    # The last run's failure on the host is none in the image.
+    done = eb_pytorch("triage", run, "--tested-container", image[1], *host, "--output-dir", suite.folder / "again")
+    assert done.code == 0, done.output
 
 
 @pytest.mark.slow

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     either = tested.add_mutually_exclusive_group()
     either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
     either.add_argument("--tested-module", metavar="NAME", help="its environment module")
+    either.add_argument("--tested-container", metavar="IMAGE", help="its Apptainer or Singularity image")
     parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's tests (default: the run's)")
     parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-triage-DATE-TIME")
     parser.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a budget for both reruns")
@@ -91,6 +92,8 @@ def _recorded(past: PastRun, *options: str) -> tuple[str, str] | None:
 def _tested_target(arguments: argparse.Namespace, past: PastRun) -> Target:
     if arguments.tested_module is not None:
         return module_target(arguments.tested_module)
+    if arguments.tested_container is not None:
+        return target_of("container", arguments.tested_container)
     recorded = _recorded(past, "--python", "--module", "--container")
     if arguments.tested_python is not None or recorded is None:
         return python_target(arguments.tested_python or "python")
