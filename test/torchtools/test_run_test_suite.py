@@ -9,7 +9,7 @@ import pytest
 
 from test.support.standin import eb_pytorch
 
-WRONG_CONJUGATE = "import torch\ntorch.Tensor.conj = lambda self: self\n"
+WRONG_CONJUGATE = "\nconj = lambda tensor: tensor\n"
 
 
 def run(tmp_path, *arguments):

@@ -50,7 +50,7 @@ def call_each_other(rank: int, _store: Any, rendezvous: Path) -> None:
 
 
 def test_rpc(tmp_path: Path) -> None:
-    need("distributed", "gloo", "rpc")
+    need("distributed", "gloo", "rpc", "numpy")  # Its ranks exchange their devices through NumPy.
     run_ranks(call_each_other, 2, tmp_path / "rendezvous")
 
 
