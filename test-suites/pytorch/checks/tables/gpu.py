@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from support.dtypes import FLOATS, HALVES
 from support.sweep import Subject
 
 from tables.everything import POINTWISE, SHAPED
@@ -17,7 +18,8 @@ ROWS = {row.name: row for row in (*POINTWISE, *SHAPED)}
 
 def from_fresh_memory(row: Subject) -> Subject:
     def call(*tensors: torch.Tensor) -> torch.Tensor:
-        return row.call(*(tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors))
+        # The product does the same for the gradient on its way back.
+        return row.call(*(tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors)) * 1
 
     return replace(row, call=call)
 
@@ -25,12 +27,16 @@ def from_fresh_memory(row: Subject) -> Subject:
 DIFFERENT = [
     # With padding and channels last the gradient is wrong: https://github.com/pytorch/pytorch/issues/188344
     average_pool(2, 2, 1, 0),
-    # The kernel takes the norm to float32's precision, whatever the dtype.
+    # These have a square root or a sixth of float32's precision, whatever the dtype.
     replace(ROWS["weight_norm"], dtypes=(torch.float32,)),
+    *(replace(ROWS[name], dtypes=(torch.float32, *HALVES)) for name in ("hardsigmoid", "hardswish")),
     # Running sums stay in 16 bits.
     *(replace(ROWS[f"cumsum.{dim}"], slack=8, half_sums=True) for dim in ("last", "outer")),
-    # Fused attention faults on an unaligned address, and cuDNN refuses weights that are not contiguous.
-    *map(from_fresh_memory, (*ATTENTION, *RECURRENT)),
+    # Fused attention faults on an unaligned address. The shuffle refuses tensors that are not contiguous.
+    *map(from_fresh_memory, ATTENTION),
+    from_fresh_memory(replace(ROWS["channel_shuffle"], dtypes=FLOATS)),
+    # So does cuDNN with its weights, and its recurrent layers are good to four digits only.
+    *(from_fresh_memory(replace(row, slack=16)) for row in RECURRENT),
 ]
 
 
