@@ -186,6 +186,7 @@ def test_a_dependency_may_be_given_only_on_the_command_line(site, has_mature_fil
     assert "lib/.1.0-EXPERIMENTAL" in (site.folder / "modules/all/app/.1.0-EXPERIMENTAL.lua").read_text()
 
 
+@slow
 def test_an_installed_dependency_needs_no_easyconfig(site):
     lib, app = site.add("lib", EXPERIMENTAL), site.add("app", ON_LIB)
     site.eb(lib, FLAG)
@@ -200,6 +201,7 @@ def test_an_installed_dependency_needs_no_easyconfig(site):
     assert "EXPERIMENTAL" not in (site.folder / "modules/all/app/1.0.lua").read_text()
 
 
+@slow
 def test_try_amend_makes_a_chain_of_dependents_experimental(site):
     site.add("lib", EXPERIMENTAL)
     middle = site.add("middle", ON_LIB)

@@ -65,6 +65,15 @@ def test_what_cannot_be_kept_apart_is_refused(site, name, details, options, said
     assert not (site.folder / "bwrap").exists()
 
 
+@slow
+def test_packaging_is_refused(site):
+    # EasyBuild first looks for the programs, which are never run.
+    for name in ("fpm", "rpmbuild"):
+        site.write(f"bin/{name}", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    site.environment["PATH"] += f":{site.folder / 'bin'}"
+    assert "--package cannot handle that" in site.refusal(site.add("lib", EXPERIMENTAL), FLAG, "--package")
+
+
 def test_the_parameter_must_be_plain(site):
     path = site.add("lib")
     assert "must be True or False, not 'yes'" in site.refusal(path, FLAG, "--try-amend=experimental=yes")
