@@ -234,13 +234,19 @@ def test_a_wrong_sum_and_a_changed_batch_on_one_rank_fail(bench, reference):
 
 
 @pytest.mark.slow
-def test_two_commands_join_as_two_nodes(bench):
+def test_two_commands_join_as_two_nodes(bench, reference):
     """In a network of their own that has only loopback, because torchrun then listens on every interface."""
-    pythons, workloads = [installations.conda("2.13.0").python] * 2, [PATTERN.format(processes=1), *transports(1)]
-    node = [*EB_PYTORCH, *bench.arguments(pythons, workloads, "--nnodes", 2, "--rendezvous", "127.0.0.1:29500")]
-    script = 'ip link set lo up && { "$@" --node-rank 1 & "$@" --node-rank 0 && wait $!; }'
+    pythons = [installations.conda("2.13.0").python, reference.python]
+    place = ["--nnodes", 2, "--rendezvous", "192.0.2.1:29500"]
+    node = [*EB_PYTORCH, *bench.arguments(pythons, [PATTERN.format(processes=1), *transports(1)], *place)]
+    script = """
+        ip link set lo up && ip address add 192.0.2.1 dev lo || exit
+        export GLOO_SOCKET_IFNAME=lo
+        "$@" --node-rank 1 & "$@" --node-rank 0 && wait $!
+    """
     command = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh", *node]
     done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
     assert [pattern["ranks"] for pattern in bench.report["overlap"]] == [2, 2]
-    assert sum("ratio" in each for each in bench.figures("B").values()) == 10
+    assert [sum("median" in each for each in bench.figures(label).values()) for label in "AB"] == [10, 7]
+    assert "older server" not in done.stdout

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.benchmark.workloads import FOLDER, load_workloads
+from test.support.installations import ROOT
 
 PATTERN = "kind: overlap, axes: {data: {}}, blocks:"
 
@@ -74,3 +77,12 @@ def test_choosing_nothing_is_refused(tmp_path):
         load_workloads(["overlaps.yml"])
     with pytest.raises(InputError, match="Did you mean 'attention'"):
         load_workloads(["default.yml"], ["atention"])
+
+
+def test_the_manuals_examples_load(tmp_path):
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/comparing-builds.md").read_text(), re.S)
+    for number, text in enumerate(examples):
+        (tmp_path / f"{number}.yml").write_text(text)
+    *_, pattern = load_workloads(sorted(map(str, tmp_path.glob("*.yml"))))
+    groups = {name: axis.groups(pattern.processes) for name, axis in pattern.axes.items()}
+    assert groups == {"compute": [[0, 1, 2, 3]], "tensor": [[0, 1], [2, 3]], "data": [[0, 2], [1, 3]]}
