@@ -151,7 +151,7 @@ def test_a_plain_user_with_read_only_installations_in_awkward_paths(built):
             subprocess.run(["chown", "-R", str(NOBODY), site.folder], check=True)
         site.eb(toy, "--test-step-input=ma liste é.yml")
         assert site.report()["counts"] == {"passed": 1}
-        target = ["--python", software / "tôrch/bin/python", "--waive", "numpy", "--output-dir", "mes résultats"]
+        target = ["--python", software / "tôrch/bin/python", "--output-dir", "mes résultats"]
         done = site.run(["eb-pytorch", "run-test-suite", "--mode", "minimal", *target])
         assert done.returncode == 0, done.stdout
         assert "timings were not saved" in done.stdout

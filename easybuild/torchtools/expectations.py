@@ -8,6 +8,7 @@ The checks get these expectations as JSON in $TESTSTEP_EXPECT:
     versions       'torch', 'cuda', 'cudnn', 'nccl' -> the declared version
     architectures  CUDA compute capabilities that the build must have code for
     blas           BLAS_INFO values that are acceptable; empty if any is
+    packages       optional Python packages that must be installed; only an easyconfig can promise any
     openmp         'gnu' if the runtime must be GCC's, else None
 
 A feature that is neither required nor waived is tested where it is present.
@@ -78,6 +79,7 @@ def for_easyconfig(
     expectations = for_any_build()
     expectations["versions"]["torch"] = version
     _require_for(expectations, FEATURE_OF_TOOL, dependencies)
+    expectations["packages"] = ["numpy"] if "SciPy-bundle" in dependencies else []
     if from_wheel:
         return expectations
 

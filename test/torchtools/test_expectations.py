@@ -115,3 +115,8 @@ def test_waive_suggests_a_name(name, meant):
 def test_waive_lists_the_features_when_nothing_is_close():
     with pytest.raises(ValueError, match="The features are: cmake, compiler"):
         waive(for_any_build(), ["zzz"])
+
+
+def test_only_a_dependency_promises_that_numpy_is_installed():
+    assert expectations.for_easyconfig("2.7.1", {"SciPy-bundle": "2024.05"}, [], [], True)["packages"] == ["numpy"]
+    assert not expectations.for_easyconfig("2.7.1", {}, [], [], True)["packages"]

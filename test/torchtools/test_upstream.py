@@ -42,7 +42,7 @@ def main(): handler(types.SimpleNamespace(shard=1, num_shards=1))
 
 
 def test_full_selects_the_files_that_run_test_would(reference, tmp_path):
-    excluded = ["test_nn", "distributed/rpc", "inductor/test_flex_decoding"]
+    excluded = ["test_nn", "test_jit", "inductor/test_flex_decoding"]
     tests = stock_runner.own_tree(reference, tmp_path / "tree")
     output = stock_runner.timed(reference, tests, "run_test.py", "--dry-run", "-x", *excluded)[1]
     theirs = {f"{name}.py" for name in re.findall(r"^ +(\S+) 1/1$", output, re.M)}

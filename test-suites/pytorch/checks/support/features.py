@@ -151,6 +151,12 @@ def why_impossible(feature: str) -> str | None:
         return f"it is not built by default on {machine}"
     if feature == "libuv" and torch_version() < (2, 4):
         return "TCPStore uses libuv from PyTorch 2.4 on"
+    if (
+        feature == "numpy"
+        and "numpy" not in expectations().get("packages", ())
+        and not importlib.util.find_spec("numpy")
+    ):
+        return "NumPy is not installed, and torch does not require it"
     return None
 
 
