@@ -85,7 +85,8 @@ def _run(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Run:
     failures = tuple(test["id"] for test in tests if test["outcome"] in results.FAILURES)
     ran = [test["id"] for test in tests if test["outcome"] not in (results.SKIPPED, results.NOT_RUN)]
     starts = [datetime.datetime.fromisoformat(each["started"]).timestamp() for each in report.get("attempts", ())]
-    allowed = described.get("max_failed_tests", report.get("allowed_failures", 0)) if mode == modes.FULL else 0
+    allowance: Any = described.get("max_failed_tests", report.get("allowed_failures", 0))
+    allowed = allowance if mode == modes.FULL else 0
     # Only a stand-alone run may have failed by stricter rules than the easyconfig's.
     is_rejected = report["verdict"] != verdict.PASSED and "max_failed_tests" not in described
     return Run(
