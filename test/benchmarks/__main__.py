@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 DEFAULT = ("speed", "basic", "scale", "start_up", "simulate")
-ON_REQUEST = ("sample_full_suite", "ship_timings")
+ON_REQUEST = ("builds", "sample_full_suite", "ship_timings")
 
 
 def main():
