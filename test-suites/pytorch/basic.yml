@@ -13,6 +13,7 @@ groups:
     tests:
       - checks/test_operators::test_other_layouts_and_sizes
       - checks/test_large
+      - checks/test_whole_numbers
       - checks/test_linalg
       - checks/test_backends
       - checks/test_random

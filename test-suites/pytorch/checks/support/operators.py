@@ -94,8 +94,8 @@ class Operator:
     def __post_init__(self) -> None:
         object.__setattr__(self, "call", self.call or Call(self.name))
 
-    def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem:
-        draw = Draw(dtype)
+    def problem(self, dtype: torch.dtype, shape: tuple[int, ...], source: type[Draw] = Draw) -> Problem:
+        draw = source(dtype)
         inputs = list(self.inputs(draw, *shape))
         wide = [_widen(tensor) for tensor in inputs]
         positions = range(len(inputs)) if self.gradients is None else self.gradients
