@@ -34,6 +34,9 @@ class Build(build_py):
         # The easyblock patches this file, as it would before a real build.
         if os.path.exists({helpers!r}):
             shutil.copy({helpers!r}, os.path.join(self.build_lib, {helpers!r}))
+            # conda-forge's build looks for its own headers in $CONDA_PREFIX/include.
+            with open(os.path.join(self.build_lib, "torch", "__init__.py"), "a") as file:
+                print("os.environ['CONDA_PREFIX'] = os.path.dirname(__file__)", file=file)
 
 setup(
     name="torch", version=os.environ["PYTORCH_BUILD_VERSION"], packages=["torch"], cmdclass={{"build_py": Build}},
@@ -97,8 +100,12 @@ def real_release(site, reference, more=""):
     for name, path in dict([*re.findall(r"(\S+) => (\S+)", needed), *aliases]).items():
         if path.startswith(str(reference.prefix)) and not name.startswith(("libtorch", "libc10", "libshm")):
             (libraries / name).symlink_to(path)
-    # conda-forge's build looks for the headers of its dependencies in $CONDA_PREFIX.
-    _blas_module(site, PATH=python / "bin", LD_LIBRARY_PATH=libraries, CONDA_PREFIX=reference.prefix)
+    (headers := libraries.with_name("include")).mkdir()
+    for entry in (reference.prefix / "include").iterdir():
+        if not (reference.site_packages / "torch/include" / entry.name).exists():
+            (headers / entry.name).symlink_to(entry)
+    variables = {"CPATH": headers, "CMAKE_PREFIX_PATH": reference.prefix}
+    _blas_module(site, PATH=python / "bin", LD_LIBRARY_PATH=libraries, **variables)
 
     parts = {name: reference.sources / name for name in ("test", "tools")}
     prebuilt = [reference.site_packages / name for name in OWN_PACKAGES]
