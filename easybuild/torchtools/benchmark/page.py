@@ -27,6 +27,7 @@ def as_html(report: Report) -> str:
         verdict=report["verdict"],
         targets="".join(targets),
         reasons="".join(f"<li>{escape(reason)}</li>" for reason in report["reasons"]),
+        warning=tables.warning(report),
         chart=_chart(report),
         tables="\n".join(map(_table, [tables.differences(report), tables.speeds(report), *tables.overlaps(report)])),
         notes="".join(f"<li>{escape(note)}</li>" for note in tables.notes(report)),

@@ -103,6 +103,10 @@ def overlaps(report: Report) -> Iterator[Table]:
         yield Table(title, rows, (2, 4, 5, 6, 7, 8))
 
 
+def warning(report: Report) -> str:
+    return "This was a busy machine: do not rely on these figures." if (report["others_share"] or 0) > _BUSY else ""
+
+
 def notes(report: Report) -> Iterator[str]:
     hardware = report["hardware"]
     yield (
@@ -112,8 +116,7 @@ def notes(report: Report) -> Iterator[str]:
         + (f", on {report['nodes']} nodes." if report["nodes"] > 1 else ".")
     )
     if (share := report["others_share"]) is not None:
-        advice = " That is a busy machine: do not rely on these figures." if share > _BUSY else ""
-        yield f"Other processes used {share:.0%} of those CPUs.{advice}"
+        yield f"Other processes used {share:.0%} of those CPUs. {warning(report)}".strip()
     yield f"The intervals hold all together with {report['confidence']:.0%} confidence."
     cells = [(row, label, figures) for row in report["results"] for label, figures in row["targets"].items()]
     checks = [figures["same_results"] for _, _, figures in cells if "same_results" in figures]

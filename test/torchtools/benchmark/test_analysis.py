@@ -75,6 +75,7 @@ def test_the_text_shows_the_figures_and_what_differs(mixed):
     assert "Compiler GCC 14 GCC 14" not in lines
     assert "busy machine" not in as_text(mixed)
     assert "busy machine" in as_text({**mixed, "others_share": 0.3})
+    assert "busy machine" in as_html({**mixed, "others_share": 0.3}).partition("<svg")[0]
 
 
 def test_the_chart_puts_each_ratio_where_it_belongs(mixed, tmp_path):
