@@ -10,6 +10,7 @@ groups:
       - checks/test_pointwise
       - checks/test_operators::test_common_layouts
       - checks/test_linalg::test_small
+      - checks/test_linalg::test_blocked
       - checks/test_linalg::test_products_of_every_tiny_size
       - checks/test_conversions
       - checks/test_quantization

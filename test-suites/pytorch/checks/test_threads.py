@@ -19,13 +19,16 @@ def test_a_second_thread_takes_its_share() -> None:
     values = torch.rand(2**21, dtype=torch.float64)
     with threads(2):
         assert torch.get_num_threads() == 2
+        # The threads of a new pool spin for a moment, which would pass for work.
+        for _ in range(3):
+            values.lgamma()
         # Processor time, which does not depend on how busy the machine is.
         start, own_start = time.process_time(), time.thread_time()
         for _ in range(5):
             values.lgamma()
         own = time.thread_time() - own_start
         others = time.process_time() - start - own
-    assert others > own / 20, "with two threads, one did all the work"
+    assert others > own / 4, "with two threads, one did all the work"
 
 
 def test_colliding_updates_are_not_lost() -> None:
@@ -50,11 +53,12 @@ def test_colliding_updates_are_not_lost() -> None:
 def test_embedding_bag_is_the_same_on_any_number_of_threads() -> None:
     for dtype in FLOATS[:2]:
         draw = Draw(dtype)
-        table, bags = draw(500, 33), draw.indices(500, 2000, 9)
+        table, bags = draw(500, 33), draw.indices(500, 4000, 9)
         with threads(1):
             wanted = F.embedding_bag(bags, table, mode="mean")
         with threads(4):
-            for _ in range(10):
+            for is_training in (False, True) * 10:
+                table.requires_grad_(is_training)
                 assert_close(F.embedding_bag(bags, table, mode="mean"), wanted, name_of(dtype))
 
 
