@@ -112,7 +112,7 @@ COPIES = [
            lambda x: x.flatten(0, 1).flatten(1).T.contiguous()),
     moving("fill", lambda x: torch.tensor(1).expand(x.shape), lambda x: x.clone().fill_(1), gradients=()),
     moving("zero", lambda x: torch.tensor(0).expand(x.shape), lambda x: x.clone().zero_(), gradients=()),
-    moving("ones_like", lambda x: torch.tensor(1).expand(x.shape), gradients=()),
+    moving("ones_like", lambda x: torch.tensor(1).expand(x.shape), torch.ones_like, gradients=()),
     moving("full_like", lambda x: torch.tensor(1).expand(x.shape), Call("full_like", 1), gradients=()),
     *(moving(f"cat.{dim}", lambda x, y, dim=dim: joined(x, y, dim), lambda *xs, dim=dim: torch.cat(xs, dim), two)
       for dim in (0, 1, 3)),
