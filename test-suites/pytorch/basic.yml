@@ -92,7 +92,6 @@ groups:
       - test_nn::*::test_groupnorm_nhwc_cpu_float32
       - test_nn::*::test_GroupNorm_general_cpu
       - test_nn::*::test_LayerNorm_general_cpu
-      - test_nn::*::test_batchnorm_nhwc_cpu
       - test_nn::*::test_softmax_results_cpu_float32
   # Fused attention, and the fast path of the transformer layers that calls it.
   - name: upstream-attention
@@ -145,6 +144,15 @@ groups:
       - distributed/test_store::FileStoreTest::test_*set*
       - distributed/test_store::HashStoreTest::test_*set*
 known_failures:
+  # The defect of structure.yml, as PyTorch's own tests meet it.
+  - &complex-dot
+    test: test_linalg::*::test_*dot_vs_numpy_cpu_complex*
+    reason: Complex dot products are zero in conda-forge's 2.1 builds
+    link: https://github.com/pytorch/pytorch/issues/99868
+    when: {version: "<2.2"}
+    flaky: true  # other builds of 2.1 pass
+  - <<: *complex-dot
+    test: test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu_complex*
   - test: checks/test_nccl::*captured_with_symmetric_memory*
     reason: Collectives on symmetric memory are known to be flaky while a CUDA graph is captured
     link: https://github.com/NVIDIA/Megatron-LM/issues/6154

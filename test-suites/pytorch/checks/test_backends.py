@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support.features import is_old
 from support.processes import run_program
 from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
 from tables.backends import BACKENDS, ONEDNN_ROWS
@@ -37,5 +38,7 @@ def test_narrower_instruction_set(capability: str, tables: str) -> None:
     limit = NARROWER.get(torch.backends.cpu.get_cpu_capability(), {}).get(capability)
     if not limit:
         pytest.skip(f"{capability} is not a narrower set than the one in use")
-    output = run_program("sweep_tables.py", tables, ATEN_CPU_CAPABILITY=capability, ONEDNN_MAX_CPU_ISA=limit)
+    # Old versions ask the processor and not oneDNN whether it can do bfloat16.
+    limits = {} if is_old() else {"ONEDNN_MAX_CPU_ISA": limit}
+    output = run_program("sweep_tables.py", tables, ATEN_CPU_CAPABILITY=capability, **limits)
     assert output.splitlines()[-1].replace("NO AVX", "DEFAULT") == f"checked with {capability.upper()}"

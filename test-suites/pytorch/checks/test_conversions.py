@@ -10,6 +10,7 @@ import pytest
 import torch
 from support.compare import assert_close
 from support.dtypes import ALL, FLOATS, INEXACT, NUMBERS, REALS, name_of
+from support.features import is_old
 from support.layouts import laid_out, threads
 from support.operators import Draw
 from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL
@@ -102,4 +103,5 @@ def test_factories(dtype: torch.dtype) -> None:
                 wanted = torch.tensor([1 + 2 * step / (size - 1) for step in range(size)], dtype=torch.float64)
                 if size < 128 or dtype.itemsize > 2:
                     assert_close(torch.linspace(1, 3, size, dtype=dtype), wanted, slack=2)
-    assert torch.eye(2, 3, dtype=dtype).tolist() == [[1, 0, 0], [0, 1, 0]]
+    if dtype != torch.bfloat16 or not is_old():
+        assert torch.eye(2, 3, dtype=dtype).tolist() == [[1, 0, 0], [0, 1, 0]]

@@ -75,11 +75,13 @@ def test_compile_traces_once_for_all_sizes() -> None:
 def test_export_with_a_dynamic_batch() -> None:
     model, images, _ = cnn_task()
     model.eval()
+    # From a batch of 16 on, a convolution may go to another backend, which one graph cannot express.
+    few = images[:5]
     if hasattr(torch.export, "Dim"):
-        program = torch.export.export(model, (images,), dynamic_shapes=({0: torch.export.Dim("batch", max=99)},))
+        program = torch.export.export(model, (few,), dynamic_shapes=({0: torch.export.Dim("batch", max=15)},))
     else:
-        program = torch.export.export(model, (images,), constraints=[torch.export.dynamic_dim(images, 0) <= 99])
-    assert_close(program.module()(images[:5]), model(images[:5]), slack=16)
+        program = torch.export.export(model, (few,), constraints=[torch.export.dynamic_dim(few, 0) <= 15])
+    assert_close(program.module()(images[:9]), model(images[:9]), slack=16)
 
 
 def test_protobuf_writes_a_model() -> None:

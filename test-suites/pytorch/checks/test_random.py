@@ -9,11 +9,14 @@ import pytest
 import torch
 from support.compare import assert_close
 from support.dtypes import FLOATS, epsilon, name_of
+from support.features import is_old
 from support.layouts import laid_out, threads
 from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL, gradients_of
 from torch import Tensor
 
 COUNT = 40_003
+# Old versions have no Bernoulli kernel for float16.
+DTYPES = [dtype for dtype in FLOATS if dtype != torch.float16 or not is_old()]
 # How to fill a tensor, and the mean, variance and kurtosis that result.
 DISTRIBUTIONS = {
     "uniform": (lambda x: x.uniform_(-1, 3), 1, 4 / 3, 1.8),
@@ -27,7 +30,7 @@ DISTRIBUTIONS = {
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_distribution(name: str) -> None:
     fill, mean, variance, kurtosis = DISTRIBUTIONS[name]
-    for dtype in FLOATS:
+    for dtype in DTYPES:
         for layout in ("contiguous", "strided"):
             values = fill(laid_out(torch.zeros(COUNT, dtype=dtype), layout)).double()
             rounding = 2 * epsilon(dtype)
@@ -56,7 +59,7 @@ def test_multinomial_follows_the_weights() -> None:
     assert sorted(torch.multinomial(torch.tensor([1.0, 0, 3, 2]), 3).tolist()) == [0, 2, 3]
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
 @pytest.mark.parametrize("fused", [False, True], ids=["dropout", "native_dropout"])
 def test_dropout_zeroes_or_scales(dtype: torch.dtype, fused: bool) -> None:
     for shape, layouts, count in (WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE):

@@ -11,7 +11,9 @@ from support.sweep import WITH_TAIL, Setting, sweep
 from tables.everything import POINTWISE, SHAPED
 
 failures = []
-for subject in {"pointwise": POINTWISE, "shaped": SHAPED}[sys.argv[1]]:
+# Complex dot products are BLAS's alone, which these settings do not reach.
+shaped = [row for row in SHAPED if not row.name.startswith("complex_dot")]
+for subject in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
     try:
         sweep(subject, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))])
     except pytest.skip.Exception:

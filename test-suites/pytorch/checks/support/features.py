@@ -43,6 +43,11 @@ def torch_version() -> tuple[int, ...]:
     return numbers(torch.__version__)
 
 
+def is_old() -> bool:
+    """Before 2.6, many kernels lack the 16-bit and complex dtypes."""
+    return torch_version() < (2, 6)
+
+
 def build_setting(name: str) -> str:
     match = re.search(rf"\b{name}=([^,\n]*)", torch.__config__.show())
     return match.group(1) if match else ""

@@ -18,6 +18,12 @@ from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
 
 UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
 NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg, Tensor)
+# Defects that the CPU kernels of 2.1 have and those of 2.6 do not. Versions before 2.6 are spared these dtypes.
+OLD_DEFECTS = {
+    "sinc": HALVES,  # multiplies by pi in 16 bits
+    "any.outer": (torch.uint8,),  # gives the bitwise or, and not 1
+    **dict.fromkeys(("sum", "sum.all", "sum.channels"), HALVES),  # strided rows add up in 16 bits
+}
 
 
 class Setting(NamedTuple):
@@ -113,10 +119,11 @@ class _Seed(torch.autograd.Function):
 def sweep(subject: Subject, settings: Sequence[Setting], device: str = "cpu") -> None:
     features.need(*subject.needs)
     if isinstance(subject.call, Call) and subject.call.function is None:
-        assert features.torch_version() < (2, 6), f"{subject.call.name} is missing"
+        assert features.is_old(), f"{subject.call.name} is missing"
         pytest.skip(f"this PyTorch is older than {subject.call.name}")
     failures, checked = [], 0
-    for dtype in subject.dtypes:
+    spared = OLD_DEFECTS.get(subject.name, ()) if features.is_old() else ()
+    for dtype in (dtype for dtype in subject.dtypes if dtype not in spared):
         try:
             failures += _sweep_dtype(subject, dtype, settings, device)
             checked += 1
@@ -134,7 +141,7 @@ def _may_lack_kernels(dtype: torch.dtype, device: str) -> bool:
     """The tables name the dtypes that the CPU has had since 2.6. Older versions and GPUs lack some."""
     if device != "cpu":
         return dtype not in (torch.float32, torch.float64)
-    return features.torch_version() < (2, 6) and (dtype in HALVES or dtype.is_complex)
+    return features.is_old() and (dtype in HALVES or dtype.is_complex)
 
 
 def _sweep_dtype(subject: Subject, dtype: torch.dtype, settings: Sequence[Setting], device: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import torch
 from support.definitions import mapped, product, total
-from support.dtypes import BLAS, COMPLEX, INEXACT, NUMBERS, SINGLE_DOUBLE
+from support.dtypes import BLAS, COMPLEX, FLOATS, INEXACT, NUMBERS, SINGLE_DOUBLE
 from support.operators import Draw, Operator, two
 from support.sweep import Call
 from torch import Tensor
@@ -29,6 +29,7 @@ def distances(x: Tensor, y: Tensor) -> Tensor:
     return total((x.unsqueeze(-2) - y.unsqueeze(-3)) ** 2, -1).squeeze(-1).sqrt()
 
 
+VECTORS = sized(lambda n, c, h, w: [(n * c * h * w,)] * 2)
 SCALED = {"beta": 2, "alpha": 3}
 # Without oneDNN, some of the loops for 16-bit floats keep their sums in 16 bits.
 GEMM = {"dtypes": INEXACT, "half_sums": True}
@@ -54,9 +55,10 @@ PRODUCTS = [
     # With a single row, the result is scaled by a routine of its own.
     Operator("addmv.one_column", lambda y, a, x: 2 * y + 3 * times_vector(a, x), Call("addmv", **SCALED),
              sized(lambda n, c, h, w: [(h * w,), (h * w, 1), (1,)]), **GEMM),
-    Operator("dot", times_vector, inputs=sized(lambda n, c, h, w: [(n * c * h * w,)] * 2), **WITH_INTEGERS),
-    Operator("vdot", lambda x, y: times_vector(x.conj(), y), inputs=sized(lambda n, c, h, w: [(n * c * h * w,)] * 2),
-             dtypes=BLAS),
+    Operator("dot", times_vector, inputs=VECTORS, dtypes=(*FLOATS, torch.int64, torch.int32), half_sums=True),
+    Operator("vdot", times_vector, inputs=VECTORS, dtypes=SINGLE_DOUBLE),
+    Operator("complex_dot", times_vector, Call("dot"), VECTORS, COMPLEX),
+    Operator("complex_dot.conjugated", lambda x, y: times_vector(x.conj(), y), Call("vdot"), VECTORS, COMPLEX),
     Operator("addr", lambda a, x, y: a + x[:, None] * y, inputs=sized(lambda n, c, h, w: [(c * h, w), (c * h,), (w,)]),
              dtypes=NUMBERS, half_sums=True),
     Operator("cross", lambda x, y: x.roll(-1, 1) * y.roll(1, 1) - x.roll(1, 1) * y.roll(-1, 1), Call("linalg.cross"),
