@@ -7,6 +7,7 @@ import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from test.faults import history, operators, routines, runs
@@ -60,13 +61,9 @@ def operator_faults(interposed, reaching, count, seed):
 
 
 def passing_control(interposed):
-    # With the one declaration that is true of the reference, so that declaring is not what fails a copy.
-    interposed.dependencies["OpenBLAS"] = "0.3"
-    report, reaching = runs.run_control(interposed, "--mode", "basic")
-    interposed.dependencies.clear()
-    print(f"Control, interposed but correct: {report['verdict']}, {report['counts']}", flush=True)
-    if report["verdict"] != "passed":
-        sys.exit("\n".join([*report["reasons"], *(f"{t['id']}: {t['message']}" for t in runs.failures(report))]))
+    # With a declaration that is true of the reference, so that declaring is not what fails a copy.
+    report, reaching = runs.run_control(replace(interposed, dependencies={"OpenBLAS": "0.3"}), "--mode", "basic")
+    runs.insist_on_pass(report)
     return reaching
 
 

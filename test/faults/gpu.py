@@ -23,10 +23,7 @@ def broken_variants(installation):
 
 if __name__ == "__main__":
     installation, missed = Installation(Path(sys.argv[1]).absolute()), []
-    control = runs.run_until_caught(Copy(installation), jobs=None)
-    if control.mode:
-        sys.exit(f"The installation fails as it is: {control.evidence}")
-    print("Control: basic passes", flush=True)
+    runs.insist_on_pass(runs.run_suite(Copy(installation), "--mode", "basic"))
     for name, variant in broken_variants(installation).items():
         catch = runs.run_until_caught(variant, jobs=None)
         print(f"{catch.mode or 'MISSED':8}{name}  <-  {catch.evidence}", flush=True)

@@ -56,6 +56,12 @@ def failures(report):
     return [test for test in report["tests"] if test["outcome"] in FAILURES]
 
 
+def insist_on_pass(control):
+    print(f"Control: {control['verdict']} in {control['seconds']:.0f} s, {control['counts']}", flush=True)
+    if control["verdict"] != "passed":
+        sys.exit("\n".join([*control["reasons"], *(f"{test['id']}: {test['message']}" for test in failures(control))]))
+
+
 def _catch(report, mode_of_group):
     if report["verdict"] == "passed":
         return Catch(None, "every test passed")
