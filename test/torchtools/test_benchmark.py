@@ -250,3 +250,21 @@ def test_two_commands_join_as_two_nodes(bench, reference):
     assert [pattern["ranks"] for pattern in bench.report["overlap"]] == [2, 2]
     assert [sum("median" in each for each in bench.figures(label).values()) for label in "AB"] == [10, 7]
     assert "older server" not in done.stdout
+
+
+@pytest.mark.slow
+def test_steps_are_not_timed_with_page_faults(bench, reference):
+    count = """
+        import resource
+        def counted(*given, real=torch.nn.functional.conv2d, calls=[], **options):
+            for _ in range(0 if calls else 20):
+                calls.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+                real(*given, **options)
+                if len(calls) == 20:
+                    note(sorted(after - before for before, after in zip(calls, calls[1:]))[9])
+            return real(*given, **options)
+        torch.nn.functional.conv2d = counted
+    """
+    pythons = [bench.altered(each, name, count) for name, each in (("a", reference), ("b", installations.wheel()))]
+    assert bench.run(pythons, ["{kind: convolution, batch: 4, time: 0.01}"], "--threads", 1).code == 0
+    assert [int(faults) < 100 for faults in bench.notes()] == [True] * 6

@@ -22,6 +22,9 @@ Result = dict[str, Any]
 # Seconds for an import, or for one workload beyond its measuring time.
 PATIENCE = 900.0
 LOOPBACK = "127.0.0.1"
+# Whether glibc returns a step's memory to the kernel, to fault it in again, depends on the luck of the heap's layout,
+# and can double a convolution's time. 32 MiB is where its own moving threshold ends.
+_STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def _ending(code: int | None, output: str) -> str:
 
 def _environment(session: Session, threads: int) -> dict[str, str]:
     caches = {name: value for name, value in test_environment(session.scratch).items() if "SOCKET_IFNAME" not in name}
-    return {**caches, **thread_environment(threads)}
+    heap = {name: session.target.environment.get(name, value) for name, value in _STEADY_HEAP.items()}
+    return {**caches, **heap, **thread_environment(threads)}
 
 
 def _read_results(output: Path) -> dict[str, Result]:
