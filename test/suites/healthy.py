@@ -27,7 +27,7 @@ def memory_mb(root):
     return total / 1024
 
 
-def run_mode(name, mode, folder, threads=1):
+def run_mode(name, mode, folder, threads=1, with_memory=False):
     """The report, the wall time and the peak memory of one run, without the timings of earlier ones."""
     installation = installations.wheel() if name == "wheel" else installations.conda(name)
     options = ["--mode", mode, "--threads", str(threads), "--python", installation.python]
@@ -40,7 +40,7 @@ def run_mode(name, mode, folder, threads=1):
         [*command, "--output-dir", folder / "run", "--timings", folder], stdout=subprocess.DEVNULL
     ) as run:
         while run.returncode is None:
-            peak = max(peak, memory_mb(run.pid))
+            peak = max(peak, memory_mb(run.pid) if with_memory else 0)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 run.wait(1)
     return json.loads((folder / "run/report.json").read_text()), time.monotonic() - start, peak
@@ -48,7 +48,7 @@ def run_mode(name, mode, folder, threads=1):
 
 def complaints(report):
     failed = [test for test in report["tests"] if test["outcome"] not in ("passed", "skipped", "known-failure")]
-    return [*report["reasons"], *(f"{test['id']}: {test['outcome']} {test['message']}" for test in failed)]
+    return [*report["reasons"], *(f"{test['id']}: {test['outcome']} {test['message'][:300]}" for test in failed)]
 
 
 def main():
@@ -57,6 +57,7 @@ def main():
     parser.add_argument("--mode", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--threads", nargs="+", type=int, default=[1])
     parser.add_argument("--repeat", type=int, default=1)
+    parser.add_argument("--memory", action="store_true", help="sample it each second, which slows the run")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the run directories")
     arguments = parser.parse_args()
     verdicts = set()
@@ -65,9 +66,10 @@ def main():
     ):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(arguments.keep or scratch, f"{name}-{mode}-{threads}-{turn}")
-            report, seconds, peak = run_mode(name, mode, folder, threads)
+            report, seconds, peak = run_mode(name, mode, folder, threads, arguments.memory)
         counts = ", ".join(f"{count} {outcome}" for outcome, count in report["counts"].items() if count)
-        row = f"{name:6} {mode:8} {threads} thread(s)  {report['verdict']:7}{seconds:5.0f} s{peak:6.0f} MB  {counts}"
+        row = f"{name:6} {mode:8} {threads} thread(s)  {report['verdict']:7}{seconds:5.0f} s  {counts}"
+        row += f", {peak:.0f} MB" if peak else ""
         print(row, *complaints(report), *report["warnings"], sep="\n    ", flush=True)
         verdicts.add(report["verdict"])
     sys.exit(verdicts != {"passed"})
