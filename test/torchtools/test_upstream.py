@@ -23,7 +23,7 @@ COMPARED = """
     test_function_schema test_native_functions test_namedtuple_return_api test_comparison_utils test_logging
     test_monitor test_futures test_subclass test_out_dtype_op test_license test_module_tracker test_legacy_vmap
     nn/test_dropout nn/test_lazy_modules nn/test_packed_sequence nn/test_pruning distributions/test_constraints
-    torch_np/test_basic dynamo/test_nops distributed/test_multi_threaded_pg distributed/test_c10d_object_collectives
+    torch_np/test_basic dynamo/test_nops distributed/test_multi_threaded_pg distributed/test_control_collectives
     distributed/rpc/test_share_memory test_cpp_extensions_aot_ninja
 """.split()  # noqa: SIM905
 RUN_TEST = """
