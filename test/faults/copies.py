@@ -88,7 +88,11 @@ def fresh_copy():
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         prefix = Path(folder, "prefix")
         subprocess.run(["cp", "-al", reference().prefix, prefix], check=True)
-        yield Copy(installations.Installation(prefix), test_dir=reference().sources)
+        copy = Copy(installations.Installation(prefix), test_dir=reference().sources)
+        # Python's compiler flags name the prefix, and would lead to the reference's headers.
+        for path in prefix.glob("lib/python3.??/_sysconfigdata*.py"):
+            copy.write(path, path.read_text().replace(str(reference().prefix), str(prefix)))
+        yield copy
 
 
 def run_python(copy, *arguments):
