@@ -62,6 +62,8 @@ def run(
                 _begin(recorder, plan, header, history.warnings)
                 if not subject.broken:
                     progress.say(_announcement(plan, log.record))
+                    for warning in subject.warnings:
+                        progress.say(f"WARNING: {warning}")
                     Rounds(supervisor, progress).run()
                 # A shard leaves the history alone, or the shards that start later would be dealt other tests.
                 if not options.shard:

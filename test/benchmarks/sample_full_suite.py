@@ -1,7 +1,8 @@
 """Times a sample of the reference's full suite, for simulate.py. Takes most of an hour on two cores.
 
 Every eighth file is drawn. Each is imported and listed, and a few of its tests, drawn at random, are timed. The files
-that go to run_test.py are all timed: whole, or one 64th of a file that is run in parts.
+that go to run_test.py are all timed: whole, or one 64th of a file that is run in parts. Files that are in
+the stored sample are not timed again, so remove it to start afresh.
 """
 
 import dataclasses
@@ -58,7 +59,11 @@ def save(selected, cold_start, files):
 
 def main(folder):
     reference = installations.conda(installations.REFERENCE)
-    with Session(python_target(str(reference.python))) as session:
+    installations.pip(reference.python, "install", "--target", folder / "z3", "--no-deps", "z3-solver==4.13.0.0")
+    target = python_target(str(reference.python))
+    with Session(
+        dataclasses.replace(target, environment={**target.environment, "PYTHONPATH": f"{folder}/z3"})
+    ) as session:
         options = Options("full", list_of(["@default"], ""), folder)
         subject = examine(session, options, reference.sources, expectations.for_any_build())
         source = subject.sources[-1]
@@ -67,7 +72,9 @@ def main(folder):
         drawn = [*[file for file in selected if file not in handed_over][::ONE_FILE_IN], *handed_over]
         parts = {file: source.handling(file).handover.parts for file in handed_over}
         upstream._PARTS.update(dict.fromkeys(upstream._PARTS, FINE_PARTS))
-        files, starts = {}, []
+        earlier = json.loads(SAMPLE.read_text()) if SAMPLE.exists() else {}
+        files, starts = earlier.get("files", {}), [earlier["cold_start"]] if earlier else []
+        drawn = [file for file in drawn if file not in files]
         for first in range(0, len(drawn), FILES_PER_RUN):
             batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
             with mock.patch.object(Plan, "tests", a_few_tests), mock.patch.object(source, "retry", False):

@@ -86,3 +86,10 @@ def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path
         found += [result.id.rpartition("::")[2] for result in handover.read_results(folder)]
     variants = ("dist-gloo-init-env", "dist-gloo-init-file")
     assert sorted(found) == [f"test_get_{name}[{each}]" for name in ("backend", "future") for each in variants]
+
+
+def test_mode_full_warns_at_its_start_that_z3_is_missing(suite):
+    suite.write("test_a.py", "def test_x(): note(os.environ['PYTORCH_TEST_WITH_TV'])")
+    assert "z3 is missing" in suite.run("--mode", "full", "--only", "test_a").output.splitlines()[1]
+    assert not suite.run("--mode", "full", "--only", "test_a", PYTORCH_TEST_WITH_TV="0").report["warnings"]
+    assert suite.notes() == ["1", "0"]
