@@ -152,12 +152,11 @@ def transport(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
     parameters = workload["parameters"]
     link = LINKS[parameters["over"]](team)
     rows = {}
-    try:
-        for label, size in parameters["sizes"].items():
-            times = team.from_first(_deliver(team, link, size, parameters["iterations"]))
-            row = {"seconds": statistics.median(times), "amount": size * (team.size - 1), "unit": "B"}
-            rows[f"{workload['name']}/{label}"] = {**row, "note": getattr(link, "note", "")}
-        team.barrier()
-    finally:
-        link.close()
+    for label, size in parameters["sizes"].items():
+        times = team.from_first(_deliver(team, link, size, parameters["iterations"]))
+        row = {"seconds": statistics.median(times), "amount": size * (team.size - 1), "unit": "B"}
+        rows[f"{workload['name']}/{label}"] = {**row, "note": getattr(link, "note", "")}
+    team.barrier()
+    # Not after an error: the other ranks would report the lost link before this one has reported the cause.
+    link.close()
     return {"rows": rows}
