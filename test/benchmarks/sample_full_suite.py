@@ -84,7 +84,7 @@ def main(folder):
             for failure in (each for each in record.results.values() if each.ran and each.outcome != "passed"):
                 print(failure.outcome, failure.id, failure.message[:200])
             for file in (file for file in drawn[first : first + FILES_PER_RUN] if file in timings):
-                handling = dataclasses.asdict(source.handling(file))
+                handling = vars(source.handling(file))
                 files[file] = {
                     "tests": timings[file].count,
                     "startup": timings[file].startup,
