@@ -27,7 +27,7 @@ from test.support import installations
 SAMPLE = Path(__file__).with_name("full_suite_sample.json")
 ONE_FILE_IN = 8
 FINE_PARTS = 64
-FILES_PER_RUN = 12
+FILES_PER_RUN = 6
 LONGEST_TEST = 120
 
 

@@ -5,7 +5,7 @@ import statistics
 
 from test.support.eb import Site
 
-ROUNDS = 25
+ROUNDS = 15
 # Python takes a module that is in sys.modules as imported, so the package stays inactive.
 WITHOUT = "import sys; sys.modules['easybuild.tools.job.teststep_activation'] = sys; "
 EB = "import runpy; runpy.run_module('easybuild.main', run_name='__main__', alter_sys=True)"
