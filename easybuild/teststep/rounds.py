@@ -184,7 +184,8 @@ class Rounds:
         later = sum(map(self.cost, self._waiting), budget.Cost()).seconds(self.plan.capacity.slots)
         left = min(scheduler.seconds_left(self.recorder.now) + later, self.session.time_left)
         busy = ", ".join(itertools.islice(dict.fromkeys(each.file for each in scheduler.running), 3))
+        done = sum(self.recorder.counts.values())  # Files that are handed over bring tests that were not planned.
         return (
-            f"[{elapsed}] {sum(self.recorder.counts.values())}/{self._to_run} tests, {self.recorder.failures} failed, "
+            f"[{elapsed}] {done}/{max(done, self._to_run)} tests, {self.recorder.failures} failed, "
             f"about {format_duration(max(1, math.ceil(left)))} left; running {busy or 'nothing'}"
         )
