@@ -11,7 +11,7 @@ groups:
   - name: numerics-in-depth
     timeout: 5m
     tests:
-      - checks/test_operators::test_other_layouts_and_sizes
+      - checks/test_operators
       - checks/test_large
       - checks/test_whole_numbers
       - checks/test_linalg

@@ -26,6 +26,10 @@ def with_number(name, function, number, domain=WIDE, dtypes=NUMBERS, **options):
     return Pointwise(f"{name}.{number}", lambda x: function(x, number), (domain,), dtypes, call=call, **options)
 
 
+def scalar_overload(name):
+    return lambda x: getattr(torch.ops.aten, name).Scalar(x, 3)
+
+
 def predicate(name, function, dtypes):
     return Pointwise(name, function, PAIR, dtypes, gradient=False)
 
@@ -84,6 +88,10 @@ WITH_NUMBERS = [
                     extremes="none")
         for exponent in (0.5, -0.5, -1, -2, 1.75)
     ),
+    # Python's operators wrap the number in a tensor; backward formulas call these overloads instead.
+    *(Pointwise(f"{name}.scalar", lambda x, function=function: function(x, 3), call=scalar_overload(name),
+                gradient=False, extremes="none")
+      for name, function in (("add", operator.add), ("sub", operator.sub), ("mul", operator.mul), ("div", divide))),
     Pointwise("pow.of_number", lambda x: 1.5**x, dtypes=INEXACT, call=lambda x: 1.5**x, extremes="finite"),
     *(with_number(name, getattr(operator, name), 2, dtypes=REALS, gradient=False) for name in COMPARISONS),
 ]  # fmt: skip

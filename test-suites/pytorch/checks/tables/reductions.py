@@ -113,6 +113,10 @@ REDUCTIONS = [
     *reduction("mean", average, dtypes=INEXACT),
     Operator("mean.image", lambda x: average(x, 2, 3), Call("mean", (2, 3), True)),
     of_everything("mean", average),
+    # Losses and pooling reduce through these forms.
+    Operator("sum.out", lambda x: total(x, 3), lambda x: torch.sum(x, 3, True, out=x.new_empty(0)), gradients=()),
+    Operator("mean.out", lambda x: average(x, 3), lambda x: torch.mean(x, 3, True, out=x.new_empty(0)), gradients=()),
+    Operator("softmax.attention", lambda x: softmax(x, 3), Call("_safe_softmax", 3), slack=2),
     Operator("nansum", lambda x: total(x.relu(), 3), lambda x: x.where(x > 0, torch.nan).nansum(3, True)),
     *reduction("var", lambda x, *dims: variance(x, *dims, correction=1), dtypes=INEXACT, slack=3),
     *reduction("std", lambda x, *dims: variance(x, *dims, correction=1).sqrt(), slack=4),
