@@ -1,4 +1,4 @@
-"""The easyconfig that EasyBuild left in an installation, so that a stand-alone run can count for the policy."""
+"""The easyconfig that EasyBuild left in an installation, so that a stand-alone run is held to the same terms."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep import easyconfig_text
+from easybuild.teststep.modes import FULL
 from easybuild.teststep.request import Options, Subject
 from easybuild.teststep.session import Session
 from easybuild.torchtools.subject import split_exclusions
@@ -23,7 +24,12 @@ def with_easyconfig(options: Options, session: Session, subject: Subject) -> Opt
     found = _find(session, Path(location)) if location else None
     if found is None:
         return options
-    return replace(options, details={**options.details, "easyconfig": _describe(*found, subject.facts.hardware.arch)})
+    described = _describe(*found, subject.facts.hardware.arch)
+    options = replace(options, details={**options.details, "easyconfig": described})
+    if not options.test_list.shipped:
+        return options  # Whoever names a test wants it run.
+    allowed = described["max_failed_tests"] if options.mode == FULL else 0
+    return replace(options, excluded_files=described["excluded_tests"], allowed_failures=allowed)
 
 
 def _find(session: Session, location: Path) -> tuple[str, str] | None:
@@ -49,7 +55,6 @@ def _matches(session: Session, pattern: str) -> list[str]:
 
 
 def _describe(file_name: str, text: str, arch: str) -> dict[str, Any]:
-    """With what `eb` would have let pass, which a stand-alone run does not apply itself."""
     by_architecture = easyconfig_text.literal(text, "excluded_tests")
     allowed = easyconfig_text.literal(text, "max_failed_tests")
     excluded = [

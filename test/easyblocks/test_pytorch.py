@@ -54,6 +54,17 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     assert "FAILED test_bad.py::test_x" in later.stdout
 
 
+def test_a_stand_alone_full_run_keeps_to_the_installed_easyconfig(site):
+    selects = (
+        "TESTS, CUSTOM_HANDLERS, must_serial, parse_args = ['test_bad', 'test_worse'], {}, bool, list\n"
+        "def get_selected_tests(options): return TESTS\n"
+    )
+    tests = {"run_test.py": selects, "test_bad.py": FAILS, "test_worse.py": "import os; os.abort()"}
+    site.eb(tiny_release(site, tests, "excluded_tests = {'': ['test_worse']}"), "--test-step-mode=skip")
+    done = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--mode", "full"])
+    assert "Verdict: passed: 1 failure(s), 10 allowed" in done.stdout
+
+
 def test_a_curated_list_allows_no_failure_and_says_how_to_reproduce_it(site):
     site.write("list.yml", "- test_*")
     output = site.eb(tiny_release(site, TESTS, SETTINGS + "max_failed_tests = 10"), succeeds=False)
