@@ -28,7 +28,7 @@ SAMPLE = Path(__file__).with_name("full_suite_sample.json")
 ONE_FILE_IN = 8
 FINE_PARTS = 64
 FILES_PER_RUN = 6
-LONGEST_TEST = 120
+LONGEST_TEST = 600
 
 
 def a_few_tests(_plan, _group, file, index):
