@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ SOFTWARE = "PyTorch"
 SUITE = shipped.suite_folder(SOFTWARE)
 CHECKS, UPSTREAM = "checks", "pytorch"
 NO_TESTS = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
-# Translation validation, which needs z3.
-VALIDATION = "PYTORCH_TEST_WITH_TV"
 
 _TEST_HELPERS = (
     "torch.testing._internal.common_utils",
@@ -64,8 +61,6 @@ def upstream_source(scratch: Path, root: Path | None = None) -> UpstreamSource:
             # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
             "SANDCASTLE": "1",
             "SKIP_TEST_BOTTLENECK": "1",
-            # As run_test.py does.
-            VALIDATION: os.environ.get(VALIDATION, "1"),
         },
         script_arguments=(
             "--use-pytest",

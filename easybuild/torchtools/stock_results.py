@@ -24,18 +24,17 @@ def read_stock_results(folder: Path) -> list[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         readable = Path(scratch, "test-reports")
         for number, path in enumerate(sorted(folder.absolute().rglob("*.xml"))):
+            # The parser takes a suite's name from the two folders above its file.
+            copy = readable / str(number) / path.parent.parent.name / path.parent.name / path.name
+            copy.parent.mkdir(parents=True)
             try:
-                suites = parse_test_result_file(path)
-            except ValueError as error:
-                file = path.parent.name.replace(".", "/") + ".py"
-                found.append(Result(f"{file}::<report {path.name}>", GROUP, results.ERROR, message=str(error)))
-                continue
-            for suite in suites[:1]:
-                particulars.update(_particulars(path, suite.name))
-                # The parser takes a suite's name from the two folders above its file.
-                link = readable / str(number) / path.parent.parent.name / path.parent.name
-                link.mkdir(parents=True, exist_ok=True)
-                (link / path.name).symlink_to(path.resolve())
+                copy.write_bytes(_with_attempts_joined(path.read_bytes()))
+                for suite in parse_test_result_file(copy)[:1]:
+                    particulars.update(_particulars(copy, suite.name))
+            except (ValueError, OSError) as error:
+                copy.unlink(missing_ok=True)
+                file, message = path.parent.name.replace(".", "/") + ".py", str(error).replace(str(copy), str(path))
+                found.append(Result(f"{file}::<report {path.name}>", GROUP, results.ERROR, message=message))
         for suite in get_test_results(readable).values():
             for case in suite.get_tests():
                 test_id, outcome = _test_id(suite.name, case.name), _OUTCOMES[case.state.value]
@@ -44,6 +43,25 @@ def read_stock_results(folder: Path) -> list[Result]:
                     outcome, message = (results.FLAKY, message) if case.num_reruns else (outcome, "")
                 found.append(Result(test_id, GROUP, outcome, seconds, message))
     return found
+
+
+def _with_attempts_joined(xml: bytes) -> bytes:
+    """With newer pytest-rerunfailures each attempt is a test case of its own, which the stock parser refuses."""
+    try:
+        root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
+    except ElementTree.ParseError:
+        root = None
+    if root is None:
+        return xml
+    for suite in root.iter("testsuite"):
+        earlier: dict[tuple[str | None, str | None], ElementTree.Element] = {}
+        for case in suite.findall("testcase"):
+            key = case.get("classname"), case.get("name")
+            if key in earlier and earlier[key].find("rerun") is not None:
+                case.extend(earlier[key].findall("rerun"))
+                suite.remove(earlier[key])
+            earlier[key] = case
+    return ElementTree.tostring(root)
 
 
 def _test_id(suite: str, case: str) -> str:

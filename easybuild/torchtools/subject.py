@@ -49,9 +49,7 @@ def examine(
     upstream = replace(upstream, absent=absent)
     session.share(sources.SUITE, *filter(None, [upstream.root]))
     used = _warm_up(session, options, [checks, upstream])
-    modules = {module for group in options.test_list.groups for module in group.needs.modules}
-    validates = options.mode == FULL and upstream.environment[sources.VALIDATION] == "1"
-    found = probe(session, modules | ({"z3"} if validates else set()))
+    found = probe(session, {module for group in options.test_list.groups for module in group.needs.modules})
     if upstream.root is None and upstream.name in used and found.installation:
         kept = archive.find_kept_tests(Path(found.installation["location"]), session.readable)
         upstream = replace(upstream, root=kept and archive.locate_tests(kept, session.scratch))
@@ -75,7 +73,7 @@ def examine(
         installation=found.installation,
         fingerprint=found.fingerprint,
         broken=found.broken,
-        warnings=[*_warnings(found, validates), *_idle_exclusions(options.excluded_files, checks, upstream)],
+        warnings=[*_warnings(found), *_idle_exclusions(options.excluded_files, checks, upstream)],
         command_environment=sources.test_environment(session.scratch),
         gpu_variable="HIP_VISIBLE_DEVICES" if found.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
         reproduce=[*again, *reproduce],
@@ -96,13 +94,8 @@ def _warm_up(session: Session, options: Options, candidates: Sequence[Source]) -
     return used
 
 
-def _warnings(found: Probe, validates: bool) -> list[str]:
+def _warnings(found: Probe) -> list[str]:
     warnings = []
-    if validates and "z3" in found.missing_modules:
-        warnings.append(
-            "z3 is missing, so most tests of dynamo, export and inductor fail, as they do under run_test.py; "
-            f"make z3-solver importable, or set {sources.VALIDATION}=0"
-        )
     if found.accelerator != "none" and not found.gpus and not found.broken:
         warnings.append(
             f"THIS IS A {found.accelerator.upper()} BUILD, BUT NO GPU IS VISIBLE: NONE OF ITS GPU CODE WAS TESTED"

@@ -59,11 +59,7 @@ def save(selected, cold_start, files):
 
 def main(folder):
     reference = installations.conda(installations.REFERENCE)
-    installations.pip(reference.python, "install", "--target", folder / "z3", "--no-deps", "z3-solver==4.13.0.0")
-    target = python_target(str(reference.python))
-    with Session(
-        dataclasses.replace(target, environment={**target.environment, "PYTHONPATH": f"{folder}/z3"})
-    ) as session:
+    with Session(python_target(str(reference.python))) as session:
         options = Options("full", list_of(["@default"], ""), folder)
         subject = examine(session, options, reference.sources, expectations.for_any_build())
         source = subject.sources[-1]

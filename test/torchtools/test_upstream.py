@@ -61,7 +61,8 @@ def test_outcomes_equal_those_of_run_test(reference, tmp_path):
     options = ["--python", reference.python, "--test-dir", reference.sources, "--output-dir", tmp_path / "ours"]
     ours = eb_pytorch("run-test-suite", "--input", tmp_path / "list.yml", *options, directory=tmp_path / "ours")
     assert len({test.partition("::")[0] for test in theirs}) >= 30
-    assert not stock_runner.differences(theirs, ours.outcomes)
+    # It needs a library that only Meta builds. run_test.py fails it too, but leaves no XML for a failed import.
+    assert stock_runner.differences(theirs, ours.outcomes) == {"test_weak.py::<import>": (None, "error")}
 
 
 def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite):
@@ -86,10 +87,3 @@ def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path
         found += [result.id.rpartition("::")[2] for result in handover.read_results(folder)]
     variants = ("dist-gloo-init-env", "dist-gloo-init-file")
     assert sorted(found) == [f"test_get_{name}[{each}]" for name in ("backend", "future") for each in variants]
-
-
-def test_mode_full_warns_at_its_start_that_z3_is_missing(suite):
-    suite.write("test_a.py", "def test_x(): note(os.environ['PYTORCH_TEST_WITH_TV'])")
-    assert "z3 is missing" in suite.run("--mode", "full", "--only", "test_a").output.splitlines()[1]
-    assert not suite.run("--mode", "full", "--only", "test_a", PYTORCH_TEST_WITH_TV="0").report["warnings"]
-    assert suite.notes() == ["1", "0"]
