@@ -18,6 +18,12 @@ groups:
       # With AVX-512, nothing else reaches the AVX2 routines that other nodes of a cluster use.
       - checks/test_backends::test_narrower_instruction_set[avx2-pointwise]
       - checks/test_threads
+  - name: speed
+    required: true
+    # BLAS keeps a thread count of its own, and on a busy machine its threads spin while they wait for each other.
+    threads: 1
+    timeout: 3m
+    tests:
       - checks/test_speed
   - name: end-to-end
     required: true
