@@ -32,7 +32,7 @@ def test_control_passes_and_shows_what_each_test_reaches(control):
     "variable, place, effect, evidence",
     [
         ("FAULT_ROUTINE", "zpotri_", "", "cholesky_inverse (complex128"),
-        ("FAULT_OPERATOR", "aten::tanh_backward 0 BFloat16 tail", " wrong", "tanh (bfloat16"),
+        ("FAULT_OPERATOR", "aten::tanh_backward 0 Float tail", " wrong", "tanh (float32"),
     ],
 )
 def test_minimal_catches_and_names_a_fault(interposed, control, variable, place, effect, evidence):
