@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import itertools
 import json
 import math
 import os
@@ -28,7 +27,7 @@ from easybuild.teststep.run_directory import RunDirectory
 from easybuild.teststep.session import Session
 from easybuild.teststep.target import Target
 from easybuild.teststep.verdict import EXIT_CODES
-from easybuild.torchtools.arguments import absolute_path, positive_integer
+from easybuild.torchtools.arguments import absolute_path, fresh_folder, positive_integer
 from easybuild.torchtools.benchmark import cores
 from easybuild.torchtools.benchmark.analysis import analyse
 from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS
@@ -157,9 +156,7 @@ def _nodes(arguments: argparse.Namespace) -> Nodes:
 
 
 def _output_dir(given: Path | None, nodes: Nodes) -> Path:
-    stem = time.strftime("pytorch-benchmark-%Y%m%d-%H%M%S")
-    fresh = (Path.cwd() / (f"{stem}-{number}" if number else stem) for number in itertools.count())
-    folder = given or next(path for path in fresh if not path.exists())
+    folder = given or fresh_folder("pytorch-benchmark")
     RunDirectory(folder).check_writable()
     if nodes.rank == 0 and any(os.path.lexists(folder / name) for name in (_JSON, _HTML)):
         raise InputError(f"{folder} holds an earlier benchmark. Choose another --output-dir, or remove that one.")

@@ -79,7 +79,7 @@ def _run(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Run:
     is_stock = report.get("runner") == "stock"
     left_out, narrowing = read_command(report.get("command", "")) if is_stock else ([], [])
     mode = modes.FULL if is_stock and not narrowing else mode_of_list.get(listed.get("digest", ""), "")
-    # A stand-alone run also runs what the easyconfig excludes, which `eb` would never hold against it.
+    # A run with a list of its own also runs what the easyconfig excludes, which `eb` would never hold against it.
     excluded = tuple({*left_out, *listed.get("excluded_files", ()), *described.get("excluded_tests", ())})
     tests = [test for test in report["tests"] if not test["id"].startswith(excluded)]
     failures = tuple(test["id"] for test in tests if test["outcome"] in results.FAILURES)
