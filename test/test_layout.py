@@ -24,6 +24,9 @@ def test_imports_point_one_way(folder, forbidden):
 def test_the_manuals_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall("^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
-            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-            assert anchor in ["", *anchors], f"{page.name}: {file}#{anchor}"
+            target = page.parent / (file or page.name)
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall("^#+ (.*)", target.read_text(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name}: {file}#{anchor}"
