@@ -4,8 +4,6 @@ import pytest
 
 from test.support.source_release import real_release
 
-# The reference was linked with a generic BLAS, whatever the dependencies say.
-HONEST = "custom_opts = ['BLAS=Generic']\n"
 TWO_FILES = (
     "runtest = 'cd test && PYTHONUNBUFFERED=1 %(python)s run_test.py --continue-through-error --verbose "
     "-i test_complex test_dlpack test_nn %(excluded_tests)s'\nexcluded_tests = {'': ['test_nn']}\n"
@@ -17,7 +15,7 @@ def files_that_ran(report):
 
 
 def test_minimal_and_then_the_kept_tests(site, reference):
-    output = site.eb(real_release(site, reference, HONEST + TWO_FILES), "--test-step-mode=minimal")
+    output = site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=minimal")
     report = site.report()
     assert (report["mode"], report["verdict"]) == ("minimal", "passed")
     assert report["installation"]["location"].startswith(str(site.folder / "tmp"))
@@ -28,7 +26,7 @@ def test_minimal_and_then_the_kept_tests(site, reference):
 
 @pytest.mark.slow
 def test_basic_is_the_default_and_runs_pytorchs_tests_less_the_excluded(site, reference):
-    site.eb(real_release(site, reference, HONEST + TWO_FILES))
+    site.eb(real_release(site, reference, TWO_FILES))
     report = site.report()
     assert (report["mode"], report["verdict"]) == ("basic", "passed")
     assert "test_linalg.py" in files_that_ran(report)
@@ -37,7 +35,7 @@ def test_basic_is_the_default_and_runs_pytorchs_tests_less_the_excluded(site, re
 
 @pytest.mark.slow
 def test_full_is_the_stock_step_and_leaves_a_report(site, reference):
-    site.eb(real_release(site, reference, HONEST + TWO_FILES), "--test-step-mode=full")
+    site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=full")
     report = site.report()
     assert (report["mode"], report["verdict"], report["runner"]) == ("full", "passed", "stock")
     assert files_that_ran(report) == {"test_complex.py", "test_dlpack.py"}
@@ -53,6 +51,8 @@ def test_skip_tests_nothing_and_keeps_the_tests(site, reference):
 
 @pytest.mark.slow
 def test_a_build_with_another_blas_than_its_dependency_fails(site, reference):
-    site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=minimal", succeeds=False)
+    site.write("modules/all/FlexiBLAS/3.lua", f'setenv("EBROOTFLEXIBLAS", "{site.folder}")')
+    easyconfig = real_release(site, reference, TWO_FILES + "dependencies += [('FlexiBLAS', '3')]")
+    site.eb(easyconfig, "--test-step-input=PyTorch:structure.yml", succeeds=False)
     (failure,) = [test for test in site.report()["tests"] if test["outcome"] == "failed"]
     assert "blas" in failure["id"].lower()
