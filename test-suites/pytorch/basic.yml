@@ -14,6 +14,7 @@ groups:
       - checks/test_operators
       - checks/test_large
       - checks/test_whole_numbers
+      - checks/test_bias
       - checks/test_linalg
       - checks/test_backends
       - checks/test_random

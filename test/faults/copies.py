@@ -76,7 +76,7 @@ class Copy:
         self.append("torch/__init__.py", f"ctypes.CDLL({str(library)!r})")
 
     def preload(self, library):
-        self.environment["LD_PRELOAD"] = str(library)
+        self.environment["LD_PRELOAD"] = f"{self.environment.get('LD_PRELOAD', '')} {library}".strip()
 
     def with_variables(self, **variables):
         return replace(self, environment={**self.environment, **variables})

@@ -37,12 +37,12 @@ def timed(reference, tests, *arguments, **variables):
     return time.monotonic() - start, done.stdout.decode(errors="replace")
 
 
-def run_test(reference, folder, files):
+def run_test(reference, folder, files, **variables):
     """The seconds, and the outcome of each test by our id for it."""
     tests = own_tree(reference, folder)
     # The stock easyblock patches PyTorch to get what --save-xml gives.
     options = ["--continue-through-error", "--verbose", "-i", *files, "--", "--save-xml"]
-    seconds, output = timed(reference, tests, "run_test.py", *options)
+    seconds, output = timed(reference, tests, "run_test.py", *options, **variables)
     (folder / "run_test.log").write_text(output)
     return seconds, {result.id: result.outcome for result in read_stock_results(tests / "test-reports")}
 

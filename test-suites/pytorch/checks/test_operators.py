@@ -1,8 +1,7 @@
 """Reductions, indexing, products and layers against their definitions, at sizes around the width of a vector."""
 
-from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
-from tables.backends import BACKENDS
-from tables.everything import SHAPED
+from support.sweep import SMALLEST, TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
+from tables.everything import RESIZING, SHAPED
 
 COMMON_LAYOUTS = ("contiguous", "channels_last")
 
@@ -18,7 +17,6 @@ def test_other_layouts_and_sizes(subject: Subject) -> None:
     sweep(subject, [Setting(WITH_TAIL.shape, others), WHOLE_VECTORS, TINY])
 
 
-@over(row for row in (*SHAPED, *BACKENDS) if row.name.startswith(("upsample", "embedding", "glu", "fused.")))
+@over(RESIZING)
 def test_less_than_a_vector(subject: Subject) -> None:
-    """For operators whose operands or gradients are a multiple of the size that they are given."""
-    sweep(subject, [Setting((1, 2, 1, 1))])
+    sweep(subject, [SMALLEST])

@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import pytest
 import torch
+from support.calls import gradients_of
 from support.compare import assert_close
 from support.dtypes import FLOATS, epsilon, name_of
 from support.features import is_old
 from support.layouts import laid_out, threads
-from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL, gradients_of
+from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL
 from torch import Tensor
 
 COUNT = 40_003

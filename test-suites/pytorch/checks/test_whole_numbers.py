@@ -6,6 +6,7 @@ Sums of small whole numbers are exact in any order and any precision.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -19,11 +20,17 @@ from tables.products import PRODUCTS
 from tables.windows import CONVOLUTIONS, taps
 from torch import Tensor
 
+
+def sparse_vectors(draw: Draw, *shape: int) -> list[Tensor]:
+    """With some fifty ones, since a longer sum would pass 256, beyond which bfloat16 has gaps."""
+    size = math.prod(shape)
+    return [(draw.indices(max(size // 50, 1), size) == 0).to(draw.dtype)] * 2
+
+
 ROWS = [
     *(row for row in (*COPIES, *INDEXING, *CONVOLUTIONS) if row.half_sums),
     *(row for row in EMBEDDING if not row.name.endswith("mean")),
-    # The sum of a long dot product would pass 256, beyond which bfloat16 has gaps.
-    *(row for row in PRODUCTS if row.half_sums and row.name != "dot"),
+    *(replace(row, inputs=sparse_vectors) if row.name == "dot" else row for row in PRODUCTS if row.half_sums),
     *(row for row in LOSSES if row.name == "nll_loss"),
     # For the gradient of their bias.
     *(

@@ -15,9 +15,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from support.calls import Call, as_tuple, gradients_of
 from support.compare import Expected, within_rounding
 from support.dtypes import FLOATS, HALVES, INEXACT, epsilon, widest
-from support.sweep import Call, Problem, as_tuple, gradients_of
+from support.sweep import Problem
 
 # Libraries sum in orders of their own. Single precision still gets checked to five digits.
 LIBRARY_SLACK = 4
@@ -26,9 +27,9 @@ LIBRARY_SLACK = 4
 class Draw:
     """Seeded inputs of one dtype."""
 
-    def __init__(self, dtype: torch.dtype) -> None:
+    def __init__(self, dtype: torch.dtype, seed: int = 0) -> None:
         self.dtype = dtype
-        self.generator = torch.Generator().manual_seed(0)
+        self.generator = torch.Generator().manual_seed(seed)
 
     def _unit(self, *shape: int) -> Tensor:
         return torch.rand(shape, dtype=torch.float64, generator=self.generator)
@@ -58,7 +59,7 @@ class Draw:
     def distinct(self, *shape: int) -> Tensor:
         """No ties along the last dimension, in any dtype."""
         ranks = self._unit(*shape).argsort(-1) - (shape[-1] // 3 if self.dtype.is_signed else 0)
-        return (ranks / 8 if self.dtype in INEXACT else ranks).to(self.dtype)
+        return ((ranks + 0.5) / 8 if self.dtype in INEXACT else ranks).to(self.dtype)
 
     def indices(self, limit: int, *shape: int) -> Tensor:
         return (self._unit(*shape) * limit).to(torch.int64)
@@ -94,12 +95,18 @@ class Operator:
     def __post_init__(self) -> None:
         object.__setattr__(self, "call", self.call or Call(self.name))
 
+    def sample(self, dtype: torch.dtype, shape: tuple[int, ...], seed: int) -> list[Tensor]:
+        return list(self.inputs(Draw(dtype, seed), *shape))
+
+    def differentiable(self, inputs: Sequence[Tensor]) -> list[int]:
+        positions = range(len(inputs)) if self.gradients is None else self.gradients
+        return [at for at in positions if inputs[at].dtype in INEXACT]
+
     def problem(self, dtype: torch.dtype, shape: tuple[int, ...], source: type[Draw] = Draw) -> Problem:
         draw = source(dtype)
         inputs = list(self.inputs(draw, *shape))
         wide = [_widen(tensor) for tensor in inputs]
-        positions = range(len(inputs)) if self.gradients is None else self.gradients
-        wanted = {at: wide[at].requires_grad_() for at in positions if inputs[at].dtype in INEXACT}
+        wanted = {at: wide[at].requires_grad_() for at in self.differentiable(inputs)}
         results = as_tuple(self.definition(*wide))
         largest = max(tensor.numel() for tensor in (*inputs, *results))
         expect = functools.partial(self._expect, dtype, largest, results[0].numel() == 1)

@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from support.calls import Call
 from support.compare import Expected, bias_limit, rounding_error
 from support.dtypes import FLOATS, HALVES, INEXACT, smallest, widest
-from support.sweep import Call, Problem
+from support.sweep import Problem
 
 CYCLE = 67  # a prime, so that each value visits each lane of a vector
 STEP = 1e-5
@@ -57,16 +58,19 @@ class Pointwise:
     def __post_init__(self) -> None:
         object.__setattr__(self, "call", self.call or Call(self.name))
 
+    def sample(self, dtype: torch.dtype, shape: tuple[int, ...], seed: int) -> list[Tensor]:
+        return [_repeated(tensor.roll(seed), shape) for tensor in _cycle(self, dtype).inputs]
+
+    def differentiable(self, inputs: Sequence[Tensor]) -> list[int]:
+        return list(range(len(inputs))) if self.gradient else []
+
     def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem:
         cycle = _cycle(self, dtype)
-        count = math.prod(shape)
-
-        def repeat(tensor: Tensor) -> Tensor:
-            return tensor.repeat(count // CYCLE + 1)[:count].view(shape)
+        repeat = functools.partial(_repeated, shape=shape)
 
         def repeat_expected(expected: Expected) -> Expected:
             allowed = None if expected.allowed is None else repeat(expected.allowed)
-            return Expected(repeat(expected.values), allowed, expected.bias if count >= 32 else None)
+            return Expected(repeat(expected.values), allowed, expected.bias if math.prod(shape) >= 32 else None)
 
         return Problem(
             [repeat(tensor) for tensor in cycle.inputs],
@@ -102,6 +106,11 @@ class Pointwise:
         # Terms cancel before a 16-bit result is rounded, unless the kernel rounds more than once.
         cancelling = rounding_error(torch.float32 if dtype in HALVES and self.slack == 1 else dtype)
         return (values.abs() * rounding_error(dtype) + floor * cancelling) * self.slack + smallest(dtype)
+
+
+def _repeated(cycle: Tensor, shape: tuple[int, ...]) -> Tensor:
+    count = math.prod(shape)
+    return cycle.repeat(count // CYCLE + 1)[:count].view(shape)
 
 
 def _evaluate(function: Callable[..., Any], row: Sequence[float]) -> float | None:

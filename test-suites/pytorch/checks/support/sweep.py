@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from support import features
+from support.calls import Call, as_tuple, gradients_of, other_forms
 from support.compare import Expected
 from support.dtypes import FLOATS, HALVES, name_of
 from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
 
 UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
-NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg, Tensor)
+# Some kernels have no public name, and any release may drop such a one.
+PRIVATE_IS_MISSING = re.compile(r"module 'torch' has no attribute '_")
 # Defects that the CPU kernels of 2.1 have and those of 2.6 do not. Versions before 2.6 are spared these dtypes.
 OLD_DEFECTS = {
     "sinc": HALVES,  # multiplies by pi in 16 bits
@@ -36,6 +38,7 @@ class Setting(NamedTuple):
 WITH_TAIL = Setting((2, 6, 7, 19), LAYOUTS)
 WHOLE_VECTORS = Setting((2, 16, 4, 16), ("contiguous", "channels_last"), threads=4)
 TINY = Setting((1, 2, 2, 3))
+SMALLEST = Setting((1, 2, 1, 1))
 # Kernels start threads above 32768 elements. This is enough for four, which cannot share it evenly.
 LARGE_SHAPE = (3, 38, 35, 33)
 LARGE = (
@@ -55,31 +58,6 @@ class Problem:
     is_pointwise: bool = False
 
 
-class Call:
-    """A function of torch by name, with the arguments that follow its tensors. Knows its other forms."""
-
-    def __init__(self, name: str, *arguments: Any, **options: Any) -> None:
-        self.name, self.arguments, self.options = name, arguments, options
-        *path, last = name.split(".")
-        spaces = [{"F": torch.nn.functional, "fft": torch.fft, "linalg": torch.linalg}[path[0]]] if path else NAMESPACES
-        self.function = next((getattr(space, last) for space in spaces if callable(getattr(space, last, None))), None)
-        self.last = last
-
-    def __call__(self, *tensors: Tensor, **more: Any) -> Any:
-        return self.function(*tensors, *self.arguments, **self.options, **more)
-
-    def in_place(self) -> Callable[..., Tensor] | None:
-        method = getattr(Tensor, self.last + "_", None)
-        if method:
-            return lambda *tensors: method(*tensors, *self.arguments, **self.options)
-        if "inplace" in getattr(getattr(self.function, "__code__", None), "co_varnames", ()):
-            return lambda *tensors: self(*tensors, inplace=True)
-        return None
-
-    def takes_out(self) -> bool:
-        return "out=None" in (self.function.__doc__ or "").lstrip().partition("\n")[0]
-
-
 class Subject(Protocol):
     """A row of a table."""
 
@@ -96,37 +74,25 @@ def over(subjects: Iterable[Subject]) -> Any:
     return pytest.mark.parametrize("subject", [pytest.param(subject, id=subject.name) for subject in subjects])
 
 
-def as_tuple(result: Any) -> tuple[Tensor, ...]:
-    return (result,) if isinstance(result, Tensor) else tuple(result)
-
-
-def gradients_of(result: Tensor, inputs: Sequence[Tensor], upstream: Tensor, **options: bool) -> tuple[Tensor, ...]:
-    """As torch.autograd.grad, which takes a second to import SymPy when it is given `upstream`."""
-    return torch.autograd.grad(_Seed.apply(result, upstream), inputs, **options)
-
-
-class _Seed(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, _result: Tensor, upstream: Tensor) -> Tensor:
-        context.upstream = upstream
-        return torch.zeros((), device=upstream.device)
-
-    @staticmethod
-    def backward(context: Any, _one: Tensor) -> tuple[Tensor, None]:
-        return context.upstream, None
-
-
 def sweep(subject: Subject, settings: Sequence[Setting], device: str = "cpu") -> None:
+    for_each_dtype(subject, lambda dtype: _sweep_dtype(subject, dtype, settings, device), device)
+
+
+def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list[str]], device: str = "cpu") -> None:
     features.need(*subject.needs)
     if isinstance(subject.call, Call) and subject.call.function is None:
-        assert features.is_old(), f"{subject.call.name} is missing"
-        pytest.skip(f"this PyTorch is older than {subject.call.name}")
+        assert features.is_old() or subject.call.name.startswith("_"), f"{subject.call.name} is missing"
+        pytest.skip(f"this PyTorch has no {subject.call.name}")
     failures, checked = [], 0
     spared = OLD_DEFECTS.get(subject.name, ()) if features.is_old() else ()
     for dtype in (dtype for dtype in subject.dtypes if dtype not in spared):
         try:
-            failures += _sweep_dtype(subject, dtype, settings, device)
+            failures += find_failures(dtype)
             checked += 1
+        except AttributeError as error:
+            if not PRIVATE_IS_MISSING.match(str(error)):
+                raise
+            pytest.skip(str(error))
         except RuntimeError as error:
             if not (_may_lack_kernels(dtype, device) and UNIMPLEMENTED.search(str(error))):
                 raise AssertionError(f"{subject.name} failed for {name_of(dtype)}: {error}") from error
@@ -155,10 +121,14 @@ def _sweep_dtype(subject: Subject, dtype: torch.dtype, settings: Sequence[Settin
                 try:
                     solve(subject.call, problems[shape], layout, device)
                 except AssertionError as error:
-                    sizes = " and ".join(str(tuple(tensor.shape)) for tensor in problems[shape].inputs)
-                    where = f"{name_of(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
-                    failures.append(f"{subject.name} ({where}): {str(error).splitlines()[0]}")
+                    failures.append(describe(error, subject, dtype, layout, problems[shape].inputs))
     return failures
+
+
+def describe(error: Exception, subject: Subject, dtype: torch.dtype, layout: str, inputs: Sequence[Tensor]) -> str:
+    sizes = " and ".join(str(tuple(tensor.shape)) for tensor in inputs)
+    where = f"{name_of(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
+    return f"{subject.name} ({where}): {str(error).splitlines()[0]}"
 
 
 def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> None:
@@ -168,8 +138,11 @@ def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str =
     _check_all(problem, results, "the result")
     if inputs and inputs[0].dtype in FLOATS and results[0].is_floating_point():
         assert results[0].dtype == inputs[0].dtype, f"the result is {results[0].dtype}"
-    if isinstance(call, Call):
-        _check_other_forms(call, problem, inputs, results, layout)
+    # Only elementwise kernels cope with any layout of out=: tril writes past the end, and bfloat16 mv is wrong.
+    for what, others in other_forms(call, inputs, results, layout, layout if problem.is_pointwise else "contiguous"):
+        # Most are the same bit for bit, which is much cheaper to see.
+        if not all(a.dtype == b.dtype and torch.equal(a, b) for a, b in zip(others, results)):
+            _check_all(problem, others, what)
     if problem.gradients:
         _check_backward(call, problem, inputs, layout, device)
 
@@ -178,32 +151,6 @@ def _check_all(problem: Problem, results: Sequence[Tensor], what: str) -> None:
     assert len(results) == len(problem.outputs)
     for expected, result in zip(problem.outputs, results):
         expected.check(result, what)
-
-
-def _check_same(problem: Problem, results: Sequence[Tensor], checked: Sequence[Tensor], what: str) -> None:
-    # Most are the same bit for bit, which is much cheaper to see.
-    if not all(a.dtype == b.dtype and torch.equal(a, b) for a, b in zip(results, checked)):
-        _check_all(problem, results, what)
-
-
-def _check_other_forms(
-    call: Call, problem: Problem, inputs: list[Tensor], results: Sequence[Tensor], layout: str
-) -> None:
-    device = results[0].device.type
-    if call.takes_out():
-        # Ones, so that a kernel which leaves out elements cannot pass on what the memory held before.
-        # Only elementwise kernels cope with any layout there: tril writes past the end, and bfloat16 mv is wrong.
-        out_layout = layout if problem.is_pointwise else "contiguous"
-        out = tuple(laid_out(torch.ones_like(result), out_layout, device) for result in results)
-        call(*inputs, out=out if len(out) > 1 else out[0])
-        _check_same(problem, out, results, "the out= argument")
-    in_place = call.in_place()
-    if in_place and len(results) == 1 and (results[0].shape, results[0].dtype) == (inputs[0].shape, inputs[0].dtype):
-        # The same defect of mv: through oneDNN, PyTorch 2.7 ignores the strides of the result.
-        is_onednn_mv = call.last == "addmv" and inputs[0].dtype in HALVES
-        target = laid_out(problem.inputs[0], "contiguous" if is_onednn_mv else layout, device)
-        in_place(target, *inputs[1:])
-        _check_same(problem, [target], results, "the result in place")
 
 
 def _check_backward(call: Callable[..., Any], problem: Problem, inputs: list[Tensor], layout: str, device: str) -> None:

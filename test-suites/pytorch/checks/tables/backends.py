@@ -8,18 +8,19 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from support.definitions import product
+from support.calls import Call
+from support.definitions import grid, product, softmax
 from support.dtypes import BLAS, SINGLE_DOUBLE
 from support.operators import Draw, Operator
 from torch import Tensor
 
 from tables.indexing import looked_up, table_and_bags
-from tables.layers import ATTENTION, EPSILON, RECURRENT, attended, standardised
+from tables.layers import ATTENTION, EPSILON, NORMALISATION, RECURRENT, attended, hiding, standardised
 from tables.products import PRODUCTS
 from tables.windows import CONVOLUTIONS, POOLING
 
 FLOAT = (torch.float32,)
-ROWS = {row.name: row for row in (*ATTENTION, *CONVOLUTIONS, *POOLING, *PRODUCTS, *RECURRENT)}
+ROWS = {row.name: row for row in (*ATTENTION, *CONVOLUTIONS, *NORMALISATION, *POOLING, *PRODUCTS, *RECURRENT)}
 # What oneDNN takes over where it can. Arm, POWER and older x86 processors run the fallbacks.
 ONEDNN_ROWS = [*CONVOLUTIONS, *(ROWS[name] for name in ("mm", "addmm", "bmm", "mv", "lstm"))]
 
@@ -60,6 +61,11 @@ def defined_multi_head(x: Tensor, weight: Tensor, bias: Tensor, out_weight: Tens
     return attended(query, key, value).transpose(1, 2).flatten(2) @ out_weight.T + out_bias
 
 
+def split_heads(x: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    query, key, value = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in (x + bias).chunk(3, 2))
+    return query / query.shape[3] ** 0.5, key, value
+
+
 def fused_multi_head(x: Tensor, *weights: Tensor) -> Tensor:
     return torch._native_multi_head_attention(x, x, x, x.shape[2], 2, *(each.contiguous() for each in weights))[0]
 
@@ -88,6 +94,10 @@ def gelu(x: Tensor) -> Tensor:
     return x / 2 * (1 + (x / 2**0.5).erf())
 
 
+def partly_visible(draw: Draw, *shape: int) -> list[Tensor]:
+    return [draw(*shape), draw.mask(*shape) | (grid(shape[3])[0] == 0)]
+
+
 def sparse_times_dense(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
     return [draw(n * c * h, w) * draw.mask(n * c * h, w), draw(w, w)]
 
@@ -100,10 +110,17 @@ BACKENDS = [
     rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),
     rerouted("attention", "plain", plain_attention),
     Operator("fused.multi_head_attention", defined_multi_head, fused_multi_head, heads, **INFERENCE),
+    Operator("fused.split_heads", split_heads, Call("_transform_bias_rescale_qkv", 2),
+             lambda draw, n, c, h, w: [draw(n * h, c, 6 * w), draw(6 * w)], gradients=(), slack=2),
     Operator("fused.encoder_layer", defined_encoder_layer, fused_encoder_layer, encoder_weights, **INFERENCE),
     Operator("fused.linear_gelu", lambda bias, x, weight: gelu(x @ weight + bias),
              lambda *operands: torch._addmm_activation(*operands, use_gelu=True),
              lambda draw, n, c, h, w: [draw(w), draw(n * c * h, w), draw.weights(w, w)], gradients=(), half_sums=True),
+    Operator("masked_softmax", lambda x, mask: softmax(x + hiding(mask), 3),
+             lambda x, mask: torch._masked_softmax(x.contiguous(), ~mask.contiguous(), 3, 2), partly_visible, slack=4),
+    # What exported and compiled graphs call for batch norm.
+    rerouted("batch_norm.inference", "graph",
+             lambda *xs: torch._native_batch_norm_legit_no_training(*xs, 0.5, EPSILON)[0]),
     Operator("sparse.coo", product, lambda a, b: torch.sparse.mm(a.to_sparse(), b), sparse_times_dense, BLAS, (1,)),
     Operator("sparse.csr", product, lambda a, b: a.to_sparse_csr() @ b, sparse_times_dense, SINGLE_DOUBLE, ()),
     Operator("sparse.embedding", looked_up, lambda table, index: F.embedding(index, table, sparse=True), table_and_bags,

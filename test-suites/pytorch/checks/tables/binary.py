@@ -6,10 +6,10 @@ import operator
 
 import torch
 from support import scalars
+from support.calls import Call
 from support.dtypes import ALL, BOOL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, SINGLE_DOUBLE
 from support.pointwise import NONZERO, POSITIVE, WIDE, Domain, Pointwise
 from support.scalars import divide, maximum, minimum, power, softplus, truncated_quotient
-from support.sweep import Call
 
 PAIR = (WIDE, WIDE)
 TRIPLE = (WIDE, WIDE, WIDE)
@@ -67,6 +67,8 @@ ARITHMETIC = [
     Pointwise("hypot", math.hypot, (NONZERO, NONZERO)),
     Pointwise("copysign", math.copysign, (NONZERO, NONZERO), extremes="finite"),
     Pointwise("logaddexp", lambda x, y: max(x, y) + softplus(-abs(x - y)), PAIR, floor=4, slack=2, extremes="finite"),
+    Pointwise("logaddexp2", lambda x, y: math.log2(2**x + 2**y), PAIR, floor=4, slack=2, extremes="none"),
+    Pointwise("heaviside", lambda x, y: y if x == 0 else int(x > 0), PAIR, REALS, gradient=False, extremes="finite"),
     Pointwise("xlogy", lambda x, y: x * math.log(y), (WIDE, POSITIVE), slack=2, extremes="none"),
     Pointwise("complex", complex, PAIR, SINGLE_DOUBLE, extremes="none"),
     Pointwise("polar", cmath.rect, (POSITIVE, WIDE), SINGLE_DOUBLE, extremes="none"),

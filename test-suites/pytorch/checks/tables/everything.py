@@ -1,6 +1,6 @@
 """All the tables, by the kind of their rows."""
 
-from tables import binary, indexing, layers, optimizers, products, reductions, unary, windows
+from tables import backends, binary, indexing, layers, optimizers, products, reductions, unary, windows
 
 POINTWISE = unary.UNARY + binary.BINARY + optimizers.STEPS
 SHAPED = [
@@ -10,3 +10,9 @@ SHAPED = [
     *windows.CONVOLUTIONS, *windows.POOLING, *windows.RESAMPLING,
     *layers.NORMALISATION, *layers.ATTENTION, *layers.RECURRENT, *layers.LOSSES,
 ]  # fmt: skip
+# Their operands or results have another size than the one asked for, so they need more sizes to be tiny or have a tail.
+RESIZING = [
+    row
+    for row in (*SHAPED, *backends.BACKENDS)
+    if row.name.startswith(("upsample", "embedding", "glu", "fused.", "pad.replicate", "pixel_", "adaptive_avg"))
+]

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from support.calls import Call
 from support.definitions import along, at, average, first_best, grid, padded, pick, placed, total
 from support.dtypes import ALL, FLOATS, NUMBERS, REALS
 from support.operators import Draw, Operator, one, two
-from support.sweep import Call
 from torch import Tensor
 
 
@@ -95,6 +95,15 @@ def weighted_bags(draw: Draw, *shape: int) -> list[Tensor]:
     return [table, bags, draw(*bags.shape)]
 
 
+def ones(x: Tensor) -> Tensor:
+    return torch.tensor(1).expand(x.shape)
+
+
+def packed(x: Tensor) -> Tensor:
+    """The last sequence is one step shorter."""
+    return torch.nn.utils.rnn.pack_padded_sequence(x, [len(x)] * (x.shape[1] - 1) + [len(x) - 1]).data
+
+
 def assigned(x: Tensor, y: Tensor) -> Tensor:
     x = x.clone()
     x[..., 1:] = y[..., :-1]
@@ -110,10 +119,19 @@ COPIES = [
     # Matrices have a blocked transposing copy.
     moving("transpose", lambda x: at(x, *grid(*x.shape)).flatten(0, 1).flatten(1).T,
            lambda x: x.flatten(0, 1).flatten(1).T.contiguous()),
-    moving("fill", lambda x: torch.tensor(1).expand(x.shape), lambda x: x.clone().fill_(1), gradients=()),
+    moving("fill", ones, lambda x: x.clone().fill_(1), gradients=()),
+    moving("fill.tensor", ones, lambda x: x.clone().fill_(x.new_ones(())), gradients=()),
     moving("zero", lambda x: torch.tensor(0).expand(x.shape), lambda x: x.clone().zero_(), gradients=()),
-    moving("ones_like", lambda x: torch.tensor(1).expand(x.shape), torch.ones_like, gradients=()),
-    moving("full_like", lambda x: torch.tensor(1).expand(x.shape), Call("full_like", 1), gradients=()),
+    moving("ones_like", ones, torch.ones_like, gradients=()),
+    moving("full_like", ones, Call("full_like", 1), gradients=()),
+    # Distributions without any spread, so that each element is known.
+    moving("uniform", ones, lambda x: x.clone().uniform_(1, 1), dtypes=FLOATS, gradients=()),
+    moving("normal", ones, lambda x: x.clone().normal_(1, 0), dtypes=FLOATS, gradients=()),
+    moving("normal.means", lambda x: x, lambda x: torch.normal(x, 0), dtypes=FLOATS, gradients=()),
+    moving("random", ones, lambda x: x.clone().random_(1, 2), dtypes=REALS, gradients=()),
+    moving("bernoulli", ones, lambda x: x.clone().bernoulli_(1), dtypes=REALS, gradients=()),
+    moving("bernoulli.each", lambda x: (x > 0).double(), lambda x: (x > 0).to(x.dtype).bernoulli(), dtypes=FLOATS,
+           gradients=()),
     *(moving(f"cat.{dim}", lambda x, y, dim=dim: joined(x, y, dim), lambda *xs, dim=dim: torch.cat(xs, dim), two)
       for dim in (0, 1, 3)),
     moving("stack", lambda x, y: joined(x[:, None], y[:, None], 1), lambda *xs: torch.stack(xs, 1), two),
@@ -148,12 +166,25 @@ COPIES = [
            **SUMMING),
     moving("pad.reflect_1d", lambda x: bordered(x, reflected, (2,)), Call("F.pad", (1, 1), "reflect"),
            lambda draw, n, c, h, w: [draw(n, c, h * w)], dtypes=FLOATS, **SUMMING),
+    moving("pad.replicate_1d", lambda x: bordered(x, replicated, (2,)), Call("F.pad", (1, 1), "replicate"),
+           lambda draw, n, c, h, w: [draw(n, c, h * w)], dtypes=FLOATS, **SUMMING),
+    *(moving(f"pad.{mode}_3d", lambda x, source=source: bordered(x, source, (2, 3, 4)), Call("F.pad", (1,) * 6, mode),
+             lambda draw, n, c, h, w: [draw(n, 1, c, h, w)], dtypes=FLOATS, **SUMMING)
+      for mode, source in (("reflect", reflected), ("replicate", replicated))),
+    moving("slice_scatter", lambda x, y: torch.where(grid(x.shape[3])[0] > 0, y, x),
+           lambda x, y: x.slice_scatter(y[..., 1:], 3, 1), two, dtypes=REALS),
+    moving("select_scatter", lambda x, y: torch.where(grid(x.shape[3])[0] == 1, y, x),
+           lambda x, y: x.select_scatter(y[..., 1], 3, 1), two, dtypes=REALS),
+    moving("pack_padded_sequence", lambda x: x.flatten(0, 1)[:-1], packed,
+           lambda draw, n, c, h, w: [draw(n * c, h, w)], dtypes=FLOATS),
 ]  # fmt: skip
 
 INDEXING = [
     moving("where.mask", lambda x, mask, y: x * mask + y * ~mask, lambda x, mask, y: torch.where(mask, x, y),
            with_values(with_mask)),
     moving("masked_fill", lambda x, mask: x * ~mask + mask, Call("masked_fill", 1), with_mask),
+    moving("masked_fill.tensor", lambda x, mask: x * ~mask + mask, lambda x, mask: x.masked_fill(mask, x.new_ones(())),
+           with_mask),
     moving("masked_scatter", filled_in_order, torch.masked_scatter, with_values(with_mask)),
     moving("masked_select", selected, torch.masked_select, with_mask),
     moving("index.mask", selected, lambda x, mask: x[mask], with_mask),
@@ -161,6 +192,11 @@ INDEXING = [
            **SUMMING),
     moving("index_select", lambda x, index: along(x, 1, index.view(-1, 1, 1)),
            lambda x, index: x.index_select(1, index), with_channels, **SUMMING),
+    moving("index_select.rows", lambda table, index: looked_up(table, index[:, 0]),
+           lambda table, index: table.index_select(0, index[:, 0]), table_and_bags, **SUMMING),
+    # Definitions are built from take, so this one is not.
+    moving("take", lambda x, index: x.flatten()[index], torch.take,
+           lambda draw, *shape: [draw(*shape), draw.indices(shape[1] * shape[3], *shape[:3], 1)], gradients=()),
     moving("gather", lambda x, index: along(x, 3, index), lambda x, index: x.gather(3, index), with_indices, **SUMMING),
     moving("scatter", scattered, lambda x, index, values: x.scatter(3, index, values),
            lambda draw, *shape: [draw(*shape), draw.permutation(*shape)[..., 1:], draw(*shape[:3], shape[3] - 1)]),

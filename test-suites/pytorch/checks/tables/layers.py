@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from support.calls import Call
 from support.definitions import along, at, average, grid, log_sum_exp, softmax, total, variance
 from support.dtypes import SINGLE_DOUBLE
 from support.operators import Draw, Operator, two
-from support.sweep import Call
 from torch import Tensor
 
 EPSILON = 0.25  # large, so that a few similar values are still a well-conditioned problem
@@ -70,7 +70,7 @@ NORMALISATION = [
              hasattr(F, "rms_norm") and (lambda x, weight: F.rms_norm(x, x.shape[3:], weight, EPSILON)),
              lambda draw, *shape: affine(3)(draw, *shape)[:2], **NORM),
     Operator("weight_norm", lambda v, g: g * v / total(v * v, 1, 2, 3).sqrt(), Call("_weight_norm"),
-             lambda draw, n, c, h, w: [draw(c, n, h, w), draw.positive(c, 1, 1, 1)], SINGLE_DOUBLE, slack=2),
+             lambda draw, n, c, h, w: [draw(c, n, h, w), draw.positive(c, 1, 1, 1)], slack=2),
     Operator("glu", lambda x: x[..., : x.shape[3] // 2] / (1 + (-x[..., x.shape[3] // 2 :]).exp()),
              inputs=lambda draw, n, c, h, w: [draw(n, c, h, 2 * w)], slack=2),
     Operator("prelu.channels", lambda x, slope: x.where(x > 0, x * slope.view(-1, 1, 1)), F.prelu,
@@ -95,6 +95,10 @@ def masked(draw: Draw, *shape: int) -> list[Tensor]:
     return [*three(draw, *shape), draw.mask(shape[2], shape[2]) | (rows == columns)]
 
 
+def heads_first(x: Tensor) -> Tensor:
+    return x.transpose(1, 2)
+
+
 SDPA = F.scaled_dot_product_attention
 FUSED = {"slack": 4, "half_sums": True}
 ATTENTION = [
@@ -103,6 +107,9 @@ ATTENTION = [
              lambda *qkv: SDPA(*qkv, is_causal=True), three, **FUSED),
     Operator("attention.masked", lambda q, k, v, mask: attended(q, k, v, hiding(mask)), SDPA, masked, **FUSED),
     Operator("attention.one_head", attended, SDPA, lambda draw, n, c, h, w: three(draw, n * c, 1, h, w), **FUSED),
+    # As models have it: the heads are split off the last dimension, and then moved in front of the positions.
+    Operator("attention.split_heads", lambda *qkv: attended(*map(heads_first, qkv)),
+             lambda *qkv: SDPA(*map(heads_first, qkv)), lambda draw, n, c, h, w: three(draw, n, h, c, w), **FUSED),
     # Fused kernels go through the keys in blocks.
     Operator("attention.long", attended, SDPA,
              lambda draw, n, c, h, w: [three(draw, 1, 2, length, 16)[0] for length in (c * 2, h * w // 2, h * w // 2)],
@@ -124,20 +131,20 @@ def gru_step(x: Tensor, h: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
 
 def recurrent(name: str, gates: int, step: Callable[..., tuple[Tensor, Tensor]]) -> Operator:
     def inputs(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
-        sequence = draw(n + 1, c * h, w)
-        return [sequence, *(draw.weights(gates * w, w) for _ in "ih"), *(draw(gates * w) / 4 for _ in "ih")]
+        sequence, start = draw(n + 1, c * h, w), draw(2, c * h, w, low=-1, high=1)
+        return [sequence, start, *(draw.weights(gates * w, w) for _ in "ih"), *(draw(gates * w) / 4 for _ in "ih")]
 
-    def definition(sequence: Tensor, weight_x: Tensor, weight_h: Tensor, bias_x: Tensor, bias_h: Tensor) -> Tensor:
-        outputs, state = [torch.zeros_like(sequence[0])], torch.zeros_like(sequence[0])
+    def definition(sequence: Tensor, start: Tensor, *weights: Tensor) -> Tensor:
+        weight_x, weight_h, bias_x, bias_h = weights
+        outputs, state = [start[0]], start[1 if name == "lstm" else 0]
         for x in sequence:
             output, state = step(x @ weight_x.T + bias_x, outputs[-1] @ weight_h.T + bias_h, state)
             outputs.append(output)
         return torch.stack(outputs[1:])
 
-    def call(sequence: Tensor, *weights: Tensor) -> Tensor:
-        start = sequence.new_zeros(1, *sequence.shape[1:])
-        start = (start, start) if name == "lstm" else start
-        return getattr(torch, name)(sequence, start, weights, True, 1, 0.0, sequence.requires_grad, False, False)[0]
+    def call(sequence: Tensor, start: Tensor, *weights: Tensor) -> Tensor:
+        state = start.contiguous().split(1) if name == "lstm" else start[:1].contiguous()
+        return getattr(torch, name)(sequence, state, weights, True, 1, 0.0, sequence.requires_grad, False, False)[0]
 
     return Operator(name, definition, call, inputs, slack=4, half_sums=True)
 
@@ -178,6 +185,11 @@ def cross_entropy(x: Tensor, target: Tensor) -> Tensor:
     return likelihood(x - log_sum_exp(x, 1), target)
 
 
+def margins(x: Tensor, target: Tensor) -> Tensor:
+    # The target's own margin is always one.
+    return (total((1 + likelihood(x, target)[:, None] + x).relu(), 1).squeeze(1) - 1) / x.shape[1]
+
+
 def binary_entropy(p: Tensor, target: Tensor) -> Tensor:
     return -target * p.log() - (1 - target) * (1 - p).log()
 
@@ -204,7 +216,12 @@ LOSSES = [
     *loss("l1_loss", lambda x, y: (x - y).abs()),
     *loss("smooth_l1_loss", huber, dtypes=(*SINGLE_DOUBLE, torch.bfloat16)),
     *loss("huber_loss", huber),
+    *loss("soft_margin_loss", lambda x, y: (1 + (-x * y).exp()).log(), gradients=(0,), slack=4),
+    *loss("multi_margin_loss", margins, classes, dtypes=SINGLE_DOUBLE),
     *loss("nll_loss", likelihood, classes, half_sums=True, slack=1),
+    Operator("nll_loss.weighted", lambda x, target, weight: likelihood(x * weight, target),
+             lambda x, target, weight: F.nll_loss(x, target, weight, reduction="none"),
+             lambda draw, *shape: [*classes(draw, *shape), draw.positive(shape[3])], gradients=(0,)),
     # The backward kernel refuses any other layout.
     Operator("nll_loss2d", likelihood, lambda x, target: F.nll_loss(x.contiguous(), target, reduction="none"),
              pixel_classes),

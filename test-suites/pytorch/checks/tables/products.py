@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable
 
 import torch
+from support.calls import Call
 from support.definitions import mapped, product, total
 from support.dtypes import BLAS, COMPLEX, FLOATS, INEXACT, NUMBERS, SINGLE_DOUBLE
 from support.operators import Draw, Operator, two
-from support.sweep import Call
 from torch import Tensor
 
 
@@ -65,6 +65,13 @@ PRODUCTS = [
              sized(lambda n, c, h, w: [(n * c * h * w // 3, 3)] * 2), slack=3),
     Operator("cdist", distances, inputs=sized(lambda n, c, h, w: [(n * c, h, w), (n * c, 2, w)]), dtypes=SINGLE_DOUBLE,
              slack=4),
+    Operator("cdist.manhattan", lambda x, y: total((x.unsqueeze(-2) - y.unsqueeze(-3)).abs(), -1).squeeze(-1),
+             Call("cdist", 1), sized(lambda n, c, h, w: [(n * c, h, w), (n * c, 2, w)]), SINGLE_DOUBLE),
+    Operator("pdist", lambda x: torch.cat([distances(x[:1], x[1:])[0], distances(x[1:2], x[2:])[0]]),
+             inputs=sized(lambda n, c, h, w: [(3, n * c * h * w // 3)]), dtypes=SINGLE_DOUBLE, slack=4),
+    Operator("bilinear", lambda x, y, weight: total(x[:, None, :, None] * weight * y[:, None, None], 2, 3).flatten(1),
+             Call("F.bilinear"), sized(lambda n, c, h, w: [(n * c * h, w), (n * c * h, 2), (3, w, 2)]), slack=2,
+             half_sums=True),
     Operator("cosine_similarity", lambda x, y: times_vector(x, y) / (times_vector(x, x) * times_vector(y, y)).sqrt(),
              Call("cosine_similarity", dim=3), two, slack=6),
 ]  # fmt: skip

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from support.calls import Call
 from support.definitions import along, average, first_best, fold, grid, log_sum_exp, softmax, total, variance
 from support.dtypes import ALL, BOOL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, SINGLE_DOUBLE
-from support.operators import Draw, Operator
-from support.sweep import Call
+from support.operators import Draw, Operator, two
 from torch import Tensor
 
 # The innermost dimension, an outer one and everything each have a loop of their own.
@@ -122,11 +122,21 @@ REDUCTIONS = [
     *reduction("std", lambda x, *dims: variance(x, *dims, correction=1).sqrt(), slack=4),
     Operator("var_mean", lambda x: (variance(x, 3), average(x, 3)), lambda x: torch.var_mean(x, 3, False, True),
              slack=2),
+    Operator("std_mean", lambda x: (variance(x, 3).sqrt(), average(x, 3)), lambda x: torch.std_mean(x, 3, False, True),
+             slack=4),
     *reduction("vector_norm", lambda x, *dims: magnitude(x, 2, *dims), dtypes=INEXACT, slack=2),
     *by_dim("F.normalize", lambda x, dim: x / magnitude(x, 2, dim), slack=6),
     Operator("norm.1", lambda x: magnitude(x, 1, 3), Call("vector_norm", 1, 3, True)),
     Operator("norm.3", lambda x: magnitude(x, 3, 3), Call("vector_norm", 3, 3, True), slack=5),
     Operator("norm.inf", lambda x: extreme(torch.maximum)(x.abs(), 3), Call("vector_norm", torch.inf, 3, True)),
+    # torch.norm goes to vector_norm, but TorchScript, C++ and backward formulas call this one.
+    Operator("norm.native", lambda x: magnitude(x, 2, 3), lambda x: torch.ops.aten.norm(x, 2, [3], True), slack=2),
+    Operator("dist", lambda x, y: magnitude(x - y, 2).reshape(()), inputs=two, slack=3),
+    Operator("renorm", lambda x: x / (magnitude(x, 2, 1, 2, 3) + 1e-7) / 8, Call("renorm", 2, 0, 0.125),
+             dtypes=SINGLE_DOUBLE, slack=4),
+    # Wide, since the gradient of a tall one is wrong: https://github.com/pytorch/pytorch/issues/171704
+    Operator("trace", lambda x: total(x * torch.eq(*grid(*x.shape))).reshape(()),
+             inputs=lambda draw, n, c, h, w: [draw(w, n * c * h)], dtypes=SINGLE_DOUBLE),
     *reduction("amax", extreme(torch.maximum), dtypes=REALS + BOOL),
     *reduction("amin", extreme(torch.minimum), dtypes=REALS + BOOL),
     of_everything("max", extreme(torch.maximum), dtypes=REALS + BOOL),
@@ -171,6 +181,11 @@ SORTING = [
     Operator("topk", lambda x: in_order(x, True, slice(3)), Call("topk", 3), distinct, **ORDERED),
     Operator("kthvalue", lambda x: ranked(x, 1), Call("kthvalue", 2), distinct, **ORDERED),
     Operator("median", lambda x: ranked(x, (x.shape[-1] - 1) // 2), Call("median", -1), distinct, **ORDERED),
+    Operator("median.all", lambda x: ranked(x.flatten(), (x.numel() - 1) // 2)[0], torch.median, gradients=(),
+             **ORDERED),
+    Operator("nanmedian", lambda x: ranked(x, (x.shape[-1] - 1) // 2), Call("nanmedian", -1), distinct, **ORDERED),
+    Operator("mode", lambda x: x[..., 0], lambda x: torch.cat([x, x[..., :1]], 3).mode().values, distinct,
+             gradients=(), **ORDERED),
     Operator("unique", counted, lambda x: x.unique(return_counts=True), small_counts, gradients=(), **ORDERED),
     Operator("unique_consecutive", lambda x: x.new_tensor([run for run, _ in itertools.groupby(x.flatten().tolist())]),
              torch.unique_consecutive, small_counts, (torch.float32, torch.int64), (), exact=True),
@@ -180,7 +195,7 @@ SORTING = [
     Operator("bincount", lambda x: total(x.flatten() == grid(9, 1)[0], 1).flatten(),
              lambda x: x.flatten().bincount(minlength=9), small_counts, INTEGERS),
     Operator("histc", lambda x: total(x.flatten() == grid(9, 1)[0], 1).flatten().double(), Call("histc", 9, -0.5, 8.5),
-             small_counts, SINGLE_DOUBLE),
+             small_counts, SINGLE_DOUBLE, ()),
     Operator("bucketize", lambda x: by_row(lambda row: [bisect.bisect_left([0, 1, 2], value) for value in row], x),
              lambda x: torch.bucketize(x.contiguous(), x.new_tensor([0, 1, 2])), dtypes=(*FLOATS, torch.int64)),
     Operator("searchsorted", lambda x: (x >= 0).long() + (x >= 1).long(),

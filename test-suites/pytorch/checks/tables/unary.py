@@ -5,10 +5,10 @@ import math
 
 import torch
 from support import scalars
+from support.calls import Call
 from support.dtypes import ALL, BOOL, COMPLEX, INEXACT, INTEGERS, NUMBERS, REALS
 from support.pointwise import NONZERO, POSITIVE, UNIT, WIDE, Domain, Pointwise
 from support.scalars import clamp, divide, exp, log, logarithmic, saturating, sigmoid, softplus, whole
-from support.sweep import Call
 
 
 def analytic(name, domain=WIDE, real=None, complex=None, **options):
@@ -75,6 +75,8 @@ FUNCTIONS = [
 ARITHMETIC = [
     Pointwise("abs", abs, dtypes=NUMBERS),
     Pointwise("neg", lambda x: -x, dtypes=NUMBERS),
+    Pointwise("deg2rad", math.radians, slack=2),
+    Pointwise("rad2deg", math.degrees, slack=2),
     Pointwise("square", lambda x: x * x, dtypes=NUMBERS),
     Pointwise("sign", sign, dtypes=REALS + BOOL),
     Pointwise("sgn", sign, dtypes=NUMBERS, complex=lambda z: z / abs(z)),
@@ -95,6 +97,7 @@ ARITHMETIC = [
     Pointwise("isnan", cmath.isnan, dtypes=NUMBERS, gradient=False),
     Pointwise("isinf", cmath.isinf, dtypes=NUMBERS, gradient=False),
     Pointwise("isneginf", lambda x: x == -math.inf, gradient=False),
+    Pointwise("isposinf", lambda x: x == math.inf, gradient=False),
     Pointwise("isfinite", cmath.isfinite, dtypes=NUMBERS, gradient=False),
     Pointwise("signbit", lambda x: math.copysign(1, x) < 0, dtypes=REALS, gradient=False, extremes="finite"),
     Pointwise("sqrt.integers", math.sqrt, (Domain(0, 0, integers=(0, 100)),), INTEGERS, call=torch.sqrt),
@@ -104,6 +107,7 @@ ACTIVATIONS = [
     Pointwise("relu", lambda x: scalars.maximum(x, 0), dtypes=REALS),
     activation("relu6", lambda x: clamp(x, 0, 6)),
     activation("leaky_relu", lambda x: max(x, x / 8), Call("leaky_relu", 0.125)),
+    activation("rrelu", lambda x: max(x, x / 4), Call("rrelu", 0.125, 0.375)),
     activation("threshold", lambda x: x if x > 1 else 5, Call("threshold", 1, 5), dtypes=REALS),
     activation("hardtanh", lambda x: clamp(x, -2, 3), Call("hardtanh", -2, 3)),
     activation("gelu", gelu),

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from support.definitions import at, first_best, grid, mapped, padded
+from support.calls import Call, gradients_of
+from support.definitions import at, first_best, grid, mapped, padded, total
 from support.dtypes import FLOATS, SINGLE_DOUBLE
 from support.operators import Draw, Operator
-from support.sweep import Call, gradients_of
 from torch import Tensor
 
 SUMS = {"slack": 2, "half_sums": True}
@@ -97,6 +97,7 @@ CONVOLUTIONS = [
     convolution("", 3, 2),
     transposed_convolution(1),
     transposed_convolution(2),
+    transposed_convolution(3),
     Operator("im2col", lambda x: torch.stack(taps(x, 2, 1, 0), 2).flatten(1, 2).flatten(2), Call("F.unfold", 2),
              exact=True, half_sums=True),
 ]  # fmt: skip
@@ -139,6 +140,11 @@ def average_pool(rank: int, size: int, *window: int, dtypes: Sequence[torch.dtyp
                     dtypes, half_sums=True)  # fmt: skip
 
 
+def unpooled(x: Tensor) -> Tensor:
+    odd_places = 2 * torch.arange(x.shape[2] * x.shape[3], device=x.device).view(x.shape[2:]) + 1
+    return F.max_unpool2d(x, odd_places.expand(x.shape).contiguous(), (1, 2))
+
+
 POOLING = [
     max_pool(1, 3, 2, 1),
     max_pool(2, 3, 2, 1),
@@ -151,6 +157,11 @@ POOLING = [
     # Small images, since PyTorch 2.7 rounds the position of the maximum to the dtype, and bfloat16 counts to 256.
     Operator("adaptive_max_pool2d", adaptive_maximum, adaptive(F.adaptive_max_pool2d),
              lambda draw, n, c, h, w: [draw(n * -(-h // 7), c, min(h, 7), w)], exact=True, half_sums=True),
+    Operator("adaptive_max_pool3d", lambda x: first_best(taps(x, 2, 2, 0))[0],
+             lambda x: F.adaptive_max_pool3d(x, [size // 2 for size in x.shape[2:]]),
+             lambda draw, n, c, h, w: [draw(n * h, c, 2, 2, w // 2 * 2)], exact=True),
+    Operator("max_unpool2d", lambda x: torch.stack([x * 0, x], 4).flatten(3), unpooled, dtypes=SINGLE_DOUBLE,
+             exact=True),
 ]  # fmt: skip
 
 
@@ -200,9 +211,14 @@ def sampled(x: Tensor, points: Tensor) -> Tensor:
     )
 
 
+def affine_points(theta: Tensor) -> Tensor:
+    points = theta.new_tensor([[[column / 2 - 1, row - 1, 1] for column in range(5)] for row in range(3)])
+    return total(theta[:, None, None] * points[:, :, None], 4).squeeze(4)
+
+
 RESAMPLING = [
     *(upsampling("nearest", rank, lambda distance: distance < 0.5, exact=True) for rank in (1, 2, 3)),
-    upsampling("nearest-exact", 2, lambda distance: distance < 0.5, exact=True),
+    *(upsampling("nearest-exact", rank, lambda distance: distance < 0.5, exact=True) for rank in (1, 2, 3)),
     upsampling("linear", 1, tent),
     upsampling("bilinear", 2, tent),
     upsampling("trilinear", 3, tent, slack=2),
@@ -214,4 +230,6 @@ RESAMPLING = [
     Operator("grid_sample", sampled, Call("grid_sample", align_corners=True),
              lambda draw, n, c, h, w: [draw(n, c, h, w), draw(n, h, w, 2, low=-0.99, high=0.99)], SINGLE_DOUBLE,
              slack=8),
+    Operator("affine_grid", affine_points, lambda theta: F.affine_grid(theta, [len(theta), 1, 3, 5], True),
+             lambda draw, n, c, h, w: [draw(n * c * h, 2, 3)], SINGLE_DOUBLE),
 ]  # fmt: skip
