@@ -48,6 +48,8 @@ class Copy:
     # The dependencies that an easyconfig would declare; without any, it is tested stand-alone.
     dependencies: dict = field(default_factory=dict)
     test_dir: Path | None = None
+    # Its cuda_compute_capabilities.
+    capabilities: tuple = ()
 
     @property
     def prefix(self):

@@ -1,4 +1,4 @@
-"""Usage: declared.py DEPENDENCIES_AS_JSON OPTION... As run-test-suite, but expecting what `eb` would."""
+"""Usage: declared.py '[DEPENDENCIES, CAPABILITIES]' OPTION... As run-test-suite, but expecting what `eb` would."""
 
 import argparse
 import json
@@ -17,7 +17,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     run_test_suite.add_arguments(parser)
     arguments = parser.parse_args(sys.argv[2:])
-    expected = expectations.for_easyconfig("", json.loads(sys.argv[1]), [], [], from_wheel=False)
+    dependencies, capabilities = json.loads(sys.argv[1])
+    expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
     options = replace(run_test_suite.read_options(arguments), details={"expectations": expected})
     with Session(chosen_target(arguments), None) as session:
         engine.run(session, options, examine(session, options, arguments.test_dir, expected), Progress())

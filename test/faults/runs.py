@@ -32,7 +32,7 @@ def run_suite(copy, *options, groups=None):
     """The report of a run of run-test-suite."""
     command = ["easybuild.torchtools", "run-test-suite"]
     if copy.dependencies:
-        command = ["test.faults.declared", json.dumps(copy.dependencies)]
+        command = ["test.faults.declared", json.dumps([copy.dependencies, copy.capabilities])]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if groups:

@@ -7,6 +7,12 @@ from test.faults.__main__ import RANDOM_KIND, Fault, missed_targets
 from test.faults.copies import fresh_copy, reference
 
 SAMPLE = ("checks/test_linalg::test_small[cholesky]", "checks/test_pointwise::test_values[tanh]")
+IN_DEPTH = (
+    "checks/test_bias::test_few_elements[tanh]",
+    "checks/test_bias::test_few_elements[log_softmax.last]",
+    "checks/test_bias::test_few_elements_of_other_sizes[upsample_bilinear2d]",
+    "checks/test_bias::test_gradients_of_weights[layer_norm]",
+)
 
 
 @pytest.fixture(scope="module")
@@ -18,12 +24,14 @@ def interposed():
 
 @pytest.fixture(scope="module")
 def control(interposed):
-    return runs.run_control(interposed, groups=[{"name": "numerics", "tests": SAMPLE}])
+    return runs.run_control(
+        interposed, groups=[{"name": "numerics", "tests": SAMPLE}, {"name": "numerics-in-depth", "tests": IN_DEPTH}]
+    )
 
 
 def test_control_passes_and_shows_what_each_test_reaches(control):
     report, reaching = control
-    assert (report["verdict"], report["counts"]["passed"]) == ("passed", 2)
+    assert (report["verdict"], report["counts"]["passed"]) == ("passed", 6)
     assert [test["id"] for test in reaching["zpotrf_"]] == ["checks/test_linalg.py::test_small[cholesky]"]
     assert "dgesdd_" not in reaching
 
@@ -39,6 +47,31 @@ def test_minimal_catches_and_names_a_fault(interposed, control, variable, place,
     catch = runs.run_reaching(interposed.with_variables(**{variable: place + effect}), control[1][place])
     assert catch.mode == "minimal"
     assert evidence in catch.evidence
+
+
+@pytest.mark.parametrize(
+    "place, evidence",
+    [
+        ("aten::tanh_backward 0 BFloat16 tail", "tanh (bfloat16"),
+        ("aten::_log_softmax 0 BFloat16 tiny", "log_softmax.last (bfloat16"),
+        ("aten::upsample_bilinear2d 0 BFloat16 tail", "upsample_bilinear2d (bfloat16"),
+        ("aten::native_layer_norm_backward 1 Half threads", "layer_norm (float16"),
+    ],
+)
+def test_basic_catches_errors_that_one_result_cannot_tell_from_rounding(interposed, control, place, evidence):
+    catch = runs.run_reaching(interposed.with_variables(FAULT_OPERATOR=f"{place} wrong"), control[1][place])
+    assert catch.mode == "basic"
+    assert evidence in catch.evidence
+
+
+def test_private_kernel_may_vanish_and_public_one_may_not():
+    rows = ("foreach_neg", "hypot")
+    with fresh_copy() as copy:
+        copy.append("torch/__init__.py", "del _foreach_neg, hypot\nTensor.hypot = None")
+        tests = [f"checks/test_pointwise::test_values[{row}]" for row in rows]
+        report = runs.run_suite(copy, groups=[{"name": "numerics", "tests": tests}])
+    outcomes = {test["id"].partition("[")[2][:-1]: test["outcome"] for test in report["tests"]}
+    assert outcomes == {"foreach_neg": "skipped", "hypot": "failed"}
 
 
 def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):

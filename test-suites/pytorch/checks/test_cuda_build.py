@@ -14,7 +14,8 @@ def assert_declared(library: str, version: tuple[int, ...]) -> None:
     if not declared:
         pytest.skip(f"no version of {library} was declared")
     wanted = features.numbers(declared)[: len(version)]
-    assert version[: len(wanted)] == wanted, f"the easyconfig depends on {library} {declared}"
+    found = ".".join(map(str, version))
+    assert version[: len(wanted)] == wanted, f"found {library} {found}, but the easyconfig depends on {declared}"
 
 
 def cudnn_versions() -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -64,4 +65,5 @@ def test_declared_architectures_are_compiled_in() -> None:
     built = torch._C._cuda_getArchFlags().split()
     wanted = {"sm_" + capability.replace(".", "").replace("+PTX", "") for capability in declared}
     # Some versions of PyTorch leave the letter of a variant such as 9.0a out of their record.
-    assert {name.rstrip("af") for name in wanted} <= {name.rstrip("af") for name in built}
+    missing = {name.rstrip("af") for name in wanted} - {name.rstrip("af") for name in built}
+    assert not missing, f"there is no code for {' '.join(sorted(missing))}, only for {' '.join(built)}"

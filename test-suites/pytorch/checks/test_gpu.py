@@ -70,7 +70,8 @@ def test_fused_attention(backend: str) -> None:
 def test_convolution_uses_cudnn() -> None:
     need("cuda", "cudnn", "cupti")
     image, weight = torch.ones(4, 16, 32, 32, device="cuda"), torch.ones(16, 16, 3, 3, device="cuda")
-    assert kernels_launched_by("aten::cudnn_convolution", lambda: F.conv2d(image, weight))
+    kernels = kernels_launched_by("aten::cudnn_convolution", lambda: F.conv2d(image, weight))
+    assert kernels, "the profiler saw no GPU kernel; is CUPTI working?"
 
 
 def test_profiler_links_kernels_to_their_operators() -> None:

@@ -23,6 +23,7 @@ PRIVATE_IS_MISSING = re.compile(r"module 'torch' has no attribute '_")
 # Defects that the CPU kernels of 2.1 have and those of 2.6 do not. Versions before 2.6 are spared these dtypes.
 OLD_DEFECTS = {
     "sinc": HALVES,  # multiplies by pi in 16 bits
+    "lstm": (torch.bfloat16,),  # goes to oneDNN even on a processor for which that has no such kernel
     "any.outer": (torch.uint8,),  # gives the bitwise or, and not 1
     **dict.fromkeys(("sum", "sum.all", "sum.channels"), HALVES),  # strided rows add up in 16 bits
 }

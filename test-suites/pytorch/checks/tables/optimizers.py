@@ -17,7 +17,8 @@ def over_lists(label, function, domains, *arguments, **options):
     def call(first, *others):
         kernel = getattr(torch, "_foreach_" + label.partition(".")[0])
         changed = [first.clone()]
-        results = kernel(changed, *([other] for other in others), *arguments, **options)
+        moved = (each.to(first.device) if isinstance(each, torch.Tensor) else each for each in arguments)
+        results = kernel(changed, *([other] for other in others), *moved, **options)
         return (results or changed)[0]
 
     return Pointwise(f"foreach_{label}", function, domains, call=call, **{**STEP, "floor": 16 * (len(domains) > 1)})
@@ -45,7 +46,6 @@ SGD = {"momentum": 0.5, "dampening": 0, "nesterov": False, "is_first_step": Fals
 PAIR, QUOTIENT = (WIDE, WIDE), (WIDE, WIDE, NONZERO)
 STEPS = [
     over_lists("add_.number", lambda x: x + 3, (WIDE,), 3),
-    over_lists("add_.tensor", lambda x: x + 3, (WIDE,), torch.tensor(3.0), alpha=1),
     over_lists("add.number", lambda x: x + 3, (WIDE,), 3),
     over_lists("add_.list", lambda x, y: x + y, PAIR),
     over_lists("add.list", lambda x, y: x + y, PAIR),
@@ -74,9 +74,10 @@ STEPS = [
     over_lists("addcdiv_.number", lambda x, y, z: x + 2 * y / z, QUOTIENT, 2),
     over_lists("addcdiv_", lambda x, y, z: x + 2 * y / z, QUOTIENT, [2]),
 ]
-# The CPU's fused steps came with that of Adagrad.
+# Older versions lack these. The CPU's fused steps came with that of Adagrad.
 if hasattr(torch, "_fused_adagrad_"):
     STEPS += [
+        over_lists("add_.tensor", lambda x: x + 3, (WIDE,), torch.tensor(3.0), alpha=1),
         fused("adamw", lambda w, *rest: w * 0.875 - adam_update(*rest), (*PAIR, WIDE, POSITIVE), **ADAM),
         fused("adam", lambda w, g, *state: w - adam_update(g + w / 4, *state), (*PAIR, WIDE, POSITIVE), **ADAM),
         # In 16 bits it skips whole vectors: https://github.com/pytorch/pytorch/issues/191763

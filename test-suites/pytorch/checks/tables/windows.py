@@ -213,7 +213,7 @@ def sampled(x: Tensor, points: Tensor) -> Tensor:
 
 def affine_points(theta: Tensor) -> Tensor:
     points = theta.new_tensor([[[column / 2 - 1, row - 1, 1] for column in range(5)] for row in range(3)])
-    return total(theta[:, None, None] * points[:, :, None], 4).squeeze(4)
+    return total(theta[:, None, None] * points[:, :, None], 4).flatten()
 
 
 RESAMPLING = [
@@ -230,6 +230,6 @@ RESAMPLING = [
     Operator("grid_sample", sampled, Call("grid_sample", align_corners=True),
              lambda draw, n, c, h, w: [draw(n, c, h, w), draw(n, h, w, 2, low=-0.99, high=0.99)], SINGLE_DOUBLE,
              slack=8),
-    Operator("affine_grid", affine_points, lambda theta: F.affine_grid(theta, [len(theta), 1, 3, 5], True),
+    Operator("affine_grid", affine_points, lambda theta: F.affine_grid(theta, [len(theta), 1, 3, 5], True).flatten(),
              lambda draw, n, c, h, w: [draw(n * c * h, 2, 3)], SINGLE_DOUBLE),
 ]  # fmt: skip
