@@ -26,7 +26,9 @@ def in_floats(rows: Iterable[Row]) -> Iterator[Row]:
 @over(in_floats((*POINTWISE, *SHAPED, *DENSE_BACKENDS)))
 def test_few_elements(subject: Row) -> None:
     is_noisy = subject.slack > 1 or getattr(subject, "half_sums", False)
-    try_repeatedly(subject, [TINY, Setting(WITH_TAIL.shape)], 32 if is_noisy else 12)
+    try_repeatedly(
+        subject, [TINY, Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last"))], 32 if is_noisy else 12
+    )
 
 
 @over(in_floats(RESIZING))

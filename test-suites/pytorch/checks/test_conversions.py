@@ -42,13 +42,15 @@ def repeated(cycle: list[Any], dtype: torch.dtype, shape: tuple[int, ...]) -> to
 def test_conversion(source: torch.dtype) -> None:
     # The last two lie halfway between two bfloat16 numbers, and go to the even one.
     values = [0, *(step * 1.83 + 0.011 for step in range(64)), 1 + 2**-8, 1 + 3 * 2**-8]
+    cycles = {}
     for target in ALL:
         signs = (1, -1) if source.is_signed and target.is_signed else (1,)
         cycle = [converted(value * signs[at % len(signs)] * (1 + 0.5j), source) for at, value in enumerate(values)]
-        results = [converted(value, target) for value in cycle]
-        for shape, layouts, count in (WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE):
-            tensor, wanted = repeated(cycle, source, shape), repeated(results, target, shape)
-            with threads(count):
+        cycles[target] = cycle, [converted(value, target) for value in cycle]
+    for shape, layouts, count in (WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE):
+        with threads(count):
+            for target, (cycle, results) in cycles.items():
+                tensor, wanted = repeated(cycle, source, shape), repeated(results, target, shape)
                 for layout in layouts:
                     actual = laid_out(tensor, layout).to(target, copy=True)
                     assert actual.dtype == target

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -76,7 +77,12 @@ def over(subjects: Iterable[Subject]) -> Any:
 
 
 def sweep(subject: Subject, settings: Sequence[Setting], device: str = "cpu") -> None:
-    for_each_dtype(subject, lambda dtype: _sweep_dtype(subject, dtype, settings, device), device)
+    problem = functools.cache(subject.problem)
+    # Threads outermost: older versions start a new pool for each change, whose threads spin for a while.
+    for count in sorted({setting.threads for setting in settings}, key=lambda count: count or 0):
+        chosen = [setting for setting in settings if setting.threads == count]
+        with threads(count):
+            for_each_dtype(subject, functools.partial(_sweep_dtype, subject, problem, chosen, device), device)
 
 
 def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list[str]], device: str = "cpu") -> None:
@@ -111,18 +117,17 @@ def _may_lack_kernels(dtype: torch.dtype, device: str) -> bool:
     return features.is_old() and (dtype in HALVES or dtype.is_complex)
 
 
-def _sweep_dtype(subject: Subject, dtype: torch.dtype, settings: Sequence[Setting], device: str) -> list[str]:
-    problems = {shape: subject.problem(dtype, shape) for shape in dict.fromkeys(each.shape for each in settings)}
+def _sweep_dtype(
+    subject: Subject, problem_of: Callable[..., Problem], settings: Sequence[Setting], device: str, dtype: torch.dtype
+) -> list[str]:
     failures = []
-    for shape, layouts, count in settings:
-        with threads(count):
-            for layout in layouts:
-                if not differs_from_contiguous(layout, problems[shape].inputs):
-                    continue
-                try:
-                    solve(subject.call, problems[shape], layout, device)
-                except AssertionError as error:
-                    failures.append(describe(error, subject, dtype, layout, problems[shape].inputs))
+    for shape, layouts, _ in settings:
+        problem = problem_of(dtype, shape)
+        for layout in (each for each in layouts if differs_from_contiguous(each, problem.inputs)):
+            try:
+                solve(subject.call, problem, layout, device)
+            except AssertionError as error:
+                failures.append(describe(error, subject, dtype, layout, problem.inputs))
     return failures
 
 
