@@ -162,6 +162,13 @@ def protobuf_symbol(copy):
     copy.edit(library, "17SerializeToString", "17SerializeToStrong")
 
 
+@case(PYTHON, "DataLoader's helper program is not executable")
+def without_shared_memory_manager(copy):
+    # As in conda-forge's 2.14.1.
+    program = copy.package_file("torch/bin/torch_shm_manager")
+    copy.write(program, program.read_bytes())
+
+
 COMPILERS = "compilers"
 preloaded_case(COMPILERS, "C++ exceptions end the process", "FATAL_EXCEPTIONS")
 

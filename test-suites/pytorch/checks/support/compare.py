@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -17,10 +17,17 @@ class Expected:
     values: Tensor  # of a wide dtype, on the CPU
     allowed: Tensor | None = None  # error per element; None for none at all, infinite where anything goes
     bias: float | None = None  # how far the least-squares slope of result against reference may be from one
+    _accepted: list[Tensor] = field(default_factory=list, init=False, repr=False)
 
     def check(self, actual: Tensor, what: str) -> None:
         assert actual.shape == self.values.shape, f"{what} has shape {actual.shape}, not {self.values.shape}"
         actual = actual.detach().cpu()
+        # Most layouts and forms of a call give the same bits, which is much cheaper to see.
+        if not any(known.dtype == actual.dtype and torch.equal(known, actual) for known in self._accepted):
+            self._compare(actual, what)
+            self._accepted[:] = [actual]
+
+    def _compare(self, actual: Tensor, what: str) -> None:
         if actual.dtype not in INEXACT:
             # Through int64, so that the reference wraps around as the dtype does.
             wanted = self.values if actual.dtype == torch.bool else self.values.to(torch.int64)

@@ -146,9 +146,7 @@ def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str =
         assert results[0].dtype == inputs[0].dtype, f"the result is {results[0].dtype}"
     # Only elementwise kernels cope with any layout of out=: tril writes past the end, and bfloat16 mv is wrong.
     for what, others in other_forms(call, inputs, results, layout, layout if problem.is_pointwise else "contiguous"):
-        # Most are the same bit for bit, which is much cheaper to see.
-        if not all(a.dtype == b.dtype and torch.equal(a, b) for a, b in zip(others, results)):
-            _check_all(problem, others, what)
+        _check_all(problem, others, what)
     if problem.gradients:
         _check_backward(call, problem, inputs, layout, device)
 
