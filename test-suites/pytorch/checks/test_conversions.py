@@ -13,6 +13,7 @@ from support.dtypes import ALL, FLOATS, INEXACT, NUMBERS, REALS, name_of
 from support.features import is_old
 from support.layouts import laid_out, threads
 from support.operators import Draw
+from support.pointwise import repeated
 from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL
 
 SIGNIFICANT_BITS = {torch.float64: 53, torch.float32: 24, torch.float16: 11, torch.bfloat16: 8}
@@ -32,11 +33,6 @@ def converted(value: Any, dtype: torch.dtype) -> Any:
     return complex(rounded(value.real), rounded(value.imag)) if dtype.is_complex else rounded(value.real)
 
 
-def repeated(cycle: list[Any], dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    count = math.prod(shape)
-    return torch.tensor(cycle, dtype=dtype).repeat(count // len(cycle) + 1)[:count].view(shape)
-
-
 @pytest.mark.filterwarnings("ignore:Casting complex values")
 @pytest.mark.parametrize("source", ALL, ids=name_of)
 def test_conversion(source: torch.dtype) -> None:
@@ -46,11 +42,12 @@ def test_conversion(source: torch.dtype) -> None:
     for target in ALL:
         signs = (1, -1) if source.is_signed and target.is_signed else (1,)
         cycle = [converted(value * signs[at % len(signs)] * (1 + 0.5j), source) for at, value in enumerate(values)]
-        cycles[target] = cycle, [converted(value, target) for value in cycle]
+        results = [converted(value, target) for value in cycle]
+        cycles[target] = torch.tensor(cycle, dtype=source), torch.tensor(results, dtype=target)
     for shape, layouts, count in (WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE):
         with threads(count):
             for target, (cycle, results) in cycles.items():
-                tensor, wanted = repeated(cycle, source, shape), repeated(results, target, shape)
+                tensor, wanted = repeated(cycle, shape), repeated(results, shape)
                 for layout in layouts:
                     actual = laid_out(tensor, layout).to(target, copy=True)
                     assert actual.dtype == target

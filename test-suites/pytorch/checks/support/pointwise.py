@@ -59,14 +59,14 @@ class Pointwise:
         object.__setattr__(self, "call", self.call or Call(self.name))
 
     def sample(self, dtype: torch.dtype, shape: tuple[int, ...], seed: int) -> list[Tensor]:
-        return [_repeated(tensor.roll(seed), shape) for tensor in _cycle(self, dtype).inputs]
+        return [repeated(tensor.roll(seed), shape) for tensor in _cycle(self, dtype).inputs]
 
     def differentiable(self, inputs: Sequence[Tensor]) -> list[int]:
         return list(range(len(inputs))) if self.gradient else []
 
     def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem:
         cycle = _cycle(self, dtype)
-        repeat = functools.partial(_repeated, shape=shape)
+        repeat = functools.partial(repeated, shape=shape)
 
         def repeat_expected(expected: Expected) -> Expected:
             allowed = None if expected.allowed is None else repeat(expected.allowed)
@@ -108,9 +108,9 @@ class Pointwise:
         return (values.abs() * rounding_error(dtype) + floor * cancelling) * self.slack + smallest(dtype)
 
 
-def _repeated(cycle: Tensor, shape: tuple[int, ...]) -> Tensor:
+def repeated(cycle: Tensor, shape: tuple[int, ...]) -> Tensor:
     count = math.prod(shape)
-    return cycle.repeat(count // CYCLE + 1)[:count].view(shape)
+    return cycle.repeat(count // len(cycle) + 1)[:count].view(shape)
 
 
 def _evaluate(function: Callable[..., Any], row: Sequence[float]) -> float | None:

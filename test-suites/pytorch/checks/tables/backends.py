@@ -56,13 +56,17 @@ def heads(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
     return [draw(n * h, c, 2 * w), draw.weights(6 * w, 2 * w), draw(6 * w), draw.weights(2 * w, 2 * w), draw(2 * w)]
 
 
+def in_two_heads(packed: Tensor) -> list[Tensor]:
+    """The query, key and value."""
+    return [part.unflatten(2, (2, -1)).transpose(1, 2) for part in packed.chunk(3, 2)]
+
+
 def defined_multi_head(x: Tensor, weight: Tensor, bias: Tensor, out_weight: Tensor, out_bias: Tensor) -> Tensor:
-    query, key, value = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in (x @ weight.T + bias).chunk(3, 2))
-    return attended(query, key, value).transpose(1, 2).flatten(2) @ out_weight.T + out_bias
+    return attended(*in_two_heads(x @ weight.T + bias)).transpose(1, 2).flatten(2) @ out_weight.T + out_bias
 
 
 def split_heads(x: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    query, key, value = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in (x + bias).chunk(3, 2))
+    query, key, value = in_two_heads(x + bias)
     return query / query.shape[3] ** 0.5, key, value
 
 

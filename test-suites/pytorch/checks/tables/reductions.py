@@ -129,7 +129,7 @@ REDUCTIONS = [
     Operator("norm.1", lambda x: magnitude(x, 1, 3), Call("vector_norm", 1, 3, True)),
     Operator("norm.3", lambda x: magnitude(x, 3, 3), Call("vector_norm", 3, 3, True), slack=5),
     Operator("norm.inf", lambda x: extreme(torch.maximum)(x.abs(), 3), Call("vector_norm", torch.inf, 3, True)),
-    # torch.norm goes to vector_norm, but TorchScript, C++ and backward formulas call this one.
+    # torch.norm goes to vector_norm, and so never reaches this operator.
     Operator("norm.native", lambda x: magnitude(x, 2, 3), lambda x: torch.ops.aten.norm(x, 2, [3], True), slack=2),
     Operator("dist", lambda x, y: magnitude(x - y, 2).reshape(()), inputs=two, slack=3),
     Operator("renorm", lambda x: x / (magnitude(x, 2, 1, 2, 3) + 1e-7) / 8, Call("renorm", 2, 0, 0.125),
