@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --durations 10 -rfEs
 
-.PHONY: demo test test-all lint bench faults clean
+.PHONY: demo test test-all lint bench faults real-build clean
 
 demo: .venv/ready
 	$(BIN)/python -m test.demo
@@ -24,6 +24,9 @@ bench: .venv/ready
 
 faults: .venv/ready
 	$(BIN)/python -m test.faults $(ARGS)
+
+real-build: .venv/ready
+	$(BIN)/python -m test.real_build $(ARGS)
 
 clean:
 	rm -rf .venv .cache build dist *.egg-info

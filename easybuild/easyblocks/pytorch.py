@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import shlex
 import sys
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from easybuild.easyblocks.generic.pythonpackage import PythonPackage
 from easybuild.easyblocks.p import pytorch as stock
+from easybuild.framework.easyblock import INSTALL_STEP, READY_STEP
+from easybuild.tools.config import build_option
 
 if TYPE_CHECKING:
     from easybuild.teststep.lists.model import TestList
+    from easybuild.torchtools.eb_keeping import BuildKeeper
     from easybuild.torchtools.eb_testing import BuildTester
 
 
@@ -44,11 +48,55 @@ class EB_PyTorch(stock.EB_PyTorch):
 
         check_before_fetching(ec, test_list)
 
+    @classmethod
+    def keeps_build(cls, ec: Any) -> bool:
+        from easybuild.torchtools.eb_lists import is_compiled_once
+
+        return is_compiled_once(ec)
+
+    @classmethod
+    def tests_bundle(cls, ec: Any) -> bool:
+        from easybuild.torchtools.eb_lists import has_torch_extension
+
+        return has_torch_extension(ec)
+
+    @classmethod
+    def test_bundle(cls, bundle: Any) -> None:
+        """Run the list of a bundle that is named PyTorch and has torch as an extension."""
+        from easybuild.torchtools.eb_testing import BuildTester
+
+        BuildTester(bundle).run_on_bundle()
+
+    @cached_property
+    def _keeper(self) -> BuildKeeper:
+        from easybuild.torchtools.eb_keeping import BuildKeeper
+
+        return BuildKeeper(self)
+
     @property
     def _tester(self) -> BuildTester:
         from easybuild.torchtools.eb_testing import BuildTester
 
-        return BuildTester(self)
+        return BuildTester(self, self._keeper)
+
+    def run_all_steps(self, *args: Any, **kwargs: Any) -> Any:
+        """Also remove the kept build once it is installed, or say how to go on from it."""
+        with self._keeper.until_installed():
+            return super().run_all_steps(*args, **kwargs)
+
+    def remove_module_file(self) -> None:
+        """Leave the old module until the tests have passed. Stock removes it before it builds."""
+        if self.current_step == READY_STEP and not self.skip_step(INSTALL_STEP, True):
+            self.log.info("The existing module, if any, is removed at the install step")
+        else:
+            super().remove_module_file()
+
+    def make_installdir(self, *args: Any, **kwargs: Any) -> None:
+        if self.current_step == INSTALL_STEP and (
+            build_option("force") or build_option("rebuild") or self._keeper.is_resumed
+        ):
+            self.remove_module_file()
+        super().make_installdir(*args, **kwargs)
 
     def configure_step(self) -> None:
         """Configure a build from source; a wheel needs none."""
@@ -61,6 +109,24 @@ class EB_PyTorch(stock.EB_PyTorch):
             super().configure_step()
         tester.check_before_building()
 
+    def build_step(self) -> None:
+        """Compile, unless a kept build is resumed."""
+        self._keeper.before_building()
+        if not self._keeper.is_resumed:
+            super().build_step()
+
+    def compose_install_command(self, prefix: str, *args: Any, **kwargs: Any) -> str:
+        """For the test installation and for the real one."""
+        if self._keeper.is_resumed:
+            return self._keeper.install_command(prefix)
+        return super().compose_install_command(prefix, *args, **kwargs)
+
+    def py_post_install_shenanigans(self, install_dir: str) -> None:
+        """Also keep the test installation. This is the one method between its making and the first test."""
+        if install_dir == self.pypkg_test_installdir:
+            self._keeper.keep(install_dir)
+        super().py_post_install_shenanigans(install_dir)
+
     def test_step(self) -> None:
         """Run the test list of the chosen mode, or the stock test step."""
         if self.test_step_plan.test_list:
@@ -72,6 +138,7 @@ class EB_PyTorch(stock.EB_PyTorch):
         """Install, and keep PyTorch's tests for `run-test-suite`."""
         super().install_step()
         self._tester.keep_tests()
+        self._keeper.is_installed = True
 
     def sanity_check_step(self, *args: Any, **kwargs: Any) -> Any:
         """Also repeat the structural checks, which only now can see the module's environment."""

@@ -8,7 +8,10 @@ import importlib
 
 from easybuild.framework_patches.seams import missing_seam
 
-FEATURES = ("options", "easyblock_path", "list_choice", "test_step", "kept_results", "experimental")
+FEATURES = (
+    "options", "easyblock_path", "list_choice", "list_files", "test_step", "kept_results", "kept_builds",
+    "experimental",
+)  # fmt: skip
 
 
 def activate() -> None:

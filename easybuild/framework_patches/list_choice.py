@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import easybuild.tools.parallelbuild as parallelbuild
 from easybuild.framework.easyblock import TEST_STEP, EasyBlock
-from easybuild.framework.easyconfig.easyconfig import EasyConfig, get_easyblock_class
+from easybuild.framework.easyconfig import EASYCONFIGS_PKG_SUBDIR
+from easybuild.framework.easyconfig.easyconfig import EasyConfig, get_easyblock_class, letter_dir_for
+from easybuild.framework.easyconfig.tools import get_paths_for
 from easybuild.framework_patches import list_option
 from easybuild.framework_patches.seams import wrap, wrap_in_main
 from easybuild.teststep import modes, shipped
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.refusal import refusing
 from easybuild.tools.build_log import print_warning
-from easybuild.tools.config import build_option
+from easybuild.tools.config import build_option, source_paths
 
 if TYPE_CHECKING:
     from easybuild.teststep.lists.model import TestList
@@ -50,12 +52,33 @@ def choose_list(ec: EasyConfig, block_class: type[EasyBlock], is_part: bool = Fa
     if not is_part:
         path = list_option.named_lists(build_option("test_step_input") or []).get(ec["name"].lower())
         path = path or _lists_of_easyconfig(ec).get(mode)
+        block_class = tester_of_bundle(ec, block_class) or block_class
     path = path or block_class.default_test_list(ec, mode)
     if path is None:
         return None
     test_list = _load(path, ec)
     block_class.check_test_list(ec, test_list)
     return test_list
+
+
+def easyblock_of(ec: EasyConfig) -> type[EasyBlock]:
+    chosen = build_option("easyblock") or ec["easyblock"]
+    return get_easyblock_class(chosen, name=ec["name"], error_on_missing_easyblock=False) or EasyBlock
+
+
+def tester_of_bundle(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyBlock] | None:
+    """The software's own easyblock, if this easyconfig installs that software as an extension of a bundle."""
+    is_bundle = any(each.__name__ == "Bundle" for each in block_class.__mro__)
+    if not is_bundle or not shipped.suite_folder(ec["name"]).is_dir():
+        return None
+    own = get_easyblock_class(None, name=ec["name"], error_on_missing_easyblock=False)
+    return own if hasattr(own, "test_bundle") and own.tests_bundle(ec) else None
+
+
+def files_of_lists(ec: EasyConfig) -> list[Path]:
+    """The easyconfig's lists for all modes, and those that they include, less the shipped ones."""
+    files = (file for path in _lists_of_easyconfig(ec).values() for file in _load(path, ec).files)
+    return [file for file in dict.fromkeys(files) if not shipped.is_shipped(file)]
 
 
 def _load(path: Path, ec: EasyConfig) -> TestList:
@@ -72,13 +95,12 @@ def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
 
     folder = Path(os.path.abspath(ec.path or "."), os.pardir).resolve()
     originals = _original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
+    folders = [folder, *originals, *_folders_of_patches(ec["name"]), shipped.suite_folder(ec["name"])]
     try:
         if not isinstance(given, dict) or not all(isinstance(each, str) and each for each in (*given, *given.values())):
             raise InputError(f"{given!r} is not a list for each mode. Write it like {{'basic': 'basic.yml'}}.")
         paths = {
-            modes.parse_mode(mode, modes.TESTING_MODES): find_list(
-                name, [folder, *originals, shipped.suite_folder(ec["name"])]
-            )
+            modes.parse_mode(mode, modes.TESTING_MODES): find_list(name, folders, or_flat_in=folder)
             for mode, name in given.items()
         }
     except InputError as error:
@@ -86,6 +108,13 @@ def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
     for path in paths.values():
         _load(path, ec)
     return paths
+
+
+def _folders_of_patches(software: str) -> list[Path]:
+    """Where EasyBuild looks for a patch that is not beside its easyconfig."""
+    robot_path = build_option("robot_path") or []
+    roots = [*robot_path, *get_paths_for(EASYCONFIGS_PKG_SUBDIR, robot_path), *source_paths()]
+    return [Path(root, *below) for root in roots for below in ((letter_dir_for(software), software), (software,), ())]
 
 
 def _refuse_test_files(_class: type[EasyBlock], ec: EasyConfig, test_list: TestList) -> None:
@@ -136,12 +165,16 @@ def _check_all(ecs: Sequence[dict[str, Any]]) -> None:
         if name not in map(str.lower, names) and (hint := did_you_mean(name, names)):
             print_warning(f"--test-step-input names '{name}', which is not being built.{hint}")
     for ec in (each["ec"] for each in ecs):
-        chosen = build_option("easyblock") or ec["easyblock"]
-        block_class = get_easyblock_class(chosen, name=ec["name"], error_on_missing_easyblock=False) or EasyBlock
+        block_class = easyblock_of(ec)
         with refusing():
             test_list = choose_list(ec, block_class)
         if test_list is None and chosen_mode() in (modes.MINIMAL, modes.BASIC):
             _warn_if_replaced(block_class)
+        if test_list is None and chosen_mode() == modes.FULL and tester_of_bundle(ec, block_class):
+            print_warning(
+                f"Mode full runs no test for {os.path.basename(ec.path)}: it is a bundle, which has none of "
+                f"{ec['name']}'s own tests. Use --test-step-mode=basic."
+            )
 
 
 def _warn_if_replaced(block_class: type[EasyBlock]) -> None:

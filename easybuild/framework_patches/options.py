@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,18 @@ OPTIONS = {
     ),
     "test-step-max-time": (
         "Time limit for one installation's whole test step, like 90s, 45m, 1h30m or 01:30:00",
+        None,
+        "store",
+        None,
+    ),
+    "test-step-resume": (
+        "Test the build that a failed test step kept, and finish its installation without compiling",
+        None,
+        "store_true",
+        False,
+    ),
+    "test-step-keep-path": (
+        "Where builds are kept until their tests pass (default: .kept-builds in the software installation path)",
         None,
         "store",
         None,
@@ -73,6 +86,8 @@ def _checked(name: str, value: Any) -> Any:
             return list_option.normalise(value)
         if name == "test-step-max-time" and value:
             parse_duration(value)
+        if name == "test-step-keep-path" and value:
+            return os.path.abspath(os.path.expanduser(value))
     except InputError as error:
         raise InputError(f"--{name}: {error}") from None
     return value

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from easybuild.framework.easyblock import TEST_STEP, EasyBlock
-from easybuild.framework_patches.list_choice import choose_list, chosen_mode
+from easybuild.framework.easyblock import SANITYCHECK_STEP, TEST_STEP, EasyBlock
+from easybuild.framework_patches.list_choice import choose_list, chosen_mode, tester_of_bundle
+from easybuild.framework_patches.list_files import keep_lists_with_patches
 from easybuild.framework_patches.seams import wrap
 from easybuild.teststep.refusal import Refusal, refusing
 from easybuild.teststep.units import format_duration, parse_duration
@@ -36,9 +37,21 @@ def _begin_installation(original: Callable[..., Any], block: EasyBlock, *args: A
     limit = build_option("test_step_max_time")
     installations.append(Installation(block.cfg.path, block.logfile, parse_duration(limit) if limit else None))
     _plan(block, is_part=False)
+    if block.test_step_plan.test_list and tester_of_bundle(block.cfg, type(block)):
+        block.get_steps = functools.partial(_tests_after_extensions, block.get_steps)
+    keep_lists_with_patches(block)
     if limit:
         _cover_perl_modules()
     return original(block, *args, **kwargs)
+
+
+def _tests_after_extensions(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
+    """Move the test step to where a bundle is complete. Stock runs it before anything is installed."""
+    steps = get_steps(*args, **kwargs)
+    test_step = next(step for step in steps if step[0] == TEST_STEP)
+    steps = [step for step in steps if step[0] != TEST_STEP]
+    steps.insert([step[0] for step in steps].index(SANITYCHECK_STEP), test_step)
+    return steps
 
 
 def _plan(block: EasyBlock, is_part: bool) -> None:
@@ -77,6 +90,8 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
     @functools.wraps(own_step)
     def test_step(*args: Any, **kwargs: Any) -> Any:
         try:
+            if plan.test_list and (tester := tester_of_bundle(block.cfg, type(block))):
+                return tester.test_bundle(block)
             if plan.test_list and not block.runs_test_lists:
                 from easybuild.teststep.step_commands import run_commands
 

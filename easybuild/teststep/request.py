@@ -8,11 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.results import Result
 from easybuild.teststep.selection import Facts
 from easybuild.teststep.sharding import Shard
 from easybuild.teststep.sources import Source
 
 NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
+
+
+@dataclass(frozen=True)
+class EarlierPass:
+    """A result of another run on the same build. It holds for a group with the same threads and time enough."""
+
+    result: Result
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Options:
     # Where commands run, and the shell text before each.
     command_folder: Path = field(default_factory=Path.cwd)
     command_prefix: str = ""
+    # By test id. These tests are not run again.
+    earlier_passes: Mapping[str, EarlierPass] = field(default_factory=dict)
     # Goes into the journal and the report as it is.
     details: Mapping[str, Any] = field(default_factory=dict)
 

@@ -12,6 +12,8 @@ OUTCOMES = (PASSED, *FAILURES, FLAKY, KNOWN_FAILURE, SKIPPED, NOT_RUN)
 
 # What happens outside any test is reported under these names, as tests of the file.
 AT_IMPORT, AT_EXIT = "<import>", "<exit>"
+# The message of a result that was taken over, and not run again.
+HELD = "passed in an earlier run on this build"
 
 
 class Result(NamedTuple):

@@ -134,6 +134,15 @@ class Rounds:
                 self.journal.write(
                     "planned", group=selected.group.name, file=file, tests=chosen, alone=alone, size=len(index.names)
                 )
+                self._take_earlier_passes(selected.group.name, file, chosen)
+
+    def _take_earlier_passes(self, group: str, file: str, names: Sequence[str]) -> None:
+        entry = self.record.groups[group]
+        for name in names:
+            earlier = self.plan.options.earlier_passes.get(f"{file}::{name}")
+            if earlier and earlier.threads == entry.threads and earlier.result.seconds <= (entry.timeout or math.inf):
+                self.recorder.add(earlier.result._replace(group=group, message=results.HELD, unexpected_pass=False))
+                self._to_run += 1
 
     def _check_selectors(self, groups: Sequence[str]) -> None:
         for group in groups:

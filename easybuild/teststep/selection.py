@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep import shipped
@@ -27,6 +28,8 @@ class Facts:
     hardware: Hardware
     accelerator: str = "none"
     missing_modules: Collection[str] = ()
+    # The versions of those of the list's packages that are installed.
+    packages: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,17 @@ def holds(condition: Condition, facts: Facts) -> bool:
         return False
     if condition.accelerator and facts.accelerator not in condition.accelerator:
         return False
-    if condition.version is None or not facts.version:
-        return True
+    if not all(name in facts.packages and _is_in(facts.packages[name], each) for name, each in condition.packages):
+        return False
+    return condition.version is None or not facts.version or _is_in(facts.version, condition.version)
+
+
+def _is_in(version: str, versions: SpecifierSet) -> bool:
     try:
         # A source build calls itself 2.7.0a0+git1234, which would sort before 2.7.
-        return Version(facts.version).base_version in condition.version
+        return Version(version).base_version in versions
     except InvalidVersion:
-        raise InputError(f"Version '{facts.version}' cannot be compared. Remove 'version' from 'when'.") from None
+        raise InputError(f"Version '{version}' cannot be compared. Remove that condition from 'when'.") from None
 
 
 def _unmet(needs: Needs, facts: Facts) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from easybuild.teststep import results
 from easybuild.teststep.errors import InputError
@@ -25,6 +27,15 @@ _MAX_FRUITLESS_STARTS = 3
 _FIRST_POLL, _LONGEST_POLL = 1.0, 30.0
 _COMMAND_TIMEOUT = 120
 _WAIT_AFTER_CANCEL = 15.0
+# With --clusters, squeue prints a heading despite --noheader.
+_QUEUE_LINE = re.compile(r"^ *([0-9]+_[0-9]+) +(\S+)", re.M)
+
+
+class Job(NamedTuple):
+    # As squeue names a task of an array.
+    id: str
+    # Empty for the local one. Each cluster numbers its jobs by itself.
+    cluster: str
 
 
 class ShardWatch:
@@ -34,8 +45,8 @@ class ShardWatch:
         self.number = number
         self.directory = RunDirectory(folder / str(number))
         self.output = folder / f"slurm-{number}.out"
-        # As squeue names it. None while it is not in the queue.
-        self.job: str | None = None
+        # None while it is not in the queue.
+        self.job: Job | None = None
         # Whether it came to an end of its own, and whether all its tests had run by then.
         self.is_finished = self.is_complete = False
         self.fruitless_starts = 0
@@ -118,25 +129,37 @@ class JobArray:
                 str(self.folder / "job.sh"),
             ),
         )
-        job = re.search(r"^([0-9]+)(;.*)?$", done.stdout, re.M)
+        job = re.search(r"^([0-9]+)(?:;(.*))?$", done.stdout, re.M)
         if done.returncode or not job:
             complaint = " ".join(done.stderr.split()) or "no job id"
             raise InputError(f"sbatch did not take the job ({complaint}). Check --sbatch-options and $SBATCH_*.")
+        cluster = (job[2] or "").strip()
         for shard in shards:
-            shard.job, shard.is_finished, shard.results_since_start = f"{job[1]}_{shard.number}", False, 0
-        self.progress.say(f"Submitted job {job[1]} for shard(s) {numbers} of {self.count}")
+            shard.job = Job(f"{job[1]}_{shard.number}", cluster)
+            shard.is_finished, shard.results_since_start = False, 0
+        self.progress.say(f"Submitted job {job[1]}{_on(cluster)} for shard(s) {numbers} of {self.count}")
 
-    def _queue(self) -> dict[str, str] | None:
+    def _jobs_by_cluster(self) -> dict[str, list[str]]:
+        jobs: dict[str, list[str]] = {}
+        for job in filter(None, (shard.job for shard in self.shards)):
+            jobs.setdefault(job.cluster, []).append(job.id)
+        return jobs
+
+    def _queue(self) -> dict[Job, str] | None:
         """The state of each of our jobs that has not ended. None if Slurm does not answer."""
-        arrays = ",".join({shard.job.partition("_")[0] for shard in self.shards if shard.job})
-        done = _slurm("squeue", "--noheader", "--array", f"--jobs={arrays}", "--format=%i %T")
-        if done.returncode:
-            return {} if "Invalid job id" in done.stderr else None
-        return dict(line.split()[:2] for line in done.stdout.splitlines() if " " in line)
+        states = {}
+        for cluster, jobs in self._jobs_by_cluster().items():
+            arrays = ",".join({job.partition("_")[0] for job in jobs})
+            options = ("--noheader", "--all", "--array", f"--jobs={arrays}", "--format=%i %T")
+            done = _slurm("squeue", *_cluster_option(cluster), *options)
+            if done.returncode and "Invalid job id" not in done.stderr:
+                return None
+            states.update({Job(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
+        return states
 
     def _follow(self, is_interrupted: Callable[[], bool]) -> None:
         gap, due = _FIRST_POLL, 0.0
-        queue: dict[str, str] | None = {}
+        queue: dict[Job, str] | None = {}
         while any(shard.job for shard in self.shards) and not is_interrupted():
             if time.monotonic() >= due:
                 queue = self._queue()
@@ -159,7 +182,7 @@ class JobArray:
         self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
         return not gives_up
 
-    def _status(self, queue: dict[str, str]) -> str:
+    def _status(self, queue: dict[Job, str]) -> str:
         states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
         outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
         return (
@@ -169,15 +192,22 @@ class JobArray:
         )
 
     def _cancel(self) -> None:
-        jobs = [shard.job for shard in self.shards if shard.job]
-        if not jobs:
-            return
-        done = _slurm("scancel", *jobs)
-        self.progress.say(f"{'Could not cancel' if done.returncode else 'Cancelled'} job(s) {' '.join(jobs)}")
+        for cluster, jobs in self._jobs_by_cluster().items():
+            done = _slurm("scancel", *_cluster_option(cluster), *jobs)
+            what = "Could not cancel" if done.returncode else "Cancelled"
+            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_on(cluster)}")
         # They write their last results as they go down.
         end = time.monotonic() + _WAIT_AFTER_CANCEL
         while time.monotonic() < end and self._queue():
             time.sleep(_FIRST_POLL)
+
+
+def _on(cluster: str) -> str:
+    return f" on cluster {cluster}" if cluster else ""
+
+
+def _cluster_option(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
 
 
 def check_slurm() -> None:
@@ -187,10 +217,13 @@ def check_slurm() -> None:
 
 
 def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
+    # A user's defaults for these commands would filter our jobs out, which then seem to have ended.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
         # In its own session, or a Ctrl-C could end sbatch after it has submitted, and before it has told us.
         return subprocess.run(
             command,
+            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

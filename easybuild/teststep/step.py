@@ -153,6 +153,18 @@ class Step:
             raise EasyBuildError("%s; see %s%s", statement, outcome.directory.html, names)
 
 
+def modules_to_load(block: EasyBlock) -> list[str]:
+    """What a user loads to get this software. In a hierarchy, its module only shows once the toolchain's is loaded."""
+    owner = block.master if block.is_extension else block
+    if owner.short_mod_name == owner.full_mod_name or owner.toolchain.is_system_toolchain():
+        return [owner.short_mod_name]
+    return [owner.toolchain.mod_short_name, owner.short_mod_name]
+
+
+def module_options(block: EasyBlock) -> tuple[str, ...]:
+    return ("--module", " ".join(modules_to_load(block)))
+
+
 def describe_easyconfig(cfg: Any) -> dict[str, Any]:
     return {
         "file": cfg.filename(),

@@ -18,6 +18,7 @@ from easybuild.tools.modules import get_software_root
 from easybuild.tools.systemtools import get_gpu_info
 
 _FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+_PRINT_VERSION = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))"
 
 
 def run_commands(step: Step) -> None:
@@ -33,6 +34,7 @@ def run_commands(step: Step) -> None:
         hardware=replace(detect_hardware(), gpus=_gpus() if any(each.gpus for each in needs) else ()),
         accelerator=next((name.lower() for name in ("CUDA", "ROCm") if get_software_root(name)), "none"),
         missing_modules=_missing(module for each in needs for module in each.modules),
+        packages=_versions(options.test_list.packages),
     )
     installation = {"version": block.version, "location": block.installdir}
     subject = Subject(block.name, facts, installation=installation, fingerprint=block.full_mod_name)
@@ -47,9 +49,15 @@ def _gpus() -> tuple[str, ...]:
 
 
 def _missing(modules: Iterable[str]) -> set[str]:
+    return {module for module in modules if _ask_python(_FIND_MODULE, module) is None}
+
+
+def _versions(packages: Iterable[str]) -> dict[str, str]:
+    return {package: version for package in packages if (version := _ask_python(_PRINT_VERSION, package))}
+
+
+def _ask_python(script: str, argument: str) -> str | None:
+    """What the build's Python prints, or None if it fails."""
     python = shutil.which("python") or shutil.which("python3")
-    return {
-        module
-        for module in modules
-        if not python or subprocess.run([python, "-c", _FIND_MODULE, module], capture_output=True).returncode
-    }
+    done = python and subprocess.run([python, "-c", script, argument], capture_output=True, text=True)
+    return done.stdout.strip() if done and done.returncode == 0 else None

@@ -7,7 +7,7 @@ import shutil
 import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from easybuild.teststep import results
@@ -43,6 +43,7 @@ class _Job:
     stopped: str | None = None
     startup: float | None = None
     test_seconds: float = 0.0
+    passed: list[str] = field(default_factory=list)
     handover_folder: Path | None = None
 
 
@@ -151,7 +152,10 @@ class Supervisor:
         work = job.work
         may_retry = bool(job.source and job.source.retry and not job.handover_folder and work.current)
         result = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message, memory_mb)
-        if self.recorder.add(result, may_retry).retry_due:
+        result = self.recorder.add(result, may_retry)
+        if result.outcome == results.PASSED:
+            job.passed.append(result.id)
+        if result.retry_due:
             # Ranks may have clashed over a port with another file's.
             has_ranks = self.plan.handling(work.group, work.file).cpus > 1
             retry = retry_of(work, job.doing, retry_alone or has_ranks)
@@ -183,6 +187,9 @@ class Supervisor:
         if job.stopped == _CUT_SHORT:
             if work.current:
                 self._append_to_log(work, f"--- {job.doing} was stopped ({self.stop_reason})\n")
+            elif job.doing == AT_EXIT and code != 0 and self.session.stop_reason:
+                # It may have been hanging, which only running its tests again can show.
+                self.recorder.journal.write("forget", tests=job.passed, files=[])
             return
         outcome, message = _explain_exit(job, code, output)
         if job.doing == AT_IMPORT:

@@ -82,7 +82,10 @@ def module_target(name: str) -> Target:
         except subprocess.TimeoutExpired:
             complaint = "the modules tool did not answer"
         if not snapshot.exists():
-            raise InputError(f"Module {name} cannot be loaded ({complaint}). Check `module avail` and $MODULEPATH.")
+            raise InputError(
+                f"Module {name} cannot be loaded ({complaint}). Check `module avail` and $MODULEPATH. "
+                "In a hierarchy, name the toolchain's module first."
+            )
         return target_from_snapshot(snapshot, None, ("--module", name))
 
 

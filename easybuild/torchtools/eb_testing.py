@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,20 +14,25 @@ from typing import Any
 
 from easybuild.easyblocks.generic import pythonpackage
 from easybuild.easyblocks.p.pytorch import get_test_results
-from easybuild.teststep import modes, verdict
+from easybuild.teststep import modes, results, verdict
 from easybuild.teststep.adopt import adopt_results
+from easybuild.teststep.earlier_runs import EarlierRuns
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.refusal import refusing
 from easybuild.teststep.request import Options
 from easybuild.teststep.run import Outcome
 from easybuild.teststep.sources import Source
-from easybuild.teststep.step import Step
+from easybuild.teststep.step import Step, module_options, modules_to_load
 from easybuild.teststep.target import Target, snapshot_arguments, target_from_snapshot
-from easybuild.tools.build_log import EasyBuildError, print_warning
+from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import remove_dir
 from easybuild.tools.modules import get_software_root, get_software_version
+from easybuild.tools.run import run_shell_cmd
 from easybuild.torchtools import archive, eb_lists, expectations, sources
+from easybuild.torchtools.build_inputs import conditions_of_tests
+from easybuild.torchtools.eb_keeping import BuildKeeper, write_launcher
+from easybuild.torchtools.stock_files import StockFiles
 from easybuild.torchtools.stock_results import read_stock_results
 from easybuild.torchtools.subject import OLDEST_SUPPORTED, examine, is_supported
 
@@ -37,8 +41,9 @@ _VARIABLE_SETTING = re.compile(r"""(?<!\S)[A-Z_][A-Z0-9_]*=[^\s'"`;&|()]*(?=\s)"
 
 
 class BuildTester:
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: Any, keeper: BuildKeeper | None = None) -> None:
         self.block = block
+        self.keeper = keeper or BuildKeeper(block)
         self.cfg = block.cfg
         # None outside an installation, as when an extension is only sanity checked.
         self.step: Step = block.test_step_plan
@@ -50,11 +55,15 @@ class BuildTester:
 
     @property
     def from_wheel(self) -> bool:
+        if eb_lists.is_bundle(self.cfg):
+            return True
         return eb_lists.is_wheel(self.cfg) or any(path.endswith(".whl") for path in self._paths[:1])
 
     @property
     def _tests(self) -> Path | None:
         """The source tree, or the source archive that comes along with a wheel."""
+        if eb_lists.is_bundle(self.cfg):
+            return None
         if self.from_wheel:
             return next((Path(path) for path in self._paths if path not in self.wheels), None)
         return Path(self.block.start_dir)
@@ -83,7 +92,12 @@ class BuildTester:
         if self.block.dry_run:
             self.step.describe()
             return
-        outcome = self._run(self._test_installation(), self._options(), self._tests)
+        target, options = self._test_installation(), self._options()
+        with self._kept_with_build(options, self._test_settings()) as (runs, conditions):
+            options = replace(options, earlier_passes=runs.passes(conditions) if runs else {})
+            outcome = self._run(target, options, self._tests)
+        if held := sum(result.message == results.HELD for result in outcome.record.results.values()):
+            self._say(f"{held} test(s) had passed on this build before, and were not run again")
         suites = get_test_results(outcome.directory.test_reports).values()
         counts = [sum(getattr(suite, kind) for suite in suites) for kind in ("num_tests", "failures", "errors")]
         self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
@@ -91,22 +105,62 @@ class BuildTester:
         if sum(counts[1:]) > outcome.record.header["allowed_failures"]:
             raise EasyBuildError("The XML reports in %s hold %d failures", outcome.directory.path, sum(counts[1:]))
 
+    def run_on_bundle(self) -> None:
+        """Test it as it is installed, with its module and its build dependencies loaded."""
+        block = self.block
+        if block.dry_run:
+            self.step.describe()
+            return
+        with block.fake_module_environment(with_build_deps=True):
+            snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
+            python = getattr(block, "python_cmd", None) or "python"
+            run_shell_cmd(f"{self.cfg['pretestopts']} {python} {snapshot_arguments(snapshot)}")
+            target = replace(_target_from(snapshot, python), options=module_options(block))
+            self.step.conclude(self._run(target, self._options(), None))
+
     def run_stock(self, stock_step: Callable[[], None]) -> None:
         """The stock step decides. The report only repeats what it left in its XML files."""
         if self.block.dry_run:
             self.step.describe()
             stock_step()
             return
-        start = time.monotonic()
-        try:
-            with self._keeping_test_installation():
-                stock_step()
-        except EasyBuildError as error:
-            self._report_stock(time.monotonic() - start, f"the stock test step failed: {error.msg.splitlines()[0]}")
-            raise
-        self._report_stock(time.monotonic() - start, "")
+        start, options = time.monotonic(), self._options(modes.FULL)
+        command = (self.cfg.get_ref("runtest"), self.cfg.get_ref("testopts"))
+        with self._kept_with_build(options, command) as (runs, conditions):
+            files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
+            if runs and "%(excluded_tests)s" in str(command):
+                files.take_over(runs.under(conditions), eb_lists.excluded_files(self.cfg))
+            if files.held:
+                self._say(f"{len(files.held)} test file(s) had passed on this build before, and are not run again")
+            excluded = self.cfg.get_ref("excluded_tests")
+            excluded = {**excluded, "": [*excluded.get("", ()), *files.held]}
+            try:
+                with self._parameters(excluded_tests=excluded), self._keeping_test_installation(), files.watching():
+                    stock_step()
+            except EasyBuildError as error:
+                problem = f"the stock test step failed: {error.msg.splitlines()[0]}"
+                self._report_stock(options, time.monotonic() - start, problem)
+                raise
+            else:
+                self._report_stock(options, time.monotonic() - start, "")
+            finally:
+                if self.keeper.kept and not self.step.installation.watchdog.has_struck:
+                    files.note_passed()
 
-    def _report_stock(self, seconds: float, problem: str) -> None:
+    @contextmanager
+    def _kept_with_build(self, options: Options, settings: object) -> Iterator[tuple[EarlierRuns | None, str]]:
+        """Yield the earlier runs of a resumed build, and this run's conditions. However it ends, it joins them."""
+        expected = options.details["expectations"]
+        conditions = conditions_of_tests(self.block, expected, settings) if self.keeper.applies else ""
+        try:
+            yield self.keeper.runs if self.keeper.is_resumed else None, conditions
+        finally:
+            self.keeper.add_run(options.output_dir, conditions)
+
+    def _say(self, text: str) -> None:
+        print_msg(text, log=self.block.log, silent=build_option("silent"))
+
+    def _report_stock(self, options: Options, seconds: float, problem: str) -> None:
         block = self.block
         if self.step.installation.watchdog.has_struck:
             problem = "the stock test step was ended at the time limit"
@@ -120,14 +174,14 @@ class BuildTester:
         search_path = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
         target = Target(block.python_cmd, {**os.environ, "PYTHONPATH": search_path})
         command = " ".join(filter(None, [self.cfg["runtest"], self.cfg["testopts"]]))
-        options = self._options(modes.FULL, runner="stock", command=command)
+        options = replace(options, details={**options.details, "runner": "stock", "command": command})
         with self.step.session(target, limited=False) as session:
             try:
                 subject = examine(session, options, None, options.details["expectations"])
             except InputError as error:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return
-        subject = replace(subject, reproduce=[*self._reproduce(target), "--test-dir", block.start_dir])
+        subject = replace(subject, reproduce=self._reproduce(target, Path(block.start_dir)))
         self.step.state(adopt_results(options, subject, sources.UPSTREAM, found, seconds, problem), "mode full")
 
     def keep_tests(self) -> None:
@@ -146,7 +200,7 @@ class BuildTester:
         if not groups:
             return
         with block.sanity_check_module_environment(check_loaded=False):
-            target = Target(block.python_cmd, dict(os.environ), ("--module", block.full_mod_name))
+            target = Target(block.python_cmd, dict(os.environ), module_options(block))
             options = replace(self._options(), test_list=replace(self.step.test_list, groups=groups, min_tests={}))
             outcome = self._run(target, replace(options, allowed_failures=0), None, limited=False)
         if outcome.verdict.name == verdict.PASSED:
@@ -161,14 +215,14 @@ class BuildTester:
         snapshot = Path(self.block.tmpdir, "surroundings.json")
         snapshot.unlink(missing_ok=True)
         self.cfg.template_values.update(python=self.block.python_cmd, excluded_tests="")
-        # Easyconfigs also set variables for their tests at the start of `runtest`.
-        settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
-        command = " ".join([*settings, self.block.python_cmd, snapshot_arguments(snapshot)])
+        command = " ".join([*self._test_settings(), self.block.python_cmd, snapshot_arguments(snapshot)])
         with self._parameters(runtest=command.replace("%", "%%"), testopts=""), self._keeping_test_installation():
             pythonpackage.PythonPackage.test_step(self.block)
-        if not snapshot.exists():
-            raise EasyBuildError("'pretestopts' kept the test command from running. It should end in '&& '.")
-        return target_from_snapshot(snapshot, self.block.python_cmd, ())
+        return _target_from(snapshot, self.block.python_cmd)
+
+    def _test_settings(self) -> list[str]:
+        """Easyconfigs also set variables for their tests at the start of `runtest`."""
+        return _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
 
     @contextmanager
     def _keeping_test_installation(self) -> Iterator[None]:
@@ -181,7 +235,7 @@ class BuildTester:
             pythonpackage.remove_dir = remove
 
     @contextmanager
-    def _parameters(self, **values: str) -> Iterator[None]:
+    def _parameters(self, **values: object) -> Iterator[None]:
         before = {name: self.cfg.get_ref(name) for name in values}
         try:
             for name, value in values.items():
@@ -194,37 +248,40 @@ class BuildTester:
     def _run(self, target: Target, options: Options, tests: Path | None, limited: bool = True) -> Outcome:
         expected = options.details["expectations"]
         waivers = [word for feature in expected["waived"] for word in ("--waive", feature)]
-        # With --ignore-test-failure the build directory goes, and the module has the tests.
-        where = ["--test-dir", str(tests)] if tests and not build_option("ignore_test_failure") else []
-        again = [*self._reproduce(target), *where, *waivers]
+        again = [*self._reproduce(target, tests), *waivers]
 
         def examined(session: Any) -> Any:
-            subject = examine(session, options, tests, expected, absent=eb_lists.NO_TESTS_IN_WHEEL)
+            subject = examine(session, options, tests, expected, absent=eb_lists.why_no_tests(self.cfg))
             return replace(subject, reproduce=again)
 
         return self.step.run(target, options, examined, limited)
 
-    def _reproduce(self, target: Target) -> Sequence[str]:
+    def _reproduce(self, target: Target, tests: Path | None) -> Sequence[str]:
+        """With what will still be there afterwards. The module and the kept build have the tests in them."""
         command = ["eb-pytorch", "run-test-suite"]
         if build_option("ignore_test_failure"):
-            return [*command, "--module", self.block.full_mod_name]
-        # Only what the build has set: the user's own variables may be secrets.
-        changed = {name: value for name, value in target.environment.items() if value != _initial(self.block, name)}
-        exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
-        script = Path(self.block.tmpdir, "python-under-test")
-        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))
-        script.chmod(0o700)
-        return [*command, "--python", str(script)]
+            return [*command, *module_options(self.block)]
+        # With the module loaded, it is the real installation that is tested.
+        if not target.options and (python := self.keeper.launcher(target)):
+            return [*command, "--python", str(python)]
+        python = write_launcher(Path(tempfile.mkdtemp(), "python-under-test"), self.block, target)
+        return [*command, "--python", str(python), *(["--test-dir", str(tests)] if tests else [])]
 
-    def _options(self, mode: str = "", **details: str) -> Options:
+    def _options(self, mode: str = "") -> Options:
         options = self.step.options(
-            details={"expectations": self._expectations(), "module": self.block.full_mod_name, **details},
+            details={
+                "expectations": self._expectations(),
+                "module": self.block.full_mod_name,
+                "modules_to_load": modules_to_load(self.block),
+            },
             excluded_files=eb_lists.excluded_files(self.cfg),
             command_folder=Path(self.block.builddir if self.from_wheel else self.block.start_dir),
             max_cpus=int(self.cfg.parallel),
         )
         mode = mode or options.mode
-        return replace(options, mode=mode, allowed_failures=self.cfg["max_failed_tests"] if mode == modes.FULL else 0)
+        return replace(
+            options, mode=mode, allowed_failures=self.cfg.get("max_failed_tests", 0) if mode == modes.FULL else 0
+        )
 
     def _expectations(self) -> dict[str, Any]:
         # Going by loaded modules takes in the toolchain's parts, and leaves out build dependencies once they are gone.
@@ -233,12 +290,14 @@ class BuildTester:
         return expectations.for_easyconfig(
             version=self.block.version,
             dependencies={name: get_software_version(name) or "" for name in loaded},
-            options=self.cfg["custom_opts"],
+            options=self.cfg.get("custom_opts", []),
             cuda_compute_capabilities=build_option("cuda_compute_capabilities")
             or self.cfg["cuda_compute_capabilities"],
             from_wheel=self.from_wheel,
         )
 
 
-def _initial(block: Any, name: str) -> str | None:
-    return (block.master if block.is_extension else block).initial_environ.get(name)
+def _target_from(snapshot: Path, python: str) -> Target:
+    if not snapshot.exists():
+        raise EasyBuildError("'pretestopts' kept the test command from running. It should end in '&& '.")
+    return target_from_snapshot(snapshot, python, ())

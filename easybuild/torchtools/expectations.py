@@ -110,6 +110,13 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
     return result
 
 
+def without_switched_off(expectations: Expectations, options: Sequence[str]) -> Expectations:
+    """A copy in which the features that an easyconfig's custom_opts switch off are not checked."""
+    result = waive(expectations, ())
+    _drop_switched_off(result, _parse_options(options))
+    return result
+
+
 def _parse_options(options: Sequence[str]) -> dict[str, str]:
     pairs = (option.partition("=") for option in options)
     return {name.strip(): value.strip().strip("'\"") for name, equals, value in pairs if equals}
@@ -140,12 +147,15 @@ def _expect_cuda(
 
 
 def _apply_options(expectations: Expectations, settings: Mapping[str, str]) -> None:
-    switches = {name: value for name, value in settings.items() if name in FEATURE_OF_OPTION}
-    for name, value in switches.items():
-        if value.lower() not in OFF:
+    for name, value in settings.items():
+        if name in FEATURE_OF_OPTION and value.lower() not in OFF:
             expectations["required"][FEATURE_OF_OPTION[name]] = f"the easyconfig sets {name}={value}"
-    for name, value in switches.items():
-        if value.lower() in OFF:
+    _drop_switched_off(expectations, settings)
+
+
+def _drop_switched_off(expectations: Expectations, settings: Mapping[str, str]) -> None:
+    for name, value in settings.items():
+        if name in FEATURE_OF_OPTION and value.lower() in OFF:
             _drop(expectations, FEATURE_OF_OPTION[name], f"the easyconfig sets {name}={value}")
     if settings.get("DEBUG", "0").lower() not in OFF:
         _drop(expectations, "speed", "the easyconfig asks for a debug build")

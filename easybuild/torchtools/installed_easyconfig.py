@@ -12,6 +12,7 @@ from easybuild.teststep import easyconfig_text
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.request import Options, Subject
 from easybuild.teststep.session import Session
+from easybuild.torchtools import expectations, sources
 from easybuild.torchtools.subject import split_exclusions
 
 # Of the stock easyblock.
@@ -19,17 +20,22 @@ _DEFAULT_MAX_FAILED_TESTS = 10
 _LISTING_TIMEOUT = 120
 
 
-def with_easyconfig(options: Options, session: Session, subject: Subject) -> Options:
+def with_easyconfig(options: Options, session: Session, subject: Subject) -> tuple[Options, Subject]:
     location = subject.installation.get("location")
     found = _find(session, Path(location)) if location else None
     if found is None:
-        return options
+        return options, subject
     described = _describe(*found, subject.facts.hardware.arch)
-    options = replace(options, details={**options.details, "easyconfig": described})
+    custom_opts = easyconfig_text.literal(found[1], "custom_opts")
+    switches = list(map(str, custom_opts)) if isinstance(custom_opts, (list, tuple)) else []
+    expected = expectations.without_switched_off(options.details["expectations"], switches)
+    options = replace(options, details={**options.details, "easyconfig": described, "expectations": expected})
+    checks = sources.checks_source(session.scratch, expected)
+    subject = replace(subject, sources=[checks if each.name == checks.name else each for each in subject.sources])
     if not options.test_list.shipped:
-        return options  # Whoever names a test wants it run.
+        return options, subject  # Whoever names a test wants it run.
     allowed = described["max_failed_tests"] if options.mode == FULL else 0
-    return replace(options, excluded_files=described["excluded_tests"], allowed_failures=allowed)
+    return replace(options, excluded_files=described["excluded_tests"], allowed_failures=allowed), subject
 
 
 def _find(session: Session, location: Path) -> tuple[str, str] | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from easybuild.teststep.request import Patience
 from easybuild.teststep.session import Session, describe_exit
 
 SCRIPTS = Path(__file__).with_name("scripts")
-_PRIVATE_KEYS = ("files", "libraries", "missing_modules")
+_PRIVATE_KEYS = ("files", "libraries", "missing_modules", "packages")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Probe:
     installation: dict[str, Any]
     fingerprint: str = ""
     missing_modules: frozenset[str] = frozenset()
+    packages: Mapping[str, str] = field(default_factory=dict)
     # Why torch, though it is there, cannot be used.
     broken: str = ""
 
@@ -40,7 +41,7 @@ class Probe:
 
 
 def probe(session: Session, modules: Iterable[str] = ()) -> Probe:
-    """`modules` are looked for, without being imported."""
+    """`modules` are looked for without being imported, and so are the versions of packages with these names."""
     output = session.scratch / "probe.jsonl"
     output.write_text("")
     session.share(SCRIPTS)
@@ -64,5 +65,6 @@ def probe(session: Session, modules: Iterable[str] = ()) -> Probe:
         installation={key: value for key, value in found.items() if key not in _PRIVATE_KEYS},
         fingerprint=hashlib.sha256(ascii(identity).encode()).hexdigest(),
         missing_modules=frozenset(found["missing_modules"]) - set(session.pool.lent),
+        packages=found["packages"],
         broken="" if "gpus" in found else f"{step} failed: the process {ending}\n{last_lines}",
     )

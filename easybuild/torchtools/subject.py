@@ -49,7 +49,8 @@ def examine(
     upstream = replace(upstream, absent=absent)
     session.share(sources.SUITE, *filter(None, [upstream.root]))
     used = _warm_up(session, options, [checks, upstream])
-    found = probe(session, {module for group in options.test_list.groups for module in group.needs.modules})
+    needed = {module for group in options.test_list.groups for module in group.needs.modules}
+    found = probe(session, needed | options.test_list.packages)
     if upstream.root is None and upstream.name in used and found.installation:
         kept = archive.find_kept_tests(Path(found.installation["location"]), session.readable)
         upstream = replace(upstream, root=kept and archive.locate_tests(kept, session.scratch))
@@ -68,7 +69,7 @@ def examine(
     ]
     return Subject(
         software=sources.SOFTWARE,
-        facts=Facts(found.version, hardware, found.accelerator, found.missing_modules),
+        facts=Facts(found.version, hardware, found.accelerator, found.missing_modules, found.packages),
         sources=[checks, upstream],
         installation=found.installation,
         fingerprint=found.fingerprint,

@@ -14,6 +14,15 @@ _KINDS = {
     "module": ("NAME", "its environment module", module_target),
     "container": ("IMAGE", "its Apptainer or Singularity image, or sandbox folder", container_target),
 }
+REPEATABLE = "repeat it to load several, in order"
+
+
+class JoinModules(argparse.Action):
+    """Collects a repeated option as one text with spaces, which is how a target names several modules."""
+
+    def __call__(self, _parser: object, arguments: argparse.Namespace, name: object, _option: object = None) -> None:
+        earlier = getattr(arguments, self.dest)
+        setattr(arguments, self.dest, name if earlier is None else f"{earlier} {name}")
 
 
 def add_target_options(
@@ -22,7 +31,10 @@ def add_target_options(
     title = role if required else f"{role} (default: python on $PATH)"
     group = parser.add_argument_group(title).add_mutually_exclusive_group(required=required)
     for kind, (metavar, purpose, _) in _KINDS.items():
-        group.add_argument(f"--{kind}", metavar=metavar, help=purpose)
+        if kind == "module":
+            group.add_argument("--module", action=JoinModules, metavar=metavar, help=f"{purpose}; {REPEATABLE}")
+        else:
+            group.add_argument(f"--{kind}", metavar=metavar, help=purpose)
 
 
 def names_target(arguments: argparse.Namespace) -> bool:

@@ -88,7 +88,7 @@ groups:
       - test_mkldnn::*::test_conversion*
   # Group norm with channels last was wrong on POWER.
   - name: upstream-normalisation
-    needs: {modules: [numpy]}
+    needs: {modules: [numpy, hypothesis]}
     tests:
       - test_nn::*::test_groupnorm_nhwc_cpu_float32
       - test_nn::*::test_GroupNorm_general_cpu
@@ -109,7 +109,7 @@ groups:
     exclude: ["*test_terminate_handler*", "*test_doc*"]
   # New versions of Python have broken scripting, which reads their syntax trees.
   - name: upstream-script
-    needs: {modules: [numpy]}
+    needs: {modules: [numpy, hypothesis]}
     tests:
       - test_jit::TestList
       - test_jit::TestDict
@@ -141,6 +141,8 @@ groups:
   # The stores of c10d that our own checks do not use.
   - name: upstream-stores
     needs: {modules: [numpy]}
+    # The file starts a TCPStore on import, which aborts 2.5 on a node whose name service does not answer.
+    when: {version: "!=2.5.*"}
     tests:
       - distributed/test_store::FileStoreTest::test_*set*
       - distributed/test_store::HashStoreTest::test_*set*
@@ -154,6 +156,22 @@ known_failures:
     flaky: true  # other builds of 2.1 pass
   - <<: *complex-dot
     test: test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu_complex*
+  - &before-numpy-2
+    test: test_binary_ufuncs::*::test_shift_limits_cpu_uint8
+    reason: The test predates NumPy 2, which refuses to put a negative number into an unsigned array
+    link: https://numpy.org/neps/nep-0050-scalar-promotion.html
+    when: {version: "<2.6", packages: {numpy: ">=2"}}
+  - <<: *before-numpy-2
+    test: test_numpy_interop::*::test_numpy_array_interface_cpu
+  - <<: *before-numpy-2
+    test: test_numpy_interop::*::test_parse_numpy_int_overflow_cpu
+  - <<: *before-numpy-2
+    test: test_numpy_interop::*::test_parse_numpy_int_cpu
+    when: {version: "<2.5", packages: {numpy: ">=2"}}
+  - <<: *before-numpy-2
+    test: test_torch::TestTorch::test_sobolengine_distribution*
+    reason: The test predates NumPy 2, whose percentile of float32 numbers is no longer a float64
+    when: {version: "<2.5", packages: {numpy: ">=2"}}
   - test: checks/test_nccl::*captured_with_symmetric_memory*
     reason: Collectives on symmetric memory are known to be flaky while a CUDA graph is captured
     link: https://github.com/NVIDIA/Megatron-LM/issues/6154

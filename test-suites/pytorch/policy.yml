@@ -21,5 +21,6 @@ mature:
 
 # Lists that count as a mode beside the shipped one, such as those of another release, by list.digest in report.json.
 other_lists:
-  basic: []
+  basic:
+    - 2b1150876dedd97ea405217777e01517706f71d25b49762f597215a9ed8387bd  # of release 0.1.0
   full: []

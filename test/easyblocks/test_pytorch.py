@@ -117,6 +117,30 @@ def test_a_sites_own_easyblock_is_pointed_out_before_the_build(site):
     assert f"{path} replaces the PyTorch easyblock" in output
 
 
+def test_a_stand_alone_run_does_not_expect_what_the_easyconfig_switched_off(site):
+    site.eb(tiny_release(site, TESTS, "custom_opts = ['USE_FBGEMM=0']"), "--test-step-mode=skip")
+    site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_bad"])
+    assert site.report()["expectations"]["waived"] == {"fbgemm": "the easyconfig sets USE_FBGEMM=0"}
+
+
+def test_the_printed_command_works_in_a_module_hierarchy(site):
+    site.write("list.yml", "- test_bad")
+    easyconfig = tiny_release(site, TESTS, SETTINGS + "toolchain = {'name': 'GCC', 'version': '12'}\n")
+    easyconfig.write_text(easyconfig.read_text().replace("'0.3')", "'0.3', '', SYSTEM)"))
+    site.environment.update(EASYBUILD_MODULE_NAMING_SCHEME="HierarchicalMNS")
+    site.environment.update(MODULEPATH=str(site.folder / "modules/all/Core"))
+    site.easyconfig("OpenBLAS", "0.3", easyblock="Bundle")
+    compiler = site.easyconfig("GCC", "12", easyblock="Bundle")
+    compiler.write_text(compiler.read_text().replace("'tools'", "'compiler'"))
+    output = site.eb(easyconfig, "--robot", "--ignore-test-failure")
+    command = re.search("reproduce: (.*)", output)[1]
+    assert "--module 'GCC/12 PyTorch/2.7.1'" in command
+    repeated = command.replace("'GCC/12 PyTorch/2.7.1'", "GCC/12 --module PyTorch/2.7.1")
+    for each in (command, repeated):
+        assert "FAILED test_bad.py::test_x" in site.run(["bash", "-c", each]).stdout
+    assert "name the toolchain's module first" in site.run(["bash", "-c", command.replace("GCC/12 ", "")]).stdout
+
+
 @pytest.mark.parametrize("mode", ["minimal", "basic", "full"])
 def test_every_stock_easyconfig_resolves_a_plan(site, mode):
     paths = sorted(path for path in STOCK_EASYCONFIGS.glob("*.eb") if not path.stem.endswith("-whl"))
@@ -128,6 +152,14 @@ def test_every_stock_easyconfig_resolves_a_plan(site, mode):
         assert bool(groups) == (mode != "full" and not version.startswith(("1.", "2.0"))), version
         assert excluded
         assert all(name == name.strip() for name in excluded)
+
+
+@pytest.mark.parametrize("mode", ["minimal", "basic", "full"])
+def test_the_stock_easyconfigs_of_wheels_get_the_shipped_lists(site, mode):
+    paths = sorted(STOCK_EASYCONFIGS.glob("*-whl.eb"))
+    done = site.run([site.python, "-c", RESOLVE, mode, *paths], EASYBUILD_ROBOT_PATHS=str(STOCK_EASYCONFIGS.parents[1]))
+    groups = [json.loads(line)[2] for line in done.stdout.splitlines() if line.startswith("[")]
+    assert list(map(bool, groups)) == [mode != "full"] * 2, done.stdout
 
 
 def test_what_the_stock_module_offers_is_still_importable():

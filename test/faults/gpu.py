@@ -34,6 +34,7 @@ def broken_variants(healthy):
         "another cuDNN than declared": declaring(cuDNN="8.4.1.50"),
         "another NCCL than declared": declaring(NCCL="2.12.12"),
         "no code for a declared architecture": replace(healthy, capabilities=(*healthy.capabilities, "3.0")),
+        "a float16 kernel is missing": healthy.with_variables(PYTHONPATH=str(Path(__file__).with_name("no_kernel"))),
         "Triton's assembler fails": healthy.with_variables(TRITON_PTXAS_PATH=str(Path(__file__).with_name("ptxas"))),
     }
 

@@ -239,7 +239,9 @@ LINKING = "linking"
 
 @case(LINKING, "CUDA's stubs in an RPATH")
 def stubs_in_rpath(copy):
-    copy.write(copy.package_file("torch/lib/libcaffe2_nvrtc.so"), small_library("-Wl,-rpath,/opt/cuda/lib64/stubs"))
+    stubs = copy.package_file("cuda/lib64/stubs")
+    copy.write(stubs / "libcuda.so.1", small_library())
+    copy.write(copy.package_file("torch/lib/libtorch_global_deps.so"), small_library(f"-Wl,-rpath,{stubs}"))
 
 
 @case(LINKING, "a library that is loaded late does not resolve")

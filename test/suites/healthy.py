@@ -1,4 +1,4 @@
-"""Runs both modes on healthy installations, and prints the verdict, time and memory of each run."""
+"""Runs both modes on healthy installations, offline, and prints the verdict, time and memory of each run."""
 
 import argparse
 import contextlib
@@ -14,7 +14,13 @@ from pathlib import Path
 from easybuild.teststep.worker.process_tree import descendants
 from test.support import installations
 
-HEALTHY = ("2.1.2", "2.6.0", "2.7.1", "2.8.0", "2.9.1", "wheel")
+# Those with a NumPy in their name have the other one, and only what an easyconfig's module would bring.
+HEALTHY = (
+    "2.1.2", "2.3.0-numpy2", "2.3.1", "2.5.1", "2.5.1-numpy1", "2.6.0", "2.6.0-numpy1", "2.7.1", "2.7.1-numpy1",
+    "2.8.0", "2.8.0-numpy1", "2.9.1", "2.9.1-numpy1", "wheel",
+)  # fmt: skip
+# As on a compute node: loopback, and a name service that does not answer.
+OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "offline"]
 MODES = ("minimal", "basic")
 
 
@@ -34,7 +40,7 @@ def run_mode(name, mode, folder, threads=1, with_memory=False):
     if name != "wheel" and (installation.sources / "test").is_dir():
         options += ["--test-dir", installation.sources]
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *options]
+    command = [*OFFLINE, sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *options]
     start, peak = time.monotonic(), 0
     with subprocess.Popen(
         [*command, "--output-dir", folder / "run", "--timings", folder], stdout=subprocess.DEVNULL
@@ -68,7 +74,7 @@ def main():
             folder = Path(arguments.keep or scratch, f"{name}-{mode}-{threads}-{turn}")
             report, seconds, peak = run_mode(name, mode, folder, threads, arguments.memory)
         counts = ", ".join(f"{count} {outcome}" for outcome, count in report["counts"].items() if count)
-        row = f"{name:6} {mode:8} {threads} thread(s)  {report['verdict']:7}{seconds:5.0f} s  {counts}"
+        row = f"{name:13} {mode:8} {threads} thread(s)  {report['verdict']:7}{seconds:5.0f} s  {counts}"
         row += f", {peak:.0f} MB" if peak else ""
         print(row, *complaints(report), *report["warnings"], sep="\n    ", flush=True)
         verdicts.add(report["verdict"])

@@ -12,7 +12,8 @@ from test.support.standin import wait_until
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "unshare", "nsenter", "ip")
 CONFIGURATION = """\
-ClusterName=test
+ClusterName={name}
+SlurmctldPort={port}0
 SlurmctldHost=localhost
 SlurmUser=root
 AuthType=auth/none
@@ -31,10 +32,23 @@ SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,requeue_delay=0
 ReturnToService=2
-NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
-NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
+NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port={port}1 CPUs=1
+NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port={port}2 CPUs=1
 PartitionName=main Nodes=ALL Default=YES State=UP
 PartitionName=other Nodes=ALL State=UP
+"""
+# --clusters works only through the accounting daemon, which needs a database.
+ACCOUNTING_PROGRAMS = ("slurmdbd", "mariadbd", "mariadb-install-db")
+ACCOUNTING = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=localhost\n"
+ACCOUNTING_DAEMON = """\
+AuthType=auth/none
+DbdHost=localhost
+SlurmUser=root
+PidFile={folder}/accounting.pid
+LogFile={folder}/accounting.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageUser=root
 """
 
 
@@ -62,18 +76,25 @@ def _running(*command):
 
 
 @contextmanager
-def two_nodes(folder):
+def _network(folder):
+    """Yield the id of a process that holds the namespace."""
     if os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)):
         pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and iproute2")
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
     # Without a second address, getaddrinfo's AI_ADDRCONFIG finds none for localhost.
     set_up = (
         f"hostname localhost; ip link set lo up; ip address add 127.0.0.2/8 dev lo; touch {folder}/up; exec sleep 1d"
     )
-    with ExitStack() as stack:
-        holder = stack.enter_context(_running("unshare", "--net", "--uts", "sh", "-ec", set_up))
+    with _running("unshare", "--net", "--uts", "sh", "-ec", set_up) as holder:
         wait_until((folder / "up").exists, 30)
-        cluster = Cluster(folder, holder.pid)
+        yield holder.pid
+
+
+@contextmanager
+def _cluster(folder, holder, name="test", port=1700, more=""):
+    folder.mkdir(exist_ok=True)
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, name=name, port=port) + more)
+    cluster = Cluster(folder, holder)
+    with ExitStack() as stack:
         for daemon in (["slurmctld"], ["slurmd", "-N", "one"], ["slurmd", "-N", "two"]):
             stack.enter_context(_running(*cluster.prefix, *daemon, "-D"))
         wait_until(lambda: cluster.run("sinfo", "-h", "-N", "-p", "main", "--format=%T").split() == ["idle", "idle"])
@@ -82,3 +103,32 @@ def two_nodes(folder):
         finally:
             cluster.run("scancel", "--user=root")
             wait_until(lambda: not cluster.jobs())
+
+
+@contextmanager
+def two_nodes(folder):
+    with _network(folder) as holder, _cluster(folder, holder) as cluster:
+        yield cluster
+
+
+@contextmanager
+def two_clusters(folder):
+    """The local one, and one called `other`."""
+    if not all(map(shutil.which, ACCOUNTING_PROGRAMS)):
+        pytest.skip("needs Debian's slurmdbd and mariadb-server")
+    with ExitStack() as stack:
+        holder = stack.enter_context(_network(folder))
+        inside = Cluster(folder, holder)
+        database = ["--no-defaults", f"--datadir={folder}/database", "--user=root"]
+        subprocess.run(["mariadb-install-db", *database], check=True, capture_output=True)
+        serving = ["--skip-grant-tables", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
+        stack.enter_context(_running(*inside.prefix, "mariadbd", *database, *serving))
+        wait_until((folder / "socket").exists)
+        (folder / "slurmdbd.conf").write_text(ACCOUNTING_DAEMON.format(folder=folder))
+        (folder / "slurmdbd.conf").chmod(0o600)
+        stack.enter_context(_running(*inside.prefix, "slurmdbd", "-D"))
+        wait_until(lambda: ":6819" in inside.run("ss", "-ltn"))
+        yield [
+            stack.enter_context(_cluster(folder / name, holder, name, port, ACCOUNTING))
+            for name, port in (("local", 1700), ("other", 1800))
+        ]

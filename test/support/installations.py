@@ -23,16 +23,34 @@ UPSTREAM_TEST_TOOLS = [
     "pytest<9", "expecttest", "hypothesis", "scipy<1.17", "psutil", "pyyaml", "ninja", "parameterized", "wheel",
     "pytest-xdist", "pytest-rerunfailures", "pytest-flakefinder", "unittest-xml-reporting", "setuptools<80",
 ]  # fmt: skip
+# What EasyBuild's easyconfigs give a finished module, beyond torch's requirements. pytest and hypothesis are not in it.
+RUN_TIME_DEPENDENCIES = ["scipy<1.17", "pyyaml", "ninja", "expecttest", "psutil", "setuptools<80"]
+
+
+def _other_numpy(build, numpy):
+    """With the NumPy that the build's other environment lacks, and no build dependency."""
+    return [f"pytorch =={build}", f"numpy {numpy}", "pip"], [*RUN_TIME_DEPENDENCIES, f"numpy{numpy}"]
+
+
 # name: (conda-forge packages, PyPI packages)
 ENVIRONMENTS = {
     "2.1.2": (
         ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "pip"],
         [*UPSTREAM_TEST_TOOLS, "numpy<2", "setuptools<70"],
     ),
+    # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.
+    "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),
+    "2.5.1": (["pytorch ==2.5.1 cpu_generic_py311_h41d1b62_17", "numpy 2.2.*", "pip"], UPSTREAM_TEST_TOOLS),
     "2.6.0": (["pytorch ==2.6.0 cpu_generic_py311_h41d1b62_4", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
     "2.7.1": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
-    "2.8.0": (["pytorch ==2.8.0 cpu_generic_py311_h63106fc_0", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
+    "2.8.0": (["pytorch ==2.8.0 cpu_generic_py311_h63106fc_0", "numpy", "pip"], UPSTREAM_TEST_TOOLS),
     "2.9.1": (["pytorch ==2.9.1 cpu_generic_py311_hf9f9d95_5", "numpy", "pip"], ["ninja"]),
+    "2.3.0-numpy2": _other_numpy("2.3.0 cpu_mkl_py311hcb16b95_101", ">=2,<2.3"),
+    "2.5.1-numpy1": _other_numpy("2.5.1 cpu_generic_py311_h41d1b62_17", "<2"),
+    "2.6.0-numpy1": _other_numpy("2.6.0 cpu_generic_py311_h41d1b62_4", "<2"),
+    "2.7.1-numpy1": _other_numpy("2.7.1 cpu_generic_py312_he4c2e77_3", "<2"),
+    "2.8.0-numpy1": _other_numpy("2.8.0 cpu_generic_py311_h63106fc_0", "<2"),
+    "2.9.1-numpy1": _other_numpy("2.9.1 cpu_generic_py312_h8e7a28f_5", "<2"),
     "2.13.0": (["pytorch ==2.13.0 cpu_generic_py311_h4968058_1", "libblas * *openblas", "numpy", "pip"], ["pyzmq"]),
     "apptainer": (["apptainer"], []),
     "environment-modules": (["environment-modules"], []),
@@ -133,6 +151,16 @@ def wheel():
         pip(prefix / "bin" / "python", "install", *wheel_files().glob("torch-*.whl"), "numpy", "ninja")
 
     return Installation(fetch_once("wheel", install))
+
+
+def cuda_wheel(version):
+    """A virtual environment with PyPI's build for CUDA, which imports without a GPU or a driver."""
+
+    def install(prefix):
+        subprocess.run([python311(), "-m", "venv", prefix], check=True)
+        pip(prefix / "bin" / "python", "install", "--no-compile", "--no-cache-dir", f"torch=={version}", "numpy<2")
+
+    return Installation(fetch_once(f"cuda-{version}", install))
 
 
 if __name__ == "__main__":

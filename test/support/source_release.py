@@ -36,7 +36,7 @@ class Build(build_py):
             shutil.copy({helpers!r}, os.path.join(self.build_lib, {helpers!r}))
             # conda-forge's build looks for its own headers in $CONDA_PREFIX/include.
             with open(os.path.join(self.build_lib, "torch", "__init__.py"), "a") as file:
-                print("os.environ['CONDA_PREFIX'] = os.path.dirname(__file__)", file=file)
+                print("import os; os.environ['CONDA_PREFIX'] = os.path.dirname(__file__)", file=file)
 
 setup(
     name="torch", version=os.environ["PYTORCH_BUILD_VERSION"], packages=["torch"], cmdclass={{"build_py": Build}},

@@ -15,7 +15,7 @@ FILES = {
     "nn/test_embedding.py": ["test_bag[1]", "test_bag[2]"],
     "nn/helpers.py": [],
 }
-FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000))
+FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000), packages={"numpy": "2.2.0rc1"})
 
 
 def select(folder, text, shipped=False, excluded=()):
@@ -47,6 +47,9 @@ def select(folder, text, shipped=False, excluded=()):
         "[nn], when: {version: '>=2.7', arch: [amd64]}": ["test_bag[1]", "test_bag[2]"],
         "[nn], when: {version: '<2.7'}": [],
         "[nn], when: {accelerator: cuda}": [],
+        "[nn], when: {packages: {numpy: '>=2.2'}}": ["test_bag[1]", "test_bag[2]"],
+        "[nn], when: {packages: {NumPy: 1}}": [],
+        "[nn], when: {packages: {numpy: 2, scipy: '>=1'}}": [],
         "[nn], needs: {memory: 16G}": [],
     }.items(),
 )

@@ -1,10 +1,11 @@
 import os
+import re
 import signal
 import subprocess
 
 import pytest
 
-from test.support.cluster import two_nodes
+from test.support.cluster import two_clusters, two_nodes
 from test.support.standin import EB_PYTORCH, is_alive, wait_until
 
 MANY = "@pytest.mark.parametrize('n', range(10))\ndef test_x(n):\n    note(f'{__file__} {n}')\n"
@@ -28,11 +29,11 @@ def submit(cluster, suite, *more):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=suite.folder)
 
 
-def start_waiting(cluster, suite):
+def start_waiting(cluster, suite, *more):
     """The command, and the process of a test that waits in one of its shards."""
     suite.write("test_a.py", MANY)
     suite.write("test_waits.py", WAITS)
-    process = submit(cluster, suite)
+    process = submit(cluster, suite, *more)
     pid = suite.folder / "pid"
     return process, int(wait_until(lambda: pid.exists() and pid.read_text()))
 
@@ -102,3 +103,28 @@ def test_what_sbatch_refuses_is_bad_usage(cluster, suite):
     done = suite.finish(submit(cluster, suite, "--sbatch-options=--partition=nowhere"))
     assert done.code == 2
     assert "invalid partition" in done.output
+
+
+def test_a_users_defaults_for_squeue_hide_no_job(cluster, suite, monkeypatch):
+    monkeypatch.setenv("SQUEUE_STATES", "failed")
+    monkeypatch.setenv("SCANCEL_PARTITION", "other")
+    process, pid = start_waiting(cluster, suite)
+    process.send_signal(signal.SIGINT)
+    assert suite.finish(process).output.count("Submitted job") == 1
+    assert not is_alive(pid)
+
+
+@pytest.mark.slow
+def test_jobs_are_followed_to_another_cluster(tmp_path, suite):
+    with two_clusters(tmp_path) as (local, other):
+        process, pid = start_waiting(local, suite, "--sbatch-options=--clusters=other")
+        assert other.jobs()
+        assert not local.jobs()
+        process.send_signal(signal.SIGINT)
+        output = suite.finish(process).output
+        assert output.count("Submitted job") == 1
+        assert re.search("Cancelled job.* on cluster other", output)
+        assert not is_alive(pid)
+        (suite.folder / "go").touch()
+        done = suite.finish(submit(local, suite, "--sbatch-options=--clusters=other", "--resume"))
+        assert (done.code, done.output.count("Submitted job")) == (0, 1), done.output

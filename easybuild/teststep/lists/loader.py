@@ -35,14 +35,19 @@ _ARCHITECTURES = {
 _ACCELERATORS = {"cuda": "cuda", "rocm": "rocm", "none": "none", "cpu": "none"}
 
 
-def find_list(name: str, folders: Iterable[Path]) -> Path:
-    """The first of the folders that holds `name`."""
+def find_list(name: str, folders: Iterable[Path], or_flat_in: Path | None = None) -> Path:
+    """The first of the folders that holds `name`.
+
+    EasyBuild keeps an easyconfig's files side by side, so in `or_flat_in` the name also counts without its folders.
+    """
     folders = list(dict.fromkeys(folders))
     for folder in folders:
         if os.path.exists(path := folder / os.path.expanduser(name)):
             return Path(os.path.abspath(path))
     if os.path.isabs(name):
         raise InputError(f"There is no test list {name}. Correct the path.")
+    if or_flat_in and (path := or_flat_in / os.path.basename(name)).is_file():
+        return Path(os.path.abspath(path))
     existing = [folder for folder in folders if folder.is_dir()]
     hint = did_you_mean(name, (path.name for folder in existing for path in folder.glob("*.y*ml")))
     raise InputError(
@@ -61,8 +66,9 @@ def load_list(path: Path, shipped_folder: Path) -> TestList:
         exclude=tuple(loader.exclude),
         min_tests=loader.min_tests,
         path=path,
-        shipped=_is_shipped(path),
+        shipped=shipped.is_shipped(path),
         digest=loader.digest.hexdigest(),
+        files=tuple(loader.seen.values()),
     )
 
 
@@ -72,14 +78,11 @@ def list_of(names: Sequence[str], origin: str) -> TestList:
     return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest())
 
 
-def _is_shipped(path: Path) -> bool:
-    return shipped.TEST_SUITES in path.resolve().parents
-
-
 class _Loader:
     def __init__(self, shipped_folder: Path) -> None:
         self.shipped_folder = shipped_folder
-        self.seen: set[Path] = set()
+        # Each file as it was named, by its real path.
+        self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
         self.groups: dict[str, Group] = {}
         self.known_failures: list[KnownFailure] = []
@@ -87,20 +90,23 @@ class _Loader:
         self.min_tests: dict[str, int] = {}
 
     def read(self, path: Path, including: tuple[Path, ...]) -> None:
-        self.seen.add(path.resolve())
+        self.seen[path.resolve()] = path
         text = document.read_text(path)
         self.digest.update(text.encode() + b"\0")
         root = document.parse(text, path)
         if not root.is_mapping:
             if tests := _tests(root):
-                self.add(Group(self.unused_name(path.stem), tests, shipped=_is_shipped(path), origin=root.origin), root)
+                self.add(
+                    Group(self.unused_name(path.stem), tests, shipped=shipped.is_shipped(path), origin=root.origin),
+                    root,
+                )
             return
         _check_format(root)
         keys = fields.mapping(root, _LIST_KEYS, "a test list")
         for entry in fields.items(keys.get("include")):
             self.include(entry, (*including, path))
         for entry in fields.items(keys.get("groups")):
-            self.add(replace(_group(entry), shipped=_is_shipped(path)), entry)
+            self.add(replace(_group(entry), shipped=shipped.is_shipped(path)), entry)
         self.known_failures += map(_known_failure, fields.items(keys.get("known_failures")))
         self.exclude += _selectors(keys.get("exclude"))
         for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
@@ -111,7 +117,8 @@ class _Loader:
         # A site's basic.yml may build on the shipped list of the same name.
         extends_shipped = fields.text(entry) == here.name and (self.shipped_folder / here.name).is_file()
         folders = [self.shipped_folder] if extends_shipped else [here.parent, self.shipped_folder]
-        path = fields.converted(entry, lambda name: find_list(name, folders))
+        flat_in = None if os.path.basename(fields.text(entry)) == here.name else here.parent
+        path = fields.converted(entry, lambda name: find_list(name, folders, flat_in))
         if path.resolve() in [earlier.resolve() for earlier in including]:
             chain = " -> ".join(link.name for link in (*including, path))
             raise entry.error(f"the includes form a loop ({chain}). Remove this one.")
@@ -189,11 +196,13 @@ def _exclusive(value: Value | None) -> str:
 
 
 def _condition(value: Value | None) -> Condition:
-    keys = fields.mapping(value, ("version", "arch", "accelerator"), "'when'")
+    keys = fields.mapping(value, ("version", "arch", "accelerator", "packages"), "'when'")
+    packages = fields.mapping(keys.get("packages"), None, "'packages'")
     return Condition(
         version=fields.converted(keys["version"], _version_range) if "version" in keys else None,
         arch=fields.choices(keys.get("arch"), _ARCHITECTURES, "architecture"),
         accelerator=fields.choices(keys.get("accelerator"), _ACCELERATORS, "accelerator"),
+        packages=tuple((name, fields.converted(versions, _version_range)) for name, versions in packages.items()),
     )
 
 

@@ -20,6 +20,8 @@ class Condition:
     version: SpecifierSet | None = None
     arch: tuple[str, ...] = ()
     accelerator: tuple[str, ...] = ()
+    # Python packages, each with the versions that it must be installed in.
+    packages: tuple[tuple[str, SpecifierSet], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,13 @@ class TestList:
     shipped: bool = False
     # Of the list and all that it includes.
     digest: str = ""
+    files: tuple[Path, ...] = ()
+
+    @property
+    def packages(self) -> set[str]:
+        """Those whose versions its conditions ask about."""
+        conditions = (*(group.when for group in self.groups), *(known.when for known in self.known_failures))
+        return {name for condition in conditions for name, _ in condition.packages}
 
     def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
         """With only the selectors whose file part passes."""

@@ -90,7 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
     waivers = [word for feature in arguments.waive for word in ("--waive", feature)]
     with Session(chosen_target(arguments), None if arguments.list or on_nodes else arguments.max_time) as session:
         subject = examine(session, options, arguments.test_dir, options.details["expectations"], waivers)
-        options = with_easyconfig(options, session, subject)
+        options, subject = with_easyconfig(options, session, subject)
         if arguments.list:
             rounds = engine.preview(session, options, subject, progress)
             for line in describe_plan(rounds, arguments.max_time):

@@ -24,7 +24,7 @@ from easybuild.torchtools.past_runs import PastRun, read_run
 from easybuild.torchtools.reruns import Rerun, list_of_failures
 from easybuild.torchtools.sources import CHECKS, NO_TESTS
 from easybuild.torchtools.subject import examine
-from easybuild.torchtools.target_options import add_target_options, chosen_target, target_of
+from easybuild.torchtools.target_options import REPEATABLE, JoinModules, add_target_options, chosen_target, target_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tested = parser.add_argument_group("the tested installation (default: the run's own, else python on $PATH)")
     either = tested.add_mutually_exclusive_group()
     either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
-    either.add_argument("--tested-module", metavar="NAME", help="its environment module")
+    either.add_argument("--tested-module", action=JoinModules, metavar="NAME", help=f"its module; {REPEATABLE}")
     either.add_argument("--tested-container", metavar="IMAGE", help="its Apptainer or Singularity image")
     parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's tests (default: the run's)")
     parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-triage-DATE-TIME")
@@ -100,7 +100,7 @@ def _tested_target(arguments: argparse.Namespace, past: PastRun) -> Target:
     try:
         # Once `eb` has finished, its test installation is gone and the module is there.
         if past.facts.get("module") and not os.path.exists(recorded[1]):
-            return module_target(past.facts["module"])
+            return module_target(" ".join(past.facts.get("modules_to_load") or [past.facts["module"]]))
         return target_of(recorded[0].removeprefix("--"), recorded[1])
     except InputError as error:
         cause = str(error).split(". ")[0]

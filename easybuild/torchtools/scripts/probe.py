@@ -1,12 +1,14 @@
-"""Usage: probe.py OUTPUT MODULE...
+"""Usage: probe.py OUTPUT NAME...
 
 Appends what it learns about the installation to OUTPUT, a JSON object per step, so that a crash loses one step only.
+Each NAME is looked up as a module, and as a package with a version.
 """
 
 from __future__ import annotations
 
 import faulthandler
 import hashlib
+import importlib.metadata
 import importlib.util
 import json
 import os
@@ -20,6 +22,13 @@ def is_importable(module: str) -> bool:
         return importlib.util.find_spec(module) is not None
     except Exception:
         return False
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except Exception:
+        return None
 
 
 def file_stamps(folder: str) -> list[tuple[str, int, int]]:
@@ -59,6 +68,7 @@ def before_import(modules: list[str]) -> dict[str, Any]:
         "location": location,
         "files": digest(file_stamps(location) if location else None),
         "missing_modules": [module for module in modules if not is_importable(module)],
+        "packages": {name: version for name in modules if (version := version_of(name))},
     }
 
 

@@ -13,6 +13,7 @@ from support.processes import PROGRAMS, run
 
 def test_compile_with_dynamic_shapes() -> None:
     features.need("compiler", "headers")
+    features.need_dynamo()
     check_compiled_block("cpu")
 
 

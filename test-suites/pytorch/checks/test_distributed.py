@@ -15,14 +15,14 @@ import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
 from support.features import need
 from support.models import pattern
-from support.ranks import PATIENCE, run_ranks
+from support.ranks import join_group, run_ranks
 
 MICRO_BATCHES = 4
 RECEIVERS = (1, 2)
 
 
 def in_gloo_group(rank: int, store: Any, check: Any) -> None:
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=PATIENCE)
+    join_group("gloo", store, rank, 2)
     check(torch.device("cpu"))
     # The group is left to the end of the process. Destroying it holds the GIL while it waits for Gloo's threads,
     # which may need the GIL to free a tensor: on a busy machine, a healthy 2.7 hangs there.
@@ -93,7 +93,8 @@ def test_store_broadcasts_micro_batches() -> None:
 
 def wait_in_vain(_rank: int, store: Any) -> None:
     start = time.monotonic()
-    with pytest.raises(RuntimeError, match=r"(?i)time ?out|timed out"):
+    # The last is how 2.5 reports a time-out where the name service does not answer.
+    with pytest.raises(RuntimeError, match=r"(?i)time ?out|timed out|failed to format addr"):
         store.wait(["nobody sets this"], timedelta(seconds=0.3))
     assert time.monotonic() - start >= 0.25, "it did not wait"
 

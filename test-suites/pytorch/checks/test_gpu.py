@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import warnings
 
 import pytest
 import torch
 import torch.nn.functional as F
 from support.compare import assert_close
-from support.features import need, numbers
+from support.features import need, need_dynamo, numbers
 from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by, use_full_precision
 from support.models import RECIPES, check_compiled_block, pattern, train
 from support.processes import PROGRAMS, run
 from tables.layers import attended
+
+NO_KERNEL = re.compile("No available kernel|No viable backend")
 
 
 @pytest.fixture(autouse=True)
@@ -59,11 +63,18 @@ def test_trains_to_the_known_loss(name: str) -> None:
 def test_fused_attention(backend: str) -> None:
     attention = pytest.importorskip("torch.nn.attention", reason="this PyTorch cannot be told which kernel to use")
     need("cuda", *["cudnn"] * (backend == "cudnn"))
-    if backend != "efficient" and torch.cuda.get_device_capability() < (8, 0):
-        pytest.skip(f"{backend} attention needs a newer card")
     operands = [pattern(2, 2, 256, 64, phase=phase).half() for phase in range(3)]
-    with attention.sdpa_kernel(getattr(attention.SDPBackend, f"{backend.upper()}_ATTENTION")):
-        result = F.scaled_dot_product_attention(*(operand.cuda() for operand in operands))
+    kernel = getattr(attention.SDPBackend, f"{backend.upper()}_ATTENTION")
+    try:
+        with attention.sdpa_kernel(kernel), warnings.catch_warnings(record=True) as reasons:
+            warnings.simplefilter("always")
+            result = F.scaled_dot_product_attention(*(operand.cuda() for operand in operands))
+    except RuntimeError as error:
+        # Each release has its own conditions: the card, cuDNN's version, and in 2.3 an environment variable.
+        if not NO_KERNEL.search(str(error)):
+            raise
+        said = " ".join(str(reason.message).partition(" (Triggered internally")[0] for reason in reasons)
+        pytest.skip(f"PyTorch has no {backend} attention for this build and card: {said}")
     assert_close(result, attended(*(operand.double() for operand in operands)), slack=4)
 
 
@@ -86,11 +97,18 @@ def test_captured_training_matches_eager() -> None:
     check_captured_training(allocate_plainly, lambda gradients: gradients.mul_(0.5))
 
 
-def test_triton_kernel() -> None:
+def need_triton() -> None:
     need("compiler", "triton")
+    if torch.version.cuda and torch.cuda.get_device_capability() < (7, 0):
+        pytest.skip("Triton needs a card of compute capability 7.0 or more")
+
+
+def test_triton_kernel() -> None:
+    need_triton()
     assert "the kernel works" in run(sys.executable, PROGRAMS / "triton_kernel.py")
 
 
 def test_compile_with_dynamic_shapes() -> None:
-    need("compiler", "triton")
+    need_triton()
+    need_dynamo()
     check_compiled_block("cuda")

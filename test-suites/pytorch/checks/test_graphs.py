@@ -8,6 +8,7 @@ from collections.abc import Callable
 import pytest
 import torch
 from support.compare import assert_close
+from support.features import need_dynamo
 from support.models import cnn_task, pattern
 from torch import Tensor
 
@@ -60,6 +61,7 @@ def test_fx_traces_and_rewrites() -> None:
 
 
 def test_compile_traces_once_for_all_sizes() -> None:
+    need_dynamo()
     graphs = []
 
     def backend(graph: torch.fx.GraphModule, _inputs: list[Tensor]) -> Callable[..., Tensor]:
@@ -73,6 +75,7 @@ def test_compile_traces_once_for_all_sizes() -> None:
 
 
 def test_export_with_a_dynamic_batch() -> None:
+    need_dynamo()
     model, images, _ = cnn_task()
     model.eval()
     # From a batch of 16 on, a convolution may go to another backend, which one graph cannot express.

@@ -1,6 +1,8 @@
 """The shared libraries resolve, and to the right files."""
 
 import ctypes
+import functools
+import os
 import re
 import shutil
 from pathlib import Path
@@ -10,7 +12,8 @@ import torch
 from support import elf, features
 from support.processes import run
 
-OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5|nvomp)([-.].*)?\.so")
+# Wheels add hashes to the name, and distributions a version. libgomp-plugin-nvptx is no runtime.
+OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5|nvomp)([-.][0-9a-f]+)*\.so")
 # These come with the GPU driver, which a build or login node need not have.
 DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
 
@@ -36,31 +39,50 @@ def openmp_runtimes() -> list[Path]:
     return [path for path in loaded_libraries() if OPENMP_RUNTIME.match(path.name)]
 
 
-def test_every_library_resolves() -> None:
+@functools.cache
+def resolutions() -> list[tuple[str, str]]:
+    """Each library that one of torch's needs, with where the loader would find it."""
     if not shutil.which("ldd"):
         pytest.skip("there is no ldd")
-    libraries = torch_libraries()
+    return re.findall(r"(\S+) => (not found|.+(?= \(0x))", run("ldd", *torch_libraries()))
+
+
+def holds_stubs(folder: Path) -> bool:
+    """CUDA has them in lib64/stubs, and EasyBuild adds a copy in stubs/lib64."""
+    return "stubs" in folder.parts[-2:]
+
+
+def test_every_library_resolves() -> None:
     # Importing torch loads some libraries by their path, which then serve those that name them.
     at_hand = {path.name for path in [*loaded_libraries(), *features.TORCH_DIR.glob("lib/*")]}
-    missing = set(re.findall(r"(\S+) => not found", run("ldd", *libraries)))
+    missing = {name for name, place in resolutions() if place == "not found"}
     missing = {name for name in missing if not any(known.startswith(name) for known in at_hand)}
     assert not [name for name in missing if not DRIVER_LIBRARY.match(name)]
 
 
 def test_no_cuda_stubs_in_a_search_path() -> None:
-    # The stub of libcuda would be found before the driver's, and no GPU would ever be seen.
-    offenders = {
-        str(library): folder
-        for library in {*torch_libraries(), *loaded_libraries()}
-        if elf.is_elf64(library)
-        for folder in elf.search_paths(library)
-        if "stubs" in Path(folder).parts
-    }
-    assert not offenders
+    # The driver is loaded for what `import torch` brings in, and a stub in its place sees no GPU. Whatever is loaded
+    # later finds it in memory: healthy builds have the stubs in the RPATH of libcaffe2_nvrtc.so.
+    searches = {str(library): elf.search_paths(library) for library in loaded_libraries() if elf.is_elf64(library)}
+    searches["$LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    offenders = {}
+    for owner, folders in searches.items():
+        origin = os.path.dirname(owner)
+        places = (Path(re.sub(r"\$\{?ORIGIN\}?", lambda _, origin=origin: origin, folder)) for folder in folders)
+        first = next((place for place in places if os.path.exists(place / "libcuda.so.1")), None)
+        if first and holds_stubs(first.resolve()):
+            offenders[owner] = str(first)
+    assert not offenders, "the stub of libcuda would be loaded in place of the driver"
+
+
+def test_no_library_resolves_to_a_stub() -> None:
+    loaded = [path.name for path in loaded_libraries()]
+    late = [(name, place) for name, place in resolutions() if not any(known.startswith(name) for known in loaded)]
+    assert not [place for name, place in late if holds_stubs(Path(place).parent) and not DRIVER_LIBRARY.match(name)]
 
 
 def test_no_stub_library_is_loaded() -> None:
-    assert not [str(path) for path in loaded_libraries() if path.parent.name == "stubs"]
+    assert not [str(path) for path in loaded_libraries() if holds_stubs(path.parent)]
 
 
 def test_one_copy_of_each_torch_library_is_loaded() -> None:

@@ -30,7 +30,9 @@ def engine(request: pytest.FixtureRequest) -> Iterator[str]:
         pytest.skip(f"the build has no {request.param} engine")
     before, torch.backends.quantized.engine = torch.backends.quantized.engine, request.param
     yield request.param
-    torch.backends.quantized.engine = before
+    # That is the default on Arm without oneDNN, and from 2.9 on it cannot be set.
+    if before != "none":
+        torch.backends.quantized.engine = before
 
 
 def quantize(values: Tensor, dtype: torch.dtype = torch.quint8) -> Tensor:

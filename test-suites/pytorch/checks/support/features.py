@@ -24,6 +24,7 @@ NORMAL = (
     "cudnn", "cupti", "distributed", "fbgemm", "fft", "gloo", "headers", "lapack", "libuv", "nccl", "numpy", "onednn",
     "openmp", "profiler", "quantization", "rpc", "speed", "vectorization",
 )  # fmt: skip
+NO_DYNAMO = re.compile(r"not supported on Python|Python 3\.[0-9]+\+ not yet supported")
 TORCH_DIR = Path(torch.__file__).parent
 
 
@@ -163,6 +164,16 @@ def why_impossible(feature: str) -> str | None:
     ):
         return "NumPy is not installed, and torch does not require it"
     return None
+
+
+def need_dynamo() -> None:
+    """A release often comes out before its Dynamo can read the newest Python's byte code."""
+    try:
+        torch.compile(lambda: None, backend="eager")
+    except RuntimeError as error:
+        if not NO_DYNAMO.search(str(error)):
+            raise
+        pytest.skip(f"PyTorch {torch.__version__} has no Dynamo for Python {platform.python_version()}: {error}")
 
 
 @functools.cache

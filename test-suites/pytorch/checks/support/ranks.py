@@ -34,6 +34,12 @@ def serve_store(listener: socket.socket, **options: Any) -> Any:
         return torch.distributed.TCPStore(*address, **settings, use_libuv=False)
 
 
+def join_group(backend: str, store: Any, rank: int, count: int, **options: Any) -> None:
+    # PyTorch logs the store, and 2.5 cannot describe a TCPStore where the name service does not answer.
+    store = torch.distributed.PrefixStore("group", store)
+    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=PATIENCE, **options)
+
+
 def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None:
     """Call work(rank, store, *arguments) in forked processes, all of which must succeed.
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from support import features
 from support.calls import Call, as_tuple, gradients_of, other_forms
 from support.compare import Expected
-from support.dtypes import FLOATS, HALVES, name_of
+from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE, name_of
 from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
 
 UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
@@ -90,7 +90,7 @@ def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list
     if isinstance(subject.call, Call) and subject.call.function is None:
         assert features.is_old() or subject.call.name.startswith("_"), f"{subject.call.name} is missing"
         pytest.skip(f"this PyTorch has no {subject.call.name}")
-    failures, checked = [], 0
+    failures, checked, lacking = [], 0, {}
     spared = OLD_DEFECTS.get(subject.name, ()) if features.is_old() else ()
     for dtype in (dtype for dtype in subject.dtypes if dtype not in spared):
         try:
@@ -101,20 +101,29 @@ def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list
                 raise
             pytest.skip(str(error))
         except RuntimeError as error:
-            if not (_may_lack_kernels(dtype, device) and UNIMPLEMENTED.search(str(error))):
+            if not _may_lack_kernel(dtype, device, str(error)):
                 raise AssertionError(f"{subject.name} failed for {name_of(dtype)}: {error}") from error
+            lacking[name_of(dtype)] = str(error).splitlines()[0]
     if failures:
         more = [f"and {len(failures) - 8} more"] if len(failures) > 8 else []
         pytest.fail("\n".join(failures[:8] + more), pytrace=False)
+    if lacking and device != "cpu":
+        causes = "; ".join(f"{name}: {error}" for name, error in lacking.items())
+        pytest.skip(f"right in {checked} dtype(s), but this release or card has no kernel for {causes}")
     if not checked:
         pytest.skip(f"this PyTorch has no {device} kernel for these dtypes")
 
 
-def _may_lack_kernels(dtype: torch.dtype, device: str) -> bool:
-    """The tables name the dtypes that the CPU has had since 2.6. Older versions and GPUs lack some."""
-    if device != "cpu":
-        return dtype not in (torch.float32, torch.float64)
-    return features.is_old() and (dtype in HALVES or dtype.is_complex)
+def _may_lack_kernel(dtype: torch.dtype, device: str, error: str) -> bool:
+    """The tables name the dtypes that the CPU has had since 2.6, and CUDA since 2.7. Older versions lack some."""
+    is_unimplemented = bool(UNIMPLEMENTED.search(error))
+    if device == "cpu":
+        return is_unimplemented and features.is_old() and (dtype in HALVES or dtype.is_complex)
+    if dtype in SINGLE_DOUBLE:
+        return False
+    if dtype == torch.bfloat16 and torch.version.cuda and torch.cuda.get_device_capability() < (8, 0):
+        return True  # Such cards have no bfloat16, and each library says so in its own words.
+    return is_unimplemented and (not torch.version.cuda or features.torch_version() < (2, 7))
 
 
 def _sweep_dtype(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from support.dtypes import FLOATS, HALVES
+from support.dtypes import FLOATS, HALVES, INTEGERS
 from support.sweep import Subject
 
 from tables.everything import POINTWISE, SHAPED
@@ -24,7 +24,14 @@ def from_fresh_memory(row: Subject) -> Subject:
     return replace(row, call=call)
 
 
+def without(name: str, *dtypes: torch.dtype) -> Subject:
+    return replace(ROWS[name], dtypes=tuple(dtype for dtype in ROWS[name].dtypes if dtype not in dtypes))
+
+
 DIFFERENT = [
+    # There are no such kernels, or none for the gradient.
+    *(without(name, *INTEGERS) for name in ("mm", "bmm", "mv", "dot")),
+    *(without(f"embedding_bag.{kind}", torch.bfloat16) for kind in ("max", "weighted")),
     # With padding and channels last the gradient is wrong: https://github.com/pytorch/pytorch/issues/188344
     average_pool(2, 2, 1, 0),
     # These have a square root or a sixth of float32's precision, whatever the dtype.

@@ -1,0 +1,4 @@
+include: [basic.yml]
+groups:
+  - name: on-purpose
+    commands: ["false"]
