@@ -75,15 +75,18 @@ class Machine:
         self.root = fetch_once("debian-compiler", _bootstrap)
         self.site = Path(f"{self.root}{SITE}")
         debian.add_runner(self.root)
+        (self.site / "headers").mkdir(exist_ok=True)
         for script in ("compile.sh", "with_header.py"):
             shutil.copy(HERE / script, self.site)
 
     def end_job(self):
         """Empty what a batch system would, and what an interrupted run has left. The compiler's cache stays."""
-        for folder in (self.root / "tmp", self.site / "build", self.site / "headers", self.site / "software/.locks"):
-            folder.mkdir(parents=True, exist_ok=True)
-            for entry in folder.iterdir():
+        for folder in (self.root / "tmp", self.site / "build", self.site / "software/.locks"):
+            for entry in folder.glob("*"):
                 subprocess.run(["rm", "-rf", entry], check=True)
+        # These may be cut short or out of date. Their sources stay, as the cache's entries depend on them.
+        for header in self.site.glob("headers/*.gch"):
+            header.unlink()
 
     def run(self, *command):
         """The exit code of a command that runs inside."""

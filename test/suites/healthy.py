@@ -16,8 +16,8 @@ from test.support import installations
 
 # Those with a NumPy in their name have the other one, and only what an easyconfig's module would bring.
 HEALTHY = (
-    "2.1.2", "2.3.0-numpy2", "2.3.1", "2.5.1", "2.5.1-numpy1", "2.6.0", "2.6.0-numpy1", "2.7.1", "2.7.1-numpy1",
-    "2.8.0", "2.8.0-numpy1", "2.9.1", "2.9.1-numpy1", "wheel",
+    "2.1.2", "2.1.2-py310", "2.3.0-numpy2", "2.3.1", "2.5.1", "2.5.1-numpy1", "2.6.0", "2.6.0-numpy1", "2.7.1",
+    "2.7.1-numpy1", "2.8.0", "2.8.0-numpy1", "2.9.1", "2.9.1-numpy1", "wheel",
 )  # fmt: skip
 # As on a compute node: loopback, and a name service that does not answer.
 OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "offline"]

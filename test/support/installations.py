@@ -38,6 +38,22 @@ ENVIRONMENTS = {
         ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "pip"],
         [*UPSTREAM_TEST_TOOLS, "numpy<2", "setuptools<70"],
     ),
+    # The oldest packages that an easyconfig has, those of foss 2022a.
+    "2.1.2-py310": (
+        ["pytorch ==2.1.2 cpu_mkl_py310hcb3bde6_104", "numpy 1.22.*", "pip"],
+        [
+            "numpy<1.23",
+            "scipy==1.8.1",
+            "sympy==1.10.1",
+            "pytest==7.1.2",
+            "expecttest==0.1.3",
+            "hypothesis==6.46.7",
+            "setuptools==62.1.0",
+            "psutil",
+            "pyyaml",
+            "ninja",
+        ],
+    ),
     # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.
     "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),
     "2.5.1": (["pytorch ==2.5.1 cpu_generic_py311_h41d1b62_17", "numpy 2.2.*", "pip"], UPSTREAM_TEST_TOOLS),

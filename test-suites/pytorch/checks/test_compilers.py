@@ -6,6 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+import torch
 from support import features
 from support.models import check_compiled_block
 from support.processes import PROGRAMS, run
@@ -24,10 +26,20 @@ def test_cpp_extension(tmp_path: Path) -> None:
 
 def test_find_package(tmp_path: Path) -> None:
     features.need("compiler", "headers", "cmake")
+    _need_cuda_toolkit()
     prefixes = ";".join(map(str, [*features.cmake_folders(), sys.prefix]))
     run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefixes}", *_generator())
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "application").splitlines()[-2:] == ["sum 24", "caught"]
+
+
+def _need_cuda_toolkit() -> None:
+    """The CMake package of a CUDA build looks for one, which a wheel does not bring."""
+    if not torch.version.cuda or "cuda" in features.expectations()["required"]:
+        return
+    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    if not nvcc or f"release {torch.version.cuda.partition('.')[0]}." not in run(nvcc, "--version"):
+        pytest.skip(f"find_package(Torch) needs a toolkit for CUDA {torch.version.cuda}, and there is none on $PATH")
 
 
 def _generator() -> list[str]:
