@@ -9,11 +9,13 @@ from typing import Any
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.list_choice import easyblock_of
 from easybuild.framework_patches.seams import wrap_in_main
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.refusal import refusing
 from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option
 
 Entries = Sequence[dict[str, Any]]
+_NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 
 
 def apply() -> None:
@@ -34,17 +36,21 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
 
 
 def _look_at_store(original: Callable[..., Any], ecs: Entries, *args: Any, **kwargs: Any) -> Any:
-    from easybuild.teststep.eb_store import build_to_resume, place_for, store
+    from easybuild.teststep.eb_store import builds_to_resume, place_for, store
     from easybuild.teststep.kept_build import kept_builds
 
     keeping = [each["ec"] for each in ecs if easyblock_of(each["ec"]).keeps_build(each["ec"])]
+    not_building = [f"--{name.replace('_', '-')}" for name in _NOT_BUILDING if build_option(name)]
     resumed = []
-    if build_option("test_step_resume"):
+    if build_option("test_step_resume") and keeping:
         with refusing("--test-step-resume: "):
-            resumed = [build_to_resume(ec) for ec in keeping]
-        if not keeping:
-            print_warning("--test-step-resume has no effect: only a PyTorch that is compiled from source is ever kept.")
-    replaced = [place_for(ec) for ec in keeping]
+            if not_building:
+                raise InputError(f"{not_building[0]} installs no build. Leave one of the two options out.")
+            resumed = builds_to_resume(keeping)
+    elif build_option("test_step_resume"):
+        print_warning("--test-step-resume has no effect: only a PyTorch that is compiled from source is ever kept.")
+    ends_early = build_option("extended_dry_run") or build_option("stop")
+    replaced = [] if not_building or ends_early else [place_for(ec) for ec in keeping]
     for kept in (each for each in kept_builds(store()) if each not in resumed):
         if kept in replaced:
             advice = "This run will compile anew and replace it. To use it, stop and add --test-step-resume."

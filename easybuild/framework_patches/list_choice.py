@@ -84,7 +84,7 @@ def files_of_lists(ec: EasyConfig) -> list[Path]:
 def _load(path: Path, ec: EasyConfig) -> TestList:
     from easybuild.teststep.lists.loader import load_list
 
-    return load_list(path, shipped.suite_folder(ec["name"]))
+    return load_list(path, shipped.suite_folder(ec["name"]), _folders_of_patches(ec["name"]))
 
 
 def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +24,18 @@ def place_for(ec: Any) -> KeptBuild:
     return KeptBuild.for_prefix(store(), f"{ec['name']}-{det_full_ec_version(ec)}", prefix)
 
 
-def build_to_resume(ec: Any) -> KeptBuild:
-    place = place_for(ec)
-    if place.exists():
-        return place
-    if others := [str(other.path) for other in place.for_other_prefixes()]:
-        raise InputError(
-            f"the build in {', '.join(others)} was made for another installation prefix, and its libraries record "
-            "that. Repeat that run's --prefix, --installpath and naming scheme, or compile without this option."
-        )
+def builds_to_resume(ecs: Sequence[Any]) -> list[KeptBuild]:
+    """Find the kept builds of these easyconfigs. Those after the one that failed have none, but one must."""
+    places = [place_for(ec) for ec in ecs]
+    for place in places:
+        if not place.exists() and (others := [str(other.path) for other in place.for_other_prefixes()]):
+            raise InputError(
+                f"the build in {', '.join(others)} was made for another installation prefix, and its libraries record "
+                "that. Repeat that run's --prefix, --installpath and naming scheme, or compile without this option."
+            )
+    if found := [place for place in places if place.exists()]:
+        return found
     raise InputError(
-        f"no build of {os.path.basename(ec.path)} is kept in {store()}. Repeat the failed run's installation prefix "
-        "and --test-step-keep-path, or compile without this option."
+        f"no build of {' or '.join(os.path.basename(ec.path) for ec in ecs)} is kept in {store()}. Repeat the failed "
+        "run's installation prefix and --test-step-keep-path, or compile without this option."
     )

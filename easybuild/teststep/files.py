@@ -28,3 +28,23 @@ def file_digest(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """Yield every file and link. A folder that cannot be read is an error."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        yield from (Path(parent, name) for name in (*names, *links))
+
+
+def tree_digests(folder: Path) -> dict[str, str]:
+    """Digest each file, by its path in the folder. Leave out byte code, which any import may write."""
+    return {
+        str(path.relative_to(folder)): f"link to {os.readlink(path)}" if path.is_symlink() else file_digest(path)
+        for path in files_below(folder)
+        if path.parent.name != "__pycache__"
+    }

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.files import file_digest
+from easybuild.teststep.files import files_below, tree_digests
 
 FORMAT = 1
 START_ANEW = "Compile again without --test-step-resume, which replaces it."
@@ -80,7 +80,7 @@ class KeptBuild:
             new.path.mkdir(parents=True)
             yield new
             created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-            manifest = Manifest(created, inputs, _digests(new.installation))
+            manifest = Manifest(created, inputs, tree_digests(new.installation))
             new._manifest.write_text(json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
             if self.path.exists():
                 shutil.rmtree(self.path)
@@ -101,7 +101,7 @@ class KeptBuild:
                 f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or start anew: {START_ANEW}"
             )
         try:
-            files = _digests(self.installation)
+            files = tree_digests(self.installation)
         except OSError as error:
             raise InputError(f"The build in {self.path} cannot be read ({error}). {START_ANEW}") from None
         if changed := sorted({name for name, _ in files.items() ^ manifest.files.items()}):
@@ -122,7 +122,7 @@ class KeptBuild:
             raise InputError(f"{self._manifest} is damaged ({error}). {START_ANEW}") from None
 
     def size_and_date(self) -> str:
-        size = sum(os.lstat(path).st_size for path in _files(self.path))
+        size = sum(os.lstat(path).st_size for path in files_below(self.path))
         amount = f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / 2**20:.1f} MB"
         return f"{amount}, from {datetime.date.fromtimestamp(self.path.stat().st_mtime)}"
 
@@ -130,22 +130,8 @@ class KeptBuild:
 def kept_builds(store: Path) -> list[KeptBuild]:
     """All that is in the store, including what a kill left unfinished."""
     pattern = "*-" + "[0-9a-f]" * _PREFIX_DIGITS
-    return [KeptBuild(path) for ending in ("", _UNFINISHED) for path in sorted(store.glob(pattern + ending))]
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        yield from (Path(parent, name) for name in (*names, *links))
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    """Leaves out byte code, which Python writes whenever someone studies the build."""
-    return {
-        str(path.relative_to(folder)): f"link to {os.readlink(path)}" if path.is_symlink() else file_digest(path)
-        for path in _files(folder)
-        if path.parent.name != "__pycache__"
-    }
+    whole = filter(KeptBuild.exists, map(KeptBuild, sorted(store.glob(pattern))))
+    return [*whole, *map(KeptBuild, sorted(store.glob(pattern + _UNFINISHED)))]
 
 
 def _changes(before: Inputs, now: Inputs) -> Iterator[str]:

@@ -6,11 +6,12 @@ import hashlib
 import os
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.files import file_digest
+from easybuild.teststep.files import file_digest, tree_digests
 from easybuild.teststep.kept_build import Inputs
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option
@@ -18,7 +19,7 @@ from easybuild.torchtools import sources
 
 _PARAMETERS = re.compile(
     r"version|toolchain(opts)?|custom_opts|build_type|buildcmd|(pre)?(config|build|install)opts|install_(src|target)"
-    r"|use_pip.*|pip_(no|ignore)_.*|start_dir|unpack_options|(cuda_compute|amdgcn)_capabilities|unwanted_env_vars"
+    r"|use_pip.*|pip_(no|ignore)_.*|start_dir|unpack_options|(cuda_compute|amdgcn)_capabilities"
 )
 _OPTIONS = (
     "amdgcn_capabilities", "cuda_compute_capabilities", "filter_env_vars", "optarch", "rpath", "rpath_filter",
@@ -46,7 +47,12 @@ def build_inputs(block: Any) -> Inputs:
     kinds: Mapping[str, Mapping[str, object]] = {
         "sources": _files(block.src, ("cmd",)),
         "patches": _files(block.patches, ("level", "sourcepath", "copy", "opts")),
-        "dependencies": _loaded_software(),
+        "unpacked source": _unpacked_source(Path(block.start_dir)),
+        "dependencies": {
+            **_loaded_software(),
+            # An external module may set no variable of EasyBuild's.
+            **{f"module {each['full_mod_name']}": "" for each in block.cfg.dependencies() if each["external_module"]},
+        },
         "options": {
             **parameters,
             **{f"--{name.replace('_', '-')}": build_option(name, default=None) for name in _OPTIONS},
@@ -88,6 +94,15 @@ def _files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dic
     return {**described, "their order": " ".join(described)}
 
 
+def _unpacked_source(folder: Path) -> dict[str, str]:
+    """Digest each entry of the top folder, which shows what a hook has edited. Leave out the backups of `patch`."""
+    digests: dict[str, Any] = defaultdict(hashlib.sha256)
+    for name, digest in sorted(tree_digests(folder).items()):
+        if not name.endswith(".orig") and ".git" not in name.split("/"):
+            digests[name.partition("/")[0]].update(ascii((name, digest)).encode())
+    return {name: f"sha256 {digest.hexdigest()[:16]}" for name, digest in digests.items()}
+
+
 def _loaded_software() -> dict[str, str]:
     """The prefix of each loaded module's software, by its name and version. That takes in the toolchain's parts."""
     names = sorted(name.removeprefix("EBROOT") for name in os.environ if name.startswith("EBROOT"))
@@ -105,6 +120,8 @@ def _variables(pattern: re.Pattern[str]) -> dict[str, str]:
 
 def _on_any_node(block: Any, value: object) -> str:
     """The value as text, without what differs from job to job and leaves no mark on the build."""
-    text = _OF_THE_JOB.sub("", str(value)).replace(block.builddir, "BUILDDIR")
+    text = _OF_THE_JOB.sub("", str(value))
+    for folder in sorted({block.builddir, os.path.realpath(block.builddir)}, key=len, reverse=True):
+        text = text.replace(folder, "BUILDDIR")
     text = re.sub(rf"{re.escape(tempfile.gettempdir())}(/[^/:\s]+)?", "TMPDIR", text)
     return f"'{' '.join(text.split())}'"

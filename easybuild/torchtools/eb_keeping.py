@@ -54,11 +54,15 @@ class BuildKeeper:
         self._inputs = None if block.dry_run else build_inputs(block)
         if not build_option("test_step_resume"):
             return
-        with refusing("--test-step-resume: "):
-            kept = eb_store.build_to_resume(block.cfg)
-            if self._inputs is not None:
+        kept = eb_store.place_for(block.cfg)
+        if not kept.exists():
+            self._say(f"No build of {block.full_mod_name} is kept, so it is compiled")
+            return
+        if self._inputs is not None:
+            with refusing("--test-step-resume: "):
                 kept.check(self._inputs)
         self.kept, self.is_resumed = kept, True
+        block.cfg.template_values["python"] = block.python_cmd  # As the stock build step does.
         # The sanity check searches this for downloads.
         block.install_cmd_output += kept.build_output.read_text()
         self._say(f"Nothing is compiled: using the build in {kept.path}")
@@ -76,6 +80,8 @@ class BuildKeeper:
         with _warning_on_error(f"The build cannot be kept in {place.path}", "A failed test will cost the compile"):
             with place.replaced(self._inputs) as new:
                 _copy_tree(test_installation, new.installation)
+                # That was a private temporary folder, and a colleague may be the one to go on.
+                shutil.copymode(new.path, new.installation)
                 archive.keep_tests(Path(block.start_dir), new.installation / archive.KEPT_TESTS)
                 new.build_output.write_text(block.install_cmd_output)
                 variables = _pointing_to(place, new, os.environ, test_installation)

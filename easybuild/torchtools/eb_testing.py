@@ -132,10 +132,8 @@ class BuildTester:
                 files.take_over(runs.under(conditions), eb_lists.excluded_files(self.cfg))
             if files.held:
                 self._say(f"{len(files.held)} test file(s) had passed on this build before, and are not run again")
-            excluded = self.cfg.get_ref("excluded_tests")
-            excluded = {**excluded, "": [*excluded.get("", ()), *files.held]}
             try:
-                with self._parameters(excluded_tests=excluded), self._keeping_test_installation(), files.watching():
+                with self._also_excluding(files.held), self._keeping_test_installation(), files.watching():
                     stock_step()
             except EasyBuildError as error:
                 problem = f"the stock test step failed: {error.msg.splitlines()[0]}"
@@ -146,6 +144,17 @@ class BuildTester:
             finally:
                 if self.keeper.kept and not self.step.installation.watchdog.has_struck:
                     files.note_passed()
+
+    @contextmanager
+    def _also_excluding(self, names: Sequence[str]) -> Iterator[None]:
+        """Afterwards the test command reads as the easyconfig has it, since the policy counts what that leaves out."""
+        excluded = self.cfg.get_ref("excluded_tests")
+        try:
+            with self._parameters(excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):
+                yield
+        finally:
+            own = eb_lists.excluded_files(self.cfg)
+            self.cfg.template_values["excluded_tests"] = " ".join(["-x", *own]) if own else ""
 
     @contextmanager
     def _kept_with_build(self, options: Options, settings: object) -> Iterator[tuple[EarlierRuns | None, str]]:

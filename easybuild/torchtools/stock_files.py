@@ -19,8 +19,9 @@ from easybuild.torchtools.stock_results import read_stock_results
 # In a run directory: the XML reports of each file that passed whole, as run_test.py wrote them.
 _PASSED = "passed-files"
 _REPORTS = "python-pytest"
-# A long file runs in parts, and run_test.py may end before it has started them all.
-_STARTED = re.compile(r"^Running ([\w/-]+) (?:([0-9]+)/([0-9]+) )?\.\.\.", re.M)
+# A long file runs in parts, and run_test.py may be killed before all have ended. Its words depend on its version.
+_PART = r"([\w/-]+)(?: ([0-9]+)/([0-9]+))?"
+_ENDED = (re.compile(rf"^{_PART} was successful", re.M), re.compile(rf"^FINISHED PRINTING LOG FILE of {_PART}", re.M))
 
 
 class StockFiles:
@@ -30,7 +31,7 @@ class StockFiles:
         self._run_directory = run_directory
         # The files that are not run again.
         self.held: list[str] = []
-        self._started: set[str] = set()
+        self._ended: set[str] = set()
         self._failed: set[str] = set()
 
     def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
@@ -52,7 +53,7 @@ class StockFiles:
 
         def noting(output: str) -> Any:
             parsed = parse(output)
-            self._started, self._failed = _started_whole(output), set(parsed.all_failed_suites)
+            self._ended, self._failed = _ended_whole(output), set(parsed.all_failed_suites)
             return parsed
 
         stock.parse_test_log = noting
@@ -63,7 +64,7 @@ class StockFiles:
 
     def note_passed(self) -> None:
         """Copy the reports of the files that passed to the run directory. Without them, a file runs again."""
-        for name in {*self.held, *self._started} - self._failed:
+        for name in {*self.held, *self._ended} - self._failed:
             folder = name.replace("/", ".")
             reports = self._reports / _REPORTS / folder
             # A file with reports elsewhere too is run once for each backend.
@@ -77,6 +78,7 @@ class StockFiles:
                     unfinished.rename(self._run_directory / _PASSED / folder)
 
 
-def _started_whole(output: str) -> set[str]:
-    started = {(name, int(part or 1), int(count or 1)) for name, part, count in _STARTED.findall(output)}
-    return {name for name, _, count in started if all((name, part, count) in started for part in range(1, count + 1))}
+def _ended_whole(output: str) -> set[str]:
+    found = (match for pattern in _ENDED for match in pattern.findall(output))
+    ended = {(name, int(part or 1), int(count or 1)) for name, part, count in found}
+    return {name for name, _, count in ended if all((name, part, count) in ended for part in range(1, count + 1))}

@@ -169,6 +169,23 @@ def test_whatever_shapes_the_build_is_refused_by_name(site):
     assert "sources: pytorch-v2.7.1.tar.gz was" in output
 
 
+def test_what_a_hook_does_to_the_source_shapes_the_build(site):
+    easyconfig, _ = fail(site)
+    hook = "def pre_build_hook(self):\n    print('# edited', file=open(self.start_dir + '/setup.py', 'a'))\n"
+    output = site.eb(easyconfig, RESUME, f"--hooks={site.write('hooks.py', hook)}", succeeds=False)
+    assert "unpacked source: setup.py was" in output
+    assert "--module-only installs no build" in site.eb(easyconfig, RESUME, "--module-only", succeeds=False)
+
+
+def test_the_easyconfigs_after_the_failed_one_are_compiled(site):
+    easyconfig, _ = fail(site)
+    other = site.write("PyTorch-2.7.1-other.eb", easyconfig.read_text() + "versionsuffix = '-other'\n")
+    site.write("repaired", "")
+    output = site.eb(easyconfig, other, RESUME)
+    assert output.count("Nothing is compiled") == 1
+    assert "No build of PyTorch/2.7.1-other is kept, so it is compiled" in output
+
+
 def test_without_a_kept_build_nothing_is_fetched(site):
     output = site.eb(tiny_release(site, TESTS, SETTINGS), RESUME, succeeds=False)
     assert "no build of PyTorch-2.7.1.eb is kept in" in output
@@ -191,7 +208,11 @@ def test_an_existing_installation_is_untouched_until_the_tests_pass(site):
 def test_kept_builds_do_not_pile_up_unnoticed(site):
     easyconfig, _ = fail(site)
     (build,) = kept(site)
-    assert f"A build is kept in {build} (" in site.eb(site.easyconfig())
+    (unrelated := build.with_name("backup-20240101")).mkdir()
+    output = site.eb(site.easyconfig())
+    assert f"A build is kept in {build} (" in output
+    assert unrelated.name not in output
+    unrelated.rmdir()
     assert "This run will compile anew and replace it" in site.eb(easyconfig, succeeds=False)
     assert notes(site) == ["bad", "compiled", "good"]
     assert "Nothing is compiled" in site.eb(easyconfig, RESUME, "-x")
@@ -254,6 +275,8 @@ for name in ("test_bad", "test_bad_twin", "test_good", "test_good_twin", "test_b
         os.makedirs(os.path.dirname(xml), exist_ok=True)
         if subprocess.call([sys.executable, "-m", "pytest", f"{name}.py", "-ojunit_family=xunit1", "--junitxml", xml]):
             failed.append(name)
+        elif name != "test_good_twin":
+            print(f"{name} 1/1 was successful, full logs can be found in artifacts")
 sys.exit("".join(f"{name} 1/1 failed!\\n" for name in failed) or 0)
 if IS_CI:
     # Add the option to generate XML test report
@@ -276,7 +299,11 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
     command += "builddependencies = [('writer', '1')]\n"
     easyconfig, _ = fail(site, tests, command, "--test-step-mode=full")
     append(easyconfig, "max_failed_tests = 1")
-    assert "3 test file(s) had passed" in site.eb(easyconfig, RESUME, "--test-step-mode=full")
-    # To exclude test_b would take test_bad along.
-    assert notes(site) == ["b", "bad"]
+    assert "1 test file(s) had passed" in site.eb(easyconfig, RESUME, "--test-step-mode=full")
+    # One did not come to its end, and to exclude test_b or test_good would take another along.
+    assert notes(site) == ["b", "bad", "good", "good_twin"]
     assert "Detected 1 failed tests (out of 5)" in site.logs()
+    assert (site.report()["counts"], site.report()["command"].split()[-1]) == (
+        {"passed": 4, "failed": 1},
+        "run_test.py",
+    )

@@ -28,6 +28,14 @@ def test_lists_are_found_on_the_robot_path_and_kept_for_a_rebuild(site):
     assert (site.folder / "software/toy/1.0/easybuild/quick.yml").is_file()
 
 
+def test_an_include_is_found_on_the_robot_path(site):
+    site.write("robot/t/toy/common.yml", COMMON)
+    site.write("quick.yml", "include: [common.yml]")
+    tool = site.easyconfig(more="test_step_input = {'basic': 'quick.yml'}", easyblock="Bundle")
+    site.eb(tool, f"--robot-paths={site.folder / 'robot'}")
+    assert (site.folder / "said").read_text() == "tested\n"
+
+
 def test_lists_of_one_name_are_not_mixed_up(site):
     site.write("a/list.yml", COMMON)
     site.write("b/list.yml", COMMON)

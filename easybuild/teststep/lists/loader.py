@@ -55,8 +55,9 @@ def find_list(name: str, folders: Iterable[Path], or_flat_in: Path | None = None
     )
 
 
-def load_list(path: Path, shipped_folder: Path) -> TestList:
-    loader = _Loader(shipped_folder)
+def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()) -> TestList:
+    """Read a list. Its includes are looked for beside it, then among the shipped lists, then on `search_path`."""
+    loader = _Loader(shipped_folder, search_path)
     loader.read(path, ())
     if not loader.groups:
         raise InputError(f"{path}: lists no tests. Add test names, like '- test_nn', or 'groups:'.")
@@ -79,8 +80,9 @@ def list_of(names: Sequence[str], origin: str) -> TestList:
 
 
 class _Loader:
-    def __init__(self, shipped_folder: Path) -> None:
+    def __init__(self, shipped_folder: Path, search_path: Sequence[Path]) -> None:
         self.shipped_folder = shipped_folder
+        self.search_path = search_path
         # Each file as it was named, by its real path.
         self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
@@ -116,7 +118,7 @@ class _Loader:
         here = including[-1]
         # A site's basic.yml may build on the shipped list of the same name.
         extends_shipped = fields.text(entry) == here.name and (self.shipped_folder / here.name).is_file()
-        folders = [self.shipped_folder] if extends_shipped else [here.parent, self.shipped_folder]
+        folders = [*([] if extends_shipped else [here.parent]), self.shipped_folder, *self.search_path]
         flat_in = None if os.path.basename(fields.text(entry)) == here.name else here.parent
         path = fields.converted(entry, lambda name: find_list(name, folders, flat_in))
         if path.resolve() in [earlier.resolve() for earlier in including]:
