@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -12,10 +11,11 @@ from easybuild.teststep.journal import Journal, read_journal
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.reports.json_report import read_report
 from easybuild.teststep.verdict import judge
+from test.support.installations import ROOT
 from test.support.standin import eb_pytorch
 
 # Written by the first release. Never change these: a new format gets a folder of its own.
-FORMAT_1 = Path(__file__).with_name("stored") / "format-1"
+FORMAT_1 = ROOT / "test/stored/format-1"
 JOURNAL = (FORMAT_1 / "journal.jsonl").read_bytes()
 OUTCOMES = {"passed": 2, "failed": 1, "skipped": 1, "known-failure": 1, "flaky": 1, "crashed": 1}
 

@@ -147,7 +147,7 @@ def test_a_run_is_worth_its_list_whatever_mode_it_claims(report, check):
 
 def test_the_policy_can_accept_another_list(report, check, policy):
     other = list_of(["test_nn"], "--only")
-    policy.write_text(policy.read_text().replace("basic: []", f"basic: [{other.digest}]"))
+    policy.write_text(policy.read_text().replace("  basic:\n", f"  basic:\n    - {other.digest}\n"))
     assert check(report(test_list=other))[0] == "experimental"
 
 

@@ -60,7 +60,7 @@ modextravars = {{'PYTHONDONTWRITEBYTECODE': '1'}}
         assert outside["easyconfig"][key] == inside["easyconfig"][key]
 
     policy = SHIPPED_POLICY.read_text().replace("min_pytorch_tests: 1000", "min_pytorch_tests: 0")
-    policy = site.write("policy.yml", policy.replace("basic: []", f"basic: [{outside['list']['digest']}]"))
+    policy = site.write("policy.yml", policy.replace("  basic:\n", f"  basic:\n    - {outside['list']['digest']}\n"))
     assert main(["check-policy", str(site.folder / "run"), "--easyconfig", str(path)]) == 1
     assert main(["check-policy", str(site.folder / "run"), "--easyconfig", str(path), "--policy", str(policy)]) == 0
     assert "## PyTorch merge policy: experimental" in capsys.readouterr().out

@@ -54,7 +54,11 @@ def load_policy(path: Path) -> Policy:
     if fields.count(keys.get("format"), 1) > FORMAT:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
     levels = tuple(_level(name, _given(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
-    known = {load_list(SUITE / f"{mode}.yml", SUITE).digest: mode for mode in modes.TESTING_MODES}
+    if path == SHIPPED_POLICY:
+        known = {load_list(SUITE / f"{mode}.yml", SUITE).digest: mode for mode in modes.TESTING_MODES}
+    else:
+        # A site's copy may be older than this release, and so not name the lists that were shipped with it.
+        known = load_policy(SHIPPED_POLICY).mode_of_list
     for mode, digests in fields.mapping(keys.get("other_lists"), modes.TESTING_MODES, "other_lists").items():
         known.update(dict.fromkeys(map(_digest, fields.items(digests)), mode))
     return Policy(path, levels, known)
