@@ -18,8 +18,8 @@ from easybuild.tools.config import build_option
 
 if TYPE_CHECKING:
     from easybuild.teststep.lists.model import TestList
-    from easybuild.torchtools.eb_keeping import BuildKeeper
-    from easybuild.torchtools.eb_testing import BuildTester
+    from easybuild.torchtools.easyblock.keeping import BuildKeeper
+    from easybuild.torchtools.easyblock.testing import BuildTester
 
 
 def __getattr__(name: str) -> Any:
@@ -38,44 +38,44 @@ class EB_PyTorch(stock.EB_PyTorch):
     # `eb` imports this module to parse an easyconfig, so the engine is only imported where it is used.
     @classmethod
     def default_test_list(cls, ec: Any, mode: str) -> Path | None:
-        from easybuild.torchtools.eb_lists import default_list
+        from easybuild.torchtools.easyblock.lists import default_list
 
         return default_list(ec, mode)
 
     @classmethod
     def check_test_list(cls, ec: Any, test_list: TestList) -> None:
-        from easybuild.torchtools.eb_lists import check_before_fetching
+        from easybuild.torchtools.easyblock.lists import check_before_fetching
 
         check_before_fetching(ec, test_list)
 
     @classmethod
     def keeps_build(cls, ec: Any) -> bool:
-        from easybuild.torchtools.eb_lists import is_compiled_once
+        from easybuild.torchtools.easyblock.lists import is_compiled_once
 
         return is_compiled_once(ec)
 
     @classmethod
     def tests_bundle(cls, ec: Any) -> bool:
-        from easybuild.torchtools.eb_lists import has_torch_extension
+        from easybuild.torchtools.easyblock.lists import has_torch_extension
 
         return has_torch_extension(ec)
 
     @classmethod
     def test_bundle(cls, bundle: Any) -> None:
         """Run the list of a bundle that is named PyTorch and has torch as an extension."""
-        from easybuild.torchtools.eb_testing import BuildTester
+        from easybuild.torchtools.easyblock.testing import BuildTester
 
         BuildTester(bundle).run_on_bundle()
 
     @cached_property
     def _keeper(self) -> BuildKeeper:
-        from easybuild.torchtools.eb_keeping import BuildKeeper
+        from easybuild.torchtools.easyblock.keeping import BuildKeeper
 
         return BuildKeeper(self)
 
     @property
     def _tester(self) -> BuildTester:
-        from easybuild.torchtools.eb_testing import BuildTester
+        from easybuild.torchtools.easyblock.testing import BuildTester
 
         return BuildTester(self, self._keeper)
 

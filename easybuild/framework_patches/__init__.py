@@ -9,7 +9,8 @@ import importlib
 from easybuild.framework_patches.seams import missing_seam
 
 FEATURES = (
-    "options", "easyblock_path", "list_choice", "list_files", "test_step", "kept_results", "kept_builds",
+    "options", "easyblock_path", "test_step.choice", "test_step.files", "test_step.running", "test_step.results",
+"test_step.kept_builds",
     "experimental",
 )  # fmt: skip
 

@@ -10,8 +10,8 @@ from easybuild.framework.easyconfig import default
 from easybuild.framework_patches import list_option
 from easybuild.framework_patches.seams import wrap, wrap_in_main
 from easybuild.teststep import modes
+from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.refusal import refusing
 from easybuild.teststep.units import parse_duration
 from easybuild.tools import config
 from easybuild.tools.options import EasyBuildOptions

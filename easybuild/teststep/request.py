@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.journal.results import Result
 from easybuild.teststep.lists.model import TestList
-from easybuild.teststep.results import Result
-from easybuild.teststep.selection import Facts
-from easybuild.teststep.sharding import Shard
-from easybuild.teststep.sources import Source
+from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.sharding import Shard
+from easybuild.teststep.planning.suite import Suite
 
 NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
 
@@ -52,12 +52,12 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Installation:
     """What was found out about the installation."""
 
     software: str
     facts: Facts
-    sources: Sequence[Source] = ()
+    sources: Sequence[Suite] = ()
     installation: Mapping[str, Any] = field(default_factory=dict)
     # Changes when the installation does. Empty if the run was stopped before it was known.
     fingerprint: str = ""
@@ -72,7 +72,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     """Seconds to wait where a group's `timeout` does not say."""
 
     test: float = 600.0

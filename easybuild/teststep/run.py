@@ -6,28 +6,30 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from easybuild.teststep import budget, results, shipped, timings
+from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError, StorageError
-from easybuild.teststep.header import INSTALLATION, attempt_entry, planned_header
-from easybuild.teststep.journal import Journal, read_journal
-from easybuild.teststep.plan import Plan
-from easybuild.teststep.progress import Progress
-from easybuild.teststep.record import Record
-from easybuild.teststep.recorder import Recorder
+from easybuild.teststep.execution.outcomes import Recorder
+from easybuild.teststep.execution.rounds import Rounds
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.file import Journal, read_journal
+from easybuild.teststep.journal.header import INSTALLATION, attempt_entry, planned_header
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import AT_IMPORT, Result
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.journal.verdict import Verdict, judge
+from easybuild.teststep.planning import budget, timings
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.write import write_reports
-from easybuild.teststep.request import NEW, RESUME, Options, Patience, Subject
-from easybuild.teststep.results import AT_IMPORT, Result
-from easybuild.teststep.rounds import Rounds
-from easybuild.teststep.run_directory import RunDirectory
-from easybuild.teststep.session import Session
-from easybuild.teststep.supervisor import Supervisor
+from easybuild.teststep.request import NEW, RESUME, Installation, Options, Timeouts
 from easybuild.teststep.units import format_duration
-from easybuild.teststep.verdict import Verdict, judge
 
 
 @dataclass(frozen=True)
-class Outcome:
-    record: Record
+class FinishedRun:
+    record: RunState
     verdict: Verdict
     directory: RunDirectory
 
@@ -43,8 +45,8 @@ def check_output_dir(options: Options) -> None:
 
 
 def run(
-    session: Session, options: Options, subject: Subject, progress: Progress, patience: Patience | None = None
-) -> Outcome:
+    session: Session, options: Options, subject: Installation, progress: Progress, timeouts: Timeouts | None = None
+) -> FinishedRun:
     history = _history(options, subject)
     plan = _plan(options, subject, history)
     directory = RunDirectory(options.output_dir)
@@ -57,7 +59,7 @@ def run(
                 progress.say(f"The files of an earlier run were moved to {aside}")
         with closing(Journal(directory.journal)) as log:
             recorder = Recorder(log, plan.selection, session)
-            supervisor = Supervisor(session, plan, recorder, directory.path, patience or Patience())
+            supervisor = Supervisor(session, plan, recorder, directory.path, timeouts or Timeouts())
             try:
                 _begin(recorder, plan, header, history.warnings)
                 if not subject.broken:
@@ -85,22 +87,22 @@ def run(
             with suppress(OSError):
                 directory.report.unlink(missing_ok=True)  # An earlier attempt's verdict must not pass for this one's.
             log.record.warnings.append(f"the reports could not be written ({error.strerror}); --resume writes them")
-    return Outcome(log.record, verdict, directory)
+    return FinishedRun(log.record, verdict, directory)
 
 
-def preview(session: Session, options: Options, subject: Subject, progress: Progress) -> Rounds:
+def preview(session: Session, options: Options, subject: Installation, progress: Progress) -> Rounds:
     """List and plan, but run nothing and write nothing."""
     plan = _plan(options, subject, _history(options, subject))
     recorder = Recorder(Journal(), plan.selection, session)
     _begin(recorder, plan, planned_header(plan), [])
-    rounds = Rounds(Supervisor(session, plan, recorder, session.scratch, Patience()), progress)
+    rounds = Rounds(Supervisor(session, plan, recorder, session.scratch, Timeouts()), progress)
     if not subject.broken:
         rounds.list_tests(list(plan.groups))
     progress.clear()
     return rounds
 
 
-def _history(options: Options, subject: Subject) -> timings.History:
+def _history(options: Options, subject: Installation) -> timings.History:
     location = options.timings or timings.default_history()
     return timings.History(location, subject.software, subject.facts.version, subject.facts.hardware)
 
@@ -113,11 +115,11 @@ def load_timings(history: timings.History, software: str) -> timings.Timings:
     return known
 
 
-def _plan(options: Options, subject: Subject, history: timings.History) -> Plan:
+def _plan(options: Options, subject: Installation, history: timings.History) -> Plan:
     return Plan(options, subject, load_timings(history, subject.software))
 
 
-def _continues(earlier: Record, header: dict[str, Any], options: Options) -> bool:
+def _continues(earlier: RunState, header: dict[str, Any], options: Options) -> bool:
     """False if the earlier run was stopped before it knew its installation, and so has nothing to go on from."""
     before = earlier.header
     if not before.get("fingerprint") or INSTALLATION in earlier.groups:
@@ -161,7 +163,7 @@ def _begin(recorder: Recorder, plan: Plan, header: dict[str, Any], warnings: lis
         log.write("forget", tests=[import_id], files=[])
 
 
-def _announcement(plan: Plan, record: Record) -> str:
+def _announcement(plan: Plan, record: RunState) -> str:
     costs = (
         plan.cost(name, dict.fromkeys(group.files)) for name, group in record.groups.items() if name in plan.groups
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.verdict import BAD_USAGE, EXIT_CODES, INCOMPLETE
+from easybuild.teststep.journal.verdict import BAD_USAGE, EXIT_CODES, INCOMPLETE
 
 PROGRAM = "eb-pytorch"
 # Each is the module of that name in commands/.

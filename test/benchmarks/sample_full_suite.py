@@ -13,14 +13,14 @@ from pathlib import Path
 from unittest import mock
 
 from easybuild.teststep import run as engine
+from easybuild.teststep.execution.session import Session
 from easybuild.teststep.lists.loader import list_of
-from easybuild.teststep.plan import Plan
-from easybuild.teststep.progress import Progress
-from easybuild.teststep.request import Options, Patience
-from easybuild.teststep.session import Session
-from easybuild.teststep.target import python_target
-from easybuild.torchtools import expectations, upstream
-from easybuild.torchtools.subject import examine
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import Options, Timeouts
+from easybuild.teststep.targets.local import python_target
+from easybuild.torchtools.suites import expectations, upstream
+from easybuild.torchtools.suites.examine import examine
 from test.support import installations
 
 SAMPLE = Path(__file__).with_name("full_suite_sample.json")
@@ -73,7 +73,7 @@ def main(folder):
         for first in range(0, len(drawn), FILES_PER_RUN):
             batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
             with mock.patch.object(Plan, "tests", a_few_tests), mock.patch.object(source, "retry", False):
-                record = engine.run(session, batch, subject, Progress(), Patience(test=LONGEST_TEST)).record
+                record = engine.run(session, batch, subject, Progress(), Timeouts(test=LONGEST_TEST)).record
             starts.append(cold_start(session))
             timings = record.timings()
             for failure in (each for each in record.results.values() if each.ran and each.outcome != "passed"):

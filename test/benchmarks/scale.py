@@ -7,9 +7,9 @@ import sys
 import time
 from unittest import mock
 
-from easybuild.teststep import timings
-from easybuild.teststep.hardware import detect_hardware
-from easybuild.teststep.supervisor import Supervisor
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.planning import timings
+from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.torchtools import cli
 from test.support.installations import ROOT
 from test.support.standin import StandIn

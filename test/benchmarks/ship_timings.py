@@ -1,8 +1,8 @@
 """Rewrites the shipped timings from a run of mode basic on the reference. Use an idle machine."""
 
-from easybuild.teststep import timings
-from easybuild.teststep.journal import read_journal
-from easybuild.torchtools.sources import SUITE
+from easybuild.teststep.journal.file import read_journal
+from easybuild.teststep.planning import timings
+from easybuild.torchtools.suites.checks import SUITE
 from test.benchmarks import basic
 
 

@@ -10,10 +10,10 @@ import json
 from collections import deque
 from dataclasses import dataclass
 
-from easybuild.teststep.plan import longest_first
-from easybuild.teststep.scheduler import EXIT_SECONDS, Capacity, Demand, Scheduler, Slice
-from easybuild.teststep.sharding import Deal, FileWork
-from easybuild.teststep.timings import FileTimings
+from easybuild.teststep.execution.scheduler import EXIT_SECONDS, Capacity, Demand, Scheduler, Slice
+from easybuild.teststep.planning.plan import longest_first
+from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
+from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
 from test.benchmarks.sample_full_suite import FINE_PARTS, SAMPLE
 
@@ -105,7 +105,7 @@ def our_seconds(files, nodes, cores, has_history):
         name: FileWork(file.tests, 0, file.divisible) if has_history else FileWork({}, 30, file.divisible)
         for name, file in files.items()
     }
-    deal = Deal(work, nodes)
+    deal = ShardAssignment(work, nodes)
     shards = (
         {
             name: deal.tests(shard, name, list(file.tests))

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from easybuild.teststep.eb.kept_build import KeptBuild
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.kept_build import KeptBuild
 from test.support.source_release import HELPERS, tiny_release
 from test.support.standin import wait_until
 

@@ -6,12 +6,12 @@ import sys
 from dataclasses import replace
 
 from easybuild.teststep import run as engine
-from easybuild.teststep.progress import Progress
-from easybuild.teststep.session import Session
-from easybuild.torchtools import expectations
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.reports.progress import Progress
 from easybuild.torchtools.commands import run_test_suite
-from easybuild.torchtools.subject import examine
-from easybuild.torchtools.target_options import chosen_target
+from easybuild.torchtools.commands.target_options import chosen_target
+from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.examine import examine
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

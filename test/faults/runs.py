@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.sources import CHECKS, SUITE
+from easybuild.torchtools.suites.checks import CHECKS, SUITE
 from test.faults import operators, routines
 from test.faults.traces import read_trace
 from test.support.installations import ROOT

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from test.suites.healthy import MODES
 from test.support import arm, debian
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mmdebstrap"), reason="needs Debian's mmdebstrap")]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from easybuild.teststep.environment import lend_test_tools
-from easybuild.torchtools.sources import CHECKS, SUITE
+from easybuild.teststep.targets.environment import lend_test_tools
+from easybuild.torchtools.suites.checks import CHECKS, SUITE
 from test.faults import runs
 from test.faults.copies import Copy
 from test.suites.healthy import complaints

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.sources import SUITE
+from easybuild.torchtools.suites.checks import SUITE
 from test.support import installations
 
 GROUPS = [group for group in load_list(SUITE / "basic.yml", SUITE).groups if group.name.startswith("upstream-")]

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.sources import CHECKS, SUITE
+from easybuild.torchtools.suites.checks import CHECKS, SUITE
 
 LISTS = {name: load_list(SUITE / f"{name}.yml", SUITE) for name in ("structure", "minimal", "basic")}
 

@@ -5,9 +5,9 @@ import os
 import subprocess
 import time
 
-from easybuild.teststep.target import python_target
+from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.scripts.upstream_runner import copy_tree
-from easybuild.torchtools.stock_results import read_stock_results
+from easybuild.torchtools.suites.stock_results import read_stock_results
 
 STOCK_VARIABLES = {
     "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1", "OMP_NUM_THREADS": "4", "MAX_JOBS": "2", "PYTHONUNBUFFERED": "1",

@@ -9,7 +9,7 @@ from typing import Any
 import easybuild.tools.options as options
 from easybuild.framework_patches.seams import wrap, wrap_in_main
 from easybuild.teststep import shipped
-from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import create_index, search_file
 

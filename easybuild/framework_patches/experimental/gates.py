@@ -15,8 +15,8 @@ from easybuild.framework.easyconfig import easyconfig, tweak
 from easybuild.framework_patches.experimental import folders, providers, rules
 from easybuild.framework_patches.experimental.naming import has_experimental_module
 from easybuild.framework_patches.seams import wrap, wrap_in_main
-from easybuild.teststep.easyconfig_text import is_experimental
-from easybuild.teststep.refusal import refusing
+from easybuild.teststep.eb.easyconfig_text import is_experimental
+from easybuild.teststep.eb.errors import refusing
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 

@@ -11,7 +11,7 @@ from easybuild.framework.easyconfig.easyconfig import ActiveMNS, EasyConfig
 from easybuild.framework_patches.experimental import folders, providers
 from easybuild.framework_patches.experimental.providers import Software
 from easybuild.framework_patches.seams import wrap
-from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.tools.module_naming_scheme.utilities import det_hidden_modname
 from easybuild.tools.modules import curr_module_paths, modules_tool
 

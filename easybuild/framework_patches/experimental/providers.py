@@ -13,7 +13,7 @@ from typing import Any
 
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.framework_patches.experimental import folders
-from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.tools.config import build_option
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 

@@ -11,7 +11,7 @@ from easybuild.framework_patches.experimental import folders, providers
 from easybuild.framework_patches.experimental.folders import FLAG
 from easybuild.framework_patches.experimental.naming import SUFFIX, has_experimental_module
 from easybuild.framework_patches.experimental.providers import Software
-from easybuild.teststep.easyconfig_text import is_experimental
+from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.teststep.errors import InputError
 from easybuild.tools.modules import modules_tool
 from easybuild.tools.toolchain.utilities import search_toolchain

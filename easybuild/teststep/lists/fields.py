@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists.yaml_nodes import Value
 
 T = TypeVar("T")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}

@@ -13,10 +13,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.lists import document, fields
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED, Condition, Group, KnownFailure, Needs, TestList
 from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.units import parse_duration, parse_megabytes
 
 FORMAT = 1
@@ -93,9 +93,9 @@ class _Loader:
 
     def read(self, path: Path, including: tuple[Path, ...]) -> None:
         self.seen[path.resolve()] = path
-        text = document.read_text(path)
+        text = yaml_nodes.read_text(path)
         self.digest.update(text.encode() + b"\0")
-        root = document.parse(text, path)
+        root = yaml_nodes.parse(text, path)
         if not root.is_mapping:
             if tests := _tests(root):
                 self.add(

@@ -8,17 +8,17 @@ import shlex
 from collections import Counter
 from typing import Any
 
-from easybuild.teststep import results
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.lists.selectors import split_id
-from easybuild.teststep.record import Record
-from easybuild.teststep.results import Result
-from easybuild.teststep.selection import COMMANDS
-from easybuild.teststep.verdict import Verdict
+from easybuild.teststep.planning.selection import COMMANDS
 
 SLOWEST_SHOWN = 10
 
 
-def group_rows(record: Record, verdict: Verdict) -> list[dict[str, Any]]:
+def group_rows(record: RunState, verdict: Verdict) -> list[dict[str, Any]]:
     seconds: dict[str, float] = dict.fromkeys(record.groups, 0.0)
     for result in record.results.values():
         seconds[result.group] += result.seconds
@@ -40,11 +40,11 @@ def describe_counts(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in results.OUTCOMES if counts[outcome])
 
 
-def failures(record: Record) -> list[Result]:
+def failures(record: RunState) -> list[Result]:
     return [result for result in record.results.values() if result.outcome in results.FAILURES]
 
 
-def slowest(record: Record) -> list[Result]:
+def slowest(record: RunState) -> list[Result]:
     tests = (result for result in record.results.values() if not split_id(result.id)[1].startswith("<"))
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
 
@@ -54,7 +54,7 @@ def exclude_snippet(tests: list[Result]) -> str:
     return "exclude:\n" + "".join(f"  - {json.dumps(test.id)}  # {test.seconds:.1f}s\n" for test in tests)
 
 
-def utilisation(record: Record) -> dict[str, float]:
+def utilisation(record: RunState) -> dict[str, float]:
     """Shares of all workers' time: with a file in hand (loading it, testing, leaving), and inside a test."""
     available = record.seconds * record.header.get("workers", 1) or 1.0
     return {
@@ -63,7 +63,7 @@ def utilisation(record: Record) -> dict[str, float]:
     }
 
 
-def reproduce_command(record: Record, result: Result) -> str:
+def reproduce_command(record: RunState, result: Result) -> str:
     file, name = split_id(result.id)
     group = record.groups[result.group]
     if group.files.get(file) == COMMANDS:

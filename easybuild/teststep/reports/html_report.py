@@ -10,13 +10,13 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from easybuild.teststep import results
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.lists.selectors import split_id
-from easybuild.teststep.record import Record
 from easybuild.teststep.reports import content
-from easybuild.teststep.run_directory import log_name
 from easybuild.teststep.units import format_duration
-from easybuild.teststep.verdict import Verdict
 
 _TEMPLATE = Path(__file__).with_name("page.html")
 _FAILURES_IN_FULL = 50
@@ -33,7 +33,7 @@ _WORST_FIRST = (
 )
 
 
-def write_html(record: Record, verdict: Verdict, path: Path) -> None:
+def write_html(record: RunState, verdict: Verdict, path: Path) -> None:
     header = record.header
     slowest = content.slowest(record)
     title = f"{header.get('software', '')} {header['installation'].get('version', '')}, mode {header['mode']}"
@@ -61,7 +61,7 @@ def _text(value: object) -> str:
     return html.escape(str(value)).replace("\0", "\\x00")
 
 
-def _failures(record: Record) -> Iterator[str]:
+def _failures(record: RunState) -> Iterator[str]:
     failures = content.failures(record)
     if failures:
         yield f"<h2>Failures ({len(failures)})</h2>"
@@ -76,7 +76,7 @@ def _failures(record: Record) -> Iterator[str]:
         yield '<p>The other failures lead the table of <a href="#tests">tests</a>.</p>'
 
 
-def _groups(record: Record, verdict: Verdict) -> Iterator[str]:
+def _groups(record: RunState, verdict: Verdict) -> Iterator[str]:
     rows = content.group_rows(record, verdict)
     longest = max((row["seconds"] for row in rows), default=0) or 1
     for number, row in enumerate(rows):
@@ -89,7 +89,7 @@ def _groups(record: Record, verdict: Verdict) -> Iterator[str]:
         )
 
 
-def _timeline(record: Record) -> Iterator[str]:
+def _timeline(record: RunState) -> Iterator[str]:
     total = record.seconds or 1
     colour = {name: number % _COLOURS for number, name in enumerate(record.groups)}
     lanes: dict[int, list[str]] = {}
@@ -113,7 +113,7 @@ def _facts(facts: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
             yield f"<tr><td>{_text(prefix + key)}</td><td><pre>{_text(shown)}</pre></td></tr>"
 
 
-def _data(record: Record) -> str:
+def _data(record: RunState) -> str:
     rows: dict[str, list[str]] = {outcome: [] for outcome in _WORST_FIRST}
     for test in record.tests():
         rows[test.outcome].append(json.dumps([test.id, test.group, test.seconds, test.memory_mb, test.message]))

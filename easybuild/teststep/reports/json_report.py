@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.record import Record
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
-from easybuild.teststep.verdict import Verdict
 
 FORMAT = 1
 
 
-def write_json(record: Record, verdict: Verdict, path: Path) -> None:
+def write_json(record: RunState, verdict: Verdict, path: Path) -> None:
     header = record.header
     shard = header.get("shard")
     slowest = content.slowest(record)

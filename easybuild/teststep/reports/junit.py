@@ -7,12 +7,12 @@ from collections import Counter
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
-from easybuild.teststep import results
-from easybuild.teststep.files import replacing
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.run_directory import xml_name
 from easybuild.teststep.lists.selectors import split_id
-from easybuild.teststep.record import Record
-from easybuild.teststep.results import Result
-from easybuild.teststep.run_directory import xml_name
+from easybuild.teststep.paths import replacing
 
 # The element of each outcome; `passed` and `flaky` have none.
 ELEMENTS = {
@@ -23,7 +23,7 @@ ELEMENTS = {
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_junit(record: Record, run_directory: Path) -> None:
+def write_junit(record: RunState, run_directory: Path) -> None:
     by_file: dict[str, list[Result]] = {}
     for result in record.tests():
         by_file.setdefault(split_id(result.id)[0], []).append(result)

@@ -7,20 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from easybuild.teststep import results
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.lists.selectors import split_id
-from easybuild.teststep.record import Record
 from easybuild.teststep.reports import content
-from easybuild.teststep.results import Result
-from easybuild.teststep.run_directory import log_name
 from easybuild.teststep.units import format_duration
-from easybuild.teststep.verdict import Verdict
 
 _SHOWN = 10
 _MESSAGE_LINES = 8
 
 
-def summarise(record: Record, verdict: Verdict, directory: Path) -> str:
+def summarise(record: RunState, verdict: Verdict, directory: Path) -> str:
     lines = ["", *_group_lines(record, verdict)]
     failures = content.failures(record)
     for failure in failures[:_SHOWN]:
@@ -50,7 +50,7 @@ def summarise(record: Record, verdict: Verdict, directory: Path) -> str:
     return "\n".join(lines)
 
 
-def _group_lines(record: Record, verdict: Verdict) -> Iterator[str]:
+def _group_lines(record: RunState, verdict: Verdict) -> Iterator[str]:
     width = max(map(len, record.groups), default=0)
     skipped: dict[str, list[str]] = {}
     for row in content.group_rows(record, verdict):
@@ -63,7 +63,7 @@ def _group_lines(record: Record, verdict: Verdict) -> Iterator[str]:
         yield f"  Skipped {', '.join(names)}: {reason}"
 
 
-def _failure_lines(record: Record, failure: Result, directory: Path) -> Iterator[str]:
+def _failure_lines(record: RunState, failure: Result, directory: Path) -> Iterator[str]:
     yield f"\n{failure.outcome.upper()} {failure.id}"
     yield textwrap.indent("\n".join(failure.message.splitlines()[:_MESSAGE_LINES]), "    ")
     if (log := directory / log_name(split_id(failure.id)[0])).exists():

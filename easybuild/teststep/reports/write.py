@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from easybuild.teststep.files import replacing
-from easybuild.teststep.record import Record
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.journal.verdict import Verdict
+from easybuild.teststep.paths import replacing
 from easybuild.teststep.reports.html_report import write_html
 from easybuild.teststep.reports.json_report import write_json
 from easybuild.teststep.reports.junit import write_junit
-from easybuild.teststep.run_directory import RunDirectory
-from easybuild.teststep.verdict import Verdict
 
 
-def write_reports(record: Record, verdict: Verdict, directory: RunDirectory) -> None:
+def write_reports(record: RunState, verdict: Verdict, directory: RunDirectory) -> None:
     with replacing(directory.report) as temporary:
         write_json(record, verdict, temporary)
     write_junit(record, directory.path)

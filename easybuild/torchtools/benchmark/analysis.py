@@ -7,12 +7,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from easybuild.teststep.verdict import FAILED, INCOMPLETE, PASSED
+from easybuild.teststep.journal.verdict import FAILED, INCOMPLETE, PASSED
 from easybuild.torchtools.benchmark import intervals, patterns
 from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS, SLOWER
-from easybuild.torchtools.benchmark.rounds import Contender
+from easybuild.torchtools.benchmark.schedule import Candidate
 from easybuild.torchtools.benchmark.workloads import OVERLAP, Workload
-from easybuild.torchtools.builds.facts import TITLES
+from easybuild.torchtools.builds.build import TITLES
 
 FORMAT = 1
 Row = dict[str, Any]
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 def analyse(
     workloads: Sequence[Workload],
-    contenders: Sequence[Contender],
+    contenders: Sequence[Candidate],
     nodes: int = 1,
     fail_below: float | None = None,
     interrupted: bool = False,
@@ -51,7 +51,7 @@ def analyse(
     }
 
 
-def _rows(workload: Workload, contenders: Sequence[Contender]) -> Iterator[Row]:
+def _rows(workload: Workload, contenders: Sequence[Candidate]) -> Iterator[Row]:
     results = (result for contender in contenders for result in contender.results[workload.name])
     names = list(dict.fromkeys(name for result in results for name in result["rows"]))
     for name in names or [workload.name]:
@@ -63,7 +63,7 @@ def _rows(workload: Workload, contenders: Sequence[Contender]) -> Iterator[Row]:
         }
 
 
-def _figures(name: str, workload: Workload, contender: Contender) -> Row:
+def _figures(name: str, workload: Workload, contender: Candidate) -> Row:
     if workload.name in contender.problems:
         return dict(contender.problems[workload.name])
     samples = [result["rows"][name] for result in contender.results[workload.name]]
@@ -131,7 +131,7 @@ def _gate(rows: Sequence[Row], threshold: float | None, certain: bool) -> Iterat
                 yield finding if certain else f"{finding}, but that may be noise; use more --rounds or a quiet node"
 
 
-def _overlaps(workloads: Sequence[Workload], contenders: Sequence[Contender], nodes: int) -> Iterator[Row]:
+def _overlaps(workloads: Sequence[Workload], contenders: Sequence[Candidate], nodes: int) -> Iterator[Row]:
     for workload in workloads:
         world = workload.processes * nodes
         for contender in contenders:

@@ -11,7 +11,7 @@ from typing import Any
 
 from easybuild.teststep.errors import did_you_mean
 from easybuild.teststep.lists import fields
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.torchtools.benchmark import values
 
 GEMM = "gemm"

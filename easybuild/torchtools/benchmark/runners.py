@@ -13,14 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.environment import thread_environment
-from easybuild.teststep.session import POLL_INTERVAL, Session, describe_exit
+from easybuild.teststep.execution.session import POLL_INTERVAL, Session, describe_exit
+from easybuild.teststep.targets.environment import thread_environment
 from easybuild.torchtools.benchmark.workloads import FOLDER
-from easybuild.torchtools.sources import test_environment
+from easybuild.torchtools.suites.checks import test_environment
 
-Result = dict[str, Any]
+Sample = dict[str, Any]
 # Seconds for an import, or for one workload beyond its measuring time.
-PATIENCE = 900.0
+TIMEOUT = 900.0
 LOOPBACK = "127.0.0.1"
 # Whether glibc returns a step's memory to the kernel, to fault it in again, depends on the luck of the heap's layout,
 # and can double a convolution's time. 32 MiB is where its own moving threshold ends.
@@ -56,8 +56,8 @@ def _environment(session: Session, threads: int) -> dict[str, str]:
     return {**caches, **heap, **thread_environment(threads)}
 
 
-def _read_results(output: Path) -> dict[str, Result]:
-    results: dict[str, Result] = {}
+def _read_results(output: Path) -> dict[str, Sample]:
+    results: dict[str, Sample] = {}
     for line in output.read_text().splitlines():
         with contextlib.suppress(ValueError):  # Cut short by a kill.
             result = json.loads(line)
@@ -66,7 +66,7 @@ def _read_results(output: Path) -> dict[str, Result]:
     return results
 
 
-def _with_blame(results: dict[str, Result], specs: Sequence[Mapping[str, Any]], cause: str) -> dict[str, Result]:
+def _with_blame(results: dict[str, Sample], specs: Sequence[Mapping[str, Any]], cause: str) -> dict[str, Sample]:
     """Unless a failure was reported, it is the first workload without a result that ended the process."""
     unfinished = [spec["name"] for spec in specs if spec["name"] not in results]
     if unfinished and not any("failed" in result for result in results.values()):
@@ -91,11 +91,11 @@ class Server:
                 session.scratch / "t",
                 self._folder / "log",
             )
-            self._wait(listener, PATIENCE)
+            self._wait(listener, TIMEOUT)
             self._connection = listener.accept()[0]
-        self.import_seconds: float = self._receive(PATIENCE)["import_seconds"]
+        self.import_seconds: float = self._receive(TIMEOUT)["import_seconds"]
 
-    def run(self, specs: Sequence[Mapping[str, Any]]) -> dict[str, Result]:
+    def run(self, specs: Sequence[Mapping[str, Any]]) -> dict[str, Sample]:
         """Results for the first workloads at least, up to one that fails."""
         output = self._folder / "results.jsonl"
         output.write_text("")
@@ -103,7 +103,7 @@ class Server:
         with contextlib.suppress(OSError):  # It has died, and `_receive` will say how.
             self._connection.sendall(json.dumps(order).encode() + b"\n")  # type: ignore[union-attr]
         try:
-            cause = _ending(self._receive(sum(PATIENCE + 2 * spec["seconds"] for spec in specs))["code"], "")
+            cause = _ending(self._receive(sum(TIMEOUT + 2 * spec["seconds"] for spec in specs))["code"], "")
         except Lost as error:
             cause = str(error)
         return _with_blame(_read_results(output), specs, cause)
@@ -125,7 +125,7 @@ class Server:
             with contextlib.suppress(OSError):
                 data = self._connection.recv(4096)
             if not data:
-                self._wait(None, PATIENCE)
+                self._wait(None, TIMEOUT)
             line += data
         return json.loads(line)
 
@@ -157,7 +157,7 @@ class Torchrun:
         self._nodes, self._threads, self._shared_folder = nodes, threads, shared_folder
         self._launches = 0
 
-    def run(self, session: Session, specs: Sequence[Mapping[str, Any]], processes: int) -> dict[str, Result]:
+    def run(self, session: Session, specs: Sequence[Mapping[str, Any]], processes: int) -> dict[str, Sample]:
         """Results for the first workloads at least, up to one that fails."""
         folder = Path(tempfile.mkdtemp(dir=session.scratch))
         output, threads = folder / "results.jsonl", max(1, self._threads // processes)
@@ -180,7 +180,7 @@ class Torchrun:
             environment["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
         launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", "--monitor-interval=0.2"]
         arguments = [*launcher, *self._rendezvous(folder), str(FOLDER / "ranks.py"), str(folder / "order.json")]
-        finished = session.run_python(arguments, PATIENCE * (1 + len(specs)), environment)
+        finished = session.run_python(arguments, TIMEOUT * (1 + len(specs)), environment)
         if session.stop_reason:
             raise KeyboardInterrupt
         return _with_blame(_read_results(output), specs, _ending(finished.code, _cause(finished.output)))

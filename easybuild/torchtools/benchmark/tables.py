@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from easybuild.teststep.reports.text import align
 from easybuild.teststep.units import format_duration
-from easybuild.torchtools.builds.facts import NONE, TITLES
-from easybuild.torchtools.columns import align
+from easybuild.torchtools.builds.build import NONE, TITLES
 
 Report = Mapping[str, Any]
 OVERALL = "geometric mean"

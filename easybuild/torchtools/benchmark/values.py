@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from easybuild.teststep.lists import fields
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists.yaml_nodes import Value
 
 _MAX_BYTES = 2**36
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.lists import document, fields
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists import fields, yaml_nodes
+from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.units import parse_duration
 from easybuild.torchtools.benchmark import patterns, values
-from easybuild.torchtools.sources import SUITE
+from easybuild.torchtools.suites.checks import SUITE
 
 FOLDER = SUITE / "workloads"
 IMPORT, OVERLAP, TRANSPORT = "import", "overlap", "transport"
@@ -58,7 +58,7 @@ def load_workloads(files: Sequence[str], only: Sequence[str] = ()) -> list[Workl
     kinds = runpy.run_path(str(FOLDER / "kinds.py"))["KINDS"]
     workloads: dict[str, Workload] = {}
     for path in dict.fromkeys(map(_find, files)):
-        top = document.parse(document.read_text(path), path)
+        top = yaml_nodes.parse(yaml_nodes.read_text(path), path)
         entries = fields.items(fields.mapping(top, ("workloads",), "a workload file").get("workloads"))
         if not entries:
             raise InputError(f"{path}: holds no workloads. List some under `workloads:`, as in {FOLDER}/default.yml.")

@@ -15,7 +15,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from easybuild.teststep.errors import InputError
-from easybuild.torchtools.builds.facts import FILES, UNKNOWN, VERSION_FILE, Build, first, openmp_runtime, read_build
+from easybuild.torchtools.builds.build import FILES, UNKNOWN, VERSION_FILE, Build, first, openmp_runtime, read_build
 
 _LIBRARY = "torch/lib/libtorch_cpu.so"
 _MAX_TEXT_BYTES = 2**20

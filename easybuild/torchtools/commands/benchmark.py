@@ -20,24 +20,24 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.files import replacing
-from easybuild.teststep.hardware import detect_hardware
-from easybuild.teststep.progress import Progress
-from easybuild.teststep.run_directory import RunDirectory
-from easybuild.teststep.session import Session
-from easybuild.teststep.target import Target
-from easybuild.teststep.verdict import EXIT_CODES
-from easybuild.torchtools.arguments import absolute_path, fresh_folder, positive_integer
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.journal.verdict import EXIT_CODES
+from easybuild.teststep.paths import replacing
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.teststep.targets.local import Target
 from easybuild.torchtools.benchmark import cores
 from easybuild.torchtools.benchmark.analysis import analyse
 from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS
 from easybuild.torchtools.benchmark.page import as_html
-from easybuild.torchtools.benchmark.rounds import Contender, Rounds, place
 from easybuild.torchtools.benchmark.runners import Nodes
+from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, place
 from easybuild.torchtools.benchmark.tables import as_text
 from easybuild.torchtools.benchmark.workloads import load_workloads
-from easybuild.torchtools.builds.installation import describe_installation
-from easybuild.torchtools.target_options import add_repeated_target_options, chosen_targets
+from easybuild.torchtools.builds.installed import describe_installation
+from easybuild.torchtools.commands.arguments import absolute_path, fresh_folder, positive_integer
+from easybuild.torchtools.commands.target_options import add_repeated_target_options, chosen_targets
 
 _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         sessions = [stack.enter_context(Session(_pinned(target, cpus))) for target in targets]
         _share_signals(sessions)
         contenders = [
-            Contender(label, session.target.options, describe_installation(session))
+            Candidate(label, session.target.options, describe_installation(session))
             for label, session in zip(_LABELS, sessions)
         ]
         workloads = place(workloads, contenders, nodes)
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
         for contender in contenders:
             version = contender.installation.build.version
             progress.say(f"{contender.label}: PyTorch {version}, {shlex.join(contender.options)}")
-        rounds = Rounds(workloads, list(zip(contenders, sessions)), len(cpus), nodes, output_dir)
+        rounds = Schedule(workloads, list(zip(contenders, sessions)), len(cpus), nodes, output_dir)
 
         def announce(name: str) -> None:
             progress.update(lambda: f"Round {finished + 1} of {arguments.rounds}: {name}")

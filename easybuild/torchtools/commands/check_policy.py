@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep import easyconfig_text
+from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
-from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.commands.arguments import absolute_path
 from easybuild.torchtools.policy import markdown
 from easybuild.torchtools.policy.decision import decide, latest_easyconfigs, overall_answer
-from easybuild.torchtools.policy.evidence import Easyconfig, Run, read_run
+from easybuild.torchtools.policy.evidence import Easyconfig, Evidence, read_run
 from easybuild.torchtools.policy.thresholds import ANSWERS, EXPERIMENTAL, MATURE, SHIPPED_POLICY, load_policy
 
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if ANSWERS.index(overall_answer(decisions)) >= ANSWERS.index(arguments.require) else 1
 
 
-def _with_distinct_names(runs: Sequence[Run]) -> list[Run]:
+def _with_distinct_names(runs: Sequence[Evidence]) -> list[Evidence]:
     """Their full paths are no business of a public comment, so equal names get their place on the command line."""
     counts = Counter(each.name for each in runs)
     return [

@@ -6,10 +6,10 @@ import argparse
 import textwrap
 from collections.abc import Iterator
 
-from easybuild.teststep import changes
-from easybuild.teststep.progress import Progress
-from easybuild.torchtools.arguments import absolute_path
-from easybuild.torchtools.past_runs import PastRun, read_run
+from easybuild.teststep.analysis import compare as changes
+from easybuild.teststep.reports.progress import Progress
+from easybuild.torchtools.commands.arguments import absolute_path
+from easybuild.torchtools.suites.past_runs import PastRun, read_run
 
 _SHOWN = 25
 _LONGEST_VALUE = 400

@@ -8,17 +8,17 @@ import json
 from collections.abc import Sequence
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.progress import print_line, printable
-from easybuild.teststep.session import Session
-from easybuild.teststep.verdict import EXIT_CODES, FAILED
-from easybuild.torchtools.arguments import absolute_path
-from easybuild.torchtools.builds.agreement import DISAGREEMENTS, Finding, compare, in_range
-from easybuild.torchtools.builds.easyconfig import Stack, read_stack
-from easybuild.torchtools.builds.facts import TITLES, Build, Need
-from easybuild.torchtools.builds.installation import describe_installation
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED
+from easybuild.teststep.reports.progress import print_line, printable
+from easybuild.teststep.reports.text import align
+from easybuild.torchtools.builds.build import TITLES, Build, Requirement
+from easybuild.torchtools.builds.installed import describe_installation
 from easybuild.torchtools.builds.wheel import read_wheel
-from easybuild.torchtools.columns import align
-from easybuild.torchtools.target_options import add_target_options, chosen_target, names_target
+from easybuild.torchtools.commands.arguments import absolute_path
+from easybuild.torchtools.commands.target_options import add_target_options, chosen_target, names_target
+from easybuild.torchtools.easyconfigs.agreement import DISAGREEMENTS, Agreement, compare, in_range
+from easybuild.torchtools.easyconfigs.stack import Stack, read_stack
 
 FORMAT = 1
 
@@ -64,13 +64,13 @@ def _describe(build: Build, location: str, is_installed: bool) -> str:
     return f"{location}\n{facts}\n\nRequires\n{align([*needs, *rows])}"
 
 
-def _state(need: Need) -> str:
+def _state(need: Requirement) -> str:
     if need.installed is None:
         return "NOT INSTALLED"
     return f"has {need.installed}" + (", OUT OF RANGE" if in_range(need.installed, need.range) is False else "")
 
 
-def _describe_findings(findings: Sequence[Finding], stack: Stack) -> str:
+def _describe_findings(findings: Sequence[Agreement], stack: Stack) -> str:
     rows = [("", "", "the build", "the easyconfig")]
     for finding in sorted(findings, key=lambda finding: finding.status not in DISAGREEMENTS):
         status = finding.status.upper() if finding.status in DISAGREEMENTS else finding.status

@@ -13,13 +13,13 @@ from typing import Any
 
 import elftools
 
-from easybuild.teststep.container import container_target
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.progress import print_line, printable
-from easybuild.teststep.session import Session, describe_exit
-from easybuild.torchtools.arguments import absolute_path
-from easybuild.torchtools.columns import align
-from easybuild.torchtools.probe import SCRIPTS
+from easybuild.teststep.execution.session import Session, describe_exit
+from easybuild.teststep.reports.progress import print_line, printable
+from easybuild.teststep.reports.text import align
+from easybuild.teststep.targets.container import container_target
+from easybuild.torchtools.builds.probe import SCRIPTS
+from easybuild.torchtools.commands.arguments import absolute_path
 from easybuild.torchtools.scripts.links import find_links
 
 FORMAT = 1

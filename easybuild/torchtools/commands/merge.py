@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import argparse
 
-from easybuild.teststep import timings
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.merge import merge, read_runs
-from easybuild.teststep.progress import Progress
+from easybuild.teststep.journal.merge import merge, read_runs
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.journal.verdict import EXIT_CODES
+from easybuild.teststep.planning import timings
+from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
-from easybuild.teststep.run_directory import RunDirectory
-from easybuild.teststep.verdict import EXIT_CODES
-from easybuild.torchtools.arguments import absolute_path
+from easybuild.torchtools.commands.arguments import absolute_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

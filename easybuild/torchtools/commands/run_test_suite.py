@@ -8,23 +8,24 @@ from pathlib import Path
 from easybuild.teststep import modes
 from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
 from easybuild.teststep.lists.loader import find_list, list_of, load_list
 from easybuild.teststep.lists.model import TestList
-from easybuild.teststep.preview import describe_plan
-from easybuild.teststep.progress import Progress
+from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.plan import describe_plan
+from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
 from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
-from easybuild.teststep.session import Session
-from easybuild.teststep.sharding import Shard
 from easybuild.teststep.units import parse_duration
-from easybuild.teststep.verdict import EXIT_CODES, FAILED, INCOMPLETE
-from easybuild.torchtools import expectations, on_slurm
-from easybuild.torchtools.arguments import absolute_path, checked, fresh_folder, positive_integer
-from easybuild.torchtools.installed_easyconfig import with_easyconfig
-from easybuild.torchtools.sources import SUITE
-from easybuild.torchtools.subject import examine
-from easybuild.torchtools.target_options import add_target_options, chosen_target
+from easybuild.torchtools.commands import run_on_slurm as on_slurm
+from easybuild.torchtools.commands.arguments import absolute_path, checked, fresh_folder, positive_integer
+from easybuild.torchtools.commands.target_options import add_target_options, chosen_target
+from easybuild.torchtools.easyconfigs.installed import with_easyconfig
+from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.checks import SUITE
+from easybuild.torchtools.suites.examine import examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,22 +9,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep import modes, results, triage
+from easybuild.teststep import modes
 from easybuild.teststep import run as engine
+from easybuild.teststep.analysis import triage
+from easybuild.teststep.analysis.rerun import Rerun, list_of_failures
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.progress import Progress
-from easybuild.teststep.request import Options, Subject
-from easybuild.teststep.session import Session
-from easybuild.teststep.target import Target, module_target, python_target
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.targets.local import Target, module_target, python_target
 from easybuild.teststep.units import parse_duration
-from easybuild.teststep.verdict import EXIT_CODES, FAILED, INCOMPLETE
-from easybuild.torchtools import expectations
-from easybuild.torchtools.arguments import absolute_path, checked, fresh_folder, positive_integer
-from easybuild.torchtools.past_runs import PastRun, read_run
-from easybuild.torchtools.reruns import Rerun, list_of_failures
-from easybuild.torchtools.sources import CHECKS, NO_TESTS
-from easybuild.torchtools.subject import examine
-from easybuild.torchtools.target_options import REPEATABLE, JoinModules, add_target_options, chosen_target, target_of
+from easybuild.torchtools.commands.arguments import absolute_path, checked, fresh_folder, positive_integer
+from easybuild.torchtools.commands.target_options import (
+    REPEATABLE,
+    JoinModules,
+    add_target_options,
+    chosen_target,
+    target_of,
+)
+from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.checks import CHECKS, NO_TESTS
+from easybuild.torchtools.suites.examine import examine
+from easybuild.torchtools.suites.past_runs import PastRun, read_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -118,19 +126,19 @@ def _test_dir(arguments: argparse.Namespace, past: PastRun) -> Path | None:
     return next((path for path in (past.path, past.path.parent) if (path / "run_test.py").is_file()), None)
 
 
-def _check_reference(reference: Subject, tested: Subject) -> None:
+def _check_reference(reference: Installation, tested: Installation) -> None:
     if reference.broken:
         raise InputError(f"The reference does not work ({reference.broken.splitlines()[-1]}). Name one that does.")
     if reference.fingerprint and reference.fingerprint == tested.fingerprint:
         raise InputError("The reference is the tested installation itself. Name another, such as the official wheel.")
 
 
-def _release(subject: Subject) -> str:
+def _release(subject: Installation) -> str:
     found = re.match(r"[0-9]+(\.[0-9]+)*", subject.facts.version)
     return found[0] if found else ""
 
 
-def _warnings(past: PastRun, tested: Subject, reference: Subject) -> list[str]:
+def _warnings(past: PastRun, tested: Installation, reference: Installation) -> list[str]:
     warnings = []
     if _release(tested) != _release(reference):
         warnings.append(
@@ -148,8 +156,8 @@ def _present(
     findings: Sequence[triage.Finding],
     commands: dict[str, str],
     warnings: Sequence[str],
-    tested: Subject,
-    reference: Subject,
+    tested: Installation,
+    reference: Installation,
     folder: Path,
     progress: Progress,
 ) -> None:

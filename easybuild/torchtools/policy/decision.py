@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from easybuild.teststep.modes import TESTING_MODES
-from easybuild.torchtools.policy.evidence import Easyconfig, Run
+from easybuild.torchtools.policy.evidence import Easyconfig, Evidence
 from easybuild.torchtools.policy.thresholds import ANSWERS, NOT_YET, Level, Policy
 
 
 @dataclass(frozen=True)
-class Standing:
+class Rating:
     """What a run is worth."""
 
-    run: Run
+    run: Evidence
     # The highest level that it counts for, and why not for the next.
     level: Level | None
     shortfalls: tuple[str, ...]
@@ -33,7 +33,7 @@ class Standing:
 @dataclass(frozen=True)
 class Decision:
     easyconfig: Easyconfig
-    standings: tuple[Standing, ...]
+    standings: tuple[Rating, ...]
     # By the level's name. Empty for a level that is reached.
     missing: dict[str, list[str]]
 
@@ -42,18 +42,18 @@ class Decision:
         return max((name for name, lacks in self.missing.items() if not lacks), key=ANSWERS.index, default=NOT_YET)
 
 
-def latest_easyconfigs(runs: Sequence[Run]) -> list[Easyconfig]:
+def latest_easyconfigs(runs: Sequence[Evidence]) -> list[Easyconfig]:
     """Of each file, the revision that was tested last."""
     tested = (run.easyconfig for run in sorted(runs, key=lambda run: run.started) if run.easyconfig)
     by_file = {each.file: each for each in tested}
     return [by_file[file] for file in sorted(by_file)]
 
 
-def has_tested(run: Run, easyconfig: Easyconfig) -> bool:
+def has_tested(run: Evidence, easyconfig: Easyconfig) -> bool:
     return run.easyconfig is not None and run.easyconfig.digest == easyconfig.digest
 
 
-def decide(policy: Policy, easyconfig: Easyconfig, runs: Sequence[Run]) -> Decision:
+def decide(policy: Policy, easyconfig: Easyconfig, runs: Sequence[Evidence]) -> Decision:
     standings = tuple(_standing(policy, run) for run in runs if has_tested(run, easyconfig))
     needs_gpus = easyconfig.is_for_gpus or any(each.run.is_gpu_build for each in standings)
     missing = {level.name: list(_missing(level, standings, needs_gpus)) for level in policy.levels}
@@ -68,22 +68,22 @@ def _reaches(mode: str, level: Level) -> bool:
     return bool(mode) and TESTING_MODES.index(mode) >= TESTING_MODES.index(level.mode)
 
 
-def _standing(policy: Policy, run: Run) -> Standing:
+def _standing(policy: Policy, run: Evidence) -> Rating:
     within_reach = [level for level in policy.levels if _reaches(run.mode, level)]
     limits = (within_reach or policy.levels[:1])[-1] if run.mode else None
     if run.flaws:
-        return Standing(run, None, run.flaws, limits)
+        return Rating(run, None, run.flaws, limits)
     if not within_reach:
-        return Standing(run, None, (f"mode {run.mode} is less than {policy.levels[0].mode}",), limits)
+        return Rating(run, None, (f"mode {run.mode} is less than {policy.levels[0].mode}",), limits)
     shortfalls: tuple[str, ...] = ()
     for level in reversed(within_reach):
         if not (lacks := tuple(_shortfalls(level, run))):
-            return Standing(run, level, shortfalls, limits)
+            return Rating(run, level, shortfalls, limits)
         shortfalls = lacks
-    return Standing(run, None, shortfalls, limits)
+    return Rating(run, None, shortfalls, limits)
 
 
-def _shortfalls(level: Level, run: Run) -> Iterator[str]:
+def _shortfalls(level: Level, run: Evidence) -> Iterator[str]:
     if run.pytorch_tests < level.min_pytorch_tests:
         yield f"only {run.pytorch_tests} of PyTorch's own tests ran, and {level.name} takes {level.min_pytorch_tests}"
     if run.excluded_files > level.max_excluded_files:
@@ -94,7 +94,7 @@ def _rank(level: Level | None) -> int:
     return ANSWERS.index(level.name) if level else 0
 
 
-def _missing(level: Level, standings: Sequence[Standing], needs_gpus: bool) -> Iterator[str]:
+def _missing(level: Level, standings: Sequence[Rating], needs_gpus: bool) -> Iterator[str]:
     counted = [each for each in standings if _rank(each.level) >= _rank(level) and not each.is_blocking]
     generations = sorted({each.run.generation for each in counted} - {""})
     processors = sorted({each.run.processor for each in counted})

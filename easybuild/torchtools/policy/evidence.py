@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep import modes, results, verdict
+from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.header import INSTALLATION
+from easybuild.teststep.journal import results, verdict
+from easybuild.teststep.journal.header import INSTALLATION
 from easybuild.teststep.reports.json_report import read_report
 from easybuild.torchtools.policy.stock_command import read_command
 
@@ -40,7 +41,7 @@ class Easyconfig:
 
 
 @dataclass(frozen=True)
-class Run:
+class Evidence:
     name: str
     started: float
     easyconfig: Easyconfig | None
@@ -60,7 +61,7 @@ class Run:
     remarks: tuple[str, ...]
 
 
-def read_run(path: Path, mode_of_list: Mapping[str, str]) -> Run:
+def read_run(path: Path, mode_of_list: Mapping[str, str]) -> Evidence:
     report = read_report(path)
     folder = path if path.is_dir() or path.name != "report.json" else path.parent
     try:
@@ -69,7 +70,7 @@ def read_run(path: Path, mode_of_list: Mapping[str, str]) -> Run:
         raise InputError(f"{path} holds a damaged report ({error!r}). Use report.json as the run wrote it.") from None
 
 
-def _run(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Run:
+def _run(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evidence:
     described, installation, hardware, listed = (
         report.get(key) or {} for key in ("easyconfig", "installation", "hardware", "list")
     )
@@ -89,7 +90,7 @@ def _run(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Run:
     allowed = allowance if mode == modes.FULL else 0
     # Only a stand-alone run may have failed by stricter rules than the easyconfig's.
     is_rejected = report["verdict"] != verdict.PASSED and "max_failed_tests" not in described
-    return Run(
+    return Evidence(
         name=name,
         started=min(starts, default=0.0),
         easyconfig=easyconfig,

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from easybuild.torchtools.policy.decision import Decision, Standing, has_tested, overall_answer
-from easybuild.torchtools.policy.evidence import Run
+from easybuild.torchtools.policy.decision import Decision, Rating, has_tested, overall_answer
+from easybuild.torchtools.policy.evidence import Evidence
 from easybuild.torchtools.policy.thresholds import EXPERIMENTAL, MATURE, SHIPPED_POLICY, Policy
 
 _FAILURES_SHOWN = 60
 
 
-def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Run]) -> str:
+def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidence]) -> str:
     blocks = [f"## PyTorch merge policy: {overall_answer(decisions)}"]
     if policy.path != SHIPPED_POLICY:
         blocks.append(f"By the thresholds in {_code(policy.path.name)}, not the shipped ones.")
@@ -47,7 +47,7 @@ def _section(decision: Decision) -> Iterator[str]:
             yield from _failures(standing)
 
 
-def _row(standing: Standing) -> str:
+def _row(standing: Rating) -> str:
     run = standing.run
     system = f"{run.processor}, {run.gpu} ({run.generation})" if run.generation else run.processor
     result = f"{len(run.failures)} failure(s)" if run.failures else "no failures"
@@ -60,7 +60,7 @@ def _row(standing: Standing) -> str:
     return f"| {' | '.join(map(_plain, cells))} |"
 
 
-def _failures(standing: Standing) -> Iterator[str]:
+def _failures(standing: Rating) -> Iterator[str]:
     failures = standing.run.failures
     task = "too many to tolerate" if standing.is_blocking else "record them in an issue"
     yield f"Failures in {_plain(standing.run.name)} ({task}):"
@@ -68,7 +68,7 @@ def _failures(standing: Standing) -> Iterator[str]:
     yield "\n".join([*(f"- {_code(name)}" for name in failures[:_FAILURES_SHOWN]), *more])
 
 
-def _why_unrelated(run: Run, decisions: Sequence[Decision]) -> str:
+def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
     if run.easyconfig is None:
         return "; ".join(run.flaws)
     is_revision = any(run.easyconfig.file == each.easyconfig.file for each in decisions)

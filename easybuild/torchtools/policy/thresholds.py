@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep import modes, shipped
-from easybuild.teststep.lists import document, fields
-from easybuild.teststep.lists.document import Value
+from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.lists.yaml_nodes import Value
 
 FORMAT = 1
 SUITE = shipped.suite_folder("PyTorch")
@@ -49,7 +49,7 @@ class Policy:
 
 
 def load_policy(path: Path) -> Policy:
-    root = document.parse(document.read_text(path), path)
+    root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
     keys = fields.mapping(root, ("format", EXPERIMENTAL, MATURE, "other_lists"), "a policy")
     if fields.count(keys.get("format"), 1) > FORMAT:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.lists import document
+from easybuild.teststep.lists import yaml_nodes
 from easybuild.teststep.lists.loader import load_list
 
 SUITE = shipped.suite_folder("PyTorch")
@@ -112,7 +112,7 @@ def test_limits(tmp_path):
     with pytest.raises(InputError, match="fewer aliases"):
         load(tmp_path, bomb)
     with pytest.raises(InputError, match="larger than 4 MB"):
-        load(tmp_path, "#" * (document.MAX_BYTES + 1))
+        load(tmp_path, "#" * (yaml_nodes.MAX_BYTES + 1))
     for number in range(30):
         (tmp_path / f"{number}.yml").write_text(f"include: {number + 1}.yml")
     with pytest.raises(InputError, match="20 deep"):

@@ -7,11 +7,11 @@ import pytest
 
 from easybuild.torchtools.benchmark.analysis import analyse
 from easybuild.torchtools.benchmark.page import as_html
-from easybuild.torchtools.benchmark.rounds import Contender
+from easybuild.torchtools.benchmark.schedule import Candidate
 from easybuild.torchtools.benchmark.tables import as_text, duration, rate
 from easybuild.torchtools.benchmark.workloads import Workload
-from easybuild.torchtools.builds.facts import Build
-from easybuild.torchtools.builds.installation import Installation
+from easybuild.torchtools.builds.build import Build
+from easybuild.torchtools.builds.installed import InstalledBuild
 from test.support.browser import evaluate
 
 STEADY = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98]
@@ -27,7 +27,7 @@ def taking(seconds):
 
 def contender(label, build=None, deviation=0.0, **outcomes):
     """An outcome is a list of times, or a problem."""
-    made = Contender(label, ("--python", f"<{label}>"), Installation(build or Build(), "torch"))
+    made = Candidate(label, ("--python", f"<{label}>"), InstalledBuild(build or Build(), "torch"))
     for name, outcome in outcomes.items():
         if isinstance(outcome, dict):
             made.add(name, outcome)

@@ -1,0 +1,105 @@
+"""An easyconfig's test lists go where its patches go: into the installation, the archive and a pull request."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import easybuild.tools.github as github
+from easybuild.framework.easyblock import EasyBlock
+from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.framework_patches.test_step.choice import files_of_lists
+from easybuild.teststep import shipped
+from easybuild.teststep.eb import easyconfig_text
+from easybuild.teststep.errors import InputError
+from easybuild.tools.build_log import EasyBuildError, print_warning
+
+_LIST_SUFFIXES = (".yml", ".yaml", ".txt")
+_PULL_REQUEST_OPTIONS = ("new_pr", "update_pr", "preview_pr", "new_branch_github", "update_branch_github")
+# The options of the `eb` command whose arguments are being sorted.
+_options: list[Any] = []
+
+
+def apply() -> None:
+    wrap_in_main("process_eb_args", _note_options)
+    wrap_in_main("categorize_files_by_type", _count_as_patches)
+    wrap(github, "det_patch_specs", _find_software)
+
+
+def keep_lists_with_patches(block: EasyBlock) -> None:
+    try:
+        files = files_of_lists(block.cfg)
+    except InputError as error:
+        # No test is to run, or this would have been refused by now.
+        print_warning(f"The test lists are not kept with the easyconfig: {error}")
+        return
+    names = Counter(file.name for file in files)
+    if clashes := [name for name, count in names.items() if count > 1]:
+        print_warning(
+            f"The test lists are not kept with the easyconfig, as several are called {clashes[0]}, and EasyBuild puts "
+            "them all in one folder. Rename one."
+        )
+    else:
+        block.all_patches_paths.update(map(str, files))
+
+
+def _note_options(original: Callable[..., Any], arguments: Any, parser: Any, *args: Any, **kwargs: Any) -> Any:
+    _options[:] = [parser.options]
+    return original(arguments, parser, *args, **kwargs)
+
+
+def _count_as_patches(original: Callable[..., dict[str, list[str]]], paths: Sequence[Any]) -> dict[str, list[str]]:
+    """Stock takes any file that it does not know for an easyconfig."""
+    files = original(paths)
+    given = files["easyconfigs"]
+    if all(path.endswith(".eb") for path in given):
+        return files
+    for_pull_request = any(getattr(options, name) for options in _options for name in _PULL_REQUEST_OPTIONS)
+    owners = _owners(given, [path for path in given if path.endswith(".eb")])
+    lists = [path for path in given if path in owners or (for_pull_request and path.lower().endswith(_LIST_SUFFIXES))]
+    for path in lists:
+        if not os.path.isfile(path):
+            raise EasyBuildError("There is no test list %s. Correct the path.", path)
+    easyconfigs = [path for path in given if path not in lists]
+    return {**files, "easyconfigs": easyconfigs, "patch_files": [*files["patch_files"], *lists]}
+
+
+def _find_software(
+    original: Callable[..., list[tuple[str, str]]], paths: Sequence[str], file_info: Any, repositories: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Give each list the software of the easyconfig that names it: one of the pull request, else of the repository."""
+    owners = _owners(paths, [ec.path for ec in file_info["ecs"]])
+    if unclaimed := [path for path in paths if path not in owners and path.lower().endswith(_LIST_SUFFIXES)]:
+        owners.update(_owners(unclaimed, [str(path) for root in repositories for path in Path(root).rglob("*.eb")]))
+    for path in unclaimed:
+        if path not in owners:
+            raise EasyBuildError("No easyconfig names %s in test_step_input. Give the one that does, too.", path)
+    return [*original([path for path in paths if path not in owners], file_info, repositories), *owners.items()]
+
+
+def _owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
+    """For each of the paths that is a list of one of the easyconfigs, that one's software."""
+    software: dict[str, str] = {}
+    for easyconfig in filter(os.path.isfile, easyconfigs):
+        text = easyconfig_text.read_text(easyconfig)
+        named = easyconfig_text.literal(text, "test_step_input") if "test_step_input" in text else None
+        if isinstance(named, dict):
+            name = easyconfig_text.literal(text, "name") or Path(easyconfig).name.partition("-")[0]
+            for file in _file_names(list(map(str, named.values())), Path(easyconfig).parent, paths, name):
+                software.setdefault(file, name)
+    return {path: software[os.path.basename(path)] for path in paths if os.path.basename(path) in software}
+
+
+def _file_names(lists: Sequence[str], folder: Path, given: Sequence[str], software: str) -> Iterator[str]:
+    """Of the lists, and of what they include. Each may be among the given files, or in the easyconfig's folder."""
+    from easybuild.teststep.lists.loader import load_list
+
+    for name in lists:
+        yield os.path.basename(name)
+        for path in (*(Path(path) for path in given if Path(path).name == Path(name).name), folder / name):
+            with suppress(InputError):
+                yield from (file.name for file in load_list(path, shipped.suite_folder(software)).files)

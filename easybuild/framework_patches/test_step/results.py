@@ -1,0 +1,73 @@
+"""Keeps run directories beside the build log, and names the mode and the verdict in EasyBuild's test report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import easybuild.tools.testing as testing
+from easybuild.framework import easyblock
+from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.framework_patches.test_step.running import installations
+from easybuild.tools.build_log import print_msg
+from easybuild.tools.config import build_option, get_failed_install_logs_path
+from easybuild.tools.filetools import copy_dir, find_backup_name_candidate, move_file
+
+
+def apply() -> None:
+    wrap(easyblock, "move_logs", _move_with_log)
+    wrap(easyblock, "copy_build_dirs_logs_failed_install", _copy_with_failed_log)
+    wrap(testing, "create_test_report", _add_to_test_report)
+    wrap_in_main("create_test_report", _add_to_test_report)
+
+
+def _directories_beside(log: str) -> dict[str, Path]:
+    """By what their names add to the log's."""
+    stem = Path(log).stem
+    found = (path for installation in installations[-1:] for path in installation.directories)
+    return {path.name.removeprefix(stem): path for path in found if path.name.startswith(stem) and path.is_dir()}
+
+
+def _announce(path: str) -> None:
+    print_msg(f"Results of the test step are in {path}", silent=build_option("silent"))
+
+
+def _move_with_log(original: Callable[..., None], log: str, new_log: str) -> None:
+    original(log, new_log)
+    for ending, directory in _directories_beside(log).items():
+        target = os.path.splitext(new_log)[0] + ending
+        target = find_backup_name_candidate(target) if os.path.exists(target) else target
+        move_file(str(directory), target)
+        _announce(target)
+
+
+def _copy_with_failed_log(original: Callable[..., None], log: str, silent: bool, block: Any, ec: Any) -> None:
+    original(log, silent, block, ec)
+    root = get_failed_install_logs_path(ec)
+    # Stock gives the folder a random name.
+    copies = [path.parent for path in Path(root).glob("*/*") if path.name == os.path.basename(log)] if root else []
+    for directory in _directories_beside(log).values():
+        for folder in copies:
+            copy_dir(str(directory), str(folder / directory.name))
+        _announce(str(copies[0] / directory.name if copies else directory))
+
+
+def _add_to_test_report(
+    original: Callable[..., dict[str, str]], message: str, results: Sequence[Any], *args: Any, **kwargs: Any
+) -> dict[str, str]:
+    report = original(message, results, *args, **kwargs)
+    specs = {ec["spec"] for ec, _ in results}
+    lines = [
+        f" * _{os.path.basename(installation.easyconfig)}_: {statement}"
+        for installation in installations
+        if installation.easyconfig in specs
+        for step in installation.steps
+        for statement in step.statements or [f"mode {step.mode}, no tests were run"]
+    ]
+    if not lines:
+        return report
+    section = "\n".join(["#### Test step", *lines, ""])
+    full = report["full"].replace("#### Time info", f"{section}\n#### Time info", 1)
+    return {**report, "full": full, "overview": f"{report['overview']}\n{section}"}

@@ -1,0 +1,74 @@
+"""What differs between two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.results import Result
+
+FAILING, PASSING, SKIPPED, GONE = "Newly failing", "Newly passing", "Newly skipped", "Gone"
+NOT_RUN, NEW, SLOWER = "No longer run to their end", "New", "Much slower"
+KINDS = (FAILING, PASSING, SKIPPED, GONE, NOT_RUN, SLOWER, NEW)
+# Both must hold: short tests vary by more than this factor on a busy machine.
+SLOWER_FACTOR, SLOWER_SECONDS = 2.0, 1.0
+_BAD = (*results.FAILURES, results.KNOWN_FAILURE)
+_GOOD = (results.PASSED, results.FLAKY)
+
+Change = tuple["Result | None", "Result | None"]
+
+
+def changed_tests(before: Mapping[str, Result], after: Mapping[str, Result]) -> dict[str, list[Change]]:
+    # A file that was never listed stands for its tests.
+    unreached = {test_id.partition("::")[0] for test_id, test in after.items() if test.outcome == results.NOT_RUN}
+    changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
+    for test_id in sorted({*before, *after}):
+        old, new = before.get(test_id), after.get(test_id)
+        if kind := _kind(old, new, test_id.partition("::")[0] in unreached):
+            changes[kind].append((old, new))
+    return changes
+
+
+def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str | None:
+    was, now = old and old.outcome, new and new.outcome
+    if now in results.FAILURES and was not in results.FAILURES:
+        return FAILING
+    # What happens outside any test is only listed when it goes wrong.
+    if old and "::<" in old.id and now is None and not file_unreached:
+        return PASSING if was in _BAD else None
+    if old is None or was == results.NOT_RUN:
+        return NEW if now not in (None, results.NOT_RUN) and new and "::<" not in new.id else None
+    if new is None or now == results.NOT_RUN:
+        return NOT_RUN if file_unreached else GONE
+    if now == results.KNOWN_FAILURE and was not in _BAD:
+        return FAILING
+    if now in _GOOD and was not in _GOOD:
+        return PASSING
+    if now == results.SKIPPED and was != results.SKIPPED:
+        return SKIPPED
+    is_slower = new.seconds >= max(SLOWER_FACTOR * old.seconds, old.seconds + SLOWER_SECONDS)
+    return SLOWER if now in _GOOD and is_slower else None
+
+
+def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+    """Name, earlier value, later value. Of a long text, only the lines or settings that differ."""
+    old, new = dict(_flatten(before)), dict(_flatten(after))
+    rows = []
+    for name in dict.fromkeys([*old, *new]):
+        values = [_pieces(side.get(name)) for side in (old, new)]
+        if values[0] != values[1]:
+            only = [", ".join(each for each in mine if each not in other) for mine, other in (values, values[::-1])]
+            rows.append((name, only[0] or "-", only[1] or "-"))
+    return rows
+
+
+def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in facts.items():
+        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, value)]
+
+
+def _pieces(value: Any) -> list[str]:
+    if isinstance(value, str) and "\n" in value:
+        return [piece.strip(" -") for line in value.splitlines() for piece in line.split(", ") if piece.strip(" -")]
+    return [] if value in (None, "", []) else [", ".join(map(str, value)) if isinstance(value, list) else str(value)]

@@ -1,0 +1,109 @@
+"""Starts the process for a slice: a fork of a warm server, a shell command, or another runner."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from pathlib import Path
+
+from easybuild.teststep.execution.pool import Process, ServerSpec
+from easybuild.teststep.execution.scheduler import Placement, Slice
+from easybuild.teststep.execution.session import Session, server_spec
+from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.suite import ExternalRunner, Suite
+from easybuild.teststep.targets.environment import mirror, thread_environment
+
+# Each waiting process holds a file's worth of test objects.
+_MB_PER_PARKED = 1000
+_MAX_PARKED = 48
+
+
+class Launcher:
+    """A process that has listed its file is parked until the tests are due, which saves importing the file twice."""
+
+    def __init__(self, session: Session, plan: Plan, log_root: Path) -> None:
+        self.session = session
+        self.pool = session.pool
+        self.plan = plan
+        self.log_root = log_root
+        self._numbers = itertools.count()
+        self._parked: dict[tuple[ServerSpec, str], Process] = {}
+        # A parked process could hold on to a GPU, and to another one than its tests are given.
+        self._max_parked = 0 if plan.capacity.gpus else min(_MAX_PARKED, plan.capacity.memory_mb // _MB_PER_PARKED)
+
+    def start_file(self, work: Slice, source: Suite, seat: Placement) -> Process:
+        root = Path(source.root or "")
+        return self.pool.start_file(
+            self._spec(work, source),
+            root=str(root),
+            path=work.file.removeprefix(source.prefix),
+            folder=str(mirror(root, self.session.scratch / "cwd" / source.name)),
+            environment=self._own_environment(source, seat),
+            as_script=source.script_arguments is not None,
+            list_tests=work.is_listing,
+            log=str(self.log(work)),
+        )
+
+    def start_command(self, work: Slice, name: str) -> Process:
+        options, selected = self.plan.options, self.plan.groups[work.group]
+        environment = dict(self.plan.subject.command_environment)
+        if selected.group.threads:
+            environment.update(thread_environment(selected.group.threads))
+        script = f"{options.command_prefix} {selected.commands[name]}"
+        return self.pool.start_command(["bash", "-c", script], environment, options.command_folder, self.log(work))
+
+    def start_handover(
+        self, work: Slice, source: Suite, handover: ExternalRunner, seat: Placement
+    ) -> tuple[Process, Path]:
+        folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
+        part = handover.names(self.plan.groups[work.group].takes_whole(work.file))[work.tests[0]]
+        argv = [self.session.target.python, *handover.arguments(*self._narrowing(work), part)]
+        environment = {
+            **dict(self._spec(work, source).environment),
+            **handover.environment,
+            **self._own_environment(source, seat),
+        }
+        return self.pool.start_command(argv, environment, folder, self.log(work)), folder
+
+    def park(self, work: Slice, source: Suite, process: Process) -> None:
+        if len(self._parked) < self._max_parked:
+            self._parked[self._spec(work, source), work.file] = process
+        else:
+            self.pool.stop(process)
+
+    def unpark(self, work: Slice, source: Suite) -> Process | None:
+        return self._parked.pop((self._spec(work, source), work.file), None)
+
+    def forget(self, process: Process) -> None:
+        self._parked = {key: parked for key, parked in self._parked.items() if parked is not process}
+
+    def dismiss_parked(self) -> bool:
+        parked, self._parked = self._parked, {}
+        for process in parked.values():
+            self.pool.stop(process)
+        return bool(parked)
+
+    def log(self, work: Slice) -> Path:
+        return self.log_root / log_name(work.file)
+
+    def _spec(self, work: Slice, source: Suite) -> ServerSpec:
+        return server_spec(source, self.plan.threads(work.group), self.plan.handling(work.group, work.file).warm)
+
+    def _narrowing(self, work: Slice) -> tuple[list[str], list[str]]:
+        """Another runner takes plain names only. With a wildcard, it runs more than was asked for."""
+        selected = self.plan.groups[work.group]
+        only = [selector.last_name for selector in selected.files[work.file]]
+        without = self.plan.selection.names_left_out(selected, work.file)
+        return only if all(map(str.isidentifier, only)) else [], without
+
+    def _own_environment(self, source: Suite, seat: Placement) -> dict[str, str]:
+        folders = {name: str(self.session.scratch / "own" / str(next(self._numbers))) for name in source.own_folders}
+        return {**folders, **self._gpu_environment(seat)}
+
+    def _gpu_environment(self, seat: Placement) -> dict[str, str]:
+        if not seat.gpus:
+            return {}
+        variable = self.plan.subject.gpu_variable
+        given = self.pool.environment.get(variable)
+        return {variable: ",".join(given.split(",")[gpu] if given else str(gpu) for gpu in seat.gpus)}

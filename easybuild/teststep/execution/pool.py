@@ -1,0 +1,229 @@
+"""Starts worker processes and turns what they say into one stream of messages."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.targets.environment import lend_test_tools
+from easybuild.teststep.targets.local import BOOT_SCRIPT, Target
+from easybuild.teststep.worker.channel import encode
+
+Message = dict[str, Any]
+# A keeper needs about a second to end its processes, and three if one of them is stuck in the kernel.
+STOP_TIMEOUT = 3.5
+
+
+@dataclass(frozen=True)
+class ServerSpec:
+    """Files with equal specs are forked from one warm process."""
+
+    preload: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    arguments: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Process:
+    """A keeper with its child, or a server. A keeper's last message is always one `exit`."""
+
+    name: str
+    unsent: list[Message]
+    server: _Server | None = None
+    popen: subprocess.Popen[bytes] | None = None
+    connection: socket.socket | None = None
+    pid: int = 0
+    stopped_at: float | None = None
+
+
+@dataclass(eq=False)
+class _Server:
+    keeper: Process
+    inner: Process
+
+
+@dataclass
+class _Reader:
+    process: Process | None = None
+    unread: bytearray = field(default_factory=bytearray)
+
+
+class Pool:
+    def __init__(self, target: Target, environment: Mapping[str, str], scratch: Path) -> None:
+        self.target = target
+        self.environment = environment
+        self.scratch = scratch
+        # What the target has to see; a container binds these.
+        self.folders = [scratch, BOOT_SCRIPT.parent]
+        # Binding our site-packages instead could hide the image's own, which may have the same path.
+        self.lent = lend_test_tools(scratch, copy=target.isolated)
+        self._address = str(scratch / "socket")
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self._address)
+        self._listener.listen(1024)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ)
+        self._names = map(str, itertools.count())
+        self._alive: dict[str, Process] = {}
+        self._servers: dict[ServerSpec, _Server] = {}
+        self._popens: list[subprocess.Popen[bytes]] = []
+        self._messages: list[tuple[Process, Message]] = []
+
+    def start_command(
+        self, argv: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path, python_stacks: bool = False
+    ) -> Process:
+        argv, environment = self.target.command(argv, {**self.environment, **environment}, folder, self.folders)
+        process = self._add(
+            argv=argv,
+            environment=environment,
+            folder=str(folder),
+            log=str(log),
+            limits=self.target.limits,
+            cpus=self.target.cpus,
+            python_stacks=python_stacks,
+        )
+        process.popen = subprocess.Popen(
+            [sys.executable, "-ISB", str(BOOT_SCRIPT), "keeper", self._address, process.name],
+            env=_startup_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._popens = [popen for popen in self._popens if popen.poll() is None] + [process.popen]
+        return process
+
+    def warm(self, spec: ServerSpec) -> _Server:
+        if spec not in self._servers:
+            inner = self._add(preload=spec.preload, arguments=spec.arguments, lent=self.lent)
+            argv = [self.target.python, str(BOOT_SCRIPT), "server", self._address, inner.name]
+            log = self.scratch / "servers.log"
+            keeper = self.start_command(argv, dict(spec.environment), self.scratch / "t", log, python_stacks=True)
+            self._servers[spec] = _Server(keeper, inner)
+        return self._servers[spec]
+
+    def start_file(self, spec: ServerSpec, **order: Any) -> Process:
+        process = self._add(**order)
+        process.server = self.warm(spec)
+        self.send(process.server.inner, name=process.name)
+        return process
+
+    def send(self, process: Process, **message: Any) -> None:
+        if process.connection is None:
+            process.unsent.append(message)
+        else:
+            with contextlib.suppress(OSError):  # It has died; its `exit` is on the way.
+                process.connection.sendall(encode(message))
+
+    def stop(self, process: Process) -> None:
+        """Hang up, which makes the keeper save stack traces and end the whole tree."""
+        if process.stopped_at is not None:
+            return
+        process.stopped_at = time.monotonic()
+        if process.connection is not None:
+            with contextlib.suppress(OSError):
+                process.connection.shutdown(socket.SHUT_WR)
+        elif process.server is not None:
+            self.stop(process.server.keeper)  # It is the server that hangs, in its imports.
+
+    def poll(self, timeout: float) -> list[tuple[Process, Message]]:
+        ready = self._selector.select(0 if self._messages else timeout)
+        for key, _ in ready:
+            if key.fileobj is self._listener:
+                self._selector.register(self._listener.accept()[0], selectors.EVENT_READ, _Reader())
+            else:
+                self._read(key.fileobj, key.data)  # type: ignore[arg-type]
+        if not ready:
+            self._notice_lost_keepers()
+        messages, self._messages = self._messages, []
+        return messages
+
+    def close(self) -> None:
+        for key in list(self._selector.get_map().values()):
+            key.fileobj.close()  # type: ignore[union-attr]
+        self._selector.close()
+        end = time.monotonic() + STOP_TIMEOUT
+        for process in self._alive.values():
+            if process.popen and not process.connection:
+                process.popen.kill()  # It has started nothing yet.
+        for popen in self._popens:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                popen.wait(max(0, end - time.monotonic()))
+
+    def _add(self, **order: Any) -> Process:
+        process = Process(next(self._names), [order])
+        self._alive[process.name] = process
+        return process
+
+    def _read(self, connection: socket.socket, reader: _Reader) -> None:
+        try:
+            data = connection.recv(1 << 18)
+        except OSError:
+            data = b""
+        if not data:
+            self._selector.unregister(connection)
+            connection.close()
+            if reader.process is not None:
+                self._ended(reader.process, None, "its keeper process was killed")
+            return
+        reader.unread += data
+        if b"\n" in data:
+            *lines, reader.unread = reader.unread.split(b"\n")
+            for line in filter(None, lines):
+                try:
+                    message = json.loads(line)
+                except ValueError:
+                    continue  # Cut short by a kill.
+                self._handle(connection, reader, message)
+
+    def _handle(self, connection: socket.socket, reader: _Reader, message: Message) -> None:
+        if message["event"] == "hello":
+            process = reader.process = self._alive.get(message["name"])
+            if process is None or process.stopped_at is not None:
+                connection.shutdown(socket.SHUT_WR)
+                return
+            process.connection, process.pid = connection, message["pid"]
+            for order in process.unsent:
+                self.send(process, **order)
+        if reader.process is None:
+            return
+        if message["event"] == "exit":
+            self._ended(reader.process, message["code"], message["output"])
+        else:
+            self._messages.append((reader.process, message))
+
+    def _ended(self, process: Process, code: int | None, output: str) -> None:
+        if self._alive.pop(process.name, None) is None:
+            return
+        self._messages.append((process, {"event": "exit", "code": code, "output": output}))
+        for spec, server in list(self._servers.items()):
+            if server.keeper is process:
+                del self._servers[spec]
+                for waiting in [other for other in self._alive.values() if other.server is server and not other.pid]:
+                    self._ended(waiting, code, output)
+
+    def _notice_lost_keepers(self) -> None:
+        for process in list(self._alive.values()):
+            if process.stopped_at is not None and time.monotonic() - process.stopped_at > STOP_TIMEOUT:
+                self._ended(process, None, "")
+            elif process.popen and not process.connection and process.popen.poll() is not None:
+                self._ended(process, process.popen.returncode, f"{sys.executable} could not start a keeper process")
+
+
+def _startup_environment() -> dict[bytes, bytes]:
+    """The one this Python is known to work in: `eb` has since loaded and unloaded modules."""
+    try:
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    except OSError:
+        return dict(os.environb)
+    return {name: value for name, _, value in (entry.partition(b"=") for entry in entries) if name}

@@ -1,0 +1,185 @@
+"""Decides what starts next, from the cores, memory and GPUs that are free. It touches no process and no clock."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
+from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS, FileTimings
+
+# Each process on a GPU costs a context of several hundred megabytes there.
+_MAX_PER_GPU = 8
+# Leaving a process and tidying up after it, which a split pays for once more.
+EXIT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: int
+    memory_mb: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Demand:
+    slots: int = 1
+    memory_mb: int = 0
+    exclusive: str = SHARED
+    # How many it needs to itself, if it is exclusive about GPUs.
+    gpus: int = 1
+    lock: str = ""
+
+
+@dataclass(eq=False)
+class Slice:
+    """Tests of one file and one group, which one process runs in order. Without tests, the file is only listed."""
+
+    group: str
+    file: str
+    timings: FileTimings
+    demand: Demand = Demand()
+    tests: deque[str] = field(default_factory=deque)
+    splittable: bool = True
+    is_retry: bool = False
+    is_listing: bool = False
+    # The test in flight, and since when.
+    current: str | None = None
+    since: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._known_seconds = 0.0
+        self._unknown = 0
+        self._done = 0
+        self._done_seconds = 0.0
+        self._account(self.tests, +1)
+
+    def _account(self, names: Iterable[str], sign: int) -> None:
+        for name in names:
+            if name in self.timings.tests:
+                self._known_seconds += sign * self.timings.seconds(name)
+            else:
+                self._unknown += sign
+
+    def with_tests(self, names: Iterable[str]) -> Slice:
+        return replace(self, tests=deque(names), current=None)
+
+    def begin_next(self, now: float) -> str:
+        self.current, self.since = self.tests.popleft(), now
+        self._account([self.current], -1)
+        return self.current
+
+    def end_current(self, now: float) -> None:
+        self._done += 1
+        self._done_seconds += now - self.since
+        self.current = None
+
+    def _pace(self, now: float) -> float:
+        """Untimed tests are taken to be as slow as the ones seen so far."""
+        in_flight = now - self.since if self.current else 0.0
+        return (self._done_seconds + in_flight + UNKNOWN_TEST_SECONDS) / (self._done + 1)
+
+    def _seconds(self, name: str, now: float) -> float:
+        return self.timings.seconds(name) if name in self.timings.tests else self._pace(now)
+
+    def waiting_seconds(self, now: float) -> float:
+        return self._known_seconds + self._unknown * self._pace(now)
+
+    def in_flight_seconds(self, now: float) -> float:
+        """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
+        return abs(self._seconds(self.current, now) - (now - self.since)) if self.current else 0.0
+
+    def split_off(self, now: float) -> Slice | None:
+        """The tail that lets both parts finish together, if that repays starting a process."""
+        overhead = self.timings.startup + EXIT_SECONDS
+        waiting = self.waiting_seconds(now)
+        share = min(waiting, (waiting + self.in_flight_seconds(now) - overhead) / 2)
+        if share < overhead / 2:
+            return None
+        tail: deque[str] = deque()
+        while len(self.tests) > (0 if self.current else 1) and share > 0:
+            share -= self._seconds(self.tests[-1], now)
+            tail.appendleft(self.tests.pop())
+        self._account(tail, -1)
+        return self.with_tests(tail) if tail else None
+
+
+@dataclass(frozen=True)
+class Placement:
+    worker: int
+    gpus: tuple[int, ...]
+
+
+class Scheduler:
+    def __init__(self, capacity: Capacity) -> None:
+        self.capacity = capacity
+        self.queue: deque[Slice] = deque()
+        self.running: dict[Slice, Placement] = {}
+
+    def next(self, now: float) -> Slice | None:
+        """The first waiting slice that fits, else the tail of the longest running one. It counts as running."""
+        if self._free_slots() < 1:
+            return None
+        for waiting in self.queue:
+            if self._fits(waiting.demand):
+                self.queue.remove(waiting)
+                return self._seat(waiting)
+            if waiting.demand.exclusive == OWN_MACHINE or waiting.demand.slots > self._free_slots():
+                return None  # Letting smaller ones pass would keep it waiting to the end.
+        splittable = (running for running in self.running if running.splittable and running.tests)
+        for running in sorted(splittable, key=lambda running: -running.waiting_seconds(now)):
+            if self._fits(running.demand) and (tail := running.split_off(now)):
+                return self._seat(tail)
+        return None
+
+    def release(self, finished: Slice) -> None:
+        del self.running[finished]
+
+    def seconds_left(self, now: float) -> float:
+        work = sum((each.waiting_seconds(now) + each.timings.startup) * each.demand.slots for each in self.queue)
+        work += sum(
+            (each.waiting_seconds(now) + each.in_flight_seconds(now)) * each.demand.slots for each in self.running
+        )
+        return work / self.capacity.slots
+
+    def _free_slots(self) -> int:
+        if any(running.demand.exclusive == OWN_MACHINE for running in self.running):
+            return 0
+        return self.capacity.slots - sum(running.demand.slots for running in self.running)
+
+    def _fits(self, demand: Demand) -> bool:
+        if not self.running:
+            return True
+        memory = demand.memory_mb + sum(running.demand.memory_mb for running in self.running)
+        return (
+            demand.exclusive != OWN_MACHINE
+            and demand.slots <= self._free_slots()
+            and memory <= self.capacity.memory_mb
+            and not (demand.lock and any(running.demand.lock == demand.lock for running in self.running))
+            and self._gpus_for(demand) is not None
+        )
+
+    def _gpus_for(self, demand: Demand) -> tuple[int, ...] | None:
+        """The GPUs it may see, its own first."""
+        users = dict.fromkeys(range(self.capacity.gpus), 0)
+        if not users:
+            return ()
+        for running, seat in self.running.items():
+            if running.demand.exclusive == OWN_GPU:
+                users = {gpu: count for gpu, count in users.items() if gpu not in seat.gpus}
+            elif seat.gpus[0] in users:
+                users[seat.gpus[0]] += 1
+        ranked = tuple(sorted(users, key=users.__getitem__))
+        if demand.exclusive == OWN_GPU:
+            wanted = min(demand.gpus, self.capacity.gpus)
+            return ranked[:wanted] if len(ranked) >= wanted and not users[ranked[wanted - 1]] else None
+        # It sees the others too, or its tests for several GPUs would skip themselves.
+        return ranked if ranked and users[ranked[0]] < _MAX_PER_GPU else None
+
+    def _seat(self, starting: Slice) -> Slice:
+        taken = {seat.worker for seat in self.running.values()}
+        worker = next(number for number in itertools.count() if number not in taken)
+        self.running[starting] = Placement(worker, self._gpus_for(starting.demand) or ())
+        return starting

@@ -1,0 +1,235 @@
+"""Runs the shards of a run as a Slurm job array, and starts again those that were cut short."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.session import INTERRUPTED
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.units import format_duration
+
+# A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
+_MAX_FRUITLESS_STARTS = 3
+# Sites ask for squeue to be called sparingly.
+_FIRST_POLL, _LONGEST_POLL = 1.0, 30.0
+_COMMAND_TIMEOUT = 120
+_WAIT_AFTER_CANCEL = 15.0
+# With --clusters, squeue prints a heading despite --noheader.
+_QUEUE_LINE = re.compile(r"^ *([0-9]+_[0-9]+) +(\S+)", re.M)
+
+
+class Job(NamedTuple):
+    # As squeue names a task of an array.
+    id: str
+    # Empty for the local one. Each cluster numbers its jobs by itself.
+    cluster: str
+
+
+class ShardWatch:
+    """Follows one shard's journal as it grows."""
+
+    def __init__(self, number: int, folder: Path) -> None:
+        self.number = number
+        self.directory = RunDirectory(folder / str(number))
+        self.output = folder / f"slurm-{number}.out"
+        # None while it is not in the queue.
+        self.job: Job | None = None
+        # Whether it came to an end of its own, and whether all its tests had run by then.
+        self.is_finished = self.is_complete = False
+        self.fruitless_starts = 0
+        self.outcomes: dict[str, str] = {}
+        self.results_since_start = 0
+        self._offset = 0
+
+    def read(self) -> None:
+        try:
+            with open(self.directory.journal, "rb") as journal:
+                journal.seek(self._offset)
+                lines = [line for line in journal if line.endswith(b"\n")]
+        except OSError:
+            return
+        self._offset += sum(map(len, lines))
+        for line in lines:
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                self._offset = 0  # The journal was begun anew.
+                return
+            if entry["type"] == "result":
+                self.outcomes[entry["id"]] = entry["outcome"]
+                self.results_since_start += 1
+            elif entry["type"] in ("attempt", "end"):
+                self.is_finished = entry["type"] == "end" and entry["stopped"] != INTERRUPTED
+                self.is_complete = self.is_finished and entry["stopped"] is None
+
+
+@dataclass
+class JobArray:
+    # Runs one shard, given `--shard`, `--output-dir` and perhaps `again`.
+    command: Sequence[str]
+    # The option with which a shard goes on from its journal.
+    again: str
+    count: int
+    folder: Path
+    sbatch_options: Sequence[str]
+    progress: Progress
+
+    def run(self, is_interrupted: Callable[[], bool]) -> list[ShardWatch]:
+        self.shards = [ShardWatch(number, self.folder) for number in range(1, self.count + 1)]
+        self._start = time.monotonic()
+        self._write_script()
+        for shard in self.shards:
+            shard.read()
+        try:
+            self._submit([shard for shard in self.shards if not shard.is_complete or self.again != "--resume"])
+            self._follow(is_interrupted)
+        finally:
+            self.progress.clear()
+            self._cancel()
+        for shard in self.shards:
+            shard.read()
+        return self.shards
+
+    def _write_script(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "job.sh").write_text(
+            "#!/bin/bash\n"
+            f'folder={shlex.quote(str(self.folder))}/"$SLURM_ARRAY_TASK_ID"\n'
+            "# Slurm also starts this script again by itself, after pre-emption or the loss of a node.\n"
+            f'again=; [ -e "$folder/journal.jsonl" ] && again={self.again}\n'
+            f"exec {shlex.join(self.command)} \\\n"
+            f'    --shard "$SLURM_ARRAY_TASK_ID/{self.count}" --output-dir "$folder" $again\n'
+        )
+
+    def _submit(self, shards: Sequence[ShardWatch]) -> None:
+        if not shards:
+            return
+        numbers = ",".join(str(shard.number) for shard in shards)
+        output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
+        done = _slurm(
+            *("sbatch", "--job-name=eb-pytorch-tests", "--nodes=1", *self.sbatch_options),
+            *(
+                "--parsable",
+                f"--array={numbers}",
+                f"--output={output}",
+                "--open-mode=append",
+                str(self.folder / "job.sh"),
+            ),
+        )
+        job = re.search(r"^([0-9]+)(?:;(.*))?$", done.stdout, re.M)
+        if done.returncode or not job:
+            complaint = " ".join(done.stderr.split()) or "no job id"
+            raise InputError(f"sbatch did not take the job ({complaint}). Check --sbatch-options and $SBATCH_*.")
+        cluster = (job[2] or "").strip()
+        for shard in shards:
+            shard.job = Job(f"{job[1]}_{shard.number}", cluster)
+            shard.is_finished, shard.results_since_start = False, 0
+        self.progress.say(f"Submitted job {job[1]}{_on(cluster)} for shard(s) {numbers} of {self.count}")
+
+    def _jobs_by_cluster(self) -> dict[str, list[str]]:
+        jobs: dict[str, list[str]] = {}
+        for job in filter(None, (shard.job for shard in self.shards)):
+            jobs.setdefault(job.cluster, []).append(job.id)
+        return jobs
+
+    def _queue(self) -> dict[Job, str] | None:
+        """The state of each of our jobs that has not ended. None if Slurm does not answer."""
+        states = {}
+        for cluster, jobs in self._jobs_by_cluster().items():
+            arrays = ",".join({job.partition("_")[0] for job in jobs})
+            options = ("--noheader", "--all", "--array", f"--jobs={arrays}", "--format=%i %T")
+            done = _slurm("squeue", *_cluster_option(cluster), *options)
+            if done.returncode and "Invalid job id" not in done.stderr:
+                return None
+            states.update({Job(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
+        return states
+
+    def _follow(self, is_interrupted: Callable[[], bool]) -> None:
+        gap, due = _FIRST_POLL, 0.0
+        queue: dict[Job, str] | None = {}
+        while any(shard.job for shard in self.shards) and not is_interrupted():
+            if time.monotonic() >= due:
+                queue = self._queue()
+                for shard in self.shards:
+                    shard.read()
+                ended = [shard for shard in self.shards if shard.job and queue is not None and shard.job not in queue]
+                self._submit([shard for shard in ended if self._needs_another_start(shard)])
+                gap = min(_LONGEST_POLL, gap * 1.1)
+                due = time.monotonic() + gap
+            self.progress.update(lambda: self._status(queue or {}))  # noqa: B023 (called at once)
+            time.sleep(0.1)
+
+    def _needs_another_start(self, shard: ShardWatch) -> bool:
+        shard.job = None
+        if shard.is_finished:
+            return False
+        shard.fruitless_starts = 0 if shard.results_since_start else shard.fruitless_starts + 1
+        gives_up = shard.fruitless_starts >= _MAX_FRUITLESS_STARTS
+        what_now = "giving up on it" if gives_up else "resuming it"
+        self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
+        return not gives_up
+
+    def _status(self, queue: dict[Job, str]) -> str:
+        states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
+        outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
+        return (
+            f"[{format_duration(time.monotonic() - self._start)}] {len(outcomes)} tests, "
+            f"{sum(outcome in results.FAILURES for outcome in outcomes)} failed; shards: "
+            + ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
+        )
+
+    def _cancel(self) -> None:
+        for cluster, jobs in self._jobs_by_cluster().items():
+            done = _slurm("scancel", *_cluster_option(cluster), *jobs)
+            what = "Could not cancel" if done.returncode else "Cancelled"
+            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_on(cluster)}")
+        # They write their last results as they go down.
+        end = time.monotonic() + _WAIT_AFTER_CANCEL
+        while time.monotonic() < end and self._queue():
+            time.sleep(_FIRST_POLL)
+
+
+def _on(cluster: str) -> str:
+    return f" on cluster {cluster}" if cluster else ""
+
+
+def _cluster_option(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def check_slurm() -> None:
+    for tool in ("sbatch", "squeue", "scancel"):
+        if not shutil.which(tool):
+            raise InputError(f"--slurm needs `{tool}`, which is not on $PATH. Start it on a login node.")
+
+
+def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
+    # A user's defaults for these commands would filter our jobs out, which then seem to have ended.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    try:
+        # In its own session, or a Ctrl-C could end sbatch after it has submitted, and before it has told us.
+        return subprocess.run(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_COMMAND_TIMEOUT,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"{command[0]} did not answer")

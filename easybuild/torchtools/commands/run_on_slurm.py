@@ -1,0 +1,107 @@
+"""`run-test-suite --slurm N`: the same command as N shards, merged."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from easybuild.teststep import run as engine
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
+from easybuild.teststep.journal.merge import merge, read_runs
+from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
+from easybuild.teststep.planning import timings
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.sharding import MAX_SHARDS
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options
+
+_SIZES_THE_JOB = re.compile(r"-c|-n|--cpus-per|--ntasks|--exclusive|--oversubscribe|--mincpus")
+
+
+def check_arguments(arguments: argparse.Namespace, options: Options) -> None:
+    if arguments.slurm > MAX_SHARDS:
+        raise InputError(f"--slurm {arguments.slurm} is more than {MAX_SHARDS} jobs. Ask for fewer.")
+    check_slurm()
+    _sbatch_options(arguments)
+    RunDirectory(options.output_dir).check_writable()
+    if options.attempt != NEW and not _frozen_timings(options, arguments.slurm).is_file():
+        raise InputError(
+            f"{options.output_dir} holds no run with --slurm {arguments.slurm} to go on with. "
+            f"Repeat that run's options, or drop --{options.attempt}."
+        )
+
+
+def run_on_slurm(
+    arguments: argparse.Namespace, session: Session, options: Options, subject: Installation, progress: Progress
+) -> engine.FinishedRun | None:
+    """None if it was interrupted before any shard had begun."""
+    directory = RunDirectory(options.output_dir)
+    history = options.timings or timings.default_history()
+    known = timings.History(history, subject.software, subject.facts.version, subject.facts.hardware)
+    Plan(options, subject, {})  # Refuses a bad list here, and not after hours in the queue.
+    if session.signal is not None:
+        return None
+    frozen = _frozen_timings(options, arguments.slurm)
+    with directory.locked():
+        if options.attempt == NEW:
+            directory.set_earlier_run_aside([], SHARDS)
+            # Every shard must deal by the same figures, whenever it starts.
+            timings.write_snapshot(frozen, known.load_any_hardware())
+        array = JobArray(
+            command=[*_shard_command(arguments, session, options), "--timings", str(frozen)],
+            again=f"--{RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME}",
+            count=arguments.slurm,
+            folder=frozen.parent,
+            sbatch_options=_sbatch_options(arguments),
+            progress=progress,
+        )
+        shards = array.run(lambda: session.signal is not None)
+        begun = [shard.directory.path for shard in shards if shard.outcomes or shard.is_finished]
+        if not begun and session.signal is not None:
+            return None
+        if not begun:
+            raise InputError(f"No shard could start: {_last_words(shards)}")
+        return merge(read_runs(begun), directory, history)
+
+
+def _frozen_timings(options: Options, count: int) -> Path:
+    return options.output_dir / SHARDS / f"timings-for-{count}.json.gz"
+
+
+def _shard_command(arguments: argparse.Namespace, session: Session, options: Options) -> list[str]:
+    values = {
+        "--mode": [arguments.mode],
+        "--input": [arguments.input and options.test_list.path],
+        "--only": arguments.only or [],
+        "--test-dir": [arguments.test_dir],
+        "--waive": arguments.waive,
+        "--max-time": [arguments.max_time and f"{arguments.max_time:f}"],
+        "--jobs": [arguments.jobs],
+        "--threads": [arguments.threads],
+    }
+    words = [f"{option}={value}" for option, given in values.items() for value in given if value]
+    words += ["--fail-fast"] if arguments.fail_fast else []
+    return [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *session.target.options, *words]
+
+
+def _sbatch_options(arguments: argparse.Namespace) -> list[str]:
+    try:
+        given = [word for text in arguments.sbatch_options for word in shlex.split(text)]
+    except ValueError as error:
+        raise InputError(f"--sbatch-options cannot be split into words ({error}). Check its quotes.") from None
+    if any(map(_SIZES_THE_JOB.match, given)):
+        return given
+    return [f"--cpus-per-task={arguments.jobs * arguments.threads}" if arguments.jobs else "--exclusive", *given]
+
+
+def _last_words(shards: Sequence[ShardWatch]) -> str:
+    for shard in shards:
+        if shard.output.is_file() and (lines := shard.output.read_text(errors="replace").strip().splitlines()):
+            return f"{shard.output} ends with: {lines[-1]}"
+    return "they left no output. Choose an --output-dir on a file system that the nodes share."

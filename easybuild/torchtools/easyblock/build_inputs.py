@@ -1,0 +1,127 @@
+"""What shapes a build of PyTorch, and what else the results of its tests depend on."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.eb.kept_build import Inputs
+from easybuild.teststep.paths import file_digest, tree_digests
+from easybuild.tools import systemtools
+from easybuild.tools.config import build_option
+from easybuild.torchtools.suites import checks as sources
+
+_PARAMETERS = re.compile(
+    r"version|toolchain(opts)?|custom_opts|build_type|buildcmd|(pre)?(config|build|install)opts|install_(src|target)"
+    r"|use_pip.*|pip_(no|ignore)_.*|start_dir|unpack_options|(cuda_compute|amdgcn)_capabilities"
+)
+_OPTIONS = (
+    "amdgcn_capabilities", "cuda_compute_capabilities", "filter_env_vars", "optarch", "rpath", "rpath_filter",
+    "rpath_override_dirs", "sysroot",
+)  # fmt: skip
+_COMPILER_VARIABLES = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|CUDA|TORCH_NVCC_)FLAGS|NVCC_(APPEND|PREPEND)_FLAGS")
+# PyTorch's setup.py takes these from the environment. Other names with BUILD_ belong to CI servers.
+_SETUP_VARIABLES = re.compile(
+    r"USE_.*|CMAKE_(?!BUILD_PARALLEL_LEVEL|.*_PATH).*|BUILD_(BINARY|CAFFE2|CUSTOM|FUNCTORCH|LAZY|LIBTORCH|SPLIT|TEST).*"
+    r"|DEBUG|REL_WITH_DEB_INFO|BLAS|ATEN_THREADING|TORCH_CUDA_ARCH_LIST|PYTORCH_ROCM_ARCH|_GLIBCXX_USE_CXX11_ABI"
+)
+# The easyblock adds these to a command, from --parallel, --debug and the job's limits.
+_OF_THE_JOB = re.compile(r"\b(MAX_JOBS|VERBOSE)=[0-9]+|ulimit -s \w+ &&")
+# Those that -march=native puts to use. Others come and go with the kernel and the microcode.
+_INSTRUCTION_SETS = re.compile(r"(avx|amx|sse|ssse|fma|f16c|bmi|asimd|sve|sme|bf16|i8mm|altivec|vsx).*")
+
+
+def build_inputs(block: Any) -> Inputs:
+    """Call it at the build step, when hooks and the configure step have had their say."""
+    parameters = {name: value for name, value in block.cfg.asdict().items() if _PARAMETERS.fullmatch(name)}
+    # The easyblock has put the options before the commands, where a change is harder to read.
+    for name in ("prebuildopts", "preinstallopts"):
+        for option in parameters["custom_opts"]:
+            parameters[name] = parameters[name].replace(option, "", 1)
+    kinds: Mapping[str, Mapping[str, object]] = {
+        "sources": _files(block.src, ("cmd",)),
+        "patches": _files(block.patches, ("level", "sourcepath", "copy", "opts")),
+        "unpacked source": _unpacked_source(Path(block.start_dir)),
+        "dependencies": {
+            **_loaded_software(),
+            # An external module may set no variable of EasyBuild's.
+            **{f"module {each['full_mod_name']}": "" for each in block.cfg.dependencies() if each["external_module"]},
+        },
+        "options": {
+            **parameters,
+            **{f"--{name.replace('_', '-')}": build_option(name, default=None) for name in _OPTIONS},
+            **_variables(_SETUP_VARIABLES),
+        },
+        "compiler flags": _variables(_COMPILER_VARIABLES),
+        "prefix": {"the installation prefix": block.installdir},
+        "processor": {
+            "the model": f"{systemtools.get_cpu_model()} ({systemtools.get_cpu_architecture()})",
+            **dict.fromkeys(filter(_INSTRUCTION_SETS.fullmatch, systemtools.get_cpu_features()), ""),
+        },
+    }
+    return {
+        kind: {name: _on_any_node(block, value) for name, value in values.items()} for kind, values in kinds.items()
+    }
+
+
+def conditions_of_tests(block: Any, *more: object) -> str:
+    """A digest of what can change a test's result while the build stays the same."""
+    checks = sorted(path for path in (sources.SUITE / sources.CHECKS).rglob("*.*") if path.suffix != ".pyc")
+    # A dependency may have been installed again, as after a repair.
+    installed = [
+        (path, os.path.exists(path) and os.stat(path).st_mtime_ns)
+        for root in _loaded_software().values()
+        for path in (root, os.path.join(root, "easybuild"))
+    ]
+    modules = [file_digest(path) for path in map(Path, os.environ.get("_LMFILES_", "").split(":")) if path.is_file()]
+    gpus = (systemtools.get_gpu_info(), os.environ.get("CUDA_VISIBLE_DEVICES") == "")
+    settings = [_on_any_node(block, value) for value in (block.cfg["pretestopts"], *more)]
+    conditions = [list(map(file_digest, filter(Path.is_file, checks))), installed, modules, gpus, settings]
+    return hashlib.sha256(ascii(conditions).encode()).hexdigest()
+
+
+def _files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dict[str, str]:
+    described = {}
+    for entry in entries:
+        how = "".join(f", {key} {entry[key]}" for key in settings if entry.get(key) is not None)
+        described[entry["name"]] = f"sha256 {file_digest(Path(entry['path']))[:16]}{how}"
+    return {**described, "their order": " ".join(described)}
+
+
+def _unpacked_source(folder: Path) -> dict[str, str]:
+    """Digest each entry of the top folder, which shows what a hook has edited. Leave out the backups of `patch`."""
+    digests: dict[str, Any] = defaultdict(hashlib.sha256)
+    for name, digest in sorted(tree_digests(folder).items()):
+        if not name.endswith(".orig") and ".git" not in name.split("/"):
+            digests[name.partition("/")[0]].update(ascii((name, digest)).encode())
+    return {name: f"sha256 {digest.hexdigest()[:16]}" for name, digest in digests.items()}
+
+
+def _loaded_software() -> dict[str, str]:
+    """The prefix of each loaded module's software, by its name and version. That takes in the toolchain's parts."""
+    names = sorted(name.removeprefix("EBROOT") for name in os.environ if name.startswith("EBROOT"))
+    # A site may load `eb` and this package as modules, and may upgrade them.
+    return {
+        f"{name} {os.environ.get(f'EBVERSION{name}', '')}".strip(): os.environ[f"EBROOT{name}"]
+        for name in names
+        if not name.startswith("EASYBUILD")
+    }
+
+
+def _variables(pattern: re.Pattern[str]) -> dict[str, str]:
+    return {f"${name}": os.environ[name] for name in sorted(os.environ) if pattern.fullmatch(name)}
+
+
+def _on_any_node(block: Any, value: object) -> str:
+    """The value as text, without what differs from job to job and leaves no mark on the build."""
+    text = _OF_THE_JOB.sub("", str(value))
+    for folder in sorted({block.builddir, os.path.realpath(block.builddir)}, key=len, reverse=True):
+        text = text.replace(folder, "BUILDDIR")
+    text = re.sub(rf"{re.escape(tempfile.gettempdir())}(/[^/:\s]+)?", "TMPDIR", text)
+    return f"'{' '.join(text.split())}'"

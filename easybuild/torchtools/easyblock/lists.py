@@ -1,0 +1,90 @@
+"""What a PyTorch easyconfig says about its tests, as far as that is known before anything is fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep import modes
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
+from easybuild.teststep.planning.selection import Facts, Selection
+from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.tools.systemtools import get_cpu_architecture
+from easybuild.torchtools.suites import checks as sources
+from easybuild.torchtools.suites.examine import is_supported, split_exclusions
+
+ITERATED_OPTIONS = ("preconfigopts", "configopts", "prebuildopts", "buildopts", "preinstallopts", "installopts")
+
+
+def source_names(ec: Any) -> list[str]:
+    return [str(entry.get("filename") if isinstance(entry, dict) else entry) for entry in ec.get_ref("sources")]
+
+
+def is_wheel(ec: Any) -> bool:
+    return any(name.endswith(".whl") for name in source_names(ec)[:1])
+
+
+def is_bundle(ec: Any) -> bool:
+    """Whether it is for another easyblock than PyTorch's, and installs torch as an extension."""
+    return "excluded_tests" not in ec
+
+
+def has_torch_extension(ec: Any) -> bool:
+    """Not one with PyTorch's easyblock, which runs the lists itself."""
+    entries = (entry for entry in ec.get_ref("exts_list") if isinstance(entry, (list, tuple)))
+    return any(
+        str(name).lower() == "torch" and not (rest[1:] and rest[1].get("easyblock") == "EB_PyTorch")
+        for name, *rest in entries
+    )
+
+
+def is_compiled_once(ec: Any) -> bool:
+    """Whether there is one compile, and a test installation of it to keep."""
+    iterates = ec["multi_deps"] or any(isinstance(ec.get_ref(name), (list, tuple)) for name in ITERATED_OPTIONS)
+    return bool(ec["testinstall"]) and not iterates and not is_wheel(ec)
+
+
+def excluded_files(ec: Any) -> list[str]:
+    by_architecture = ec.get("excluded_tests", {}).items()
+    return split_exclusions(
+        [name for arch, names in by_architecture if not arch or arch == get_cpu_architecture() for name in names]
+    )
+
+
+def default_list(ec: Any, mode: str) -> Path | None:
+    # A wheel has no test command for the stock step to run. A bundle's stock step runs nothing.
+    has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
+    if (mode == modes.FULL or not is_supported(ec["version"])) and has_stock_step:
+        return None
+    return sources.SUITE / f"{mode}.yml"
+
+
+def check_before_fetching(ec: Any, test_list: TestList) -> None:
+    only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in source_names(ec))
+    has_tests = not is_bundle(ec) and not only_wheels
+    if not has_tests and modes.mode_of(test_list, "") == modes.FULL:
+        raise InputError(f"Mode full cannot test {ec.path}: {why_no_tests(ec)}.")
+    check_files(ec, test_list, None if has_tests else Suite(sources.UPSTREAM, None, why_no_tests(ec)))
+
+
+def why_no_tests(ec: Any) -> str:
+    fix = "run them later, with run-test-suite --test-dir" if is_bundle(ec) else "add its source archive to 'sources'"
+    return f"PyTorch's own tests are not at hand (a wheel has none); {fix}"
+
+
+def check_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
+    """Refuse a name that matches no test file. Without `upstream`, only those of our own checks can be told."""
+    checks = Suite(sources.CHECKS, sources.SUITE / sources.CHECKS, prefix=f"{sources.CHECKS}/")
+    known: Sequence[Suite] = [checks, upstream] if upstream else [checks]
+
+    def is_known(file: str) -> bool:
+        if upstream is None:
+            return file.startswith(checks.prefix)
+        # What run_test.py selects depends on the finished build.
+        return file != DEFAULT_SELECTION or upstream.root is None
+
+    Selection(test_list.narrowed(is_known), known, Facts(ec["version"], detect_hardware()))

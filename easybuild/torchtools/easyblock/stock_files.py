@@ -1,0 +1,84 @@
+"""Spares the stock test step of a resumed build the files that it has already passed.
+
+They join `excluded_tests`, and their XML reports are put back, so that the stock step still judges the whole suite.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from easybuild.easyblocks.p import pytorch as stock
+from easybuild.teststep.journal import results
+from easybuild.torchtools.suites.stock_results import read_stock_results
+
+# In a run directory: the XML reports of each file that passed whole, as run_test.py wrote them.
+_PASSED = "passed-files"
+_REPORTS = "python-pytest"
+# A long file runs in parts, and run_test.py may be killed before all have ended. Its words depend on its version.
+_PART = r"([\w/-]+)(?: ([0-9]+)/([0-9]+))?"
+_ENDED = (re.compile(rf"^{_PART} was successful", re.M), re.compile(rf"^FINISHED PRINTING LOG FILE of {_PART}", re.M))
+
+
+class StockFiles:
+    def __init__(self, tests: Path, run_directory: Path) -> None:
+        self._tests = tests
+        self._reports = tests / "test-reports"
+        self._run_directory = run_directory
+        # The files that are not run again.
+        self.held: list[str] = []
+        self._ended: set[str] = set()
+        self._failed: set[str] = set()
+
+    def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
+        """From the last of the runs, which has carried on what held before it."""
+        passed = {path.name.replace(".", "/"): path for run in runs[-1:] for path in (run / _PASSED).glob("*")}
+        files = (path.relative_to(self._tests).as_posix() for path in self._tests.rglob("test_*.py"))
+        others = {file.removesuffix(".py") for file in files} - set(passed)
+        due = [name for name in others if not name.startswith(tuple(excluded))]
+        for name, reports in sorted(passed.items()):
+            # To run_test.py, an exclusion is the start of a name: test_jit would take test_jit_fuser along.
+            if not name.startswith(tuple(excluded)) and not any(other.startswith(name) for other in due):
+                shutil.copytree(reports, self._reports / _REPORTS / reports.name, dirs_exist_ok=True)
+                self.held.append(name)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """See the output of run_test.py, which the stock step hands to its parser and keeps to itself."""
+        parse = stock.parse_test_log
+
+        def noting(output: str) -> Any:
+            parsed = parse(output)
+            self._ended, self._failed = _ended_whole(output), set(parsed.all_failed_suites)
+            return parsed
+
+        stock.parse_test_log = noting
+        try:
+            yield
+        finally:
+            stock.parse_test_log = parse
+
+    def note_passed(self) -> None:
+        """Copy the reports of the files that passed to the run directory. Without them, a file runs again."""
+        for name in {*self.held, *self._ended} - self._failed:
+            folder = name.replace("/", ".")
+            reports = self._reports / _REPORTS / folder
+            # A file with reports elsewhere too is run once for each backend.
+            if not (self._tests / f"{name}.py").is_file() or list(self._reports.glob(f"*/{folder}")) != [reports]:
+                continue
+            found = read_stock_results(reports)
+            if found and not any(result.outcome in results.FAILURES for result in found):
+                with suppress(OSError):
+                    unfinished = shutil.copytree(reports, self._run_directory / f".{_PASSED}" / folder)
+                    (self._run_directory / _PASSED).mkdir(exist_ok=True)
+                    unfinished.rename(self._run_directory / _PASSED / folder)
+
+
+def _ended_whole(output: str) -> set[str]:
+    found = (match for pattern in _ENDED for match in pattern.findall(output))
+    ended = {(name, int(part or 1), int(count or 1)) for name, part, count in found}
+    return {name for name, _, count in ended if all((name, part, count) in ended for part in range(1, count + 1))}

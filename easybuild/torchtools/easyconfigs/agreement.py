@@ -1,0 +1,162 @@
+"""Sets what a build expects against what an easyconfig provides."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from easybuild.torchtools.builds.build import NONE, UNKNOWN, Build, Requirement, first
+from easybuild.torchtools.easyconfigs.stack import Provided, Stack
+
+AGREES, DIFFERS, MISSING = "agrees", "differs", "missing"
+DISAGREEMENTS = (DIFFERS, MISSING)
+# Python packages that are a library which EasyBuild has as a module.
+_MODULE_OF_PACKAGE = {
+    r"nvidia-cudnn(-cu\d+)?": "cuDNN",
+    r"nvidia-nccl(-cu\d+)?": "NCCL",
+    r"nvidia-cusparselt(-cu\d+)?": "cuSPARSELt",
+    r"nvidia-nvshmem(-cu\d+)?": "NVSHMEM",
+    r"(pytorch-)?triton(-rocm)?": "Triton",
+}
+_PART_OF_CUDA = re.compile(r"nvidia-.*|cuda-toolkit")
+# In the order in which the stock easyblock prefers them.
+_BLAS_OF_MODULE = {"imkl": "MKL", "flexiblas": "FlexiBLAS", "blis": "BLIS", "openblas": "OpenBLAS"}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    name: str
+    build: str
+    easyconfig: str
+    # AGREES, DIFFERS, MISSING, or UNKNOWN where one side cannot be read.
+    status: str
+    through: str = ""
+
+
+def compare(build: Build, stack: Stack) -> list[Agreement]:
+    findings = [_torch(build, stack), _python(build, stack), *_gpu_libraries(build, stack)]
+    if not stack.from_wheel:
+        findings += _source_build(build, stack)
+    named = {finding.name for finding in findings}
+    python = stack.software.get("python", Provided(first(r"(\d[\d.]+)", build.python))).version
+    for need in build.requirements:
+        finding = _requirement(need, stack) if need.applies(python) else None
+        if finding and finding.name not in named:
+            findings.append(finding)
+    return findings
+
+
+def in_range(version: str, allowed: str) -> bool | None:
+    """None if either cannot be read."""
+    if allowed in ("", "any"):
+        return True
+    try:
+        return SpecifierSet(allowed).contains(Version(version), prereleases=True)
+    except (InvalidSpecifier, InvalidVersion):
+        return None
+
+
+def _status(agrees: bool | None) -> str:
+    return UNKNOWN if agrees is None else AGREES if agrees else DIFFERS
+
+
+def _numbers(text: str) -> list[str]:
+    return first(r"(\d+(?:\.\d+)*)", text).split(".")
+
+
+def _same(one: str, other: str, parts: int = 3) -> bool | None:
+    """As far as both go: a build knows its CUDA as 12.8, and its cuDNN without the fourth number."""
+    pairs = list(zip(_numbers(one), _numbers(other)))[:parts]
+    return all(mine == theirs for mine, theirs in pairs) if all(pairs[0]) else None
+
+
+def _same_series(one: str, other: str) -> bool | None:
+    return _same(one, other, parts=2)
+
+
+def _finding(
+    name: str, wanted: str, given: Provided | None, agrees: Callable[[str, str], bool | None], stack: Stack
+) -> Agreement:
+    if given is None:
+        return Agreement(name, wanted, NONE, UNKNOWN if stack.unread else MISSING)
+    return Agreement(name, wanted, given.version, _status(agrees(given.version, wanted)), given.through)
+
+
+def _torch(build: Build, stack: Stack) -> Agreement:
+    return Agreement("PyTorch", build.version, stack.version, _status(_same(build.version, stack.version)))
+
+
+def _python(build: Build, stack: Stack) -> Agreement:
+    given = stack.software.get("python")
+    if given is None and not stack.unread:
+        agrees = in_range(build.python, stack.system_python) if stack.system_python else None
+        return Agreement("Python", build.python, f"the system's {stack.system_python}".strip(), _status(agrees))
+    return _finding("Python", build.python, given, _same_series, stack)
+
+
+def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
+    for name, wanted in (("CUDA", build.cuda), ("ROCm", build.rocm), ("cuDNN", build.cudnn), ("NCCL", build.nccl)):
+        given = stack.software.get(name.lower())
+        if wanted == NONE:
+            if given and not given.through:
+                yield Agreement(name, NONE, given.version, DIFFERS)
+            continue
+        # A wheel's libraries may come as Python packages instead.
+        given = given or _package_for(name, stack)
+        yield _finding(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else _same, stack)
+    if build.cuda != NONE and stack.cuda_compute_capabilities:
+        built = {first(r"_(\d+)", architecture) for architecture in build.gpu_architectures}
+        asked = {first(r"(\d+)", capability.replace(".", "")) for capability in stack.cuda_compute_capabilities}
+        yield Agreement(
+            "GPU architectures",
+            build.shown("gpu_architectures"),
+            " ".join(stack.cuda_compute_capabilities),
+            _status(asked <= built if built else None),
+        )
+    if not any(_module_of(need.name) == "Triton" for need in build.requirements) and build.triton != NONE:
+        given = stack.software.get("triton") or _package_for("Triton", stack)
+        yield _finding("Triton", build.triton, given, _same, stack)
+
+
+def _source_build(build: Build, stack: Stack) -> Iterator[Agreement]:
+    """A wheel brings its own BLAS and was compiled elsewhere, so these only bind a build from source."""
+    module = next((name for name in _BLAS_OF_MODULE if name in stack.software), None)
+    if module:
+        name, given = _BLAS_OF_MODULE[module], stack.software[module]
+        agrees = None if build.blas == UNKNOWN else build.blas.startswith(name)
+        yield Agreement("BLAS", build.blas, f"{name} {given.version}", _status(agrees), given.through)
+    if (gcc := stack.software.get("gcc")) is not None:
+        agrees = build.compiler.startswith("GCC") and _same_series(build.compiler, gcc.version)
+        status = UNKNOWN if build.compiler == UNKNOWN else _status(agrees)
+        yield Agreement("Compiler", build.compiler, f"GCC {gcc.version}", status, gcc.through)
+
+
+def _module_of(package: str) -> str | None:
+    return next((module for pattern, module in _MODULE_OF_PACKAGE.items() if re.fullmatch(pattern, package)), None)
+
+
+def _package_for(module: str, stack: Stack) -> Provided | None:
+    for package, given in stack.extensions.items():
+        if _module_of(package) == module or (module == "CUDA" and package.startswith("nvidia-cuda-runtime")):
+            return given
+    return None
+
+
+def _requirement(need: Requirement, stack: Stack) -> Agreement | None:
+    module = _module_of(need.name)
+    if module:
+        # The module is the real library. A package of that name may be a placeholder, there to satisfy pip.
+        given = stack.software.get(module.lower()) or stack.extensions.get(need.name)
+        if given and re.fullmatch(r"==[\d.]+", need.range):
+            return _finding(module, need.range, given, _same, stack)
+    elif _PART_OF_CUDA.fullmatch(need.name):
+        return None
+    else:
+        found = [place[need.name] for place in (stack.extensions, stack.software) if need.name in place]
+        # The nearest one comes first on $PYTHONPATH.
+        given = min(found, key=lambda provided: bool(provided.through), default=None)
+    return _finding(module or need.name, need.range or "any", given, in_range, stack)

@@ -1,0 +1,90 @@
+"""Reads PyTorch's XML reports with stock EasyBuild's parser, as results with our test ids."""
+
+from __future__ import annotations
+
+import tempfile
+import xml.etree.ElementTree as ElementTree
+from collections.abc import Iterator
+from pathlib import Path
+
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.results import Result
+
+GROUP = "full"
+_OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
+_MAX_MESSAGE = 1000
+
+
+def read_stock_results(folder: Path) -> list[Result]:
+    """An XML file that cannot be read costs that file alone, and is one error."""
+    from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_result_file
+
+    found = []
+    particulars: dict[str, tuple[float, str]] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        readable = Path(scratch, "test-reports")
+        for number, path in enumerate(sorted(folder.absolute().rglob("*.xml"))):
+            # The parser takes a suite's name from the two folders above its file.
+            copy = readable / str(number) / path.parent.parent.name / path.parent.name / path.name
+            copy.parent.mkdir(parents=True)
+            try:
+                copy.write_bytes(_with_attempts_joined(path.read_bytes()))
+                for suite in parse_test_result_file(copy)[:1]:
+                    particulars.update(_particulars(copy, suite.name))
+            except (ValueError, OSError) as error:
+                copy.unlink(missing_ok=True)
+                file, message = path.parent.name.replace(".", "/") + ".py", str(error).replace(str(copy), str(path))
+                found.append(Result(f"{file}::<report {path.name}>", GROUP, results.ERROR, message=message))
+        for suite in get_test_results(readable).values():
+            for case in suite.get_tests():
+                test_id, outcome = _test_id(suite.name, case.name), _OUTCOMES[case.state.value]
+                seconds, message = particulars.get(test_id, (0.0, ""))
+                if outcome == results.PASSED:
+                    outcome, message = (results.FLAKY, message) if case.num_reruns else (outcome, "")
+                found.append(Result(test_id, GROUP, outcome, seconds, message))
+    return found
+
+
+def _with_attempts_joined(xml: bytes) -> bytes:
+    """With newer pytest-rerunfailures each attempt is a test case of its own, which the stock parser refuses."""
+    try:
+        root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
+    except ElementTree.ParseError:
+        root = None
+    if root is None:
+        return xml
+    for suite in root.iter("testsuite"):
+        earlier: dict[tuple[str | None, str | None], ElementTree.Element] = {}
+        for case in suite.findall("testcase"):
+            key = case.get("classname"), case.get("name")
+            if key in earlier and earlier[key].find("rerun") is not None:
+                case.extend(earlier[key].findall("rerun"))
+                suite.remove(earlier[key])
+            earlier[key] = case
+    return ElementTree.tostring(root)
+
+
+def _test_id(suite: str, case: str) -> str:
+    """From 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
+    variant, _, rest = suite.partition("/")
+    variant, suite = (variant, rest) if rest and "-" in variant else ("", suite)
+    dotted, bracket, parameters = case.partition("[")
+    parts = dotted.split(".")
+    module = suite.rpartition("/")[2]
+    if module in parts[:-1]:
+        parts = parts[parts.index(module) + 1 :]
+    # A class leads the name, and the name of a generated test may hold dots itself.
+    start = next((index for index, part in enumerate(parts) if part.startswith("test")), len(parts) - 1)
+    name = "::".join(filter(None, [*parts[:start], ".".join(parts[start:])])) + bracket + parameters
+    return f"{suite}.py::{name}" + (f"[{variant}]" if variant else "")
+
+
+def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
+    """The times and messages, which the stock parser does not keep."""
+    for case in ElementTree.parse(path).iter("testcase"):
+        notes = (each.get("message") or each.text or "" for each in case if each.tag in (*_OUTCOMES, "rerun"))
+        try:
+            seconds = float(case.get("time") or 0)
+        except ValueError:
+            seconds = 0.0
+        yield _test_id(suite, f"{case.get('classname')}.{case.get('name')}"), (seconds, next(notes, "")[:_MAX_MESSAGE])

@@ -1,0 +1,58 @@
+from collections import deque
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from easybuild.teststep.execution.scheduler import Capacity, Demand, Scheduler, Slice
+from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
+from easybuild.teststep.planning.timings import FileTimings
+
+DEMANDS = st.builds(
+    Demand,
+    slots=st.integers(1, 4),
+    memory_mb=st.sampled_from([100, 6000, 18000, 40000]),
+    exclusive=st.sampled_from([SHARED, SHARED, OWN_GPU, OWN_MACHINE]),
+    gpus=st.integers(1, 2),
+    lock=st.sampled_from(["", "", "ports"]),
+)
+
+
+@given(st.lists(DEMANDS, max_size=20), st.sampled_from([0, 2]), st.randoms(use_true_random=False))
+def test_everything_runs_and_nothing_is_overbooked(demands, gpus, chance):
+    scheduler = Scheduler(Capacity(slots=4, memory_mb=24000, gpus=gpus))
+    scheduler.queue.extend(Slice("g", str(n), FileTimings(), each, deque(["t"])) for n, each in enumerate(demands))
+    started = 0
+    while scheduler.queue or scheduler.running:
+        while scheduler.next(0.0):
+            started += 1
+        running = [each.demand for each in scheduler.running]
+        assert sum(each.slots for each in running) <= 4
+        assert sum(bool(each.lock) for each in running) <= 1
+        if len(running) > 1:
+            assert sum(each.memory_mb for each in running) <= 24000
+            assert all(each.exclusive != OWN_MACHINE for each in running)
+        for work, seat in scheduler.running.items():
+            if gpus and work.demand.exclusive == OWN_GPU:
+                assert len(seat.gpus) == work.demand.gpus
+                assert not any(other.gpus[0] in seat.gpus for other in scheduler.running.values() if other is not seat)
+        scheduler.release(chance.choice(list(scheduler.running)))
+    assert started == len(demands)
+
+
+def running_file(seconds_per_test):
+    timings = FileTimings(1.0, {str(number): (seconds_per_test, 0) for number in range(100)})
+    scheduler = Scheduler(Capacity(slots=2, memory_mb=1000))
+    scheduler.queue.append(Slice("g", "f", timings, tests=deque(timings.tests)))
+    return scheduler, scheduler.next(0.0)
+
+
+def test_an_idle_worker_takes_half_of_a_long_file():
+    scheduler, head = running_file(1.0)
+    tail = scheduler.next(0.0)
+    assert [*head.tests, *tail.tests] == [str(number) for number in range(100)]
+    assert abs(len(head.tests) - len(tail.tests)) <= 3
+
+
+def test_a_short_file_is_not_worth_another_process():
+    scheduler, _ = running_file(0.01)
+    assert scheduler.next(0.0) is None

@@ -1,0 +1,63 @@
+import json
+
+from easybuild.teststep.planning.budget import Cost, fitting
+from easybuild.teststep.planning.timings import FileTimings, write_snapshot
+
+
+def test_a_group_that_is_too_long_makes_way_for_later_ones():
+    costs = {"a": Cost(40, 1), "huge": Cost(500, 1), "one_long_test": Cost(70, 70), "b": Cost(60, 1), "c": Cost(30, 1)}
+    assert fitting(costs, seconds=60, workers=2) == ["a", "b"]
+
+
+def known_times(suite, **seconds):
+    path = suite.folder / "timings.json.gz"
+    write_snapshot(path, {f"{file}.py": FileTimings(0.1, {"test_x": (each, 50)}, 1) for file, each in seconds.items()})
+    return path
+
+
+def test_the_plan_takes_required_groups_first_then_what_fits(suite):
+    for name in ("long", "short", "required"):
+        suite.write(
+            f"test_{name}.py", f"def test_x():\n    note('{name}')\n    time.sleep({1000 if name == 'long' else 0})"
+        )
+    suite.list(
+        """
+        groups:
+          - {name: long, tests: [test_long]}
+          - {name: short, tests: [test_short]}
+          - {name: must, tests: [test_required], required: true}
+        """
+    )
+    options = ["--jobs", 1, "--timings", known_times(suite, test_long=1000, test_short=1, test_required=1)]
+    plan = suite.run("--list", "--max-time", "1m", *options)
+    assert (plan.code, suite.notes(), suite.out.exists()) == (0, [], False)
+    assert "16m41s  does not fit" in plan.output
+    assert "Estimated time: 3." in plan.output
+
+    done = suite.run("--max-time", "12s", *options)
+    assert suite.notes() == ["required", "short", "long"]
+    assert (done.code, done.report["stopped"], done.outcomes["test_long.py::test_x"]) == (3, "time limit", "not-run")
+    assert "Not run:\n  test_long.py (1)" in done.output
+
+
+def test_a_required_group_that_does_not_finish_fails(suite):
+    suite.write("test_a.py", "def test_x(): pass\ndef test_y(): time.sleep(1000)")
+    suite.list("groups: [{name: must, tests: [test_a], required: true}]")
+    done = suite.run("--max-time", "3s")
+    assert done.code == 1
+    assert "required group(s) not finished: must" in done.report["reasons"]
+
+
+def test_history_puts_the_longest_first_and_names_the_slowest(suite):
+    for name, seconds in (("a", 0), ("b", 2.5), ("c", 0)):
+        suite.write(f"test_{name}.py", f"def test_x():\n    note('{name}')\n    time.sleep({seconds})")
+    suite.write("test_d.py", "def test_x():\n    note('d')\n    assert b'x' * (300 << 20)")
+    first = suite.run("--jobs", 1)
+    assert first.tests["test_d.py::test_x"]["memory_mb"] > 300 > first.tests["test_a.py::test_x"]["memory_mb"]
+    suite.run("--jobs", 1)
+    assert suite.notes()[4] == "b"
+
+    assert first.report["exclude_slowest"].startswith('exclude:\n  - "test_b.py::test_x"')
+    suite.write("test_e.py", "def test_new(): pass")
+    suite.list("groups: [{name: all, tests: ['*']}]\n" + first.report["exclude_slowest"])
+    assert json.dumps(suite.run().outcomes) == '{"test_e.py::test_new": "passed"}'

@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import pytest
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.lists.selectors import NameIndex
+from easybuild.teststep.planning.selection import Facts, Selection
+from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.targets.hardware import Hardware
+from easybuild.torchtools.suites.examine import split_exclusions
+
+FILES = {
+    "test_linalg.py": ["TestCPU::test_svd", "TestCPU::test_svd_large", "TestCPU::test_qr", "TestCUDA::test_svd"],
+    "nn/test_embedding.py": ["test_bag[1]", "test_bag[2]"],
+    "nn/helpers.py": [],
+}
+FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000), packages={"numpy": "2.2.0rc1"})
+
+
+def select(folder, text, shipped=False, excluded=()):
+    (folder / "list.yml").write_text(text)
+    test_list = load_list(folder / "list.yml", folder)
+    test_list = replace(test_list, groups=tuple(replace(group, shipped=shipped) for group in test_list.groups))
+    source = Suite("pytorch", folder)
+    source.files = list(FILES)
+    selection = Selection(test_list, [source], FACTS, excluded)
+    indexes = {file: NameIndex(names) for file, names in FILES.items()}
+    for group in selection.groups:
+        selection.check_selectors(group, indexes)
+    names = [
+        name for each in selection.groups for file in each.files for name in selection.tests(each, file, indexes[file])
+    ]
+    return names, selection
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    {
+        "[test_linalg::TestCUDA]": ["TestCUDA::test_svd"],
+        "['test_linalg.py::*::test_svd']": ["TestCPU::test_svd", "TestCUDA::test_svd"],
+        "[test_linalg::test_qr, Test_Linalg::TestCPU::test_qr]": ["TestCPU::test_qr"],
+        "['test_linalg::TestCPU::test_svd*'], exclude: ['*large*']": ["TestCPU::test_svd"],
+        "[nn]": ["test_bag[1]", "test_bag[2]"],
+        "['nn/*::test_bag[2]']": ["test_bag[2]"],
+        "['*'], exclude: [test_linalg, 'nn/test_embedding::test_bag[1]']": ["test_bag[2]"],
+        "[nn], when: {version: '>=2.7', arch: [amd64]}": ["test_bag[1]", "test_bag[2]"],
+        "[nn], when: {version: '<2.7'}": [],
+        "[nn], when: {accelerator: cuda}": [],
+        "[nn], when: {packages: {numpy: '>=2.2'}}": ["test_bag[1]", "test_bag[2]"],
+        "[nn], when: {packages: {NumPy: 1}}": [],
+        "[nn], when: {packages: {numpy: 2, scipy: '>=1'}}": [],
+        "[nn], needs: {memory: 16G}": [],
+    }.items(),
+)
+def test_selectors(tmp_path, entries, expected):
+    assert select(tmp_path, f"groups: [{{name: a, tests: {entries}}}]")[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("test_linalgg", "test_linalg"), ("test_linalg::TestCPU::test_qrr", "TestCPU::test_qr")]
+)
+def test_a_selector_that_matches_nothing(tmp_path, typed, hint):
+    with pytest.raises(InputError, match=f"line 2: '{typed}' matches no test.* Did you mean '{hint}'"):
+        select(tmp_path, f"- nn\n- {typed}")
+    names, selection = select(tmp_path, f"- nn\n- {typed}", shipped=True)
+    assert len(names) == 2
+    assert typed in selection.warnings[0]
+
+
+def test_excluded_tests_are_trimmed_prefixes(tmp_path):
+    assert select(tmp_path, "- '*'", excluded=split_exclusions(["test_lin ", ""]))[0] == FILES["nn/test_embedding.py"]
+
+
+def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
+    (warning,) = select(tmp_path, "groups: [{name: a, tests: [nn], exclude: ['*bag*', '*large*']}]")[
+        1
+    ].idle_exclusions()
+    assert "'*large*' matches nothing" in warning

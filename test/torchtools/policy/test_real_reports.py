@@ -1,0 +1,105 @@
+"""Reports of real runs, as the policy needs them: they name their easyconfig, and can be published."""
+
+import json
+import re
+
+import pytest
+
+from easybuild.teststep.eb import easyconfig_text
+from easybuild.torchtools.cli import main
+from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY
+from test.framework_patches.experimental.easyconfigs import EXPERIMENTAL, FLAG
+from test.support import installations
+from test.support.standin import EB_PYTORCH
+
+SECRET = "hunter2-0123456789abcdef"
+# Each fails with the environment in reach of the traceback.
+CARELESS_TESTS = """\
+import os, subprocess, unittest
+
+class TestSite(unittest.TestCase):
+    def test_passes(self):
+        pass
+
+    def test_unset_variable(self):
+        os.environ["NOT_SET"]
+
+    def test_child_process(self):
+        subprocess.run(["/absent"], env={"SITE_TOKEN": os.environ["SITE_TOKEN"]})
+
+    def test_shortened_by_pytest(self):
+        assert os.environ["SITE_TOKEN"] * 20 is None
+
+    def test_membership(self):
+        self.assertIn("NOT_SET", {key: value for key, value in os.environ.items() if "SITE" in key})
+"""
+
+
+def run_test_suite(site, *arguments, **variables):
+    command = [*EB_PYTORCH, "run-test-suite", "--output-dir", "run"]
+    done = site.run([*command, *arguments], **variables)
+    assert (site.folder / "run/report.json").exists(), done.stdout
+    return json.loads((site.folder / "run/report.json").read_text())
+
+
+def test_runs_inside_and_outside_eb_count_for_the_same_easyconfig(site, capsys):
+    wheel = installations.wheel()
+    packages = "lib/python3.11/site-packages"
+    more = f"""
+postinstallcmds = ['mkdir -p %(installdir)s/{packages} && ln -s {wheel.site_packages}/* %(installdir)s/{packages}']
+modextrapaths = {{'PYTHONPATH': '{packages}'}}
+modextravars = {{'PYTHONDONTWRITEBYTECODE': '1'}}
+"""
+    path = site.easyconfig("PyTorch", installations.WHEEL_VERSION, more + EXPERIMENTAL)
+    tests = site.write("list.yml", "groups: [{name: site, commands: ['true']}]")
+    site.eb(path, FLAG, f"--test-step-input={tests}")
+    inside = site.report()
+    search_path = f"{installations.python311().parent}:/usr/bin:/bin"
+    outside = run_test_suite(site, "--module", "PyTorch/.2.13.0-EXPERIMENTAL", "--input", tests, PATH=search_path)
+    for key in ("file", "name", "version", "experimental", "digest"):
+        assert outside["easyconfig"][key] == inside["easyconfig"][key]
+
+    policy = SHIPPED_POLICY.read_text().replace("min_pytorch_tests: 1000", "min_pytorch_tests: 0")
+    policy = site.write("policy.yml", policy.replace("  basic:\n", f"  basic:\n    - {outside['list']['digest']}\n"))
+    assert main(["check-policy", str(site.folder / "run"), "--easyconfig", str(path)]) == 1
+    assert main(["check-policy", str(site.folder / "run"), "--easyconfig", str(path), "--policy", str(policy)]) == 0
+    assert "## PyTorch merge policy: experimental" in capsys.readouterr().out
+
+
+def test_a_report_holds_no_secrets_from_the_environment(site):
+    site.write("tree/test/test_site.py", CARELESS_TESTS)
+    site.write("tree/test/run_test.py", "")
+    tests = site.write("list.yml", "groups: [{name: site, tests: [test_site], commands: ['env; false']}]")
+    arguments = ["--python", installations.wheel().python, "--test-dir", "tree/test", "--input", tests]
+    report = run_test_suite(site, *arguments, SITE_TOKEN=SECRET)
+    assert "easyconfig" not in report
+    assert report["counts"] == {"passed": 1, "failed": 5}
+    run = site.folder / "run"
+    assert any("{'SITE_TOKEN': '[hidden]'}" in test["message"] for test in report["tests"])
+    for path in (run / "report.json", run / "report.html", *run.glob("journal*"), *run.rglob("*.xml")):
+        assert SECRET[:8] not in path.read_text() and SECRET[-8:] not in path.read_text(), path
+
+
+def test_nor_do_the_report_and_the_test_report_of_eb(site):
+    tests = site.write("list.yml", "groups: [{name: site, commands: ['echo $SITE_TOKEN; false']}]")
+    options = [f"--test-step-input={tests}", "--dump-test-report=report.md", "--ignore-test-failure"]
+    site.eb(site.easyconfig(more=EXPERIMENTAL), FLAG, *options, SITE_TOKEN=SECRET)
+    (test,) = site.report()["tests"]
+    assert "[hidden]" in test["message"] and SECRET not in json.dumps(site.report())
+    for text in ((site.folder / "report.md").read_text().partition("#### Time info")[0], site.logs()):
+        assert re.search(r"mode \w+, verdict failed", text)
+    assert SECRET not in (site.folder / "report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "is_same"),
+    [
+        ("# Author\r\nname = 'a#b'  # why\r\n\r\nversion = '1'", True),
+        ("name = 'a#b'\nexperimental = True  # for now\nversion = '1'\n", True),
+        ("name = 'a#b'\nversion = '1'\n\nexperimental = False", True),
+        ("name = 'a#c'\nversion = '1'\n", False),
+        ("name = 'a#b'\nexperimental = True; patches = ['x']\nversion = '1'\n", False),
+    ],
+)
+def test_the_digest_changes_with_the_build_alone(text, is_same):
+    assert (easyconfig_text.digest(text) == easyconfig_text.digest("name = 'a#b'\nversion = '1'\n")) == is_same
