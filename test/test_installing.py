@@ -18,7 +18,7 @@ from test.support.source_release import tiny_release
 
 NOBODY = 65534
 EASYCONFIG = ROOT / "easyconfigs/e/easybuild-teststep/easybuild-teststep-0.1.0.eb"
-DATA = "from easybuild.teststep import shipped; print(shipped.TEST_SUITES.parent)"
+DATA = "from easybuild.teststep.paths import TEST_SUITES; print(TEST_SUITES.parent)"
 
 
 @pytest.fixture(scope="module")

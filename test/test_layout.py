@@ -1,14 +1,41 @@
+import ast
 import re
+from collections import Counter
 
 import pytest
 
 from test.support.installations import ROOT
 
+ENGINE = ROOT / "easybuild/teststep"
+# A module may import from its own step and from those after it.
+PIPELINE = (
+    ("eb", "analysis"), ("run",), ("execution",), ("reports",), ("journal",), ("planning", "request"), ("lists",),
+    ("targets",), ("worker",), ("errors", "modes", "paths", "units", "__init__"),
+)  # fmt: skip
+
+
+def sources(folder):
+    found = [path for path in (ROOT / "easybuild" / folder).rglob("*.py") if "data" not in path.parts[-6:]]
+    assert found
+    return found
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            yield from (".".join(filter(None, [getattr(node, "module", ""), alias.name])) for alias in node.names)
+
+
+def importing(folder, forbidden):
+    return [
+        f"{path}: {name}" for path in sources(folder) for name in imports(path) if re.match(rf"({forbidden})\b", name)
+    ]
+
 
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
-        ("teststep", r"easybuild\.(easyblocks|torchtools|framework_patches)|torch"),
+        ("teststep", r"easybuild\.(easyblocks\.p\w*|torchtools|framework_patches)|torch"),
         ("teststep/worker", "easybuild"),
         ("torchtools", r"easybuild\.(easyblocks\.pytorch|framework_patches)"),
         ("torchtools/scripts", "easybuild"),
@@ -16,9 +43,39 @@ from test.support.installations import ROOT
     ],
 )
 def test_imports_point_one_way(folder, forbidden):
-    sources = list((ROOT / "easybuild" / folder).rglob("*.py"))
-    assert sources
-    assert not [path for path in sources if re.search(rf"^ *(from|import) ({forbidden})\b", path.read_text(), re.M)]
+    assert importing(folder, forbidden) == []
+
+
+def test_the_engines_imports_follow_its_pipeline():
+    step_of = {name: number for number, names in enumerate(PIPELINE) for name in names}
+    for path in sources("teststep"):
+        own = step_of[path.relative_to(ENGINE).parts[0].removesuffix(".py")]
+        used = [name.split(".")[2] for name in imports(path) if name.startswith("easybuild.teststep.")]
+        assert [name for name in used if step_of[name] < own] == [], path
+
+
+def test_of_the_engine_only_eb_imports_easybuild():
+    users = importing("teststep", r"easybuild\.(?!teststep)\w+")
+    assert users
+    assert [user for user in users if not user.startswith(f"{ENGINE}/eb/")] == []
+
+
+def test_planning_reaches_no_file_process_or_clock():
+    assert importing("teststep/planning", "os|sys|subprocess|shutil|tempfile|glob|socket|time|datetime|random") == []
+    touching = r"\b(open|exists|is_file|is_dir|r?glob|iterdir|stat|(read|write)_(text|bytes)|python_files)\("
+    assert [path for path in sources("teststep/planning") if re.search(touching, path.read_text())] == []
+
+
+def test_the_engine_names_no_software():
+    naming = r"(?i)torch|expecttest|expectations|\bserial\b"
+    assert [path for path in sources("teststep") if re.search(naming, path.read_text())] == []
+
+
+def test_a_class_name_has_one_meaning():
+    classes = (
+        node for path in sources(".") for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in Counter(node.name for node in classes).items() if count > 1] == []
 
 
 def test_the_manuals_links_lead_somewhere():

@@ -1,4 +1,4 @@
-"""The only code that alters EasyBuild's framework, one module per feature.
+"""The only code that alters EasyBuild's framework, with one folder for each proposal to EasyBuild itself.
 
 These modules load on every start of `eb`, so they import the engine only when they need it. They import no easyblock
 at start-up either, or `--include-easyblocks` would get stale base classes.
@@ -6,18 +6,19 @@ at start-up either, or `--include-easyblocks` would get stale base classes.
 
 import importlib
 
-from easybuild.framework_patches.seams import missing_seam
+from easybuild.framework_patches.patching import check_seams, unsupported
 
-FEATURES = (
-    "options", "easyblock_path", "test_step.choice", "test_step.files", "test_step.running", "test_step.results",
-"test_step.kept_builds",
-    "experimental",
+_PATCHES = (
+    "options", "easyblock_path", "checkpoints",
+    "test_step.choice", "test_step.files", "test_step.running", "test_step.results", "test_step.kept_builds",
+    "experimental.folders", "experimental.naming", "experimental.installation", "experimental.gates",
 )  # fmt: skip
 
 
 def activate() -> None:
-    for feature in FEATURES:
+    check_seams()
+    for name in _PATCHES:
         try:
-            importlib.import_module(f"{__name__}.{feature}").apply()
+            importlib.import_module(f"{__name__}.{name}").apply()
         except (ImportError, AttributeError) as error:
-            raise missing_seam(feature, error) from error
+            raise unsupported(f"its '{name}' patch needs something that is missing ({error})") from error

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import easybuild.easyblocks
 from easybuild.framework import easyblock
-from easybuild.framework_patches.seams import wrap
+from easybuild.framework_patches.patching import wrap
 from easybuild.tools.filetools import copy_file
 
 OUR_EASYBLOCKS = Path(__file__).resolve().parents[1] / "easyblocks"
@@ -18,11 +18,11 @@ OUR_EASYBLOCKS = Path(__file__).resolve().parents[1] / "easyblocks"
 def apply() -> None:
     # `--include-easyblocks` comes later, and so ends up in front.
     easybuild.easyblocks.__path__.insert(0, str(OUR_EASYBLOCKS))
-    wrap(easyblock, "copy_easyblocks_for_reprod", _keep_both)
+    wrap("copy_easyblocks_for_reprod", _keep_both)
 
 
 def _keep_both(original: Callable[..., None], blocks: Sequence[easyblock.EasyBlock], reprod_dir: str) -> None:
-    """Stock copies easyblocks into one folder by file name, so that chance decides which pytorch.py is left."""
+    """Keep both easyblocks of one name. Stock copies them into one folder, where chance decides which is left."""
     original(blocks, reprod_dir)
     for block in blocks:
         classes = [each for each in type(block).__mro__ if each.__module__.startswith("easybuild.easyblocks.")]

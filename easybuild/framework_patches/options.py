@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from easybuild.framework.easyconfig import default
-from easybuild.framework_patches import list_option
-from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.framework_patches.patching import wrap
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.paths import suite_folder
 from easybuild.teststep.units import parse_duration
 from easybuild.tools import config
 from easybuild.tools.options import EasyBuildOptions
@@ -48,6 +50,9 @@ PARAMETERS = {
     "experimental": [False, "Install as a hidden module with the suffix -EXPERIMENTAL", default.OTHER],
     "test_step_input": [{}, "Test list for each test-step mode, like {'basic': 'basic.yml'}", default.BUILD],
 }
+_NAMED = re.compile(r"([^/:]+):(.*)", re.S)
+# Variables, configuration files and easystacks give several entries as one text.
+_BETWEEN_ENTRIES = re.compile(r"\s*[,\n]\s*(?=[^,/:]+:)")
 
 
 def apply() -> None:
@@ -55,9 +60,8 @@ def apply() -> None:
         config.BUILD_OPTIONS_CMDLINE.setdefault(fallback, []).append(name.replace("-", "_"))
         config.BuildOptions.KNOWN_KEYS.append(name.replace("-", "_"))
     default.DEFAULT_CONFIG.update(PARAMETERS)
-    wrap(EasyBuildOptions, "override_options", _define)
-    wrap(EasyBuildOptions, "postprocess", _postprocess)
-    wrap_in_main("process_easystack", _check_easystack)
+    wrap("EasyBuildOptions.override_options", _define)
+    wrap("EasyBuildOptions.postprocess", _postprocess)
 
 
 def _define(original: Callable[..., None], parser: EasyBuildOptions) -> None:
@@ -83,7 +87,7 @@ def _checked(name: str, value: Any) -> Any:
         if name == "test-step-mode":
             return modes.parse_mode(value)
         if name == "test-step-input" and value:
-            return list_option.normalise(value)
+            return _normalised_lists(value)
         if name == "test-step-max-time" and value:
             parse_duration(value)
         if name == "test-step-keep-path" and value:
@@ -93,12 +97,12 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def _check_easystack(original: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
-    """Stock reads an entry's options only when its turn comes, which may be hours from now."""
+def check_easystack(path: str) -> None:
+    """Check the options of all entries. Stock reads each one's only when its turn comes, hours from now."""
     from easybuild.framework.easystack import parse_easystack
 
     with refusing():
-        if list_option.bare_files(config.build_option("test_step_input") or []):
+        if bare_files(config.build_option("test_step_input") or []):
             raise InputError("--test-step-input: with an easystack, say what the list is for. Write NAME:FILE.")
         for easyconfig, options in parse_easystack(path).ec_opt_tuples:
             for name, value in (options or {}).items():
@@ -107,4 +111,39 @@ def _check_easystack(original: Callable[..., Any], path: str, *args: Any, **kwar
                     _checked(name, [text] if name == "test-step-input" else text)
                 except InputError as error:
                     raise InputError(f"{path}, entry {easyconfig}: {error}") from None
-    return original(path, *args, **kwargs)
+
+
+def _normalised_lists(values: Sequence[str]) -> list[str]:
+    """Give the values of --test-step-input, NAME:FILE or FILE, absolute paths. Refuse a bad list that is named."""
+    entries = []
+    for value in filter(None, map(str.strip, values)):
+        for typed in [value] if os.path.exists(value) else _BETWEEN_ENTRIES.split(value):
+            named = None if os.path.exists(typed) else _NAMED.fullmatch(typed)
+            entries.append(entry_for(named[1].strip(), named[2].strip()) if named else _bare_entry(typed))
+    return entries
+
+
+def entry_for(software: str, file: str) -> str:
+    from easybuild.teststep.lists.loader import find_list, load_list
+
+    if not file:
+        raise InputError(f"'{software}:' names no test list. Write {software}:FILE.")
+    suite = suite_folder(software)
+    path = find_list(file, [Path.cwd(), suite])
+    load_list(path, suite)
+    return f"{software}:{path}"
+
+
+def _bare_entry(file: str) -> str:
+    # One that is not here may be a shipped list, which only the software's name can tell.
+    path = os.path.expanduser(file)
+    return os.path.abspath(path) if os.path.exists(path) else file
+
+
+def bare_files(entries: Sequence[str]) -> list[str]:
+    return [entry for entry in entries if not _NAMED.fullmatch(entry)]
+
+
+def named_lists(entries: Sequence[str]) -> dict[str, Path]:
+    """The lists by software name in lower case. The last entry for a name counts."""
+    return {named[1].lower(): Path(named[2]) for named in map(_NAMED.fullmatch, entries) if named}

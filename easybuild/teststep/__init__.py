@@ -1,4 +1,4 @@
-"""The engine: test lists, plan, scheduler, journal and reports. It knows no PyTorch."""
+"""The engine: lists, planning, execution, journal and reports. It knows no particular software."""
 
 import os
 import sys

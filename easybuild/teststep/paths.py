@@ -1,4 +1,4 @@
-"""Small helpers for files."""
+"""Where the data of this package lives, and helpers for files."""
 
 from __future__ import annotations
 
@@ -8,6 +8,20 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_DATA = Path(__file__).parent / "data"
+
+EXPERIMENTAL_EASYCONFIGS = (_DATA / "easyconfigs" / "experimental").resolve()
+TEST_SUITES = (_DATA / "test-suites").resolve()
+
+
+def suite_folder(software: str) -> Path:
+    """The shipped lists for a piece of software. The folder need not exist."""
+    return TEST_SUITES / software.lower()
+
+
+def is_shipped(path: Path) -> bool:
+    return TEST_SUITES in path.resolve().parents
 
 
 @contextmanager
@@ -48,3 +62,9 @@ def tree_digests(folder: Path) -> dict[str, str]:
         for path in files_below(folder)
         if path.parent.name != "__pycache__"
     }
+
+
+def python_files(folder: Path, prefix: str = "") -> list[str]:
+    """List the Python files below a folder, by their paths from there."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names if name.endswith(".py"))
+    return sorted(prefix + path.relative_to(folder).as_posix() for path in paths)

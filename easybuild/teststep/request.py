@@ -7,21 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.journal.results import Result
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
 
 NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
-
-
-@dataclass(frozen=True)
-class EarlierPass:
-    """A result of another run on the same build. It holds for a group with the same threads and time enough."""
-
-    result: Result
-    threads: int
 
 
 @dataclass(frozen=True)
@@ -45,20 +36,33 @@ class Options:
     # Where commands run, and the shell text before each.
     command_folder: Path = field(default_factory=Path.cwd)
     command_prefix: str = ""
-    # By test id. These tests are not run again.
-    earlier_passes: Mapping[str, EarlierPass] = field(default_factory=dict)
     # Goes into the journal and the report as it is.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # The keys of `details` that must not change when a run is resumed, each with its name in a refusal.
+    fixed_details: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReproduceOptions:
+    """Templates for the options that narrow the caller's command to one result."""
+
+    # With {test}, a file or a test's id.
+    test: Sequence[str] = ()
+    # With {threads}, for a group that has several.
+    threads: Sequence[str] = ()
+    # For a failure of the whole installation.
+    installation: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Installation:
-    """What was found out about the installation."""
+    """What was found out about the software under test."""
 
     software: str
     facts: Facts
-    sources: Sequence[Suite] = ()
-    installation: Mapping[str, Any] = field(default_factory=dict)
+    suites: Sequence[Suite] = ()
+    # Its version, location and settings, as they go into the report.
+    description: Mapping[str, Any] = field(default_factory=dict)
     # Changes when the installation does. Empty if the run was stopped before it was known.
     fingerprint: str = ""
     # If set, no test can run, and this is the failure.
@@ -67,17 +71,8 @@ class Installation:
     command_environment: Mapping[str, str] = field(default_factory=dict)
     # The variable that lists the visible GPUs.
     gpu_variable: str = "CUDA_VISIBLE_DEVICES"
-    # The command that runs one test again, up to the options for that test.
+    # The command that tests it again.
     reproduce: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Timeouts:
-    """Seconds to wait where a group's `timeout` does not say."""
-
-    test: float = 600.0
-    # Loading a file may take three times a test's limit, and at least this.
-    least_for_import: float = 30.0
-    # Importing torch from a cold network file system.
-    server: float = 600.0
-    exit: float = 60.0
+    reproduce_options: ReproduceOptions = ReproduceOptions()
+    # Joins the `details` of the options.
+    details: Mapping[str, Any] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from easybuild.teststep.errors import InputError
 
@@ -12,11 +13,11 @@ _WITH_UNITS = re.compile("".join(rf"(?:({_NUMBER}) *{unit} *)?" for unit in _UNI
 # Slurm's forms: minutes:seconds, hours:minutes:seconds, and days-hours[:minutes[:seconds]].
 _CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9]))?")
 _DAYS_AND_CLOCK = re.compile(r"([0-9]{1,6})-([0-9]{1,2})(?::([0-5][0-9]))?(?::([0-5][0-9]))?")
-_SIZE = re.compile(rf"({_NUMBER}) *([mgt])(?:i?b)?")
+_SIZE = re.compile(rf"({_NUMBER}) *(?:([kmgt])i?)?b?")
 
 
 def parse_duration(typed: str) -> float:
-    """Seconds, more than zero."""
+    """Read a duration as seconds, more than zero."""
     text = typed.strip().lower()
     if re.fullmatch(_NUMBER, text):
         parts: tuple[str | None, ...] = (text,)
@@ -42,8 +43,16 @@ def format_duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
-def parse_megabytes(typed: str) -> int:
+def whole_bytes(typed: str, units: Collection[str] = ("", "k", "m", "g", "t")) -> int:
+    """Read a size like 512, 64K or 1.5 GiB. Return -1 if it is none, or has another unit."""
     match = _SIZE.fullmatch(typed.strip().lower())
-    if not match:
+    if not match or (match[2] or "") not in units:
+        return -1
+    return round(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def parse_megabytes(typed: str) -> int:
+    size = whole_bytes(typed, units=("m", "g", "t"))
+    if size < 0:
         raise InputError(f"'{typed}' is not an amount of memory. Write it with a unit, like 500M or 8G.")
-    return round(float(match[1]) * 1024 ** "mgt".index(match[2]))
+    return round(size / 2**20)

@@ -14,13 +14,15 @@ from unittest import mock
 
 from easybuild.teststep import run as engine
 from easybuild.teststep.execution.session import Session
+from easybuild.teststep.execution.supervisor import Timeouts
 from easybuild.teststep.lists.loader import list_of
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import Options, Timeouts
+from easybuild.teststep.request import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations, upstream
 from easybuild.torchtools.suites.examine import examine
+from easybuild.torchtools.suites.reproduction import Reproduction
 from test.support import installations
 
 SAMPLE = Path(__file__).with_name("full_suite_sample.json")
@@ -35,6 +37,12 @@ def a_few_tests(_plan, _group, file, index):
         return index.names[:1]
     wanted = min(len(index.names), 3 + len(index.names) // 200, 60)
     return sorted(random.Random(file).sample(index.names, wanted), key=index.names.index)
+
+
+def in_fine_parts(rules):
+    if not rules.runner or rules.runner.parts == 1:
+        return rules
+    return dataclasses.replace(rules, runner=dataclasses.replace(rules.runner, parts=FINE_PARTS))
 
 
 def as_shipped(files):
@@ -59,27 +67,28 @@ def save(selected, cold_start, files):
 def main(folder):
     reference = installations.conda(installations.REFERENCE)
     with Session(python_target(str(reference.python))) as session:
-        options = Options("full", list_of(["@default"], ""), folder)
-        subject = examine(session, options, reference.sources, expectations.for_any_build())
-        source = subject.sources[-1]
-        selected = source.default_files()
-        handed_over = [file for file in selected if source.handling(file).handover]
-        drawn = [*[file for file in selected if file not in handed_over][::ONE_FILE_IN], *handed_over]
-        parts = {file: source.handling(file).handover.parts for file in handed_over}
-        upstream._PARTS.update(dict.fromkeys(upstream._PARTS, FINE_PARTS))
+        details = {"expectations": expectations.for_any_build()}
+        options = Options("full", list_of(["@default"], ""), folder, details=details)
+        installation = examine(session, options, reference.sources).installation(options, Reproduction(None))
+        suite = installation.suites[-1]
+        selected, serial = suite.default_files, upstream.ask_runner(session, suite.root).serial
+        parts = {file: rules.runner.parts for file, rules in suite.rules.items() if rules.runner}
+        drawn = [*[file for file in selected if file not in parts][::ONE_FILE_IN], *sorted(parts)]
+        rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
+        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
         earlier = json.loads(SAMPLE.read_text()) if SAMPLE.exists() else {}
         files, starts = earlier.get("files", {}), [earlier["cold_start"]] if earlier else []
         drawn = [file for file in drawn if file not in files]
         for first in range(0, len(drawn), FILES_PER_RUN):
             batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
-            with mock.patch.object(Plan, "tests", a_few_tests), mock.patch.object(source, "retry", False):
-                record = engine.run(session, batch, subject, Progress(), Timeouts(test=LONGEST_TEST)).record
+            with mock.patch.object(Plan, "tests", a_few_tests):
+                state = engine.run(session, batch, installation, Progress(), Timeouts(test=LONGEST_TEST)).state
             starts.append(cold_start(session))
-            timings = record.timings()
-            for failure in (each for each in record.results.values() if each.ran and each.outcome != "passed"):
+            timings = state.timings()
+            for failure in (each for each in state.results.values() if each.ran and each.outcome != "passed"):
                 print(failure.outcome, failure.id, failure.message[:200])
             for file in (file for file in drawn[first : first + FILES_PER_RUN] if file in timings):
-                handling = vars(source.handling(file))
+                handling = vars(rules[file])
                 files[file] = {
                     "tests": timings[file].count,
                     "startup": timings[file].startup,
@@ -89,7 +98,7 @@ def main(folder):
                         if name.startswith("<") == (file in parts)
                     ],
                     "parts": parts.get(file, 0),
-                    "serial": source.is_serial(file),
+                    "serial": file.removesuffix(".py") in serial,
                     "handling": {key: handling[key] for key in ("cpus", "lock", "divisible", "process_per_test")},
                 }
             save(len(selected), min(starts), files)  # The quickest start favours run_test.py.

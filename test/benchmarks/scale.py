@@ -8,6 +8,7 @@ import time
 from unittest import mock
 
 from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.journal.history import History
 from easybuild.teststep.planning import timings
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.torchtools import cli
@@ -27,8 +28,9 @@ def supervise(arguments):
 
     def timed(*args):
         start = time.monotonic()
-        execute(*args)
+        listings = execute(*args)
         with_workers.append(time.monotonic() - start)
+        return listings
 
     start = time.monotonic()
     with mock.patch.object(Supervisor, "execute", timed):
@@ -54,9 +56,7 @@ def main(folder):
         for file in files:
             suite.write(file, MANY)
         known = timings.FileTimings(0.1, {f"TestCommon::{NAME}[{n}]": (0.001, 30) for n in range(PER_FILE)}, PER_FILE)
-        timings.History(suite.folder / "timings", "PyTorch", "2.7.1", detect_hardware()).add(
-            dict.fromkeys(files, known)
-        )
+        History(suite.folder / "timings", "PyTorch", "2.7.1", detect_hardware()).add(dict.fromkeys(files, known))
         print(f"{size} tests: {measure(suite)}, report.html {(suite.out / 'report.html').stat().st_size >> 10} kB")
     suite = StandIn(folder / "flood")
     suite.write("test_flood.py", FLOOD)

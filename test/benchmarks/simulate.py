@@ -7,11 +7,10 @@ to be as fast as the measuring machine's, however many are busy, and memory to b
 import heapq
 import itertools
 import json
-from collections import deque
 from dataclasses import dataclass
 
-from easybuild.teststep.execution.scheduler import EXIT_SECONDS, Capacity, Demand, Scheduler, Slice
-from easybuild.teststep.planning.plan import longest_first
+from easybuild.teststep.execution.scheduler import Scheduler, Task
+from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice, longest_first
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
@@ -69,14 +68,14 @@ def slices(file, names, cores, has_history):
     demand = Demand(min(cores, file.cpus), lock=file.lock or ("" if file.divisible else file.name))
     for part in [[name] for name in names] if file.process_per_test else [names]:
         if part:
-            yield Slice("", file.name, FileTimings(file.startup, known), demand, deque(part), file.divisible)
+            yield Slice("", file.name, FileTimings(file.startup, known), demand, part, file.divisible)
 
 
 def node_seconds(files, dealt, cores, has_history):
     """When the node is done, and the file that it ends with."""
     scheduler = Scheduler(Capacity(cores, memory_mb=1))
     work = [each for name, tests in dealt.items() for each in slices(files[name], tests, cores, has_history)]
-    scheduler.queue.extend(longest_first(work, None))
+    scheduler.queue.extend(map(Task, longest_first(work, None)))
     listing = [files[name].startup + EXIT_SECONDS for name in dealt if not files[name].handed_over]
     now, events, order, last = max(sum(listing) / cores, *listing), [], itertools.count(), ""
     next_look = now
@@ -85,18 +84,20 @@ def node_seconds(files, dealt, cores, has_history):
         if now >= next_look:
             next_look = now + 1
             while started := scheduler.next(now):
-                heapq.heappush(events, (now + files[started.file].startup + EXIT_SECONDS, next(order), started))
+                heapq.heappush(events, (now + files[started.work.file].startup + EXIT_SECONDS, next(order), started))
         if events[0][0] > next_look + 4:
             now = next_look + 4
             continue
         now, _, running = heapq.heappop(events)
         if running.current:
             running.end_current(now)
-        if running.tests:
-            heapq.heappush(events, (now + files[running.file].tests[running.begin_next(now)], next(order), running))
+        if running.waiting:
+            heapq.heappush(
+                events, (now + files[running.work.file].tests[running.begin_next(now)], next(order), running)
+            )
         else:
             scheduler.release(running)
-            last, next_look = running.file, now
+            last, next_look = running.work.file, now
     return now, last.partition("#")[0]
 
 
@@ -105,12 +106,12 @@ def our_seconds(files, nodes, cores, has_history):
         name: FileWork(file.tests, 0, file.divisible) if has_history else FileWork({}, 30, file.divisible)
         for name, file in files.items()
     }
-    deal = ShardAssignment(work, nodes)
+    assignment = ShardAssignment(work, nodes)
     shards = (
         {
-            name: deal.tests(shard, name, list(file.tests))
+            name: assignment.tests(shard, name, list(file.tests))
             for name, file in files.items()
-            if shard in deal.shards_of[name]
+            if shard in assignment.shards_of[name]
         }
         for shard in range(1, nodes + 1)
     )

@@ -9,9 +9,10 @@ from easybuild.teststep import run as engine
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.reports.progress import Progress
 from easybuild.torchtools.commands import run_test_suite
-from easybuild.torchtools.commands.target_options import chosen_target
+from easybuild.torchtools.commands.arguments import chosen_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.examine import examine
+from easybuild.torchtools.suites.reproduction import Reproduction
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
@@ -21,4 +22,5 @@ if __name__ == "__main__":
     expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
     options = replace(run_test_suite.read_options(arguments), details={"expectations": expected})
     with Session(chosen_target(arguments), None) as session:
-        engine.run(session, options, examine(session, options, arguments.test_dir, expected), Progress())
+        installation = examine(session, options, arguments.test_dir).installation(options, Reproduction(None))
+        engine.run(session, options, installation, Progress())

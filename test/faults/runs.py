@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.suites.checks import CHECKS, SUITE
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 from test.faults import operators, routines
 from test.faults.traces import read_trace
 from test.support.installations import ROOT
 
 MODES = ("minimal", "basic")
-GROUPS = {mode: {group.name: group for group in load_list(SUITE / f"{mode}.yml", SUITE).groups} for mode in MODES}
+GROUPS = {mode: {group.name: group for group in load_list(SHIPPED / f"{mode}.yml", SHIPPED).groups} for mode in MODES}
 FAILURES = ("failed", "error", "crashed", "timeout")
 
 

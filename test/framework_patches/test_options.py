@@ -111,15 +111,3 @@ def test_the_command_line_goes_over_the_easyconfig_which_has_a_list_per_mode(sit
         site.eb(toy, "--rebuild", option)
     site.eb(toy, "--try-software-version=2.0")
     assert said(site) == ["long", "stock", "mine", "quick"]
-
-
-def test_a_missing_seam_is_named_at_start_up(site):
-    script = (
-        "import sys, easybuild.framework.easyblock as module; del module.EasyBlock._test_step\n"
-        "from easybuild.main import main_with_hooks; main_with_hooks(['--show-config'])"
-    )
-    done = site.run([site.python, "-c", script])
-    assert done.returncode != 0
-    assert "its 'test_step' patch needs something that is missing" in done.stdout
-    assert "_test_step" in done.stdout
-    assert "Traceback" not in done.stdout

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from easybuild.teststep.targets.environment import lend_test_tools
-from easybuild.torchtools.suites.checks import CHECKS, SUITE
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 from test.faults import runs
 from test.faults.copies import Copy
 from test.suites.healthy import complaints
@@ -27,8 +27,8 @@ WHEELS = {
 
 @pytest.mark.parametrize("version", WHEELS)
 def test_every_name_signature_and_kernel_is_there(version, tmp_path):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(lend_test_tools(tmp_path).values())}
-    command = [cuda_wheel(version).python, Path(__file__).with_name("gpu_interface.py"), SUITE / CHECKS]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(lend_test_tools(tmp_path, ["expecttest"]).values())}
+    command = [cuda_wheel(version).python, Path(__file__).with_name("gpu_interface.py"), SHIPPED / CHECKS]
     lacking = json.loads(subprocess.check_output(command, env=environment))
     assert lacking["names"] == WHEELS[version][1]
     # A composite operator picks these for tensors on the CPU, and never for those on a GPU.

@@ -5,9 +5,9 @@ import ast
 import pytest
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.suites.checks import CHECKS, SUITE
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 
-LISTS = {name: load_list(SUITE / f"{name}.yml", SUITE) for name in ("structure", "minimal", "basic")}
+LISTS = {name: load_list(SHIPPED / f"{name}.yml", SHIPPED) for name in ("structure", "minimal", "basic")}
 
 
 def functions_of(path):
@@ -16,7 +16,7 @@ def functions_of(path):
 
 
 FUNCTIONS = [
-    (f"{CHECKS}/{path.name}", name) for path in (SUITE / CHECKS).glob("test_*.py") for name in functions_of(path)
+    (f"{CHECKS}/{path.name}", name) for path in (SHIPPED / CHECKS).glob("test_*.py") for name in functions_of(path)
 ]
 SELECTORS = [selector for group in LISTS["basic"].groups for selector in group.tests]
 

@@ -6,10 +6,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import easybuild.tools.options as options
-from easybuild.framework_patches.seams import wrap, wrap_in_main
-from easybuild.teststep import shipped
+from easybuild.framework_patches.patching import wrap
 from easybuild.teststep.eb.easyconfig_text import is_experimental
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import create_index, search_file
 
@@ -17,8 +16,8 @@ FLAG = "--use-experimental-easyconfigs"
 
 
 def apply() -> None:
-    wrap(options, "init_build_options", _extend_robot_path)
-    wrap_in_main("search_easyconfigs", _mention_unsearched)
+    wrap("init_build_options", _extend_robot_path)
+    wrap("search_easyconfigs", _mention_unsearched)
 
 
 def are_allowed() -> bool:
@@ -36,7 +35,7 @@ def unsearched() -> list[str]:
 
 
 def files_called(name: str, folders: Sequence[str]) -> list[str]:
-    """At any depth, which is how `eb` finds a file that is named without its folder."""
+    """Find files of this name at any depth, which is how `eb` finds a file that is named without its folder."""
     return [
         os.path.abspath(os.path.join(folder, entry))
         for folder in filter(os.path.isdir, folders)
@@ -52,7 +51,7 @@ def prefer_mature(paths: Sequence[str]) -> str:
 def _experimental_folders(paths: Sequence[str]) -> list[str]:
     beside = [os.path.join(os.path.dirname(os.path.abspath(path)), "experimental", "easyconfigs") for path in paths]
     present = set(map(os.path.realpath, paths))
-    folders = dict.fromkeys(map(os.path.realpath, [*beside, str(shipped.EXPERIMENTAL_EASYCONFIGS)]))
+    folders = dict.fromkeys(map(os.path.realpath, [*beside, str(EXPERIMENTAL_EASYCONFIGS)]))
     return [folder for folder in folders if folder not in present and os.path.isdir(folder)]
 
 

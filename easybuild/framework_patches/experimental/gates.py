@@ -9,12 +9,11 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import easybuild.tools.parallelbuild as parallelbuild
-import easybuild.tools.robot as robot
-from easybuild.framework.easyconfig import easyconfig, tweak
+from easybuild.framework.easyconfig import easyconfig
 from easybuild.framework_patches.experimental import folders, providers, rules
 from easybuild.framework_patches.experimental.naming import has_experimental_module
-from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
 from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.teststep.eb.errors import refusing
 from easybuild.tools.build_log import EasyBuildError
@@ -27,23 +26,16 @@ FILE_UPKEEP = ("check_contrib", "check_style", "inject_checksums", "inject_check
 # Parts of the names of options.
 _ENTRY_MAY_DIFFER = ("use-experimental", "robot", "from-", *(name.replace("_", "-") for name in FILE_UPKEEP))
 
-# Of the command line or easystack entry under way. Not all of them become build options.
-_options: Any = None
-
 
 def apply() -> None:
-    wrap_in_main("process_easystack", _before_easystack)
-    wrap_in_main("process_eb_args", _begin)
-    wrap_in_main("det_easyconfig_paths", _locate)
-    wrap(tweak, "find_matching_easyconfigs", _locate_by_software)
-    wrap_in_main("parse_easyconfigs", _named)
-    wrap_in_main("tweak", _tweaked)
-    wrap(robot, "process_easyconfig", _found_by_robot)
-    wrap(parallelbuild, "build_easyconfigs_in_parallel", _before_submitting)
+    wrap("det_easyconfig_paths", _locate)
+    wrap("find_matching_easyconfigs", _locate_by_software)
+    wrap("tweak", _tweaked)
+    wrap("process_easyconfig", _found_by_robot)
 
 
-def _before_easystack(original: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
-    """A forgotten flag should not show only after the entries before it have been built."""
+def check_easystack(path: str) -> None:
+    """Refuse a forgotten flag now, and not only after the entries before it have been built."""
     from easybuild.framework.easystack import parse_easystack
 
     is_exempt = folders.are_allowed() or build_option("from_pr") or build_option("from_commit")
@@ -54,7 +46,6 @@ def _before_easystack(original: Callable[..., Any], path: str, *args: Any, **kwa
                 found = folders.files_called(name, folders.unsearched()) if _is_bare(name) else [name]
                 if found and os.path.isfile(found[0]) and _is_only_experimental(name, found[0]):
                     raise rules.flag_needed(found[0])
-    return original(path, *args, **kwargs)
 
 
 def _is_only_experimental(name: str, path: str) -> bool:
@@ -62,21 +53,14 @@ def _is_only_experimental(name: str, path: str) -> bool:
     return is_experimental(folders.prefer_mature([path, *others]))
 
 
-def _begin(original: Callable[..., Any], arguments: Sequence[str], parser: Any, *args: Any, **kwargs: Any) -> Any:
-    global _options
-    _options = parser.options
-    providers.set_named([])
-    return original(arguments, parser, *args, **kwargs)
-
-
 def _is_guarded() -> bool:
-    return _options is not None and not any(getattr(_options, name, False) for name in FILE_UPKEEP)
+    return STATE.options is not None and not any(getattr(STATE.options, name, False) for name in FILE_UPKEEP)
 
 
 def _check(entries: Sequence[Entry]) -> None:
     with refusing():
         for entry in entries if _is_guarded() else []:
-            rules.check(entry["ec"], _options)
+            rules.check(entry["ec"], STATE.options)
 
 
 def _is_bare(name: str) -> bool:
@@ -106,7 +90,7 @@ def _locate(original: Callable[..., list[str]], names: Sequence[str]) -> list[st
 
 
 def _locate_by_software(original: Callable[..., list[str]], name: str, version: str, where: Sequence[str]) -> list[str]:
-    """For `--software-name`, which gives up when two files fit."""
+    """Prefer mature files for `--software-name`, which gives up when two files fit."""
     paths = original(name, version, where)
     with refusing():
         for path in [] if paths else filter(is_experimental, original(name, version, folders.unsearched())):
@@ -118,8 +102,7 @@ def _locate_by_software(original: Callable[..., list[str]], name: str, version: 
     return [path for path in paths if path in mature or os.path.basename(path) not in names]
 
 
-def _named(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    entries, are_generated = original(*args, **kwargs)
+def check_named(entries: Sequence[Entry], are_generated: bool) -> Sequence[Entry]:
     entries = _as_each_others_dependencies(entries)
     if build_option("try_to_generate") and build_option("build_specs") and not are_generated:
         with refusing():
@@ -127,7 +110,7 @@ def _named(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
                 rules.check_allowed(entry["ec"])
     else:
         _check(entries)
-    return entries, are_generated
+    return entries
 
 
 def _tweaked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -138,7 +121,7 @@ def _tweaked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _as_each_others_dependencies(entries: Sequence[Entry]) -> list[Entry]:
-    """They were parsed one by one, before it was known what the others are."""
+    """Parse again those that depend on a named experimental file. They were parsed before that was known."""
     providers.set_named(entry["ec"] for entry in entries)
     if not any(entry["ec"]["experimental"] or rules.experimental_dependencies(entry["ec"]) for entry in entries):
         return list(entries)
@@ -161,9 +144,6 @@ def _found_by_robot(original: Callable[..., list[Entry]], *args: Any, **kwargs: 
     return entries
 
 
-def _before_submitting(
-    original: Callable[..., Any], command: str, entries: Sequence[Entry], *args: Any, **kwargs: Any
-) -> Any:
+def check_jobs(entries: Sequence[Entry]) -> None:
     with refusing():
         rules.check_jobs([entry["ec"] for entry in entries])
-    return original(command, entries, *args, **kwargs)

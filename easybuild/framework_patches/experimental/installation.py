@@ -8,7 +8,8 @@ from typing import Any
 
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.experimental.naming import SUFFIX, counts_as_experimental
-from easybuild.framework_patches.seams import wrap
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
 from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option
 from easybuild.tools.module_generator import ModuleGenerator
@@ -16,17 +17,13 @@ from easybuild.tools.repository.filerepo import FileRepository
 
 ARCHIVE_FOLDER = "experimental"
 
-# Of the latest installation. Its file may have been promoted by the time that it is archived, a day later.
-_is_experimental = False
-
 
 def apply() -> None:
-    wrap(EasyBlock, "gen_builddir", _own_build_directory)
-    wrap(EasyBlock, "run_all_steps", _note_kind)
-    wrap(FileRepository, "add_easyconfig", _own_archive)
-    wrap(EasyBlock, "_set_module_as_default", _never_default)
-    wrap(EasyBlock, "make_module_footer", _say_on_load)
-    wrap(ModuleGenerator, "_generate_help_text", _say_in_help)
+    wrap("EasyBlock.gen_builddir", _own_build_directory)
+    wrap("FileRepository.add_easyconfig", _own_archive)
+    wrap("EasyBlock._set_module_as_default", _never_default)
+    wrap("EasyBlock.make_module_footer", _say_on_load)
+    wrap("ModuleGenerator._generate_help_text", _say_in_help)
 
 
 def _own_build_directory(original: Callable[..., None], block: EasyBlock) -> None:
@@ -39,15 +36,9 @@ def _own_build_directory(original: Callable[..., None], block: EasyBlock) -> Non
         block.log.info("Build dir of this experimental build set to %s", block.builddir)
 
 
-def _note_kind(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
-    global _is_experimental
-    _is_experimental = counts_as_experimental(block.cfg)
-    return original(block, *args, **kwargs)
-
-
 def _own_archive(original: Callable[..., str], archive: FileRepository, *args: Any, **kwargs: Any) -> str:
     # EasyBuild opens the archive anew for each installation, and adds the patches next, so they follow.
-    if _is_experimental and os.path.basename(archive.subdir) != ARCHIVE_FOLDER:
+    if STATE.is_experimental and os.path.basename(archive.subdir) != ARCHIVE_FOLDER:
         archive.subdir = os.path.join(archive.subdir, ARCHIVE_FOLDER)
     return original(archive, *args, **kwargs)
 

@@ -10,7 +10,7 @@ from easybuild.framework.easyconfig import easyconfig
 from easybuild.framework.easyconfig.easyconfig import ActiveMNS, EasyConfig
 from easybuild.framework_patches.experimental import folders, providers
 from easybuild.framework_patches.experimental.providers import Software
-from easybuild.framework_patches.seams import wrap
+from easybuild.framework_patches.patching import wrap
 from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.tools.module_naming_scheme.utilities import det_hidden_modname
 from easybuild.tools.modules import curr_module_paths, modules_tool
@@ -19,9 +19,9 @@ SUFFIX = "-EXPERIMENTAL"
 
 
 def apply() -> None:
-    wrap(ActiveMNS, "_det_module_name_with", _module_name)
-    wrap(ActiveMNS, "det_install_subdir", _install_subdir)
-    wrap(easyconfig, "robot_find_subtoolchain_for_dep", _subtoolchain)
+    wrap("ActiveMNS._det_module_name_with", _module_name)
+    wrap("ActiveMNS.det_install_subdir", _install_subdir)
+    wrap("robot_find_subtoolchain_for_dep", _subtoolchain)
 
 
 def has_experimental_module(dependency: Software) -> bool:
@@ -29,7 +29,7 @@ def has_experimental_module(dependency: Software) -> bool:
 
 
 def counts_as_experimental(software: EasyConfig | Software, is_final: bool = True) -> bool:
-    """Not `is_final` while EasyBuild merely tries out which subtoolchain has a dependency."""
+    """Whether it gets the suffix. `is_final` is False while EasyBuild only tries out subtoolchains."""
     if isinstance(software, EasyConfig):
         return bool(software.get_ref("experimental"))
     if software.get("full_mod_name") and is_final:
@@ -40,7 +40,7 @@ def counts_as_experimental(software: EasyConfig | Software, is_final: bool = Tru
 
 
 def _is_all_there_is(dependency: Software) -> bool:
-    """For a dependency with no easyconfig on the robot path: nothing mature is installed, and the other kind exists."""
+    """Whether a dependency with no easyconfig on the robot path exists as an experimental one only."""
     schemes = ActiveMNS()
     path = providers.unsearched_file(dependency)
     if not schemes.requires_full_easyconfig(dependency.keys()):
@@ -81,7 +81,7 @@ def _install_subdir(original: Callable[..., str], schemes: ActiveMNS, software: 
 
 
 def _subtoolchain(original: Callable[..., Any], dependency: Software, *args: Any, **kwargs: Any) -> Any:
-    """Without the flag, an experimental dependency is the last resort, so that the refusal can name it."""
+    """Fall back on an experimental dependency even without the flag, so that the refusal can name it."""
     found = original(dependency, *args, **kwargs)
     if found or not providers.has_unsearched_versions(dependency):
         return found

@@ -13,15 +13,13 @@ from typing import Any
 
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.framework_patches.experimental import folders
+from easybuild.framework_patches.state import STATE
 from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.tools.config import build_option
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 
 Key = tuple[str, str]
 Software = Mapping[str, Any]
-
-# The easyconfigs on the command line. As in stock EasyBuild, they serve as each other's dependencies.
-_named: dict[Key, str] = {}
 
 
 def key_of(software: Software) -> Key:
@@ -32,19 +30,19 @@ def set_named(ecs: Iterable[easyconfig.EasyConfig]) -> None:
     paths: dict[Key, list[str]] = {}
     for ec in ecs:
         paths.setdefault(key_of(ec), []).append(ec.path)
-    for key, path in _named.items():
+    for key, path in STATE.named.items():
         if easyconfig._easyconfig_files_cache.get(key) == path:
             del easyconfig._easyconfig_files_cache[key]
-    _named.clear()
-    _named.update({key: folders.prefer_mature(each) for key, each in paths.items()})
+    STATE.named.clear()
+    STATE.named.update({key: folders.prefer_mature(each) for key, each in paths.items()})
 
 
 def named_file(dependency: Software) -> str | None:
-    return _if_still_there(_named.get(key_of(dependency)))
+    return _if_still_there(STATE.named.get(key_of(dependency)))
 
 
 def file_on_robot_path(dependency: Software) -> str | None:
-    """A mature one if there is any."""
+    """Find a dependency's file, a mature one if there is any."""
     paths = folders.robot_path()
     if build_option("consider_archived_easyconfigs"):
         paths += [os.path.join(path, easyconfig.EASYCONFIGS_ARCHIVE_DIR) for path in paths]
@@ -57,7 +55,7 @@ def unsearched_file(dependency: Software) -> str | None:
 
 
 def has_unsearched_versions(dependency: Software) -> bool:
-    """With any toolchain."""
+    """Whether an experimental folder has this version, with any toolchain."""
     name, version = dependency["name"], glob.escape(dependency["version"])
     patterns = (easyconfig.create_paths(glob.escape(path), name, f"*{version}*") for path in folders.unsearched())
     return any(glob.glob(pattern) for each in patterns for pattern in each)

@@ -74,7 +74,7 @@ def _shadowed_mature_file(dependency: Software) -> str | None:
 
 
 def _shadowed_mature_module(dependency: Software) -> str | None:
-    """It would serve if the file on the command line, or its copy made by `--try-*`, were not there."""
+    """The mature module that would serve without the file on the command line, or its copy made by `--try-*`."""
     path = providers.file_on_robot_path(dependency)
     if path and not os.path.basename(os.path.dirname(path)).startswith("tweaked_"):
         return None
@@ -100,7 +100,7 @@ def _check_kind(ec: EasyConfig) -> None:
 
 
 def check_jobs(ecs: Sequence[EasyConfig]) -> None:
-    """Each job names one easyconfig, and so must reach the same dependencies without the others."""
+    """Refuse jobs that would reach other dependencies. Each names one easyconfig, without the others."""
     for ec in ecs:
         for dependency in experimental_dependencies(ec):
             name = "-".join(providers.key_of(dependency))

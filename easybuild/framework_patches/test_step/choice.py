@@ -8,24 +8,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import easybuild.tools.parallelbuild as parallelbuild
 from easybuild.framework.easyblock import TEST_STEP, EasyBlock
 from easybuild.framework.easyconfig import EASYCONFIGS_PKG_SUBDIR
 from easybuild.framework.easyconfig.easyconfig import EasyConfig, get_easyblock_class, letter_dir_for
 from easybuild.framework.easyconfig.tools import get_paths_for
-from easybuild.framework_patches import list_option
-from easybuild.framework_patches.seams import wrap, wrap_in_main
-from easybuild.teststep import modes, shipped
+from easybuild.framework_patches.options import bare_files, entry_for, named_lists
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
+from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.paths import is_shipped, suite_folder
 from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option, source_paths
 
 if TYPE_CHECKING:
     from easybuild.teststep.lists.model import TestList
-
-# By software name. `--try-*` builds from a copy in a temporary folder, and the lists stay beside the original.
-_original_folders: dict[str, list[Path]] = {}
 
 
 def apply() -> None:
@@ -33,10 +31,7 @@ def apply() -> None:
     EasyBlock.runs_test_lists = False
     EasyBlock.default_test_list = classmethod(lambda _class, _ec, _mode: None)
     EasyBlock.check_test_list = classmethod(_refuse_test_files)
-    wrap(EasyConfig, "parse", _remember_folder)
-    wrap_in_main("parse_easyconfigs", _name_bare_file)
-    wrap_in_main("build_and_install_software", _check_before_building)
-    wrap(parallelbuild, "build_easyconfigs_in_parallel", _check_before_submitting)
+    wrap("EasyConfig.parse", _remember_folder)
 
 
 def chosen_mode() -> str:
@@ -44,13 +39,13 @@ def chosen_mode() -> str:
 
 
 def choose_list(ec: EasyConfig, block_class: type[EasyBlock], is_part: bool = False) -> TestList | None:
-    """Extensions and components (`is_part`) inherit their parent's parameters, which are not meant for them."""
+    """Read the list that applies, if any. Extensions and components (`is_part`) ignore their parent's lists."""
     mode = chosen_mode()
     if mode == modes.SKIP or TEST_STEP in ec["skipsteps"] or build_option("module_only") or ec["module_only"]:
         return None
     path = None
     if not is_part:
-        path = list_option.named_lists(build_option("test_step_input") or []).get(ec["name"].lower())
+        path = named_lists(build_option("test_step_input") or []).get(ec["name"].lower())
         path = path or _lists_of_easyconfig(ec).get(mode)
         block_class = tester_of_bundle(ec, block_class) or block_class
     path = path or block_class.default_test_list(ec, mode)
@@ -69,7 +64,7 @@ def easyblock_of(ec: EasyConfig) -> type[EasyBlock]:
 def tester_of_bundle(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyBlock] | None:
     """The software's own easyblock, if this easyconfig installs that software as an extension of a bundle."""
     is_bundle = any(each.__name__ == "Bundle" for each in block_class.__mro__)
-    if not is_bundle or not shipped.suite_folder(ec["name"]).is_dir():
+    if not is_bundle or not suite_folder(ec["name"]).is_dir():
         return None
     own = get_easyblock_class(None, name=ec["name"], error_on_missing_easyblock=False)
     return own if hasattr(own, "test_bundle") and own.tests_bundle(ec) else None
@@ -78,13 +73,13 @@ def tester_of_bundle(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyB
 def files_of_lists(ec: EasyConfig) -> list[Path]:
     """The easyconfig's lists for all modes, and those that they include, less the shipped ones."""
     files = (file for path in _lists_of_easyconfig(ec).values() for file in _load(path, ec).files)
-    return [file for file in dict.fromkeys(files) if not shipped.is_shipped(file)]
+    return [file for file in dict.fromkeys(files) if not is_shipped(file)]
 
 
 def _load(path: Path, ec: EasyConfig) -> TestList:
     from easybuild.teststep.lists.loader import load_list
 
-    return load_list(path, shipped.suite_folder(ec["name"]), _folders_of_patches(ec["name"]))
+    return load_list(path, suite_folder(ec["name"]), _folders_of_patches(ec["name"]))
 
 
 def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
@@ -94,8 +89,8 @@ def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
     from easybuild.teststep.lists.loader import find_list
 
     folder = Path(os.path.abspath(ec.path or "."), os.pardir).resolve()
-    originals = _original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
-    folders = [folder, *originals, *_folders_of_patches(ec["name"]), shipped.suite_folder(ec["name"])]
+    originals = STATE.original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
+    folders = [folder, *originals, *_folders_of_patches(ec["name"]), suite_folder(ec["name"])]
     try:
         if not isinstance(given, dict) or not all(isinstance(each, str) and each for each in (*given, *given.values())):
             raise InputError(f"{given!r} is not a list for each mode. Write it like {{'basic': 'basic.yml'}}.")
@@ -129,38 +124,24 @@ def _refuse_test_files(_class: type[EasyBlock], ec: EasyConfig, test_list: TestL
 def _remember_folder(original: Callable[..., None], ec: EasyConfig, *args: Any, **kwargs: Any) -> None:
     original(ec, *args, **kwargs)
     if ec.path and ec.get_ref("test_step_input"):
-        _original_folders.setdefault(ec["name"], []).append(Path(os.path.abspath(ec.path)).parent)
+        STATE.original_folders.setdefault(ec["name"], []).append(Path(os.path.abspath(ec.path)).parent)
 
 
-def _name_bare_file(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Rewrites the option in place, so that dependencies do not get the list, here or in a `--job`."""
-    result = original(*args, **kwargs)
+def name_bare_file(named: Sequence[dict[str, Any]]) -> None:
+    """Put the software's name before a bare FILE, in place, so that dependencies do not get it, here or in a job."""
     entries = build_option("test_step_input") or []
-    bare = list_option.bare_files(entries)
+    bare = bare_files(entries)
     with refusing("--test-step-input: "):
-        if len(bare) > 1 or (bare and len(result[0]) > 1):
+        if len(bare) > 1 or (bare and len(named) > 1):
             raise InputError(f"it is not clear which software {' and '.join(bare)} is for. Write NAME:FILE.")
-        if bare and result[0]:
-            software = (build_option("build_specs") or {}).get("name") or result[0][0]["ec"]["name"]
-            entries[entries.index(bare[0])] = list_option.entry_for(software, bare[0])
-    return result
+        if bare and named:
+            software = (build_option("build_specs") or {}).get("name") or named[0]["ec"]["name"]
+            entries[entries.index(bare[0])] = entry_for(software, bare[0])
 
 
-def _check_before_building(original: Callable[..., Any], ecs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-    _check_all(ecs)
-    return original(ecs, *args, **kwargs)
-
-
-def _check_before_submitting(
-    original: Callable[..., Any], command: str, ecs: Sequence[Any], *args: Any, **kwargs: Any
-) -> Any:
-    _check_all(ecs)
-    return original(command, ecs, *args, **kwargs)
-
-
-def _check_all(ecs: Sequence[dict[str, Any]]) -> None:
+def check_lists(ecs: Sequence[dict[str, Any]]) -> None:
     names = [each["ec"]["name"] for each in ecs]
-    for name in list_option.named_lists(build_option("test_step_input") or []):
+    for name in named_lists(build_option("test_step_input") or []):
         # A configuration file may well name software that is not built this time; a near miss is a slip.
         if name not in map(str.lower, names) and (hint := did_you_mean(name, names)):
             print_warning(f"--test-step-input names '{name}', which is not being built.{hint}")
@@ -180,7 +161,7 @@ def _check_all(ecs: Sequence[dict[str, Any]]) -> None:
 def _warn_if_replaced(block_class: type[EasyBlock]) -> None:
     for each in block_class.__mro__:
         software = each.__name__.removeprefix("EB_")
-        if not block_class.runs_test_lists and shipped.suite_folder(software).is_dir():
+        if not block_class.runs_test_lists and suite_folder(software).is_dir():
             print_warning(
                 f"{os.path.realpath(inspect.getfile(each))} replaces the {software} easyblock of easybuild-teststep, "
                 f"so mode {chosen_mode()} has no effect: that easyblock's whole test step will run, which can take "

@@ -9,25 +9,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import easybuild.tools.github as github
 from easybuild.framework.easyblock import EasyBlock
-from easybuild.framework_patches.seams import wrap, wrap_in_main
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
 from easybuild.framework_patches.test_step.choice import files_of_lists
-from easybuild.teststep import shipped
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.paths import suite_folder
 from easybuild.tools.build_log import EasyBuildError, print_warning
 
 _LIST_SUFFIXES = (".yml", ".yaml", ".txt")
 _PULL_REQUEST_OPTIONS = ("new_pr", "update_pr", "preview_pr", "new_branch_github", "update_branch_github")
-# The options of the `eb` command whose arguments are being sorted.
-_options: list[Any] = []
 
 
 def apply() -> None:
-    wrap_in_main("process_eb_args", _note_options)
-    wrap_in_main("categorize_files_by_type", _count_as_patches)
-    wrap(github, "det_patch_specs", _find_software)
+    wrap("categorize_files_by_type", _count_as_patches)
+    wrap("det_patch_specs", _find_software)
 
 
 def keep_lists_with_patches(block: EasyBlock) -> None:
@@ -47,18 +44,13 @@ def keep_lists_with_patches(block: EasyBlock) -> None:
         block.all_patches_paths.update(map(str, files))
 
 
-def _note_options(original: Callable[..., Any], arguments: Any, parser: Any, *args: Any, **kwargs: Any) -> Any:
-    _options[:] = [parser.options]
-    return original(arguments, parser, *args, **kwargs)
-
-
 def _count_as_patches(original: Callable[..., dict[str, list[str]]], paths: Sequence[Any]) -> dict[str, list[str]]:
-    """Stock takes any file that it does not know for an easyconfig."""
+    """Sort test lists among the patches. Stock takes any file that it does not know for an easyconfig."""
     files = original(paths)
     given = files["easyconfigs"]
     if all(path.endswith(".eb") for path in given):
         return files
-    for_pull_request = any(getattr(options, name) for options in _options for name in _PULL_REQUEST_OPTIONS)
+    for_pull_request = any(getattr(STATE.options, name, None) for name in _PULL_REQUEST_OPTIONS)
     owners = _owners(given, [path for path in given if path.endswith(".eb")])
     lists = [path for path in given if path in owners or (for_pull_request and path.lower().endswith(_LIST_SUFFIXES))]
     for path in lists:
@@ -95,11 +87,11 @@ def _owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
 
 
 def _file_names(lists: Sequence[str], folder: Path, given: Sequence[str], software: str) -> Iterator[str]:
-    """Of the lists, and of what they include. Each may be among the given files, or in the easyconfig's folder."""
+    """Name the lists and their includes. Each may be among the given files, or in the easyconfig's folder."""
     from easybuild.teststep.lists.loader import load_list
 
     for name in lists:
         yield os.path.basename(name)
         for path in (*(Path(path) for path in given if Path(path).name == Path(name).name), folder / name):
             with suppress(InputError):
-                yield from (file.name for file in load_list(path, shipped.suite_folder(software)).files)
+                yield from (file.name for file in load_list(path, suite_folder(software)).files)

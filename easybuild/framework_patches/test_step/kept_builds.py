@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from easybuild.framework.easyblock import EasyBlock
-from easybuild.framework_patches.seams import wrap_in_main
+from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.test_step.choice import easyblock_of
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
@@ -21,12 +21,11 @@ _NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 def apply() -> None:
     # An easyblock that keeps its builds overrides this.
     EasyBlock.keeps_build = classmethod(lambda _class, _ec: False)
-    wrap_in_main("skip_available", _retain_resumed)
-    wrap_in_main("build_and_install_software", _look_at_store)
+    wrap("skip_available", _retain_resumed)
 
 
 def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, **kwargs: Any) -> Entries:
-    """A failed --rebuild leaves the old module in place, for which `eb` would now skip the software."""
+    """Keep software that has a kept build. A failed --rebuild leaves the old module, for which `eb` would skip it."""
     retained = original(ecs, *args, **kwargs)
     if not build_option("test_step_resume"):
         return retained
@@ -35,7 +34,7 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
     return [each for each in ecs if each in retained or place_for(each["ec"]).exists()]
 
 
-def _look_at_store(original: Callable[..., Any], ecs: Entries, *args: Any, **kwargs: Any) -> Any:
+def look_at_store(ecs: Entries) -> None:
     from easybuild.teststep.eb.kept_build import kept_builds
     from easybuild.teststep.eb.store import builds_to_resume, place_for, store
 
@@ -60,4 +59,3 @@ def _look_at_store(original: Callable[..., Any], ecs: Entries, *args: Any, **kwa
             advice = "It was never completed. Unless another `eb` is writing it now, delete that folder."
         with suppress(OSError):  # Another `eb` is just removing it.
             print_warning(f"A build is kept in {kept.path} ({kept.size_and_date()}). {advice}")
-    return original(ecs, *args, **kwargs)

@@ -7,26 +7,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import easybuild.tools.testing as testing
-from easybuild.framework import easyblock
-from easybuild.framework_patches.seams import wrap, wrap_in_main
-from easybuild.framework_patches.test_step.running import installations
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
 from easybuild.tools.build_log import print_msg
 from easybuild.tools.config import build_option, get_failed_install_logs_path
 from easybuild.tools.filetools import copy_dir, find_backup_name_candidate, move_file
 
 
 def apply() -> None:
-    wrap(easyblock, "move_logs", _move_with_log)
-    wrap(easyblock, "copy_build_dirs_logs_failed_install", _copy_with_failed_log)
-    wrap(testing, "create_test_report", _add_to_test_report)
-    wrap_in_main("create_test_report", _add_to_test_report)
+    wrap("move_logs", _move_with_log)
+    wrap("copy_build_dirs_logs_failed_install", _copy_with_failed_log)
+    wrap("create_test_report", _add_to_test_report)
 
 
 def _directories_beside(log: str) -> dict[str, Path]:
-    """By what their names add to the log's."""
+    """Find the run directories of a log, by what their names add to its name."""
     stem = Path(log).stem
-    found = (path for installation in installations[-1:] for path in installation.directories)
+    found = (path for build in STATE.builds[-1:] for path in build.directories)
     return {path.name.removeprefix(stem): path for path in found if path.name.startswith(stem) and path.is_dir()}
 
 
@@ -60,10 +57,10 @@ def _add_to_test_report(
     report = original(message, results, *args, **kwargs)
     specs = {ec["spec"] for ec, _ in results}
     lines = [
-        f" * _{os.path.basename(installation.easyconfig)}_: {statement}"
-        for installation in installations
-        if installation.easyconfig in specs
-        for step in installation.steps
+        f" * _{os.path.basename(build.easyconfig)}_: {statement}"
+        for build in STATE.builds
+        if build.easyconfig in specs
+        for step in build.steps
         for statement in step.statements or [f"mode {step.mode}, no tests were run"]
     ]
     if not lines:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from easybuild.framework.easyblock import SANITYCHECK_STEP, TEST_STEP, EasyBlock
-from easybuild.framework_patches.seams import wrap
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
 from easybuild.framework_patches.test_step.choice import choose_list, chosen_mode, tester_of_bundle
 from easybuild.framework_patches.test_step.files import keep_lists_with_patches
 from easybuild.teststep.eb.errors import Refusal, refusing
@@ -17,32 +18,24 @@ from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.run import RunShellCmdError
 
-if TYPE_CHECKING:
-    from easybuild.teststep.eb.step import BuildTests
-
-# The last one is under way. Components have no link to their bundle by which to find it.
-installations: list[BuildTests] = []
-
 
 def apply() -> None:
     EasyBlock.test_step_plan = None
-    wrap(EasyBlock, "run_all_steps", _begin_installation)
-    wrap(EasyBlock, "_test_step", _main_or_extension)
-    wrap(EasyBlock, "run_step", _component)
+    wrap("EasyBlock._test_step", _main_or_extension)
+    wrap("EasyBlock.run_step", _component)
 
 
-def _begin_installation(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
+def plan_installation(block: EasyBlock) -> None:
     from easybuild.teststep.eb.step import BuildTests
 
     limit = build_option("test_step_max_time")
-    installations.append(BuildTests(block.cfg.path, block.logfile, parse_duration(limit) if limit else None))
+    STATE.builds.append(BuildTests(block.cfg.path, block.logfile, parse_duration(limit) if limit else None))
     _plan(block, is_part=False)
     if block.test_step_plan.test_list and tester_of_bundle(block.cfg, type(block)):
         block.get_steps = functools.partial(_tests_after_extensions, block.get_steps)
     keep_lists_with_patches(block)
     if limit:
         _cover_perl_modules()
-    return original(block, *args, **kwargs)
 
 
 def _tests_after_extensions(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
@@ -59,9 +52,11 @@ def _plan(block: EasyBlock, is_part: bool) -> None:
 
     with refusing():
         test_list = choose_list(block.cfg, type(block), is_part)
-    block.test_step_plan = Step(block, installations[-1], chosen_mode(), test_list)
+    block.test_step_plan = Step(block, STATE.builds[-1], chosen_mode(), test_list)
+    if block.runs_test_lists:
+        _cover_python_packages()
     if block.runs_test_lists or test_list:
-        installations[-1].steps.append(block.test_step_plan)
+        STATE.builds[-1].steps.append(block.test_step_plan)
 
 
 def _main_or_extension(original: Callable[..., Any], block: EasyBlock) -> Any:
@@ -78,8 +73,8 @@ def _component(original: Callable[..., Any], block: EasyBlock, step: str, *args:
 
 @contextmanager
 def _taken_over(block: EasyBlock) -> Iterator[None]:
-    """Shadows `test_step` on the instance, so that hooks and `--ignore-test-failure` work around it as ever."""
-    if not installations or "test_step" in vars(block):
+    """Shadow `test_step` on the instance, so that hooks and `--ignore-test-failure` work around it as ever."""
+    if not STATE.builds or "test_step" in vars(block):
         yield
         return
     if block.test_step_plan is None:
@@ -111,7 +106,7 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
 
 
 def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
-    watchdog = installations[-1].watchdog
+    watchdog = STATE.builds[-1].watchdog
     if watchdog.limit is None or watchdog.is_watching or block.dry_run:
         return run()
     result = None
@@ -139,10 +134,30 @@ def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
 
 @functools.cache
 def _cover_perl_modules() -> None:
-    """Their easyblock calls this method from its install step, past both other seams."""
-    from easybuild.easyblocks.generic.configuremake import ConfigureMake
+    """Limit the tests of Perl modules, whose easyblock calls this method from its install step."""
 
     def limited(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
         return _within_limit(block, lambda: original(block, *args, **kwargs))
 
-    wrap(ConfigureMake, "test_step", limited)
+    wrap("ConfigureMake.test_step", limited)
+
+
+@functools.cache
+def _cover_python_packages() -> None:
+    """Leave an easyblock that runs lists its test installation, and the output of its stock test step."""
+    wrap("remove_dir", _spare_test_installation)
+    wrap("PythonPackage.test_step", _note_output)
+
+
+def _spare_test_installation(original: Callable[..., None], path: str) -> None:
+    blocks = (step.block for step in STATE.builds[-1].steps if step.block.runs_test_lists)
+    # It goes with the temporary folder of `eb`.
+    if all(path != getattr(block, "pypkg_test_installdir", None) for block in blocks):
+        original(path)
+
+
+def _note_output(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
+    result = original(block, *args, **kwargs)
+    if result and block.runs_test_lists and block.test_step_plan:
+        block.test_step_plan.stock_output = result[0]
+    return result

@@ -52,7 +52,7 @@ def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str |
 
 
 def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Name, earlier value, later value. Of a long text, only the lines or settings that differ."""
+    """List each fact that differs, with both values. Of a long text, only the differing lines or settings."""
     old, new = dict(_flatten(before)), dict(_flatten(after))
     rows = []
     for name in dict.fromkeys([*old, *new]):
@@ -71,4 +71,8 @@ def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _pieces(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return [piece.strip(" -") for line in value.splitlines() for piece in line.split(", ") if piece.strip(" -")]
-    return [] if value in (None, "", []) else [", ".join(map(str, value)) if isinstance(value, list) else str(value)]
+    return (
+        []
+        if value in (None, "", [], ())
+        else [", ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)]
+    )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import yaml
+
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.results import Result
+from easybuild.teststep.reports.text import first_few
 
 ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED = "fails only here", "fails on the reference too", "flaky", "undecided"
 KINDS = (ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED)
@@ -26,7 +29,7 @@ class Finding:
 
 
 def sort_failure(failure: Result, again: Result | None, reference: Result | None) -> Finding:
-    """Only the same kind of failure on the reference clears this build."""
+    """Tell whose fault a failure is. Only the same kind of failure on the reference clears this build."""
     if again is None or not again.ran:
         return Finding(failure, UNDECIDED, f"it could not be run again{_reason(again)}")
     if again.outcome in _PASSES:
@@ -56,7 +59,7 @@ def cause(result: Result) -> str:
 
 
 def by_cause(findings: Sequence[Finding], kind: str) -> list[tuple[str, list[Finding]]]:
-    """The commonest cause first."""
+    """Group the findings of one kind, the commonest cause first."""
     groups: dict[str, list[Finding]] = {}
     for finding in (each for each in findings if each.kind == kind):
         title = "; ".join(filter(None, [cause(finding.failure), finding.note]))
@@ -74,26 +77,27 @@ def overview(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def _names(group: Sequence[Finding]) -> list[str]:
-    more = [f"... and {len(group) - _TESTS_PER_CAUSE} more"] if len(group) > _TESTS_PER_CAUSE else []
-    return [*(finding.failure.id for finding in group[:_TESTS_PER_CAUSE]), *more]
+    return first_few([finding.failure.id for finding in group], _TESTS_PER_CAUSE)
 
 
 def known_failures(findings: Sequence[Finding], reference: str, version: str) -> str:
-    """YAML for the failures that are not this build's fault. A JSON string is a YAML string, whatever it holds."""
-    lines = []
+    """Write the YAML for the failures that are not this build's fault."""
+    entries = []
     for finding in (each for each in findings if each.kind in (REFERENCE_TOO, FLAKY)):
         why = "Passes when run again" if finding.kind == FLAKY else f"Fails on {reference} too"
-        lines += [
-            f"  - test: {json.dumps(finding.failure.id)}",
-            f"    reason: {json.dumps(f'{why}: {cause(finding.failure)}')}",
-        ]
-        lines += [f'    when: {{version: "=={version}"}}'] if version else []
-        lines += ["    flaky: true"] if finding.kind == FLAKY else []
-    return "\n".join(["known_failures:", *lines, ""]) if lines else ""
+        entries.append(
+            {
+                "test": finding.failure.id,
+                "reason": f"{why}: {cause(finding.failure)}",
+                **({"when": {"version": f"=={version}"}} if version else {}),
+                **({"flaky": True} if finding.kind == FLAKY else {}),
+            }
+        )
+    return yaml.safe_dump({"known_failures": entries}, sort_keys=False, width=math.inf) if entries else ""
 
 
 def issue_text(findings: Sequence[Finding], title: str, facts: Sequence[str], commands: dict[str, str]) -> str:
-    """Markdown about the rest. `commands` reproduce a failure, by its id."""
+    """Write Markdown about the rest. `commands` reproduce a failure, by its id."""
     lines = []
     for kind in (ONLY_HERE, UNDECIDED):
         for summary, group in by_cause(findings, kind):

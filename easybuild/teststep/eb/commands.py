@@ -22,7 +22,7 @@ _PRINT_VERSION = "import importlib.metadata, sys; print(importlib.metadata.versi
 
 
 def run_commands(step: Step) -> None:
-    """They run where the easyblock's own test command would, with its environment and `pretestopts`."""
+    """Run them where the easyblock's own test command would run, with its environment and `pretestopts`."""
     block = step.block
     if block.dry_run:
         step.describe()
@@ -36,11 +36,11 @@ def run_commands(step: Step) -> None:
         missing_modules=_missing(module for each in needs for module in each.modules),
         packages=_versions(options.test_list.packages),
     )
-    installation = {"version": block.version, "location": block.installdir}
-    subject = Installation(block.name, facts, installation=installation, fingerprint=block.full_mod_name)
+    description = {"version": block.version, "location": block.installdir}
+    installation = Installation(block.name, facts, description=description, fingerprint=block.full_mod_name)
     # `eb` sets this for itself, and it would strip the assertions from tests written in Python.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONOPTIMIZE"}
-    step.conclude(step.run(Target(sys.executable, environment), options, lambda _: subject, private=False))
+    step.conclude(step.run(Target(sys.executable, environment), options, lambda _: installation, private=False))
 
 
 def _gpus() -> tuple[str, ...]:

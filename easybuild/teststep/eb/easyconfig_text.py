@@ -48,7 +48,7 @@ def literal(text: str, name: str) -> Any:
 
 
 def is_experimental(path: str | os.PathLike[str]) -> bool:
-    """Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
+    """Whether the file says so. Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
     try:
         text = read_text(path)
     except OSError:
@@ -57,7 +57,7 @@ def is_experimental(path: str | os.PathLike[str]) -> bool:
 
 
 def may_be_experimental(path: str | os.PathLike[str]) -> bool:
-    """It sets the parameter in any way, other than once to a plain False."""
+    """Whether the file sets the parameter in any way, other than once to a plain False."""
     text = read_text(path)
     nodes = ast.walk(_parse(text)) if _MAY_SET_PARAMETER.search(text) else ()
     uses = sum(isinstance(node, ast.Name) and node.id == "experimental" for node in nodes)
@@ -65,7 +65,7 @@ def may_be_experimental(path: str | os.PathLike[str]) -> bool:
 
 
 def digest(text: str) -> str:
-    """Leaves out comments, empty lines and `experimental`, so that test results outlast a promotion."""
+    """Digest the text without comments, empty lines and `experimental`, so that results outlast a promotion."""
     lines = io.StringIO(text, newline=None).readlines()
     with suppress(tokenize.TokenError, SyntaxError):
         for token in list(tokenize.generate_tokens(iter(lines).__next__)):
@@ -75,12 +75,11 @@ def digest(text: str) -> str:
     return hashlib.sha256("\n".join(kept).encode(errors="replace")).hexdigest()
 
 
-def describe(file_name: str, text: str) -> dict[str, Any]:
-    """As report.json names an easyconfig."""
-    return {
-        "file": file_name,
-        "name": literal(text, "name"),
-        "version": literal(text, "version"),
-        "experimental": literal(text, "experimental") is True,
-        "digest": digest(text),
-    }
+def describe(file_name: str, text: str, parsed: Any = None) -> dict[str, Any]:
+    """Name an easyconfig as report.json does. `parsed` is EasyBuild's reading of it, which knows more."""
+    if parsed is None:
+        values = {name: literal(text, name) for name in ("name", "version")}
+        values["experimental"] = literal(text, "experimental") is True
+    else:
+        values = {name: parsed[name] for name in ("name", "version", "versionsuffix", "toolchain", "experimental")}
+    return {"file": file_name, **values, "digest": digest(text)}

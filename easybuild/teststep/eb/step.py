@@ -6,16 +6,17 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from easybuild.teststep import modes
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.watchdog import Watchdog
+from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
 from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
 from easybuild.tools.config import build_option
@@ -25,10 +26,11 @@ from easybuild.tools.output import use_rich
 if TYPE_CHECKING:
     from easybuild.framework.easyblock import EasyBlock
     from easybuild.teststep.execution.session import Session
+    from easybuild.teststep.journal.earlier_runs import EarlierPass
     from easybuild.teststep.lists.model import TestList
+    from easybuild.teststep.reports.content import FinishedRun
     from easybuild.teststep.request import Installation, Options
-    from easybuild.teststep.run import FinishedRun
-    from easybuild.teststep.targets.local import Target
+    from easybuild.teststep.targets.local import Target, TargetName
 
 
 class BuildTests:
@@ -50,57 +52,54 @@ class BuildTests:
 @dataclass
 class Step:
     block: EasyBlock
-    installation: BuildTests
+    build_tests: BuildTests
     mode: str
     # None if the easyblock's stock step is to run.
     test_list: TestList | None
     # The mode and the verdict of each run, for EasyBuild's test report.
     statements: list[str] = field(default_factory=list)
+    # What the test command of a PythonPackage printed, if its easyblock asked for that.
+    stock_output: str = ""
 
     def __post_init__(self) -> None:
         if self.test_list:
-            self.mode = modes.mode_of(self.test_list, self.mode)
+            self.mode = self.test_list.mode_or(self.mode)
 
     def describe(self) -> None:
-        """For `eb -x`."""
-        say, limit = self.block.dry_run_msg, self.installation.watchdog.limit
+        """Say what would run, for `eb -x`."""
+        say, limit = self.block.dry_run_msg, self.build_tests.watchdog.limit
         within = f", time limit {format_duration(limit)}" if limit else ""
         source = f"test list {self.test_list.path}" if self.test_list else "the stock test step"
         say("  test step mode %s: %s%s", self.mode, source, within)
         for group in self.test_list.groups if self.test_list else ():
             entries = [*(selector.text for selector in group.tests), *group.commands]
-            more = f" and {len(entries) - 3} more" if len(entries) > 3 else ""
-            say(
-                "    group %s%s: %s%s",
-                group.name,
-                " (required)" if group.required else "",
-                ", ".join(entries[:3]),
-                more,
-            )
+            required = " (required)" if group.required else ""
+            say("    group %s%s: %s", group.name, required, ", ".join(first_few(entries, 3, "and {} more")))
 
     def options(self, details: dict[str, Any] | None = None, **more: Any) -> Options:
         from easybuild.teststep.lists.model import TestList
         from easybuild.teststep.request import Options
 
+        cfg = self.block.cfg
         return Options(
             mode=self.mode,
             test_list=self.test_list or TestList(()),
-            output_dir=self.installation.new_directory(),
-            details={"easyconfig": describe_easyconfig(self.block.cfg), **(details or {})},
+            output_dir=self.build_tests.new_directory(),
+            details={"easyconfig": easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **(details or {})},
             **more,
         )
 
     @contextmanager
     def session(self, target: Target, limited: bool = True, private: bool = True) -> Iterator[Session]:
-        """A signal first lets the engine write its report, and then reaches `eb` as it would have."""
+        """Open a session. A signal first lets the engine write its report, and then reaches `eb` as it would have."""
         from easybuild.teststep.execution.session import Session
 
-        watchdog = self.installation.watchdog
+        watchdog = self.build_tests.watchdog
         max_time = max(0.0, watchdog.time_left) if limited and watchdog.time_left != math.inf else None
         with refusing(), watchdog.paused(), Session(target, max_time, private) as session:
             yield session
-        if session.signal is not None:
-            signal.raise_signal(session.signal)
+        if SIGNALS.received is not None:
+            signal.raise_signal(SIGNALS.received)
 
     def run(
         self,
@@ -109,6 +108,7 @@ class Step:
         examine: Callable[[Session], Installation],
         limited: bool = True,
         private: bool = True,
+        earlier_passes: Mapping[str, EarlierPass] | None = None,
     ) -> FinishedRun:
         from easybuild.teststep import run as engine
         from easybuild.teststep.reports.progress import Progress
@@ -118,40 +118,40 @@ class Step:
         # Rich's progress bars own the last line of the terminal.
         progress = Progress(self._say, live=sys.stdout.isatty() and not silent and not use_rich())
         with self.session(target, limited, private) as session:
-            outcome = engine.run(session, options, examine(session), progress)
-            progress.say(summarise(outcome.record, outcome.verdict, options.output_dir))
-        return outcome
+            finished = engine.run(session, options, examine(session), progress, earlier_passes=earlier_passes)
+            progress.say(summarise(finished))
+        return finished
 
     def _say(self, text: str) -> None:
         print_msg(text, log=self.block.log, silent=build_option("silent"), prefix=False)
         sys.stdout.flush()
 
-    def state(self, outcome: FinishedRun, title: str = "") -> str:
+    def state(self, finished: FinishedRun, title: str = "") -> str:
         """Put the mode and the verdict in the build log and in EasyBuild's test report."""
         from easybuild.teststep.reports.content import describe_counts
 
-        verdict = outcome.verdict
-        details = "; ".join(filter(None, [describe_counts(verdict.totals), *verdict.reasons]))
+        verdict = finished.verdict
+        details = "; ".join(filter(None, [describe_counts(verdict.totals), *verdict.explanations]))
         statement = f"{title or f'mode {self.mode}'}, verdict {verdict.name} ({details})"
         self.statements.append(statement)
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
 
-    def conclude(self, outcome: FinishedRun, title: str = "") -> None:
-        from easybuild.teststep.execution.session import TIME_LIMIT
+    def conclude(self, finished: FinishedRun, title: str = "") -> None:
+        pass
+        from easybuild.teststep.execution.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
-        from easybuild.teststep.reports.content import failures
 
-        statement = self.state(outcome, title)
-        if outcome.verdict.name == verdict.INCOMPLETE and outcome.record.stopped == TIME_LIMIT:
+        statement = self.state(finished, title)
+        if finished.verdict.name == verdict.INCOMPLETE and finished.state.stopped == TIME_LIMIT:
             print_warning(
                 f"The tests of {self.block.name} are incomplete: --test-step-max-time ran out, and what is listed "
                 "above was not run. The installation goes on.",
                 log=self.block.log,
             )
-        elif outcome.verdict.name != verdict.PASSED:
-            names = "".join(f"\n  {failure.id}" for failure in failures(outcome.record)[:10])
-            raise EasyBuildError("%s; see %s%s", statement, outcome.directory.html, names)
+        elif finished.verdict.name != verdict.PASSED:
+            names = "".join(f"\n  {failure.id}" for failure in finished.state.failures()[:10])
+            raise EasyBuildError("%s; see %s%s", statement, finished.directory.html, names)
 
 
 def modules_to_load(block: EasyBlock) -> list[str]:
@@ -162,13 +162,7 @@ def modules_to_load(block: EasyBlock) -> list[str]:
     return [owner.toolchain.mod_short_name, owner.short_mod_name]
 
 
-def module_options(block: EasyBlock) -> tuple[str, ...]:
-    return ("--module", " ".join(modules_to_load(block)))
+def module_name(block: EasyBlock) -> TargetName:
+    from easybuild.teststep.targets.local import TargetName
 
-
-def describe_easyconfig(cfg: Any) -> dict[str, Any]:
-    return {
-        "file": cfg.filename(),
-        **{key: cfg[key] for key in ("name", "version", "versionsuffix", "toolchain", "experimental")},
-        "digest": easyconfig_text.digest(cfg.rawtxt),
-    }
+    return TargetName("module", " ".join(modules_to_load(block)))

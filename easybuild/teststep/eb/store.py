@@ -15,7 +15,7 @@ from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 
 
 def store() -> Path:
-    """By default beside EasyBuild's own .locks, which every node of a site can see and the builder can write to."""
+    """The folder of kept builds. By default it is beside EasyBuild's own .locks, which every node can see."""
     return Path(os.path.abspath(build_option("test_step_keep_path") or Path(install_path(), ".kept-builds")))
 
 

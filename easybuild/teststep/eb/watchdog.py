@@ -19,7 +19,7 @@ _INTERVAL_WHEN_OVERDUE = 0.05
 
 
 class Watchdog:
-    """Its time adds up over all the stretches that it watches."""
+    """Ends processes at a limit. Its time adds up over all the stretches that it watches."""
 
     def __init__(self, limit: float | None) -> None:
         self.limit = limit
@@ -40,7 +40,7 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Once time is up, every descendant that was started within is ended."""
+        """Once time is up, end every descendant that was started within."""
         spare = {entry.pid for entry in process_tree.descendants(os.getpid())}
         done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done, spare), daemon=True)
@@ -60,7 +60,7 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For the engine, which keeps to the time that is left by itself. That time still counts."""
+        """Leave the processes to the engine, which keeps to the limit by itself. That time still counts."""
         start, self._is_paused = time.monotonic(), True
         try:
             yield
@@ -91,7 +91,7 @@ def _zombies() -> set[int]:
 
 
 def _reap(pids: set[int]) -> None:
-    """Only adopted ones: a Popen whose child was reaped for it would report exit code 0."""
+    """Reap the orphans that we adopted. Leave Popen's own children alone, or it would report exit code 0 for them."""
     if pids:
         owned = {getattr(each, "pid", None) for each in gc.get_objects() if issubclass(type(each), subprocess.Popen)}
         for pid in pids - owned:

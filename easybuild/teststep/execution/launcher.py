@@ -1,4 +1,4 @@
-"""Starts the process for a slice: a fork of a warm server, a shell command, or another runner."""
+"""Starts the process for a slice: a fork of a warm server, a shell command, or an external runner."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from easybuild.teststep.execution.pool import Process, ServerSpec
-from easybuild.teststep.execution.scheduler import Placement, Slice
+from easybuild.teststep.execution.scheduler import Placement
 from easybuild.teststep.execution.session import Session, server_spec
 from easybuild.teststep.journal.run_directory import log_name
-from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.plan import Plan, Slice
 from easybuild.teststep.planning.suite import ExternalRunner, Suite
 from easybuild.teststep.targets.environment import mirror, thread_environment
 
@@ -20,7 +20,7 @@ _MAX_PARKED = 48
 
 
 class Launcher:
-    """A process that has listed its file is parked until the tests are due, which saves importing the file twice."""
+    """Starts processes. One that has listed its file is parked until the tests are due, to save a second import."""
 
     def __init__(self, session: Session, plan: Plan, log_root: Path) -> None:
         self.session = session
@@ -32,48 +32,53 @@ class Launcher:
         # A parked process could hold on to a GPU, and to another one than its tests are given.
         self._max_parked = 0 if plan.capacity.gpus else min(_MAX_PARKED, plan.capacity.memory_mb // _MB_PER_PARKED)
 
-    def start_file(self, work: Slice, source: Suite, seat: Placement) -> Process:
-        root = Path(source.root or "")
+    def start_file(self, work: Slice, suite: Suite, placement: Placement) -> Process:
+        root, path, setup = Path(suite.root or ""), work.file.removeprefix(suite.prefix), suite.pytest
+        subfolder = path.rpartition("/")[0].partition("/")[0]
         return self.pool.start_file(
-            self._spec(work, source),
+            self._spec(work, suite),
             root=str(root),
-            path=work.file.removeprefix(source.prefix),
-            folder=str(mirror(root, self.session.scratch / "cwd" / source.name)),
-            environment=self._own_environment(source, seat),
-            as_script=source.script_arguments is not None,
+            path=path,
+            settings=str(setup.settings or ""),
+            pytest_options=setup.options,
+            conftest_root=str(root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
+            alone_marker=setup.alone_marker,
+            folder=str(mirror(root, self.session.scratch / "cwd" / suite.name)),
+            environment=self._own_environment(suite, placement),
+            as_script=suite.script_arguments is not None,
             list_tests=work.is_listing,
             log=str(self.log(work)),
         )
 
     def start_command(self, work: Slice, name: str) -> Process:
         options, selected = self.plan.options, self.plan.groups[work.group]
-        environment = dict(self.plan.subject.command_environment)
+        environment = dict(self.plan.installation.command_environment)
         if selected.group.threads:
             environment.update(thread_environment(selected.group.threads))
         script = f"{options.command_prefix} {selected.commands[name]}"
         return self.pool.start_command(["bash", "-c", script], environment, options.command_folder, self.log(work))
 
-    def start_handover(
-        self, work: Slice, source: Suite, handover: ExternalRunner, seat: Placement
+    def start_external(
+        self, work: Slice, suite: Suite, runner: ExternalRunner, placement: Placement
     ) -> tuple[Process, Path]:
         folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
-        part = handover.names(self.plan.groups[work.group].takes_whole(work.file))[work.tests[0]]
-        argv = [self.session.target.python, *handover.arguments(*self._narrowing(work), part)]
+        part = runner.names(self.plan.groups[work.group].takes_whole(work.file))[work.tests[0]]
+        argv = [self.session.target.python, *runner.arguments(*self._narrowing(work), part)]
         environment = {
-            **dict(self._spec(work, source).environment),
-            **handover.environment,
-            **self._own_environment(source, seat),
+            **dict(self._spec(work, suite).environment),
+            **runner.environment,
+            **self._own_environment(suite, placement),
         }
         return self.pool.start_command(argv, environment, folder, self.log(work)), folder
 
-    def park(self, work: Slice, source: Suite, process: Process) -> None:
+    def park(self, work: Slice, suite: Suite, process: Process) -> None:
         if len(self._parked) < self._max_parked:
-            self._parked[self._spec(work, source), work.file] = process
+            self._parked[self._spec(work, suite), work.file] = process
         else:
             self.pool.stop(process)
 
-    def unpark(self, work: Slice, source: Suite) -> Process | None:
-        return self._parked.pop((self._spec(work, source), work.file), None)
+    def unpark(self, work: Slice, suite: Suite) -> Process | None:
+        return self._parked.pop((self._spec(work, suite), work.file), None)
 
     def forget(self, process: Process) -> None:
         self._parked = {key: parked for key, parked in self._parked.items() if parked is not process}
@@ -87,23 +92,23 @@ class Launcher:
     def log(self, work: Slice) -> Path:
         return self.log_root / log_name(work.file)
 
-    def _spec(self, work: Slice, source: Suite) -> ServerSpec:
-        return server_spec(source, self.plan.threads(work.group), self.plan.handling(work.group, work.file).warm)
+    def _spec(self, work: Slice, suite: Suite) -> ServerSpec:
+        return server_spec(suite, self.plan.threads(work.group), self.plan.rules(work.group, work.file).warm)
 
     def _narrowing(self, work: Slice) -> tuple[list[str], list[str]]:
-        """Another runner takes plain names only. With a wildcard, it runs more than was asked for."""
+        """The names that an external runner keeps to, and leaves out. It takes no wildcard, and then runs more."""
         selected = self.plan.groups[work.group]
         only = [selector.last_name for selector in selected.files[work.file]]
-        without = self.plan.selection.names_left_out(selected, work.file)
+        without = [exclusion.last_name for exclusion in selected.plain_exclusions(work.file)]
         return only if all(map(str.isidentifier, only)) else [], without
 
-    def _own_environment(self, source: Suite, seat: Placement) -> dict[str, str]:
-        folders = {name: str(self.session.scratch / "own" / str(next(self._numbers))) for name in source.own_folders}
-        return {**folders, **self._gpu_environment(seat)}
+    def _own_environment(self, suite: Suite, placement: Placement) -> dict[str, str]:
+        folders = {name: str(self.session.scratch / "own" / str(next(self._numbers))) for name in suite.own_folders}
+        return {**folders, **self._gpu_environment(placement)}
 
-    def _gpu_environment(self, seat: Placement) -> dict[str, str]:
-        if not seat.gpus:
+    def _gpu_environment(self, placement: Placement) -> dict[str, str]:
+        if not placement.gpus:
             return {}
-        variable = self.plan.subject.gpu_variable
+        variable = self.plan.installation.gpu_variable
         given = self.pool.environment.get(variable)
-        return {variable: ",".join(given.split(",")[gpu] if given else str(gpu) for gpu in seat.gpus)}
+        return {variable: ",".join(given.split(",")[gpu] if given else str(gpu) for gpu in placement.gpus)}

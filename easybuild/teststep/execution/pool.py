@@ -32,6 +32,7 @@ class ServerSpec:
     preload: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     arguments: tuple[str, ...]
+    lent: tuple[str, ...]
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Process:
 
     name: str
     unsent: list[Message]
-    server: _Server | None = None
+    server: Server | None = None
     popen: subprocess.Popen[bytes] | None = None
     connection: socket.socket | None = None
     pid: int = 0
@@ -48,7 +49,9 @@ class Process:
 
 
 @dataclass(eq=False)
-class _Server:
+class Server:
+    """A Python of the target that waits for orders, and its keeper."""
+
     keeper: Process
     inner: Process
 
@@ -66,8 +69,6 @@ class Pool:
         self.scratch = scratch
         # What the target has to see; a container binds these.
         self.folders = [scratch, BOOT_SCRIPT.parent]
-        # Binding our site-packages instead could hide the image's own, which may have the same path.
-        self.lent = lend_test_tools(scratch, copy=target.isolated)
         self._address = str(scratch / "socket")
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self._address)
@@ -76,7 +77,7 @@ class Pool:
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._names = map(str, itertools.count())
         self._alive: dict[str, Process] = {}
-        self._servers: dict[ServerSpec, _Server] = {}
+        self._servers: dict[ServerSpec, Server] = {}
         self._popens: list[subprocess.Popen[bytes]] = []
         self._messages: list[tuple[Process, Message]] = []
 
@@ -103,13 +104,25 @@ class Pool:
         self._popens = [popen for popen in self._popens if popen.poll() is None] + [process.popen]
         return process
 
-    def warm(self, spec: ServerSpec) -> _Server:
+    def lend(self, tools: Sequence[str]) -> dict[str, str]:
+        """Make pytest and these tools available, and return the folder of each that we have."""
+        # Binding our site-packages instead of copies could hide the image's own, which may have the same path.
+        return lend_test_tools(self.scratch, tools, copy=self.target.isolated)
+
+    def start_server(
+        self, module: str, environment: Mapping[str, str], log: Path, python_stacks: bool, **first_order: Any
+    ) -> Server:
+        """Start a module of the worker package in the target's Python."""
+        inner = self._add(**first_order)
+        argv = [self.target.python, str(BOOT_SCRIPT), module, self._address, inner.name]
+        return Server(self.start_command(argv, environment, self.scratch / "t", log, python_stacks), inner)
+
+    def warm(self, spec: ServerSpec) -> Server:
         if spec not in self._servers:
-            inner = self._add(preload=spec.preload, arguments=spec.arguments, lent=self.lent)
-            argv = [self.target.python, str(BOOT_SCRIPT), "server", self._address, inner.name]
-            log = self.scratch / "servers.log"
-            keeper = self.start_command(argv, dict(spec.environment), self.scratch / "t", log, python_stacks=True)
-            self._servers[spec] = _Server(keeper, inner)
+            setup = {"preload": spec.preload, "arguments": spec.arguments, "lent": self.lend(spec.lent)}
+            self._servers[spec] = self.start_server(
+                "server", dict(spec.environment), self.scratch / "servers.log", True, **setup
+            )
         return self._servers[spec]
 
     def start_file(self, spec: ServerSpec, **order: Any) -> Process:
@@ -221,7 +234,7 @@ class Pool:
 
 
 def _startup_environment() -> dict[bytes, bytes]:
-    """The one this Python is known to work in: `eb` has since loaded and unloaded modules."""
+    """The environment that this Python started in. `eb` has since loaded and unloaded modules."""
     try:
         entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     except OSError:

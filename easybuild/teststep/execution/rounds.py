@@ -4,198 +4,196 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.scheduler import Slice
-from easybuild.teststep.execution.supervisor import Supervisor, retry_of
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.results import Result
-from easybuild.teststep.lists.selectors import NameIndex, split_id
-from easybuild.teststep.planning import budget
-from easybuild.teststep.planning.plan import longest_first
-from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.execution.clock import Clock
+from easybuild.teststep.execution.outcomes import final_result
+from easybuild.teststep.execution.supervisor import Listing, Supervisor
+from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.earlier_runs import EarlierPass
+from easybuild.teststep.journal.file import Journal
+from easybuild.teststep.journal.reasons import Reason
+from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.lists.selectors import NameIndex
+from easybuild.teststep.planning.budget import Cost, fitting
+from easybuild.teststep.planning.plan import Plan, Slice, longest_first
+from easybuild.teststep.planning.selection import SelectedGroup
+from easybuild.teststep.reports.progress import RunProgress, Status
 from easybuild.teststep.request import RERUN_FAILED
-from easybuild.teststep.units import format_duration
 
 # Measured by `make bench`, with room for a slower machine.
 _REPORTING_SECONDS_PER_TEST = 6e-5
-_FAILURES_SHOWN_LIVE = 50
 
 
 class Rounds:
-    def __init__(self, supervisor: Supervisor, progress: Progress) -> None:
-        self.supervisor = supervisor
-        self.progress = progress
-        self.plan = supervisor.plan
-        self.session = supervisor.session
-        self.recorder = supervisor.recorder
-        self.journal = self.recorder.journal
-        self.record = self.journal.record
-        self._waiting = list(self.plan.groups)
+    def __init__(
+        self,
+        plan: Plan,
+        journal: Journal,
+        clock: Clock,
+        supervisor: Supervisor,
+        progress: RunProgress,
+        earlier_passes: Mapping[str, EarlierPass],
+    ) -> None:
+        self._plan = plan
+        self._journal = journal
+        self._state = journal.state
+        self._clock = clock
+        self._supervisor = supervisor
+        self._progress = progress
+        self._earlier_passes = earlier_passes
+        self._waiting = list(plan.groups)
         self._to_run = 0
-        self._failures_shown = 0
-        self._listing = False
+        # By file. One that cannot be loaded has an empty listing, and no index.
+        self._listings: dict[str, Listing] = {}
         self._indexes: dict[str, NameIndex] = {}
         # For --rerun-failed: the tests, and the whole files, that run again.
         self._again: tuple[set[str], set[str]] | None = None
 
     def run(self) -> None:
-        if self.record.attempts[-1]["kind"] == RERUN_FAILED:
+        if self._state.attempts[-1].kind == RERUN_FAILED:
             self._narrow_to_failures()
         for groups in self._rounds():
             self._waiting = [name for name in self._waiting if name not in groups]
             self.list_tests(groups)
             slices = [each for group in groups for each in self._slices(group)]
             self._to_run += sum(len(each.tests) for each in slices)
-            self.session.reserve = sum(map(len, self.record.planned.values())) * _REPORTING_SECONDS_PER_TEST
-            by_value = self.plan.options.fail_fast or self._is_tight(groups)
-            self.supervisor.execute(longest_first(slices, groups if by_value else None), self._tick)
-            self.supervisor.launcher.dismiss_parked()
-        if not self.supervisor.stop_reason and len(self.record.attempts) == 1 and not self.plan.deal:
-            self._warn(self.plan.selection.idle_exclusions())
+            self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
+            by_value = self._plan.options.fail_fast or self._is_tight(groups)
+            ordered = longest_first(slices, groups if by_value else None)
+            self._supervisor.execute(ordered, lambda: self._progress.testing(self._status))
+            self._supervisor.end_round()
+        if not self._supervisor.stop_reason and len(self._state.attempts) == 1 and not self._plan.assignment:
+            self._journal.warn(self._plan.idle_exclusions(self._indexes))
 
     def _narrow_to_failures(self) -> None:
-        """A failure outside any planned test (at import, at exit, under another runner) takes its file along."""
-        failed = {result.id for result in self.record.results.values() if result.outcome in results.FAILURES}
-        planned = {f"{file}::{name}" for (_, file), names in self.record.planned.items() for name in names}
+        """Choose what --rerun-failed runs. A failure outside any planned test takes its whole file along."""
+        state = self._state
+        failed = {result.id for result in state.failures()}
+        planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
         files = {split_id(test_id)[0] for test_id in failed - planned}
-        tests = [test_id for test_id in self.record.results if split_id(test_id)[0] in files]
-        self.journal.write("forget", tests=tests, files=[key for key in self.record.planned if key[1] in files])
+        tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
+        self._journal.write("forget", tests=tests, files=[key for key in state.planned if key[1] in files])
         self._again = (failed, files)
 
     def _rounds(self) -> Iterator[Sequence[str]]:
-        """Listing files takes time too, so what may never run is not listed ahead of what must."""
-        while self._waiting and not self.supervisor.stop_reason:
+        """Yield the groups of each round. Listing takes time too, so what may never run is not listed early."""
+        while self._waiting and not self._supervisor.stop_reason:
             groups = self._waiting
-            if self.session.max_time is not None:
-                required = [name for name in groups if self.plan.groups[name].group.required]
+            if self._clock.max_time is not None:
+                required = [name for name in groups if self._plan.groups[name].group.required]
                 # Time that no whole group fits into goes to a part of the most valuable one left.
-                groups = required or list(self.fitting(groups, self.session.time_left)) or groups[:1]
-            if self.plan.options.fail_fast:
+                groups = required or list(self._fitting(groups, self._clock.time_left)) or groups[:1]
+            if self._plan.options.fail_fast:
                 groups = list(next(itertools.groupby(groups, self._kind))[1])
             yield groups
 
     def _kind(self, group: str) -> tuple[bool, set[str]]:
-        entry = self.record.groups[group]
+        entry = self._state.groups[group]
         return entry.required, set(entry.files.values())
 
-    def fitting(self, groups: Sequence[str], seconds: float) -> Sequence[str]:
-        return budget.fitting({name: self.cost(name) for name in groups}, seconds, self.plan.capacity.slots)
+    def _fitting(self, groups: Sequence[str], seconds: float) -> Sequence[str]:
+        return fitting({name: self._cost(name) for name in groups}, seconds, self._plan.capacity.slots)
 
     def _is_tight(self, groups: Sequence[str]) -> bool:
         """Whether the time limit may well cut this round short."""
-        if self.session.max_time is None:
+        if self._clock.max_time is None:
             return False
-        pending = (
-            (file, self._pending(group, file) or ()) for group in groups for file in self.record.groups[group].files
-        )
-        guessed = any(name not in self.plan.timings(file).tests for file, names in pending for name in names)
-        return guessed or len(self.fitting(groups, self.session.time_left / 2)) < len(groups)
+        pending = ((file, self._pending(group, file) or ()) for group in groups for file in self._files(group))
+        guessed = any(name not in self._plan.timings(file).tests for file, names in pending for name in names)
+        return guessed or len(self._fitting(groups, self._clock.time_left / 2)) < len(groups)
 
-    def cost(self, group: str) -> budget.Cost:
-        return self.plan.cost(group, {file: self._pending(group, file) for file in self.record.groups[group].files})
+    def _files(self, group: str) -> Iterable[str]:
+        return self._state.groups[group].files
+
+    def _cost(self, group: str) -> Cost:
+        return self._plan.cost(group, {file: self._pending(group, file) for file in self._files(group)})
 
     def _pending(self, group: str, file: str) -> list[str] | None:
-        """None if the file has yet to be listed."""
-        names = self.record.planned.get((group, file))
+        """The tests that are still to run, or None if the file has yet to be listed."""
+        names = self._state.planned.get((group, file))
         if self._again and file not in self._again[1]:
             return [name for name in names or () if f"{file}::{name}" in self._again[0]]
-        return None if names is None else [name for name in names if f"{file}::{name}" not in self.record.results]
+        return None if names is None else [name for name in names if f"{file}::{name}" not in self._state.results]
 
     def list_tests(self, groups: Sequence[str]) -> None:
+        """Learn the tests of these groups' files, and write to the journal which of them are planned."""
         unlisted = [
-            (self.plan.groups[group], file)
+            (self._plan.groups[group], file)
             for group in groups
-            for file in self.record.groups[group].files
+            for file in self._files(group)
             if self._pending(group, file) is None
         ]
-        listings: dict[str, Slice] = {}
-        for selected, file in unlisted:
-            if self.plan.fixed_names(selected, file) is None and file not in self.supervisor.listed:
-                listings.setdefault(file, self.plan.listing(selected.group.name, file))
-        self._listing = True
-        self.supervisor.execute(listings.values(), self._tick)
-        self._listing = False
-        for file in listings:
-            if collected := self.supervisor.listed.get(file):
-                self._indexes[file] = NameIndex(collected.pop("tests"))
+        self._list_files(unlisted)
         self._check_selectors(groups)
-
         taken: dict[str, set[str]] = {}
-        for (_, file), names in self.record.planned.items():
+        for (_, file), names in self._state.planned.items():
             taken.setdefault(file, set()).update(names)
         for selected, file in unlisted:
-            fixed = self.plan.fixed_names(selected, file)
-            if fixed is not None or file in self.supervisor.listed:
+            fixed = self._plan.fixed_names(selected, file)
+            if fixed is not None or file in self._listings:
                 index = self._indexes.get(file) or NameIndex(fixed or ())
-                chosen = [name for name in self.plan.tests(selected, file, index) if name not in taken.get(file, ())]
+                chosen = [name for name in self._plan.tests(selected, file, index) if name not in taken.get(file, ())]
                 taken.setdefault(file, set()).update(chosen)
-                alone = (self.supervisor.listed.get(file) or {}).get("alone", [])
-                self.journal.write(
+                alone = self._listings.get(file, Listing()).alone
+                self._journal.write(
                     "planned", group=selected.group.name, file=file, tests=chosen, alone=alone, size=len(index.names)
                 )
                 self._take_earlier_passes(selected.group.name, file, chosen)
 
+    def _list_files(self, files: Iterable[tuple[SelectedGroup, str]]) -> None:
+        slices: dict[str, Slice] = {}
+        for selected, file in files:
+            if self._plan.fixed_names(selected, file) is None and file not in self._listings:
+                slices.setdefault(file, self._plan.listing(selected.group.name, file))
+        listings = self._supervisor.execute(slices.values(), lambda: self._progress.listing(self._status))
+        self._listings.update({file: listing or Listing() for file, listing in listings.items()})
+        self._indexes.update({file: NameIndex(listing.tests) for file, listing in listings.items() if listing})
+        self._plan = self._plan.with_startups(self._state.startups())
+
     def _take_earlier_passes(self, group: str, file: str, names: Sequence[str]) -> None:
-        entry = self.record.groups[group]
+        entry = self._state.groups[group]
         for name in names:
-            earlier = self.plan.options.earlier_passes.get(f"{file}::{name}")
+            earlier = self._earlier_passes.get(f"{file}::{name}")
             if earlier and earlier.threads == entry.threads and earlier.result.seconds <= (entry.timeout or math.inf):
-                self.recorder.add(earlier.result._replace(group=group, message=results.HELD, unexpected_pass=False))
+                self._write(earlier.result._replace(group=group, message=results.HELD, unexpected_pass=False))
                 self._to_run += 1
 
+    def _write(self, result: Result) -> None:
+        self._journal.write_result(final_result(result, self._state, self._plan.known_failures), self._clock.now)
+
     def _check_selectors(self, groups: Sequence[str]) -> None:
+        warnings = [warning for selected in self._plan.groups.values() for warning in selected.warnings]
         for group in groups:
             try:
-                self.plan.selection.check_selectors(self.plan.groups[group], self._indexes)
+                warnings += self._plan.groups[group].unmatched_tests(self._indexes)
             except InputError as error:
                 if not self._to_run:
                     raise
                 # Tests have run by now, and their results are worth a report.
-                self.journal.write("problem", message=str(error))
-        self._warn(self.plan.selection.warnings)
-
-    def _warn(self, warnings: Sequence[str]) -> None:
-        for warning in warnings:
-            if warning not in self.record.warnings:
-                self.journal.write("warning", message=warning)
+                self._journal.write_problem(Reason(reasons.BAD_SELECTOR, str(error)))
+        self._journal.warn(warnings)
 
     def _slices(self, group: str) -> Iterator[Slice]:
-        memory_mb = self.plan.subject.facts.hardware.memory_mb
-        for file in self.record.groups[group].files:
-            timings = self.plan.timings(file)
+        state, memory_mb = self._state, self._plan.installation.facts.hardware.memory_mb
+        for file in self._files(group):
+            timings = self._plan.timings(file)
             due = []
             for name in self._pending(group, file) or ():
-                if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in self.record.results:
+                if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in state.results:
                     reason = f"took {timings.memory_mb(name)} MB of memory before, and there are {memory_mb} MB here"
-                    self.recorder.add(Result(f"{file}::{name}", group, results.SKIPPED, message=reason))
-                    self._warn([f"{file}::{name} was skipped: it {reason}"])
+                    self._write(Result(f"{file}::{name}", group, results.SKIPPED, message=reason))
+                    self._journal.warn([f"{file}::{name} was skipped: it {reason}"])
                 else:
                     due.append(name)
-            for name in () if self._again else self.record.planned.get((group, file), ()):
-                if (earlier := self.record.results.get(f"{file}::{name}")) and earlier.retry_due:
-                    yield retry_of(next(self.plan.slices(group, file, [name], self.record.alone)), name)
-            yield from self.plan.slices(group, file, due, self.record.alone)
+            for name in () if self._again else state.planned.get((group, file), ()):
+                if (earlier := state.results.get(f"{file}::{name}")) and earlier.retry_due:
+                    yield next(self._plan.slices(group, file, [name], state.alone)).retry_of(name)
+            yield from self._plan.slices(group, file, due, state.alone)
 
-    def _tick(self) -> None:
-        for failure in self.recorder.unreported_failures:
-            self._failures_shown += 1
-            if self._failures_shown <= _FAILURES_SHOWN_LIVE:
-                self.progress.say(f"{failure.outcome}: {failure.id}")
-        self.recorder.unreported_failures.clear()
-        self.progress.update(self._status)
-
-    def _status(self) -> str:
-        elapsed = format_duration(self.session.elapsed)
-        scheduler = self.supervisor.scheduler
-        if self._listing:
-            return f"[{elapsed}] listing tests, {len(scheduler.queue) + len(scheduler.running)} files to go"
-        later = sum(map(self.cost, self._waiting), budget.Cost()).seconds(self.plan.capacity.slots)
-        left = min(scheduler.seconds_left(self.recorder.now) + later, self.session.time_left)
-        busy = ", ".join(itertools.islice(dict.fromkeys(each.file for each in scheduler.running), 3))
-        done = sum(self.recorder.counts.values())  # Files that are handed over bring tests that were not planned.
-        return (
-            f"[{elapsed}] {done}/{max(done, self._to_run)} tests, {self.recorder.failures} failed, "
-            f"about {format_duration(max(1, math.ceil(left)))} left; running {busy or 'nothing'}"
-        )
+    def _status(self) -> Status:
+        activity = self._supervisor.activity()
+        later = sum(map(self._cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)
+        seconds_left = min(activity.seconds_left + later, self._clock.time_left)
+        return Status(self._clock.elapsed, seconds_left, self._to_run, activity.running, activity.waiting)

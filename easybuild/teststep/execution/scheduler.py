@@ -5,56 +5,32 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
-from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS, FileTimings
+from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
+from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice
+from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS
 
 # Each process on a GPU costs a context of several hundred megabytes there.
 _MAX_PER_GPU = 8
-# Leaving a process and tidying up after it, which a split pays for once more.
-EXIT_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Capacity:
-    slots: int
-    memory_mb: int
-    gpus: int = 0
+class Task:
+    """A slice, and how far its process has got."""
 
-
-@dataclass(frozen=True)
-class Demand:
-    slots: int = 1
-    memory_mb: int = 0
-    exclusive: str = SHARED
-    # How many it needs to itself, if it is exclusive about GPUs.
-    gpus: int = 1
-    lock: str = ""
-
-
-@dataclass(eq=False)
-class Slice:
-    """Tests of one file and one group, which one process runs in order. Without tests, the file is only listed."""
-
-    group: str
-    file: str
-    timings: FileTimings
-    demand: Demand = Demand()
-    tests: deque[str] = field(default_factory=deque)
-    splittable: bool = True
-    is_retry: bool = False
-    is_listing: bool = False
-    # The test in flight, and since when.
-    current: str | None = None
-    since: float = 0.0
-
-    def __post_init__(self) -> None:
+    def __init__(self, work: Slice) -> None:
+        self.work = work
+        self.timings = work.timings
+        self.demand = work.demand
+        self.waiting = deque(work.tests)
+        # The test in flight, and since when.
+        self.current: str | None = None
+        self.since = 0.0
         self._known_seconds = 0.0
         self._unknown = 0
         self._done = 0
         self._done_seconds = 0.0
-        self._account(self.tests, +1)
+        self._account(self.waiting, +1)
 
     def _account(self, names: Iterable[str], sign: int) -> None:
         for name in names:
@@ -63,11 +39,11 @@ class Slice:
             else:
                 self._unknown += sign
 
-    def with_tests(self, names: Iterable[str]) -> Slice:
-        return replace(self, tests=deque(names), current=None)
+    def with_tests(self, names: Iterable[str]) -> Task:
+        return Task(replace(self.work, tests=tuple(names)))
 
     def begin_next(self, now: float) -> str:
-        self.current, self.since = self.tests.popleft(), now
+        self.current, self.since = self.waiting.popleft(), now
         self._account([self.current], -1)
         return self.current
 
@@ -77,7 +53,7 @@ class Slice:
         self.current = None
 
     def _pace(self, now: float) -> float:
-        """Untimed tests are taken to be as slow as the ones seen so far."""
+        """Guess the time of an untimed test: that of the ones seen so far."""
         in_flight = now - self.since if self.current else 0.0
         return (self._done_seconds + in_flight + UNKNOWN_TEST_SECONDS) / (self._done + 1)
 
@@ -91,17 +67,17 @@ class Slice:
         """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
         return abs(self._seconds(self.current, now) - (now - self.since)) if self.current else 0.0
 
-    def split_off(self, now: float) -> Slice | None:
-        """The tail that lets both parts finish together, if that repays starting a process."""
+    def split_off(self, now: float) -> Task | None:
+        """Take off the tail that lets both parts finish together, if that repays starting a process."""
         overhead = self.timings.startup + EXIT_SECONDS
         waiting = self.waiting_seconds(now)
         share = min(waiting, (waiting + self.in_flight_seconds(now) - overhead) / 2)
         if share < overhead / 2:
             return None
         tail: deque[str] = deque()
-        while len(self.tests) > (0 if self.current else 1) and share > 0:
-            share -= self._seconds(self.tests[-1], now)
-            tail.appendleft(self.tests.pop())
+        while len(self.waiting) > (0 if self.current else 1) and share > 0:
+            share -= self._seconds(self.waiting[-1], now)
+            tail.appendleft(self.waiting.pop())
         self._account(tail, -1)
         return self.with_tests(tail) if tail else None
 
@@ -115,26 +91,26 @@ class Placement:
 class Scheduler:
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
-        self.queue: deque[Slice] = deque()
-        self.running: dict[Slice, Placement] = {}
+        self.queue: deque[Task] = deque()
+        self.running: dict[Task, Placement] = {}
 
-    def next(self, now: float) -> Slice | None:
-        """The first waiting slice that fits, else the tail of the longest running one. It counts as running."""
+    def next(self, now: float) -> Task | None:
+        """Start the first waiting task that fits, else the tail of the longest running one."""
         if self._free_slots() < 1:
             return None
         for waiting in self.queue:
             if self._fits(waiting.demand):
                 self.queue.remove(waiting)
-                return self._seat(waiting)
+                return self._place(waiting)
             if waiting.demand.exclusive == OWN_MACHINE or waiting.demand.slots > self._free_slots():
                 return None  # Letting smaller ones pass would keep it waiting to the end.
-        splittable = (running for running in self.running if running.splittable and running.tests)
+        splittable = (running for running in self.running if running.work.splittable and running.waiting)
         for running in sorted(splittable, key=lambda running: -running.waiting_seconds(now)):
             if self._fits(running.demand) and (tail := running.split_off(now)):
-                return self._seat(tail)
+                return self._place(tail)
         return None
 
-    def release(self, finished: Slice) -> None:
+    def release(self, finished: Task) -> None:
         del self.running[finished]
 
     def seconds_left(self, now: float) -> float:
@@ -166,11 +142,11 @@ class Scheduler:
         users = dict.fromkeys(range(self.capacity.gpus), 0)
         if not users:
             return ()
-        for running, seat in self.running.items():
+        for running, placement in self.running.items():
             if running.demand.exclusive == OWN_GPU:
-                users = {gpu: count for gpu, count in users.items() if gpu not in seat.gpus}
-            elif seat.gpus[0] in users:
-                users[seat.gpus[0]] += 1
+                users = {gpu: count for gpu, count in users.items() if gpu not in placement.gpus}
+            elif placement.gpus[0] in users:
+                users[placement.gpus[0]] += 1
         ranked = tuple(sorted(users, key=users.__getitem__))
         if demand.exclusive == OWN_GPU:
             wanted = min(demand.gpus, self.capacity.gpus)
@@ -178,8 +154,8 @@ class Scheduler:
         # It sees the others too, or its tests for several GPUs would skip themselves.
         return ranked if ranked and users[ranked[0]] < _MAX_PER_GPU else None
 
-    def _seat(self, starting: Slice) -> Slice:
-        taken = {seat.worker for seat in self.running.values()}
+    def _place(self, starting: Task) -> Task:
+        taken = {placement.worker for placement in self.running.values()}
         worker = next(number for number in itertools.count() if number not in taken)
         self.running[starting] = Placement(worker, self._gpus_for(starting.demand) or ())
         return starting

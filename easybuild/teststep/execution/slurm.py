@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -15,10 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import INTERRUPTED
+from easybuild.teststep.execution.clock import INTERRUPTED
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.file import read_entries
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import RESUME
 from easybuild.teststep.units import format_duration
 
 # A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
@@ -31,7 +32,7 @@ _WAIT_AFTER_CANCEL = 15.0
 _QUEUE_LINE = re.compile(r"^ *([0-9]+_[0-9]+) +(\S+)", re.M)
 
 
-class Job(NamedTuple):
+class SlurmJob(NamedTuple):
     # As squeue names a task of an array.
     id: str
     # Empty for the local one. Each cluster numbers its jobs by itself.
@@ -46,7 +47,7 @@ class ShardWatch:
         self.directory = RunDirectory(folder / str(number))
         self.output = folder / f"slurm-{number}.out"
         # None while it is not in the queue.
-        self.job: Job | None = None
+        self.job: SlurmJob | None = None
         # Whether it came to an end of its own, and whether all its tests had run by then.
         self.is_finished = self.is_complete = False
         self.fruitless_starts = 0
@@ -56,18 +57,13 @@ class ShardWatch:
 
     def read(self) -> None:
         try:
-            with open(self.directory.journal, "rb") as journal:
-                journal.seek(self._offset)
-                lines = [line for line in journal if line.endswith(b"\n")]
+            entries = list(read_entries(self.directory.journal, self._offset))
         except OSError:
             return
-        self._offset += sum(map(len, lines))
-        for line in lines:
-            try:
-                entry = json.loads(line)
-            except ValueError:
-                self._offset = 0  # The journal was begun anew.
-                return
+        except ValueError:
+            self._offset = 0  # The journal was begun anew.
+            return
+        for entry, self._offset in entries:
             if entry["type"] == "result":
                 self.outcomes[entry["id"]] = entry["outcome"]
                 self.results_since_start += 1
@@ -78,10 +74,11 @@ class ShardWatch:
 
 @dataclass
 class JobArray:
-    # Runs one shard, given `--shard`, `--output-dir` and perhaps `again`.
+    # Runs one shard, given `--shard`, `--output-dir` and perhaps the option for `attempt`.
     command: Sequence[str]
-    # The option with which a shard goes on from its journal.
-    again: str
+    # How a shard goes on from its journal.
+    attempt: str
+    job_name: str
     count: int
     folder: Path
     sbatch_options: Sequence[str]
@@ -94,7 +91,7 @@ class JobArray:
         for shard in self.shards:
             shard.read()
         try:
-            self._submit([shard for shard in self.shards if not shard.is_complete or self.again != "--resume"])
+            self._submit([shard for shard in self.shards if not shard.is_complete or self.attempt != RESUME])
             self._follow(is_interrupted)
         finally:
             self.progress.clear()
@@ -109,7 +106,7 @@ class JobArray:
             "#!/bin/bash\n"
             f'folder={shlex.quote(str(self.folder))}/"$SLURM_ARRAY_TASK_ID"\n'
             "# Slurm also starts this script again by itself, after pre-emption or the loss of a node.\n"
-            f'again=; [ -e "$folder/journal.jsonl" ] && again={self.again}\n'
+            f'again=; [ -e "$folder/journal.jsonl" ] && again=--{self.attempt}\n'
             f"exec {shlex.join(self.command)} \\\n"
             f'    --shard "$SLURM_ARRAY_TASK_ID/{self.count}" --output-dir "$folder" $again\n'
         )
@@ -120,7 +117,7 @@ class JobArray:
         numbers = ",".join(str(shard.number) for shard in shards)
         output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
         done = _slurm(
-            *("sbatch", "--job-name=eb-pytorch-tests", "--nodes=1", *self.sbatch_options),
+            *("sbatch", f"--job-name={self.job_name}", "--nodes=1", *self.sbatch_options),
             *(
                 "--parsable",
                 f"--array={numbers}",
@@ -135,7 +132,7 @@ class JobArray:
             raise InputError(f"sbatch did not take the job ({complaint}). Check --sbatch-options and $SBATCH_*.")
         cluster = (job[2] or "").strip()
         for shard in shards:
-            shard.job = Job(f"{job[1]}_{shard.number}", cluster)
+            shard.job = SlurmJob(f"{job[1]}_{shard.number}", cluster)
             shard.is_finished, shard.results_since_start = False, 0
         self.progress.say(f"Submitted job {job[1]}{_on(cluster)} for shard(s) {numbers} of {self.count}")
 
@@ -145,7 +142,7 @@ class JobArray:
             jobs.setdefault(job.cluster, []).append(job.id)
         return jobs
 
-    def _queue(self) -> dict[Job, str] | None:
+    def _queue(self) -> dict[SlurmJob, str] | None:
         """The state of each of our jobs that has not ended. None if Slurm does not answer."""
         states = {}
         for cluster, jobs in self._jobs_by_cluster().items():
@@ -154,12 +151,12 @@ class JobArray:
             done = _slurm("squeue", *_cluster_option(cluster), *options)
             if done.returncode and "Invalid job id" not in done.stderr:
                 return None
-            states.update({Job(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
+            states.update({SlurmJob(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
         return states
 
     def _follow(self, is_interrupted: Callable[[], bool]) -> None:
         gap, due = _FIRST_POLL, 0.0
-        queue: dict[Job, str] | None = {}
+        queue: dict[SlurmJob, str] | None = {}
         while any(shard.job for shard in self.shards) and not is_interrupted():
             if time.monotonic() >= due:
                 queue = self._queue()
@@ -182,7 +179,7 @@ class JobArray:
         self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
         return not gives_up
 
-    def _status(self, queue: dict[Job, str]) -> str:
+    def _status(self, queue: dict[SlurmJob, str]) -> str:
         states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
         outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
         return (

@@ -11,13 +11,20 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import RunDirectory
-from easybuild.teststep.lists.selectors import split_id
 from easybuild.teststep.planning.selection import COMMANDS
-from easybuild.teststep.request import EarlierPass
 
 # In each run's folder: a digest of all that its results depend on, beside the build.
 _CONDITIONS = ".conditions"
+
+
+@dataclass(frozen=True)
+class EarlierPass:
+    """A result of another run on the same build. It holds for a group with the same threads and time enough."""
+
+    result: Result
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -50,35 +57,35 @@ class EarlierRuns:
         return runs
 
     def passes(self, conditions: str) -> dict[str, EarlierPass]:
-        """By test id. The latest result of a test is the one that counts."""
+        """The passes that still hold, by test id. The latest result of a test is the one that counts."""
         passes: dict[str, EarlierPass] = {}
         for run in self.under(conditions):
             try:
-                record = read_journal(RunDirectory(run).journal)
+                state = read_journal(RunDirectory(run).journal)
             except (InputError, OSError):
                 passes.clear()  # It may have held a failure of any of them.
                 continue
-            doubted = _files_in_doubt(record)
+            doubted = _files_in_doubt(state)
             passes = {
                 test: earlier
                 for test, earlier in passes.items()
-                if test not in record.results and split_id(test)[0] not in doubted
+                if test not in state.results and split_id(test)[0] not in doubted
             }
-            passes.update(_passes(record, doubted))
+            passes.update(_passes(state, doubted))
         return passes
 
 
-def _passes(record: RunState, doubted: set[str]) -> Iterator[tuple[str, EarlierPass]]:
-    for (group, file), names in record.planned.items():
+def _passes(state: RunState, doubted: set[str]) -> Iterator[tuple[str, EarlierPass]]:
+    for (group, file), names in state.planned.items():
         # A command may depend on anything.
-        if file not in doubted and record.groups[group].files[file] != COMMANDS:
+        if file not in doubted and state.groups[group].files[file] != COMMANDS:
             for name in names:
-                result = record.results.get(f"{file}::{name}")
+                result = state.results.get(f"{file}::{name}")
                 # A name in brackets stands for another runner, whose failures are results of their own.
                 if result and result.outcome == results.PASSED and not name.startswith("<"):
-                    yield result.id, EarlierPass(result, record.groups[group].threads)
+                    yield result.id, EarlierPass(result, state.groups[group].threads)
 
 
-def _files_in_doubt(record: RunState) -> set[str]:
-    """Those that failed outside a test. Only running their tests can show that again."""
-    return {file for file, name in map(split_id, record.results) if name in (results.AT_IMPORT, results.AT_EXIT)}
+def _files_in_doubt(state: RunState) -> set[str]:
+    """The files that failed outside a test. Only running their tests can show that again."""
+    return {file for file, name in map(split_id, state.results) if name in (results.AT_IMPORT, results.AT_EXIT)}

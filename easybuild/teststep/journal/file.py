@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.journal.header import Attempt, Header
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.redaction import find_secrets, redact
 from easybuild.teststep.journal.results import Result
@@ -21,32 +26,36 @@ def read_journal(path: Path) -> RunState:
     return _replay(path)[0]
 
 
-def _replay(path: Path) -> tuple[RunState, int]:
-    """The record, and the length of the whole lines. A kill or a full disk may have cut the last line."""
-    record = RunState()
-    length = 0
+def read_entries(path: Path, offset: int = 0) -> Iterator[tuple[dict[str, Any], int]]:
+    """Yield each entry from `offset` on, and where it ends. A kill or a full disk may have cut the last line."""
     with open(path, "rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
-                break
-            try:
-                entry = json.loads(line)
-                if number == 1 and entry["format"] > FORMAT:
-                    raise InputError(
-                        f"{path} has journal format {entry['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
-                    )
-                record.apply(entry)
-            except (ValueError, KeyError, TypeError) as error:
-                raise InputError(f"{path}, line {number}: the journal is damaged ({error}). Start a new run.") from None
-            length += len(line)
-    return record, length
+        file.seek(offset)
+        for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+            offset += len(line)
+            yield json.loads(line), offset
+
+
+def _replay(path: Path) -> tuple[RunState, int]:
+    """Build up the state, and return it with the length of the whole lines."""
+    state, length, number = RunState(), 0, 1
+    try:
+        for entry, length in read_entries(path):  # noqa: B007 (the last length is returned)
+            if number == 1 and entry["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has journal format {entry['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+                )
+            state.apply(entry)
+            number += 1
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}, line {number}: the journal is damaged ({error}). Start a new run.") from None
+    return state, length
 
 
 class Journal:
-    """Keeps a record, and its file if there is one."""
+    """Keeps the state of a run, and its file if there is one."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.record, length = _replay(path) if path and path.exists() else (RunState(), 0)
+        self.state, length = _replay(path) if path and path.exists() else (RunState(), 0)
         self._path = path
         self._secrets = find_secrets(os.environ)
         self._descriptor = None
@@ -71,7 +80,21 @@ class Journal:
             except OSError as error:
                 self.close()
                 raise StorageError(f"{self._path} cannot be written ({error.strerror})") from None
-        self.record.apply(entry)
+        self.state.apply(entry)
+
+    def write_header(self, header: Header) -> None:
+        self.write("run", format=FORMAT, **asdict(header))
+
+    def write_attempt(self, attempt: Attempt) -> None:
+        self.write("attempt", **asdict(attempt))
+
+    def write_problem(self, problem: Reason) -> None:
+        self.write("problem", code=problem.code, message=problem.text)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in self.state.warnings:
+                self.write("warning", message=warning)
 
     def write_result(self, result: Result, at: float) -> None:
         given = {name: value for name, value in result._asdict().items() if value or name in ("id", "group")}

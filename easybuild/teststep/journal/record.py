@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, NOT_RUN, Result
-from easybuild.teststep.lists.selectors import split_id
+from easybuild.teststep.journal.header import Attempt, GroupEntry, Header, with_stored
+from easybuild.teststep.journal.reasons import Reason, stored_reason
+from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, FAILURES, NOT_RUN, Result, split_id
 from easybuild.teststep.planning.timings import FileTimings, Timings
-
-
-@dataclass(frozen=True)
-class GroupEntry:
-    name: str
-    required: bool = False
-    skipped: str = ""
-    threads: int = 1
-    timeout: float | None = None
-    # File: the name of its source.
-    files: dict[str, str] = field(default_factory=dict)
 
 
 class Span(NamedTuple):
@@ -38,9 +29,8 @@ class Span(NamedTuple):
 
 @dataclass
 class RunState:
-    header: dict[str, Any] = field(default_factory=dict)
-    # One for the first start, and one for each --resume and --rerun-failed.
-    attempts: list[dict[str, Any]] = field(default_factory=list)
+    header: Header = field(default_factory=Header)
+    attempts: list[Attempt] = field(default_factory=list)
     groups: dict[str, GroupEntry] = field(default_factory=dict)
     # (group, file): names. A file that is missing here has not been listed.
     planned: dict[tuple[str, str], list[str]] = field(default_factory=dict)
@@ -51,9 +41,16 @@ class RunState:
     spans: list[Span] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Each fails the run.
-    problems: list[str] = field(default_factory=list)
+    problems: list[Reason] = field(default_factory=list)
     seconds: float = 0.0
     stopped: str | None = None
+    # Of the latest attempt, without the failures that are still to be retried.
+    attempt_counts: Counter[str] = field(default_factory=Counter)
+    attempt_failures: list[Result] = field(default_factory=list)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.header.mode)
 
     def apply(self, entry: dict[str, Any]) -> None:
         fields = dict(entry)
@@ -62,7 +59,7 @@ class RunState:
         if kind == "result":
             for shared in ("group", "outcome", "message"):
                 fields[shared] = sys.intern(fields.get(shared, ""))
-            self.results[fields["id"]] = Result(**fields)
+            self._add(Result(**fields))
         elif kind == "span":
             self.spans.append(Span(**fields))
         elif kind == "planned":
@@ -74,20 +71,35 @@ class RunState:
                 self.results.pop(test_id, None)
             for group, file in fields["files"]:
                 self.planned.pop((group, file), None)
-        elif kind in ("warning", "problem"):
-            messages = self.warnings if kind == "warning" else self.problems
-            if fields["message"] not in messages:
-                messages.append(fields["message"])
+        elif kind == "warning":
+            self.warnings += [] if fields["message"] in self.warnings else [fields["message"]]
+        elif kind == "problem":
+            problem = stored_reason(fields.get("code"), fields["message"])
+            self.problems += [] if problem in self.problems else [problem]
         elif kind == "run":
-            self.groups = {group["name"]: GroupEntry(**group) for group in fields.pop("groups")}
-            self.header = fields
+            self.header = Header.from_stored(fields)
+            self.groups = {group.name: group for group in self.header.groups}
         elif kind == "attempt":
-            self.attempts.append(fields)
+            self.attempts.append(with_stored(Attempt(), fields))
+            self.attempt_counts, self.attempt_failures = Counter(), []
             self.stopped = "killed"  # Until an `end` says otherwise.
         elif kind == "end":
             self.stopped = fields["stopped"]
         else:
             raise ValueError(f"unknown entry '{kind}'")
+
+    def _add(self, result: Result) -> None:
+        self.results[result.id] = result
+        if not result.retry_due:
+            self.attempt_counts[result.outcome] += 1
+            self.attempt_failures += [result] if result.outcome in FAILURES else []
+
+    def failures(self) -> list[Result]:
+        return [result for result in self.results.values() if result.outcome in FAILURES]
+
+    def startups(self) -> dict[str, float]:
+        """By file, the seconds that it last took to load."""
+        return {span.file: span.startup for span in self.spans if span.startup is not None}
 
     def tests(self) -> Iterator[Result]:
         """Every result, then everything that has not run."""
@@ -99,10 +111,7 @@ class RunState:
                         yield Result(test_id, group.name, NOT_RUN)
 
     def timings(self) -> Timings:
-        measured: Timings = {}
-        for span in self.spans:
-            if span.startup is not None:
-                measured[span.file] = FileTimings(span.startup, count=self.sizes.get(span.file, 0))
+        measured = {file: FileTimings(each, count=self.sizes.get(file, 0)) for file, each in self.startups().items()}
         for result in self.results.values():
             file, name = split_id(result.id)
             # A test that was skipped without being started says nothing about its cost.

@@ -31,3 +31,9 @@ class Result(NamedTuple):
     @property
     def ran(self) -> bool:
         return self.outcome not in (SKIPPED, NOT_RUN)
+
+
+def split_id(test_id: str) -> tuple[str, str]:
+    """A test's file, and its name within the file."""
+    file, _, name = test_id.partition("::")
+    return file, name

@@ -21,7 +21,7 @@ SHARDS = "shards"
 
 
 def _safe_parts(file: str) -> list[str]:
-    """A test file's name as path components. Stock EasyBuild reads a dot in a report's name as a slash."""
+    """Turn a test file's name into path components. Stock EasyBuild reads a dot in a report's name as a slash."""
     stem = file.removesuffix(".py")
     parts = [re.sub(r"[^A-Za-z0-9_+-]", "_", part) or "_" for part in stem.split("/")]
     if "/".join(parts) != stem or stem == "run_test" or stem.startswith(("TEST-", "-")):
@@ -66,7 +66,7 @@ class RunDirectory:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The kernel drops the lock when its holder dies, so there is never a stale one."""
+        """Keep other runs out. The kernel drops the lock when its holder dies, so none is ever stale."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists.yaml_nodes import Value
+from easybuild.teststep.units import whole_bytes
 
 T = TypeVar("T")
+_MAX_BYTES = 2**36
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[str, Value]:
-    """Keys are read in any letter case, with `-` or `_`. A key without a value counts as left out."""
+    """Read a mapping. Keys are read in any letter case, with `-` or `_`. A key without a value counts as left out."""
     if value is None or value.content is None:
         return {}
     if not value.is_mapping:
@@ -39,7 +42,7 @@ def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[
 
 
 def items(value: Value | None) -> list[Value]:
-    """A list without its empty entries. A single value counts as a list of one."""
+    """Read a list without its empty entries. A single value counts as a list of one."""
     if value is None:
         return []
     entries = (
@@ -72,18 +75,67 @@ def boolean(value: Value | None) -> bool:
     return _BOOLEANS[text(value).lower()]
 
 
-def count(value: Value | None, minimum: int = 0) -> int:
+def count(value: Value | None, minimum: int = 0, default: int = 0) -> int:
     if value is None:
-        return 0
+        return default
     if not re.fullmatch("[0-9]{1,9}", text(value)) or int(text(value)) < minimum:
         raise value.error(f"'{text(value)}' is not a whole number of {minimum} or more. Write one, like 2.")
     return int(text(value))
 
 
 def choices(value: Value | None, allowed: dict[str, str], what: str) -> tuple[str, ...]:
-    """`allowed` maps each accepted spelling to its meaning."""
+    """Read a list of words. `allowed` maps each accepted spelling to its meaning."""
     for entry in items(value):
         if (typed := text(entry)).lower() not in allowed:
             known = ", ".join(dict.fromkeys(allowed.values()))
             raise entry.error(f"'{typed}' is not a known {what}.{did_you_mean(typed, allowed)} Use one of: {known}.")
     return tuple(allowed[text(entry).lower()] for entry in items(value))
+
+
+def choice(value: Value | None, allowed: Sequence[str], what: str) -> str:
+    """Read one of the allowed words. The first is the default."""
+    if value is None:
+        return allowed[0]
+    if not text(value):
+        raise value.error(f"the {what} is empty. Use one of: {', '.join(allowed)}.")
+    return choices(value, {name: name for name in allowed}, what)[0]
+
+
+def positive_number(value: Value) -> float:
+    typed = text(value)
+    try:
+        number = float(typed)
+    except ValueError:
+        number = 0
+    if not 0 < number < math.inf:
+        raise value.error(f"'{typed}' is not a number above 0. Write one, like 0.01.")
+    return number
+
+
+def name(value: Value) -> str:
+    typed = text(value)
+    if not re.fullmatch(r"\w[\w.+-]{0,79}", typed, re.A):
+        raise value.error(f"'{typed}' cannot be a name. Use up to 80 letters, digits, '-', '_' and '.'.")
+    return typed
+
+
+def named(value: Value | None, what: str) -> dict[str, Value]:
+    """Read a mapping whose keys are the user's own names, and so keep their spelling."""
+    if value is None or value.content is None:
+        return {}
+    if not value.is_mapping:
+        raise value.error(f"{what} must be 'name: value' pairs.")
+    found: dict[str, Value] = {}
+    for key, item in cast("list[tuple[Value, Value]]", value.content):
+        if name(key) in found:
+            raise key.error(f"'{name(key)}' is given twice in {what}. Remove one.")
+        found[name(key)] = item
+    return found
+
+
+def byte_count(value: Value) -> int:
+    typed = text(value)
+    size = whole_bytes(typed)
+    if not 0 < size <= _MAX_BYTES:
+        raise value.error(f"'{typed}' is not a size from 1 byte to 64G. Write one like 512, 64K or 4M.")
+    return size

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED, Condition, Group, KnownFailure, Needs, TestList
 from easybuild.teststep.lists.selectors import Selector
 from easybuild.teststep.lists.yaml_nodes import Value
+from easybuild.teststep.paths import is_shipped
 from easybuild.teststep.units import parse_duration, parse_megabytes
 
 FORMAT = 1
@@ -67,7 +67,7 @@ def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()
         exclude=tuple(loader.exclude),
         min_tests=loader.min_tests,
         path=path,
-        shipped=shipped.is_shipped(path),
+        shipped=is_shipped(path),
         digest=loader.digest.hexdigest(),
         files=tuple(loader.seen.values()),
     )
@@ -99,7 +99,7 @@ class _Loader:
         if not root.is_mapping:
             if tests := _tests(root):
                 self.add(
-                    Group(self.unused_name(path.stem), tests, shipped=shipped.is_shipped(path), origin=root.origin),
+                    Group(self.unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin),
                     root,
                 )
             return
@@ -108,7 +108,7 @@ class _Loader:
         for entry in fields.items(keys.get("include")):
             self.include(entry, (*including, path))
         for entry in fields.items(keys.get("groups")):
-            self.add(replace(_group(entry), shipped=shipped.is_shipped(path)), entry)
+            self.add(replace(_group(entry), shipped=is_shipped(path)), entry)
         self.known_failures += map(_known_failure, fields.items(keys.get("known_failures")))
         self.exclude += _selectors(keys.get("exclude"))
         for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():

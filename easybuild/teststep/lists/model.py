@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from easybuild.teststep import modes
 from easybuild.teststep.lists.selectors import Selector
 
 SHARED, OWN_GPU, OWN_MACHINE = "no", "gpu", "machine"
@@ -74,6 +75,11 @@ class TestList:
         """Those whose versions its conditions ask about."""
         conditions = (*(group.when for group in self.groups), *(known.when for known in self.known_failures))
         return {name for condition in conditions for name, _ in condition.packages}
+
+    def mode_or(self, chosen: str) -> str:
+        """The mode that this list runs as: its own if it is a mode's shipped list, however it was named."""
+        stem = self.path.stem if self.path and self.shipped else ""
+        return stem if stem in modes.TESTING_MODES else chosen
 
     def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
         """With only the selectors whose file part passes."""

@@ -15,12 +15,6 @@ DEFAULT_SELECTION = "@default"
 _MAX_LENGTH = 2000
 
 
-def split_id(test_id: str) -> tuple[str, str]:
-    """A test's file, and its name within the file."""
-    file, _, name = test_id.partition("::")
-    return file, name
-
-
 def _compile(patterns: Iterable[str]) -> re.Pattern[str]:
     # Brackets are part of the names of parametrised tests.
     return re.compile("|".join(fnmatch.translate(pattern.replace("[", "[[]")) for pattern in patterns))
@@ -48,7 +42,7 @@ class Selector:
         text = typed.strip()
         if len(text) > _MAX_LENGTH:
             raise InputError(f"A test name has {len(text)} characters. Keep it under {_MAX_LENGTH}.")
-        file, name = (part.strip() for part in split_id(text))
+        file, _, name = map(str.strip, text.partition("::"))
         file = re.sub(r"^(?:\./)*(?:test/)?", "", file.replace("\\", "/"))
         file = re.sub(r"\.py$", "", file, flags=re.IGNORECASE)
         if not file:

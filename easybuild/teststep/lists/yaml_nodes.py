@@ -5,13 +5,15 @@ Scalars stay as typed: YAML 1.1 would read `10:00` as 600, `no` as false and `2.
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NoReturn, cast
 
 import yaml
+from bs4 import UnicodeDammit
 
 from easybuild.teststep.errors import InputError
 
@@ -21,12 +23,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NULLS = ("", "~", "null", "Null", "NULL")
 # What copying from a web page or a word processor brings along.
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 _YAML_SYNTAX = re.compile(r"[-\[{%!&|>]|[^:]*:(?:\s|$)")
@@ -34,13 +31,34 @@ _YAML_SYNTAX = re.compile(r"[-\[{%!&|>]|[^:]*:(?:\s|$)")
 
 @dataclass(frozen=True)
 class Value:
-    content: str | list[Value] | list[tuple[Value, Value]] | None
-    origin: str
-    is_mapping: bool = False
-    size: int = 1
+    """A node of a file."""
+
+    node: yaml.Node
+    path: Path
+
+    @property
+    def origin(self) -> str:
+        return _origin(self.path, self.node.start_mark)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.node, yaml.MappingNode)
+
+    @cached_property
+    def content(self) -> str | list[Value] | list[tuple[Value, Value]] | None:
+        node = self.node
+        if isinstance(node, yaml.ScalarNode):
+            return None if not node.style and node.value in _NULLS else node.value
+        if self.is_mapping:
+            return [(Value(key, self.path), Value(item, self.path)) for key, item in node.value]
+        return [Value(item, self.path) for item in node.value]
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.origin}: {problem}")
+
+
+def _origin(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}" if mark else str(path)
 
 
 def read_text(path: Path) -> str:
@@ -51,38 +69,33 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Name a readable YAML file.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES // 2**20} MB. Use wildcards instead of single names.")
-    text = _decode(data, path).translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
+    # Guessing by statistics misreads short files, so the candidates are tried in order.
+    text = UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
+    text = text.translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
     if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text.rstrip("\x1a")):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: holds the control character {control[0]!r}. Save it as UTF-8 text.")
     return text.rstrip("\x1a")
 
 
-def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    for candidate in [encoding] if encoding else ["utf-8", "cp1252"]:
-        try:
-            return data.decode(candidate)
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path}: is not text in a known encoding. Save it as UTF-8.")
-
-
 def parse(text: str, path: Path) -> Value:
+    """Read YAML, or a plain list with one name on each line."""
     lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.split("\n")]
     entries = [(number, line) for number, line in enumerate(lines, 1) if line not in ("", "---", "...")]
     if len(entries) > MAX_VALUES:
         raise InputError(f"{path}: has more than {MAX_VALUES} entries. Use wildcards instead of single names.")
     if not any(_YAML_SYNTAX.match(line) for _, line in entries):
-        return Value([Value(line.strip("'\""), f"{path}, line {number}") for number, line in entries], str(path))
+        return Value(yaml.SequenceNode("", [_plain_line(number, line) for number, line in entries]), path)
     try:
-        return _Builder(text, path).document()
+        return _Composer(text, path).only_document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, path) from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: is not valid YAML ({str(error).splitlines()[0]}). Save it as UTF-8 text.") from None
+
+
+def _plain_line(number: int, line: str) -> yaml.Node:
+    return yaml.ScalarNode("", line.strip("'\""), yaml.Mark("", 0, number - 1, 0, None, 0), style='"')
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, path: Path) -> InputError:
@@ -106,50 +119,48 @@ def _explain(error: yaml.MarkedYAMLError, text: str, path: Path) -> InputError:
 _UNQUOTED_STAR = 'YAML reads a leading * as a reference to an anchor. Put quotes around a pattern, like "*large*".'
 
 
-class _Builder:
-    """Builds from the parser's events, so that no tag is ever acted on and limits apply while reading."""
+class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-type]
+    """PyYAML's composer with our limits, which apply while it reads."""
 
     def __init__(self, text: str, path: Path) -> None:
-        self.events: Iterator[yaml.Event] = yaml.parse(re.sub(r"[ \t]+$", "", text, flags=re.M), Loader=_Parser)
-        self.path = path
-        self.anchors: dict[str, Value] = {}
-        self.count = 0
+        _Parser.__init__(self, re.sub(r"[ \t]+$", "", text, flags=re.M))
+        self.anchors = {}
+        self._path = path
+        self._depth = self._count = 0
+        # How many values each finished node stands for.
+        self._sizes: dict[yaml.Node, int] = {}
 
-    def document(self) -> Value:
-        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-        values = [value for _ in starts if (value := self.value(next(self.events), 0)).content is not None]
+    def only_document(self) -> Value:
+        values = []
+        # The parser in C has methods of these names too, which would pass `compose_node` by.
+        while yaml.composer.Composer.check_node(self):
+            values.append(Value(cast(yaml.Node, self.compose_document()), self._path))
+        values = [value for value in values if value.content is not None]
         if len(values) > 1:
             raise values[1].error("a second YAML document starts here. Remove the '---' and join the two.")
-        return values[0] if values else Value(None, str(self.path))
+        return values[0] if values else Value(yaml.ScalarNode("", ""), self._path)
 
-    def value(self, event: yaml.Event, depth: int) -> Value:
-        here = Value(None, f"{self.path}, line {event.start_mark.line + 1 if event.start_mark else 1}")
-        if depth > MAX_DEPTH:
-            raise here.error(f"is nested more than {MAX_DEPTH} levels deep. Check the brackets and the indentation.")
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise here.error(_UNQUOTED_STAR)
-            return self.counted(self.anchors[event.anchor], self.anchors[event.anchor].size, here)
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self._count
+        is_alias = isinstance(event, yaml.AliasEvent)
+        if self._depth > MAX_DEPTH:
+            self._refuse(event, f"is nested more than {MAX_DEPTH} levels deep. Check the brackets and the indentation.")
         if tag := getattr(event, "tag", None):
-            raise here.error(f"YAML tags such as '{tag}' are not supported. Remove it, or put quotes around the value.")
-        if isinstance(event, yaml.ScalarEvent):
-            is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            value = Value(None if is_null else event.value, here.origin)
-        else:
-            value = self.collection(here.origin, isinstance(event, yaml.MappingStartEvent), depth)
-        if anchor := getattr(event, "anchor", None):
-            self.anchors[anchor] = value
-        return self.counted(value, 1, here)
+            self._refuse(
+                event, f"YAML tags such as '{tag}' are not supported. Remove it, or put quotes around the value."
+            )
+        if is_alias and self.anchors.get(event.anchor) not in self._sizes:
+            self._refuse(event, _UNQUOTED_STAR)
+        if not is_alias:
+            self.anchors.pop(event.anchor, None)  # YAML lets an anchor be used again, and PyYAML does not.
+        self._depth += 1
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        self._count += self._sizes[node] if is_alias else 1
+        self._sizes[node] = self._count - before
+        if self._count > MAX_VALUES:
+            self._refuse(event, f"the file grows past {MAX_VALUES} values here. Use wildcards, and fewer aliases.")
+        return node
 
-    def collection(self, origin: str, is_mapping: bool, depth: int) -> Value:
-        items = []
-        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
-            items.append(self.value(event, depth + 1))
-        size = 1 + sum(item.size for item in items)
-        return Value(list(zip(items[::2], items[1::2])) if is_mapping else items, origin, is_mapping, size)
-
-    def counted(self, value: Value, size: int, here: Value) -> Value:
-        self.count += size
-        if self.count > MAX_VALUES:
-            raise here.error(f"the file grows past {MAX_VALUES} values here. Use wildcards, and fewer aliases.")
-        return value
+    def _refuse(self, event: yaml.Event, problem: str) -> NoReturn:
+        raise InputError(f"{_origin(self._path, event.start_mark)}: {problem}")

@@ -21,7 +21,7 @@ class Cost:
 
 
 def fitting(costs: Mapping[str, Cost], seconds: float, workers: int) -> Sequence[str]:
-    """As many groups as fit, most valuable (first) first. One that is too long makes way for later ones."""
+    """Choose as many groups as fit, most valuable (first) first. One that is too long makes way for later ones."""
     chosen = []
     total = Cost()
     for name, cost in costs.items():

@@ -2,114 +2,178 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from easybuild.teststep.execution.scheduler import EXIT_SECONDS, Capacity, Demand, Slice
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
-from easybuild.teststep.lists.selectors import NameIndex
+from easybuild.teststep.lists.selectors import NameIndex, excluded_names
+from easybuild.teststep.paths import TEST_SUITES
 from easybuild.teststep.planning.budget import Cost
-from easybuild.teststep.planning.selection import SelectedGroup, Selection
+from easybuild.teststep.planning.selection import SelectedGroup, holds, select_groups
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
-from easybuild.teststep.planning.suite import FileRules, Suite, source_of
+from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.planning.timings import FileTimings, Timings
 from easybuild.teststep.request import Installation, Options
 
+# Leaving a process and tidying up after it, which a split pays for once more.
+EXIT_SECONDS = 0.5
 _USABLE_MEMORY = 0.9
 _UNKNOWN_MEMORY_MB = 500
 _ORDINARY_MEMORY_MB = 1500
 _UNKNOWN_FILE_SECONDS = 30.0
+# Commands may build on each other, and share a folder.
+_COMMAND_RULES = FileRules(exclusive=OWN_MACHINE)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: int
+    memory_mb: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Demand:
+    slots: int = 1
+    memory_mb: int = 0
+    exclusive: str = SHARED
+    # How many it needs to itself, if it is exclusive about GPUs.
+    gpus: int = 1
+    lock: str = ""
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Tests of one file and one group, which one process runs in order."""
+
+    group: str
+    file: str
+    timings: FileTimings
+    demand: Demand = Demand()
+    tests: Sequence[str] = ()
+    splittable: bool = True
+    is_retry: bool = False
+    # The file is only imported, to learn its tests.
+    is_listing: bool = False
+
+    def alone(self) -> Slice:
+        return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
+
+    def retry_of(self, name: str) -> Slice:
+        return replace(self, tests=(name,), is_retry=True, splittable=False)
 
 
 class Plan:
-    def __init__(self, options: Options, subject: Installation, timings: Timings) -> None:
+    """What runs where, and at what cost. It reads no file, starts no process, and never changes."""
+
+    def __init__(self, options: Options, installation: Installation, timings: Timings) -> None:
         self.options = options
-        self.subject = subject
-        self.selection = Selection(options.test_list, subject.sources, subject.facts, options.excluded_files)
-        self.groups = {selected.group.name: selected for selected in self.selection.groups}
+        self.installation = installation
+        facts, test_list = installation.facts, options.test_list
+        selection = select_groups(test_list, installation.suites, facts, options.excluded_files)
+        self.groups = {selected.group.name: selected for selected in selection}
+        self.known_failures = [known for known in test_list.known_failures if holds(known.when, facts)]
         self._timings = timings
-        self._handling: dict[str, FileRules] = {}
-        hardware = subject.facts.hardware
         self.capacity = Capacity(
-            slots=options.jobs or max(1, hardware.cpus // options.threads),
-            memory_mb=int(hardware.free_memory_mb * _USABLE_MEMORY),
-            gpus=len(hardware.gpus),
+            slots=options.jobs or max(1, facts.hardware.cpus // options.threads),
+            memory_mb=int(facts.hardware.free_memory_mb * _USABLE_MEMORY),
+            gpus=len(facts.hardware.gpus),
         )
-        self.deal = ShardAssignment(self._work_by_file(), options.shard.count) if options.shard else None
+        self.assignment = ShardAssignment(self._work_by_file(), options.shard.count) if options.shard else None
 
-    def source(self, group: str, file: str) -> Suite | None:
-        """None for a group's commands."""
-        return source_of(file, self.subject.sources) if file in self.groups[group].files else None
+    def with_startups(self, seconds: Mapping[str, float]) -> Plan:
+        """Copy the plan, with the times that these files have just taken to load."""
+        plan = copy.copy(self)
+        measured = {file: replace(self.timings(file), startup=startup) for file, startup in seconds.items()}
+        plan._timings = {**self._timings, **measured}
+        return plan
 
-    def handling(self, group: str, file: str) -> FileRules:
-        if file not in self._handling:
-            source = self.source(group, file)
-            # Commands may build on each other, and share a folder.
-            self._handling[file] = source.handling(file) if source else FileRules(exclusive=OWN_MACHINE)
-        return self._handling[file]
+    def suite(self, group: str, file: str) -> Suite | None:
+        """The suite of a file, or None for a group's commands."""
+        return suite_of(file, self.installation.suites) if file in self.groups[group].files else None
+
+    def rules(self, group: str, file: str) -> FileRules:
+        suite = self.suite(group, file)
+        return suite.rules.get(file, FileRules()) if suite else _COMMAND_RULES
 
     def timings(self, file: str) -> FileTimings:
-        return self._timings.setdefault(file, FileTimings())
+        return self._timings.get(file) or FileTimings()
 
     def threads(self, group: str) -> int:
         return self.groups[group].group.threads or self.options.threads
 
     def files(self, selected: SelectedGroup) -> list[str]:
         """The group's files that this shard has a part in."""
-        shard, deal = self.options.shard, self.deal
-        return [file for file in selected.all_files if not shard or not deal or shard.number in deal.shards_of[file]]
+        shard, assignment = self.options.shard, self.assignment
+        if not shard or not assignment:
+            return selected.all_files
+        return [file for file in selected.all_files if shard.number in assignment.shards_of[file]]
 
     def fixed_names(self, selected: SelectedGroup, file: str) -> list[str] | None:
         """The tests of a file that needs no listing."""
         if file not in selected.files:
             return list(selected.commands)
-        handover = self.handling(selected.group.name, file).handover
-        return list(handover.names(selected.takes_whole(file))) if handover else None
+        runner = self.rules(selected.group.name, file).runner
+        return list(runner.names(selected.takes_whole(file))) if runner else None
 
     def tests(self, selected: SelectedGroup, file: str, index: NameIndex) -> list[str]:
-        # Only the other runner knows the tests of a file that is handed over.
-        is_handed_over = self.handling(selected.group.name, file).handover
-        names = index.names if is_handed_over else self.selection.tests(selected, file, index)
+        # Only the external runner knows the tests of a file that is handed over.
+        names = index.names if self.rules(selected.group.name, file).runner else selected.tests(file, index)
         shard = self.options.shard
-        return self.deal.tests(shard.number, file, names) if shard and self.deal else names
+        return self.assignment.tests(shard.number, file, names) if shard and self.assignment else names
+
+    def idle_exclusions(self, listed: Mapping[str, NameIndex]) -> list[str]:
+        """Warn of a user's exclusions that match nothing, given the tests of every file that could be listed."""
+        selection = [selected for selected in self.groups.values() if selected.all_files]
+        idle = {each for selected in selection for each in selected.exclusions}
+        idle = {each for each in idle if not each.origin.startswith(str(TEST_SUITES))}
+        idle.difference_update(*(selected.used_on_files for selected in self.groups.values()))
+        for selected in selection:
+            for file in selected.all_files:
+                if self.rules(selected.group.name, file).runner:
+                    idle.difference_update(selected.plain_exclusions(file))
+                elif index := NameIndex(selected.commands) if file not in selected.files else listed.get(file):
+                    covered = excluded_names(idle.intersection(selected.exclusions), file, index)
+                    idle -= {exclusion for exclusion, names in covered.items() if names}
+        return sorted(f"{each.origin}: the exclusion '{each.text}' matches nothing that is selected" for each in idle)
 
     def listing(self, group: str, file: str) -> Slice:
         return Slice(group, file, self.timings(file), Demand(memory_mb=_UNKNOWN_MEMORY_MB), is_listing=True)
 
     def slices(self, group: str, file: str, names: Sequence[str], alone: set[str]) -> Iterator[Slice]:
-        """Tests that want the machine or much of its memory get slices of their own, so that the rest need not wait."""
+        """Cut a file's tests into slices. Those that want the machine or much memory get their own, so others go on."""
         timings = self.timings(file)
         demand = self._demand(group, file)
-        handling = self.handling(group, file)
+        rules = self.rules(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, self.capacity.memory_mb // self.capacity.slots)
         kinds: dict[tuple[bool, bool], list[str]] = {}
         for name in names:
             kind = (f"{file}::{name}" in alone, timings.memory_mb(name) > ordinary_mb)
             kinds.setdefault(kind, []).append(name)
         for (is_alone, _), tests in kinds.items():
-            for part in [[name] for name in tests] if handling.process_per_test else [tests]:
+            for part in [[name] for name in tests] if rules.process_per_test else [tests]:
                 memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
                 wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
-                yield Slice(group, file, timings, wanted, deque(part), splittable=self._is_divisible(group, file))
+                yield Slice(group, file, timings, wanted, tuple(part), splittable=self._is_divisible(group, file))
 
     def _is_divisible(self, group: str, file: str) -> bool:
-        return file in self.groups[group].files and self.handling(group, file).divisible
+        return file in self.groups[group].files and self.rules(group, file).divisible
 
     def _demand(self, group: str, file: str) -> Demand:
-        listed, handling = self.groups[group].group, self.handling(group, file)
-        wishes = (listed.exclusive, handling.exclusive, OWN_GPU if listed.needs.gpus > 1 else SHARED)
-        cpus = max(handling.cpus, listed.needs.cpus, self.threads(group))
+        listed, rules = self.groups[group].group, self.rules(group, file)
+        wishes = (listed.exclusive, rules.exclusive, OWN_GPU if listed.needs.gpus > 1 else SHARED)
+        cpus = max(rules.cpus, listed.needs.cpus, self.threads(group))
         return Demand(
             slots=min(self.capacity.slots, math.ceil(cpus / self.options.threads)),
             exclusive=max(wishes, key=(SHARED, OWN_GPU, OWN_MACHINE).index),
-            gpus=max(1, listed.needs.gpus, self.capacity.gpus if handling.every_gpu else 0),
-            lock=handling.lock or ("" if handling.divisible else file),
+            gpus=max(1, listed.needs.gpus, self.capacity.gpus if rules.every_gpu else 0),
+            lock=rules.lock or ("" if rules.divisible else file),
         )
 
     def cost(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:
-        """`tests` by file. For a file not listed yet (None), the tests in its timings stand in."""
+        """Estimate the cost of `tests`, by file. For a file not listed yet (None), its timed tests stand in."""
         total = Cost()
         for file, names in tests.items():
             timings, demand = self.timings(file), self._demand(group, file)
@@ -121,7 +185,7 @@ class Plan:
             seconds = list(map(timings.seconds, names))
             overhead = timings.startup + EXIT_SECONDS if file in selected.files else 0.0
             untimed = self._untimed_seconds(selected, file) if tests[file] is None else 0.0
-            starts = len(seconds) if self.handling(group, file).process_per_test else 1
+            starts = len(seconds) if self.rules(group, file).process_per_test else 1
             slots = self.capacity.slots if demand.exclusive == OWN_MACHINE else demand.slots
             total += Cost((sum(seconds) + untimed + starts * overhead) * slots, max(seconds, default=0.0) + overhead)
         return total
@@ -136,7 +200,7 @@ class Plan:
             for file in selected.all_files:
                 timings, fixed = self.timings(file), self.fixed_names(selected, file)
                 recorded = NameIndex(name for name in fixed or timings.tests if name in timings.tests)
-                names = recorded.names if fixed else self.selection.tests(selected, file, recorded)
+                names = recorded.names if fixed else selected.tests(file, recorded)
                 earlier = work.get(file, FileWork({}))
                 tests = {**earlier.tests, **{name: timings.seconds(name) for name in names}}
                 untimed = self._untimed_seconds(selected, file) if tests else _UNKNOWN_FILE_SECONDS
@@ -145,13 +209,13 @@ class Plan:
 
 
 def longest_first(slices: Sequence[Slice], group_order: Sequence[str] | None) -> list[Slice]:
-    """Group by group if an order is given. Those that want the machine lead, while it is still empty."""
+    """Order slices, group by group if an order is given. Those that want the machine lead, while it is still empty."""
     rank = {name: number for number, name in enumerate(group_order or ())}
 
     def key(each: Slice) -> tuple[int, bool, float]:
         wants_machine = each.demand.exclusive == OWN_MACHINE
         # Commands keep the order of the list.
-        seconds = 0.0 if wants_machine else each.waiting_seconds(0.0) + each.timings.startup
+        seconds = 0.0 if wants_machine else sum(map(each.timings.seconds, each.tests)) + each.timings.startup
         return rank.get(each.group, 0), not wants_machine, -seconds
 
     return sorted(slices, key=key)

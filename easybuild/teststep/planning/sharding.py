@@ -1,4 +1,4 @@
-"""Deals tests out to shards by recorded time. Every shard computes the same deal without listing any file."""
+"""Assigns tests to shards by recorded time. Every shard computes the same assignment without listing any file."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class ShardAssignment:
 
 
 def _spread(sizes: Mapping, bins: int) -> dict:
-    """Largest first, each into the emptiest bin."""
+    """Give each key a bin: the largest first, each into the emptiest."""
     loads = [(0.0, 0, index) for index in range(bins)]
     placed = {}
     for key in sorted(sizes, key=lambda key: (-sizes[key], key)):

@@ -3,24 +3,55 @@
 from __future__ import annotations
 
 import heapq
-import json
+import math
 import shlex
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
+
+import yaml
 
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.lists.selectors import split_id
 from easybuild.teststep.planning.selection import COMMANDS
+from easybuild.teststep.request import ReproduceOptions
 
 SLOWEST_SHOWN = 10
 
 
-def group_rows(record: RunState, verdict: Verdict) -> list[dict[str, Any]]:
-    seconds: dict[str, float] = dict.fromkeys(record.groups, 0.0)
-    for result in record.results.values():
+@dataclass(frozen=True)
+class FinishedRun:
+    state: RunState
+    verdict: Verdict
+    directory: RunDirectory
+    reproduce_options: ReproduceOptions
+    # Why its reports could not be written.
+    write_error: OSError | None = None
+
+    def reproduce_command(self, result: Result) -> str:
+        """The shell command that runs one test again, if there is one."""
+        file, name = split_id(result.id)
+        group, templates = self.state.groups[result.group], self.reproduce_options
+        if group.files.get(file) == COMMANDS:
+            return name
+        if not self.state.header.reproduce:
+            return ""
+        words = [
+            *(templates.threads if group.threads != 1 else ()),
+            *(templates.test if file in group.files else templates.installation),
+        ]
+        test = file if name.startswith("<") else result.id
+        return shlex.join(
+            [*self.state.header.reproduce, *(word.format(test=test, threads=group.threads) for word in words)]
+        )
+
+
+def group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
+    seconds: dict[str, float] = dict.fromkeys(state.groups, 0.0)
+    for result in state.results.values():
         seconds[result.group] += result.seconds
     return [
         {
@@ -32,7 +63,7 @@ def group_rows(record: RunState, verdict: Verdict) -> list[dict[str, Any]]:
             "seconds": round(seconds[name], 2),
             "counts": dict(verdict.counts[name]),
         }
-        for name, group in record.groups.items()
+        for name, group in state.groups.items()
     ]
 
 
@@ -40,36 +71,21 @@ def describe_counts(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in results.OUTCOMES if counts[outcome])
 
 
-def failures(record: RunState) -> list[Result]:
-    return [result for result in record.results.values() if result.outcome in results.FAILURES]
-
-
-def slowest(record: RunState) -> list[Result]:
-    tests = (result for result in record.results.values() if not split_id(result.id)[1].startswith("<"))
+def slowest(state: RunState) -> list[Result]:
+    tests = (result for result in state.results.values() if not split_id(result.id)[1].startswith("<"))
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
 
 
 def exclude_snippet(tests: list[Result]) -> str:
-    # A JSON string is a YAML string, whatever it holds.
-    return "exclude:\n" + "".join(f"  - {json.dumps(test.id)}  # {test.seconds:.1f}s\n" for test in tests)
+    """Write the YAML that excludes these tests, each with its time as a comment."""
+    ids = (yaml.safe_dump(test.id, default_style='"', width=math.inf).strip() for test in tests)
+    return "exclude:\n" + "".join(f"  - {quoted}  # {test.seconds:.1f}s\n" for quoted, test in zip(ids, tests))
 
 
-def utilisation(record: RunState) -> dict[str, float]:
+def utilisation(state: RunState) -> dict[str, float]:
     """Shares of all workers' time: with a file in hand (loading it, testing, leaving), and inside a test."""
-    available = record.seconds * record.header.get("workers", 1) or 1.0
+    available = state.seconds * state.header.workers or 1.0
     return {
-        "busy": round(sum((span.end - span.start) * span.slots for span in record.spans) / available, 3),
-        "in_tests": round(sum(span.test_seconds * span.slots for span in record.spans) / available, 3),
+        "busy": round(sum((span.end - span.start) * span.slots for span in state.spans) / available, 3),
+        "in_tests": round(sum(span.test_seconds * span.slots for span in state.spans) / available, 3),
     }
-
-
-def reproduce_command(record: RunState, result: Result) -> str:
-    file, name = split_id(result.id)
-    group = record.groups[result.group]
-    if group.files.get(file) == COMMANDS:
-        return name
-    if not record.header.get("reproduce"):
-        return ""
-    only = ["--only", file if name.startswith("<") else result.id] if file in group.files else ["--mode", "minimal"]
-    threads = ["--threads", str(group.threads)] if group.threads != 1 else []
-    return shlex.join([*record.header["reproduce"], *threads, *only])

@@ -6,16 +6,18 @@ import html
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.lists.selectors import split_id
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.units import format_duration
 
 _TEMPLATE = Path(__file__).with_name("page.html")
@@ -33,36 +35,41 @@ _WORST_FIRST = (
 )
 
 
-def write_html(record: RunState, verdict: Verdict, path: Path) -> None:
-    header = record.header
-    slowest = content.slowest(record)
-    title = f"{header.get('software', '')} {header['installation'].get('version', '')}, mode {header['mode']}"
-    notes = [*verdict.reasons, *(f"Warning: {warning}" for warning in record.warnings)]
-    notes += [f"A known failure passed: {result.id}" for result in record.results.values() if result.unexpected_pass]
+def write_html(run: FinishedRun, path: Path) -> None:
+    state, verdict, header = run.state, run.verdict, run.state.header
+    slowest = content.slowest(state)
+    title = f"{header.software} {header.version}, mode {header.mode}"
+    notes = [*verdict.explanations, *(f"Warning: {warning}" for warning in state.warnings)]
+    notes += [f"A known failure passed: {result.id}" for result in state.results.values() if result.unexpected_pass]
+    facts = asdict(replace(header, groups=(), shard=None))
     page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
+        style=shared_style(),
         title=_text(title),
         verdict=verdict.name,
-        totals=f"{content.describe_counts(verdict.totals)} in {format_duration(record.seconds)}",
+        totals=f"{content.describe_counts(verdict.totals)} in {format_duration(state.seconds)}",
         notes="".join(f"<li>{_text(note)}</li>" for note in notes),
-        failures="".join(_failures(record)),
-        groups="".join(_groups(record, verdict)),
-        busy=f"{content.utilisation(record)['busy']:.0%}",
-        timeline="".join(_timeline(record)),
+        failures="".join(_failures(run)),
+        groups="".join(_groups(state, verdict)),
+        busy=f"{content.utilisation(state)['busy']:.0%}",
+        timeline="".join(_timeline(state)),
         snippet=_text(content.exclude_snippet(slowest)),
-        facts="".join(
-            _facts({key: header.get(key) for key in ("installation", "hardware", "list", "versions", "details")})
-        ),
-        data=_data(record),
+        facts="".join(_facts({key: facts[key] for key in ("installation", "hardware", "list", "versions", "details")})),
+        data=_data(state),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def shared_style() -> str:
+    """The style sheet that all our pages begin with."""
+    return _TEMPLATE.with_name("style.css").read_text(encoding="utf-8")
 
 
 def _text(value: object) -> str:
     return html.escape(str(value)).replace("\0", "\\x00")
 
 
-def _failures(record: RunState) -> Iterator[str]:
-    failures = content.failures(record)
+def _failures(run: FinishedRun) -> Iterator[str]:
+    failures = run.state.failures()
     if failures:
         yield f"<h2>Failures ({len(failures)})</h2>"
     for failure in failures[:_FAILURES_IN_FULL]:
@@ -70,14 +77,14 @@ def _failures(record: RunState) -> Iterator[str]:
         yield (
             f'<article><h3><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h3>'
             f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'
-            f"<code>{_text(content.reproduce_command(record, failure))}</code></article>"
+            f"<code>{_text(run.reproduce_command(failure))}</code></article>"
         )
     if len(failures) > _FAILURES_IN_FULL:
         yield '<p>The other failures lead the table of <a href="#tests">tests</a>.</p>'
 
 
-def _groups(record: RunState, verdict: Verdict) -> Iterator[str]:
-    rows = content.group_rows(record, verdict)
+def _groups(state: RunState, verdict: Verdict) -> Iterator[str]:
+    rows = content.group_rows(state, verdict)
     longest = max((row["seconds"] for row in rows), default=0) or 1
     for number, row in enumerate(rows):
         words = [content.describe_counts(Counter(row["counts"])), row["skipped"] and f"skipped: {row['skipped']}"]
@@ -89,11 +96,11 @@ def _groups(record: RunState, verdict: Verdict) -> Iterator[str]:
         )
 
 
-def _timeline(record: RunState) -> Iterator[str]:
-    total = record.seconds or 1
-    colour = {name: number % _COLOURS for number, name in enumerate(record.groups)}
+def _timeline(state: RunState) -> Iterator[str]:
+    total = state.seconds or 1
+    colour = {name: number % _COLOURS for number, name in enumerate(state.groups)}
     lanes: dict[int, list[str]] = {}
-    for span in record.spans:
+    for span in state.spans:
         if (width := (span.end - span.start) / total) >= _NARROWEST_BAR:
             lanes.setdefault(span.worker, []).append(
                 f'<i class="c{colour[span.group]}" style="left:{span.start / total:.3%};width:{width:.3%}" '
@@ -113,9 +120,9 @@ def _facts(facts: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
             yield f"<tr><td>{_text(prefix + key)}</td><td><pre>{_text(shown)}</pre></td></tr>"
 
 
-def _data(record: RunState) -> str:
+def _data(state: RunState) -> str:
     rows: dict[str, list[str]] = {outcome: [] for outcome in _WORST_FIRST}
-    for test in record.tests():
+    for test in state.tests():
         rows[test.outcome].append(json.dumps([test.id, test.group, test.seconds, test.memory_mb, test.message]))
     data = ",".join(f'"{outcome}":[{",".join(tests)}]' for outcome, tests in rows.items() if tests)
     # Without a "<", nothing in the data can end the script element.

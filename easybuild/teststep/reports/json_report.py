@@ -2,46 +2,81 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.verdict import Verdict
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.header import Attempt, Header, with_stored
+from easybuild.teststep.journal.reasons import Reason, stored_reason
+from easybuild.teststep.journal.results import Result
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.content import FinishedRun
 
 FORMAT = 1
+# All other keys are the `details` of whoever started the run.
+_OWN_KEYS = (
+    "format", "verdict", "reasons", "reason_codes", "mode", "seconds", "stopped", "counts", "warnings", "software",
+    "installation", "fingerprint", "hardware", "versions", "list", "reproduce", "allowed_failures", "shard",
+    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests",
+)  # fmt: skip
 
 
-def write_json(record: RunState, verdict: Verdict, path: Path) -> None:
-    header = record.header
-    shard = header.get("shard")
-    slowest = content.slowest(record)
+@dataclass(frozen=True)
+class Report:
+    """A finished run, as it is read back."""
+
+    path: Path
+    tests: Mapping[str, Result]
+    # Empty for results that say nothing about their run.
+    verdict: str = ""
+    reasons: Sequence[Reason] = ()
+    stopped: str | None = None
+    header: Header = field(default_factory=Header)
+    attempts: Sequence[Attempt] = ()
+
+    def failures(self) -> list[Result]:
+        return [test for test in self.tests.values() if test.outcome in results.FAILURES]
+
+
+def write_json(run: FinishedRun, path: Path) -> None:
+    state, verdict, header = run.state, run.verdict, run.state.header
+    slowest = content.slowest(state)
     head = {
         "format": FORMAT,
         "verdict": verdict.name,
-        "reasons": verdict.reasons,
-        "mode": header["mode"],
-        "seconds": round(record.seconds, 2),
-        "stopped": record.stopped,
+        "reasons": verdict.explanations,
+        "reason_codes": [reason.code for reason in verdict.reasons],
+        "mode": header.mode,
+        "seconds": round(state.seconds, 2),
+        "stopped": state.stopped,
         "counts": dict(verdict.totals),
-        "warnings": record.warnings,
-        **{key: header.get(key) for key in ("software", "installation", "fingerprint", "hardware", "versions", "list")},
-        **header.get("details", {}),
-        "reproduce": header.get("reproduce", []),
-        "allowed_failures": header.get("allowed_failures", 0),
-        "shard": shard and {"number": shard["number"], "count": shard["count"]},
-        "attempts": record.attempts,
-        "workers": {"count": header.get("workers", 1), **content.utilisation(record)},
-        "groups": content.group_rows(record, verdict),
+        "warnings": state.warnings,
+        "software": header.software,
+        "installation": header.installation,
+        "fingerprint": header.fingerprint,
+        "hardware": asdict(header.hardware),
+        "versions": header.versions,
+        "list": asdict(header.list),
+        **header.details,
+        "reproduce": header.reproduce,
+        "allowed_failures": header.allowed_failures,
+        "shard": header.shard and {"number": header.shard.number, "count": header.shard.count},
+        "attempts": list(map(asdict, state.attempts)),
+        "workers": {"count": header.workers, **content.utilisation(state)},
+        "groups": content.group_rows(state, verdict),
         "slowest": [result.id for result in slowest],
         "exclude_slowest": content.exclude_snippet(slowest),
     }
     # One test per line, written as we go: that greps well and needs no second copy in memory.
     with open(path, "w", encoding="ascii") as file:
         file.write(json.dumps(head, indent=1).removesuffix("\n}") + ',\n "tests": [')
-        for number, result in enumerate(record.tests()):
+        for number, result in enumerate(state.tests()):
             test = result._asdict()
             del test["retry_due"]
             if not result.unexpected_pass:
@@ -50,21 +85,44 @@ def write_json(record: RunState, verdict: Verdict, path: Path) -> None:
         file.write("\n ]\n}\n")
 
 
-def read_report(path: Path) -> dict[str, Any]:
-    """`path` is a run directory or its report.json."""
+def read_report(path: Path) -> Report:
+    """Read a run directory's report.json, given either."""
     file = path / "report.json" if path.is_dir() else path
     try:
-        report = json.loads(file.read_bytes())
-        if report["format"] > FORMAT:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] > FORMAT:
             raise InputError(
-                f"{file} has report format {report['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+                f"{file} has report format {stored['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
             )
-        if not all(key in test for test in report["tests"] for key in ("id", "outcome")) or "verdict" not in report:
-            raise ValueError
+        report = Report(path, {test["id"]: _result(test) for test in stored["tests"]}, stored["verdict"])
     except OSError as error:
         raise InputError(
             f"{file} cannot be read ({error.strerror}). Name a run directory or its report.json."
         ) from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{file} is not a report of a test run. Name a run directory or its report.json.") from None
-    return report
+    with refusing_damage(path):
+        details = {key: value for key, value in stored.items() if key not in _OWN_KEYS}
+        codes = itertools.chain(stored.get("reason_codes", ()), itertools.repeat(None))
+        return replace(
+            report,
+            reasons=list(map(stored_reason, codes, stored.get("reasons") or ())),
+            stopped=stored.get("stopped"),
+            header=Header.from_stored(
+                {**stored, "details": details, "workers": stored.get("workers", {}).get("count")}
+            ),
+            attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
+        )
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Turn the errors that a wrongly shaped report causes into one that names it."""
+    try:
+        yield
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} holds a damaged report ({error!r}). Use report.json as the run wrote it.") from None
+
+
+def _result(test: Mapping[str, Any]) -> Result:
+    return Result(test["id"], test.get("group", ""), test["outcome"], test.get("seconds", 0), test.get("message", ""))

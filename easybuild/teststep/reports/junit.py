@@ -1,17 +1,16 @@
-"""test-reports/: JUnit XML in PyTorch's layout, for stock EasyBuild's `get_test_results`."""
+"""test-reports/: JUnit XML in the layout that stock EasyBuild's `get_test_results` reads."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from pathlib import Path
-from xml.sax.saxutils import quoteattr
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import xml_name
-from easybuild.teststep.lists.selectors import split_id
 from easybuild.teststep.paths import replacing
 
 # The element of each outcome; `passed` and `flaky` have none.
@@ -23,31 +22,30 @@ ELEMENTS = {
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_junit(record: RunState, run_directory: Path) -> None:
+def write_junit(state: RunState, run_directory: Path) -> None:
     by_file: dict[str, list[Result]] = {}
-    for result in record.tests():
+    for result in state.tests():
         by_file.setdefault(split_id(result.id)[0], []).append(result)
     for file, tests in by_file.items():
         with replacing(run_directory / xml_name(file)) as temporary:
-            temporary.write_text(_suite(file, tests), encoding="utf-8")
+            ElementTree(_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
 
 
 def _legal(text: str) -> str:
     return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _quote(text: str) -> str:
-    return quoteattr(_legal(text))
-
-
-def _suite(file: str, tests: list[Result]) -> str:
+def _document(file: str, tests: list[Result]) -> Element:
     counts = Counter(ELEMENTS.get(test.outcome) for test in tests)
-    seconds = sum(test.seconds for test in tests)
-    lines = [
-        '<?xml version="1.0" encoding="utf-8"?>',
-        f'<testsuites><testsuite name={_quote(file)} tests="{len(tests)}" errors="{counts["error"]}" '
-        f'failures="{counts["failure"]}" skipped="{counts["skipped"]}" time="{seconds:.3f}">',
-    ]
+    totals = {
+        "tests": len(tests),
+        "errors": counts["error"],
+        "failures": counts["failure"],
+        "skipped": counts["skipped"],
+    }
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", {"name": _legal(file), **{key: str(count) for key, count in totals.items()}})
+    suite.set("time", f"{sum(test.seconds for test in tests):.3f}")
     taken = set()
     for test in tests:
         full_name = _legal(split_id(test.id)[1])
@@ -57,9 +55,8 @@ def _suite(file: str, tests: list[Result]) -> str:
         while f"{owner}.{name}" in taken:  # Stock EasyBuild refuses a file with a name twice.
             name += "'"
         taken.add(f"{owner}.{name}")
-        element = ELEMENTS.get(test.outcome)
-        inside = f'<{element} type="{test.outcome}" message={_quote(test.message)}/>' if element else ""
-        lines.append(
-            f'<testcase classname={_quote(owner)} name={_quote(name)} time="{test.seconds}">{inside}</testcase>'
-        )
-    return "\n".join([*lines, "</testsuite></testsuites>\n"])
+        case = SubElement(suite, "testcase", classname=_legal(owner), name=name, time=str(test.seconds))
+        if test.outcome in ELEMENTS:
+            SubElement(case, ELEMENTS[test.outcome], type=test.outcome, message=_legal(test.message))
+        case.tail = "\n"
+    return root

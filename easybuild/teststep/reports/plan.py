@@ -1,28 +1,52 @@
-"""The plan of a run, as `--list` prints it."""
+"""What a run is going to do: the line that it opens with, and the plan as `--list` prints it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from easybuild.teststep.execution.rounds import Rounds
-from easybuild.teststep.planning.budget import Cost
-from easybuild.teststep.reports import content
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.planning.budget import Cost, fitting
+from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.units import format_duration
 
 
-def describe_plan(rounds: Rounds, max_time: float | None) -> Iterator[str]:
-    record, plan = rounds.record, rounds.plan
+@dataclass(frozen=True)
+class Preview:
+    """A run whose files have been listed, and nothing more."""
+
+    plan: Plan
+    state: RunState
+
+
+def announcement(plan: Plan, state: RunState) -> str:
+    groups = (group for group in state.groups.values() if group.name in plan.groups)
+    estimate = sum((plan.cost(group.name, dict.fromkeys(group.files)) for group in groups), Cost())
+    files = {file for group in state.groups.values() for file in group.files}
+    is_timed = not state.results and all(plan.timings(file).tests for file in files)
+    return (
+        f"Testing {plan.installation.software} {plan.installation.facts.version}: mode {plan.options.mode}, "
+        f"{len(files)} file(s), {plan.capacity.slots} worker(s)"
+        + (f", about {format_duration(estimate.seconds(plan.capacity.slots))}" if is_timed else "")
+    )
+
+
+def describe_plan(preview: Preview, max_time: float | None) -> Iterator[str]:
+    state, plan = preview.state, preview.plan
     workers = plan.capacity.slots
-    costs = {name: rounds.cost(name) for name in plan.groups}
-    in_time = [name for name in costs if record.groups[name].required or max_time is None]
+    costs = {
+        name: plan.cost(name, {file: state.planned.get((name, file)) for file in state.groups[name].files})
+        for name in plan.groups
+    }
+    in_time = [name for name in costs if state.groups[name].required or max_time is None]
     if max_time is not None:
         left = max_time - sum((costs[name] for name in in_time), Cost()).seconds(workers)
-        in_time += rounds.fitting([name for name in costs if name not in in_time], left)
+        in_time += fitting({name: cost for name, cost in costs.items() if name not in in_time}, left, workers)
     total = untimed = 0
     table = []
     for name, cost in costs.items():
-        group = record.groups[name]
-        tests = [(file, test) for file in group.files for test in record.planned.get((name, file), ())]
+        group = state.groups[name]
+        tests = [(file, test) for file in group.files for test in state.planned.get((name, file), ())]
         yield from (f"{file}::{test}" for file, test in tests)
         if name in in_time:
             total += len(tests)
@@ -35,8 +59,8 @@ def describe_plan(rounds: Rounds, max_time: float | None) -> Iterator[str]:
         figures = f"{len(tests):>7} tests {format_duration(cost.seconds(workers)):>7}"
         table.append(f"  {name:<{max(map(len, costs))}} {figures}  {'; '.join(filter(None, notes))}".rstrip())
     yield from ("", "Plan:", *table)
-    yield from (f"WARNING: {warning}" for warning in record.warnings)
-    yield from (f"{failure.outcome.upper()} {failure.id}: {failure.message}" for failure in content.failures(record))
+    yield from (f"WARNING: {warning}" for warning in state.warnings)
+    yield from (f"{failure.outcome.upper()} {failure.id}: {failure.message}" for failure in state.failures())
     estimate = sum((costs[name] for name in in_time), Cost()).seconds(workers)
     guessed = f" ({untimed} of them have never been timed)" if untimed else ""
     yield f"Estimated time: {format_duration(estimate)} for {total} tests on {workers} worker(s){guessed}"

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
+
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.reports.text import print_line, printable
+from easybuild.teststep.units import format_duration
 
 _LIVE_INTERVAL = 0.25
 # The gap between lines grows, so that a day's run leaves a log that one can read.
 _FIRST_GAP, _LONGEST_GAP, _GAP_GROWTH = 10.0, 300.0, 1.2
-
-
-def print_line(text: str) -> None:
-    # A closed pipe or a full disk is no reason to lose a run.
-    with suppress(OSError):
-        print(text, flush=True)
-
-
-def printable(text: str) -> str:
-    """Test names and output may hold anything, terminal escapes too."""
-    shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
-    encoding = getattr(sys.stdout, "encoding", None) or "ascii"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+_FAILURES_SHOWN = 50
 
 
 class Progress:
@@ -56,3 +51,46 @@ class Progress:
         self._shown = bool(line)
         with suppress(OSError):
             print(f"\r\x1b[K{line}", end="", flush=True)
+
+
+class Status(NamedTuple):
+    elapsed: float
+    seconds_left: float
+    planned: int
+    running_files: Sequence[str]
+    waiting_slices: int
+
+
+class RunProgress:
+    """Names a run's failures as they come, and says how far it is. The status is only worked out when it is shown."""
+
+    def __init__(self, progress: Progress, state: RunState) -> None:
+        self._progress = progress
+        self._state = state
+        self._named = 0
+
+    def listing(self, status: Callable[[], Status]) -> None:
+        self._name_failures()
+        self._progress.update(lambda: self._listing_line(status()))
+
+    def testing(self, status: Callable[[], Status]) -> None:
+        self._name_failures()
+        self._progress.update(lambda: self._testing_line(status()))
+
+    def _name_failures(self) -> None:
+        for failure in self._state.attempt_failures[self._named : _FAILURES_SHOWN]:
+            self._progress.say(f"{failure.outcome}: {failure.id}")
+            self._named += 1
+
+    def _listing_line(self, status: Status) -> str:
+        files = status.waiting_slices + len(status.running_files)
+        return f"[{format_duration(status.elapsed)}] listing tests, {files} files to go"
+
+    def _testing_line(self, status: Status) -> str:
+        done, failed = sum(self._state.attempt_counts.values()), len(self._state.attempt_failures)
+        busy = ", ".join(itertools.islice(dict.fromkeys(status.running_files), 3))
+        # Files that are handed over bring tests that were not planned.
+        return (
+            f"[{format_duration(status.elapsed)}] {done}/{max(done, status.planned)} tests, {failed} failed, "
+            f"about {format_duration(max(1, math.ceil(status.seconds_left)))} left; running {busy or 'nothing'}"
+        )

@@ -5,55 +5,54 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.lists.selectors import split_id
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.content import FinishedRun
+from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
 
 _SHOWN = 10
 _MESSAGE_LINES = 8
 
 
-def summarise(record: RunState, verdict: Verdict, directory: Path) -> str:
-    lines = ["", *_group_lines(record, verdict)]
-    failures = content.failures(record)
+def summarise(run: FinishedRun) -> str:
+    state, verdict = run.state, run.verdict
+    lines = ["", *_group_lines(state, verdict)]
+    failures = state.failures()
     for failure in failures[:_SHOWN]:
-        lines += _failure_lines(record, failure, directory)
-    if len(failures) > _SHOWN:
-        lines.append(f"\n... and {len(failures) - _SHOWN} more failures, in the report")
-    finished = record.results.values()
+        lines += _failure_lines(run, failure)
+    lines += first_few([failure.id for failure in failures[_SHOWN:]], 0, "\n... and {} more failures, in the report")
+    finished = state.results.values()
     lines += _listed(
         "Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY]
     )
     lines += _listed(
         "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
     )
-    left_out = Counter(split_id(test.id)[0] for test in record.tests() if test.outcome == results.NOT_RUN)
-    listed = {file for _, file in record.planned}
+    left_out = Counter(split_id(test.id)[0] for test in state.tests() if test.outcome == results.NOT_RUN)
+    listed = {file for _, file in state.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])
-    lines += ["", *(f"WARNING: {warning}" for warning in record.warnings[: 3 * _SHOWN])]
-    if len(record.warnings) > 3 * _SHOWN:
-        lines.append("WARNING: there are more warnings in the report")
-    reasons = f": {'; '.join(verdict.reasons)}" if verdict.reasons else ""
+    warnings = first_few(state.warnings, 3 * _SHOWN, "there are {} more warnings in the report")
+    lines += ["", *(f"WARNING: {warning}" for warning in warnings)]
+    reasons = f": {'; '.join(verdict.explanations)}" if verdict.reasons else ""
     lines += [
         f"Verdict: {verdict.name}{reasons}",
-        f"Mode {record.header['mode']}, {format_duration(record.seconds)}: "
+        f"Mode {state.header.mode}, {format_duration(state.seconds)}: "
         + (content.describe_counts(verdict.totals) or "no tests"),
-        f"Report: {directory / 'report.html'}",
+        f"Report: {run.directory.html}",
     ]
     return "\n".join(lines)
 
 
-def _group_lines(record: RunState, verdict: Verdict) -> Iterator[str]:
-    width = max(map(len, record.groups), default=0)
+def _group_lines(state: RunState, verdict: Verdict) -> Iterator[str]:
+    width = max(map(len, state.groups), default=0)
     skipped: dict[str, list[str]] = {}
-    for row in content.group_rows(record, verdict):
+    for row in content.group_rows(state, verdict):
         if row["counts"] or not row["skipped"]:
             counts = content.describe_counts(Counter(row["counts"])) or "no tests"
             yield f"  {row['name']:<{width}}  {format_duration(row['seconds']):>6}  {counts}"
@@ -63,15 +62,14 @@ def _group_lines(record: RunState, verdict: Verdict) -> Iterator[str]:
         yield f"  Skipped {', '.join(names)}: {reason}"
 
 
-def _failure_lines(record: RunState, failure: Result, directory: Path) -> Iterator[str]:
+def _failure_lines(run: FinishedRun, failure: Result) -> Iterator[str]:
     yield f"\n{failure.outcome.upper()} {failure.id}"
     yield textwrap.indent("\n".join(failure.message.splitlines()[:_MESSAGE_LINES]), "    ")
-    if (log := directory / log_name(split_id(failure.id)[0])).exists():
+    if (log := run.directory.path / log_name(split_id(failure.id)[0])).exists():
         yield f"  log: {log}"
-    if command := content.reproduce_command(record, failure):
+    if command := run.reproduce_command(failure):
         yield f"  reproduce: {command}"
 
 
 def _listed(title: str, entries: Sequence[str]) -> list[str]:
-    more = [f"  ... and {len(entries) - _SHOWN} more"] if len(entries) > _SHOWN else []
-    return [f"\n{title}:", *(f"  {entry}" for entry in entries[:_SHOWN]), *more] if entries else []
+    return [f"\n{title}:", *(f"  {entry}" for entry in first_few(entries, _SHOWN))] if entries else []

@@ -1,12 +1,14 @@
-"""Plain-text tables."""
+"""Text for a terminal or a batch log."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 
 def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: str = "  ") -> str:
-    """The columns numbered in `right` are aligned to the right. A row may end early."""
+    """Lay rows out as a table, with the columns numbered in `right` aligned to the right. A row may end early."""
     count = max(map(len, rows), default=0)
     # A last cell that is text needs no room of its own, and may be a long message.
     widths = [
@@ -20,3 +22,21 @@ def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: st
         for row in rows
     )
     return "\n".join((indent + line).rstrip() for line in lines)
+
+
+def first_few(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:
+    """Keep the first entries, and add one that counts the rest."""
+    return [*entries[:limit], *([more.format(len(entries) - limit)] if len(entries) > limit else [])]
+
+
+def print_line(text: str) -> None:
+    # A closed pipe or a full disk is no reason to lose a run.
+    with suppress(OSError):
+        print(text, flush=True)
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, or cannot show. Test names and output may hold anything."""
+    shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)

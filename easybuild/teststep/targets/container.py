@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.targets.local import BOOT_SCRIPT, Target, snapshot_arguments, target_from_snapshot
+from easybuild.teststep.targets.local import (
+    BOOT_SCRIPT,
+    Target,
+    TargetName,
+    complaint_of,
+    snapshot_arguments,
+    target_from_snapshot,
+)
 
 _TOOLS = ("apptainer", "singularity")
 # An image on a cold network file system, or one that has to be unpacked for want of FUSE.
@@ -58,9 +64,9 @@ def container_target(typed: str) -> ContainerTarget:
         **{name: os.environ[name] for name in filter(_FROM_HOST.fullmatch, os.environ)},
     }
     if "PYTHONUSERBASE" not in environment:
-        # The host's home is bound, and a torch in its ~/.local would come before the image's.
+        # The host's home is bound, and a package in its ~/.local would come before the image's.
         environment["PYTHONNOUSERSITE"] = "1"
-    return ContainerTarget(inside.python, environment, ("--container", image), launcher=launcher, image=image)
+    return ContainerTarget(inside.python, environment, TargetName("container", image), launcher=launcher, image=image)
 
 
 def gpu_options(root: Path = Path("/")) -> list[str]:
@@ -101,18 +107,8 @@ def _look_inside(launcher: Sequence[str], image: str) -> Target:
             f'"$python" -s {snapshot_arguments(snapshot)}'
         )
         binds = bind_options([Path(folder), BOOT_SCRIPT.parent])
-        try:
-            done = subprocess.run(
-                [*launcher, *binds, "--pwd", folder, image, "/bin/sh", "-c", script, str(interpreter)],
-                env=_host_environment(),
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_START_TIMEOUT,
-            )
-            complaint = " ".join(done.stderr.decode(errors="replace").split())[-400:]
-        except (subprocess.TimeoutExpired, OSError) as error:
-            complaint = str(error) if isinstance(error, OSError) else "it did not answer"
+        command = [*launcher, *binds, "--pwd", folder, image, "/bin/sh", "-c", script, str(interpreter)]
+        complaint = complaint_of(command, _START_TIMEOUT, env=_host_environment(), cwd=folder)[-400:]
         if not interpreter.exists():
             tool = os.path.basename(launcher[0])
             raise InputError(f"{tool} cannot start {image} ({complaint}). Check `{tool} exec {image} true`.")
@@ -123,7 +119,7 @@ def _look_inside(launcher: Sequence[str], image: str) -> Target:
             )
         if not snapshot.exists():
             raise InputError(f"{python} in {image} is not a working Python 3.8 or newer ({complaint}). Use another.")
-        return target_from_snapshot(snapshot, python, ())
+        return target_from_snapshot(snapshot, python)
 
 
 def _host_environment() -> dict[str, str]:

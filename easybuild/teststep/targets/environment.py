@@ -7,18 +7,19 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 
 # Socket paths end at 107 bytes, and tests create theirs a few levels below $TMPDIR.
 _MAX_TEMP_PARENT = 32
-_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli", "expecttest")
+# pytest, and what it needs.
+_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
 _ALSO_PART_OF = {"pytest": ("_pytest", "py")}
 _DROPPED = re.compile(
     # A launcher's ranks would make tests believe they are part of a parallel job.
-    r"(SLURM|PMI|PMIX|OMPI_COMM_WORLD|TORCHELASTIC)_.*|(LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
+    r"(SLURM|PMI|PMIX|OMPI_COMM_WORLD)_.*"
     # The first strips every `assert`; the others change how tests are run.
     r"|PYTHONOPTIMIZE|PYTHONINSPECT|PYTHONWARNINGS|PYTHONSAFEPATH|PYTEST_.*|CI"
 )
@@ -67,21 +68,23 @@ def thread_environment(threads: int) -> dict[str, str]:
     return {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
 
 
-def lend_test_tools(scratch: Path, copy: bool = False) -> dict[str, str]:
-    """For each pure-Python test tool that we have, a folder with links to it alone, or with copies."""
+def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
+    """Give pytest, and each of `more` that we have, a folder with links to it alone, or with copies."""
     folders = {}
-    for tool in _LENT:
+    for tool in (*_LENT, *more):
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
             spec = importlib.util.find_spec(name)
             if spec is not None and spec.origin:
                 location = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-                folder = scratch / "lent" / tool
-                folder.mkdir(parents=True, exist_ok=True)
+                lent = scratch / "lent" / tool / location.name
+                folders[tool] = str(lent.parent)
+                if lent.exists():
+                    continue
+                lent.parent.mkdir(parents=True, exist_ok=True)
                 if copy:
-                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, folder / location.name)
+                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, lent)
                 else:
-                    (folder / location.name).symlink_to(location)
-                folders[tool] = str(folder)
+                    lent.symlink_to(location)
     return folders
 
 

@@ -1,4 +1,4 @@
-"""The target: the installation under test, and how to start its Python."""
+"""The target: how to start the Python of the installation under test."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from easybuild.teststep import worker
 from easybuild.teststep.errors import InputError
@@ -20,16 +20,32 @@ BOOT_SCRIPT = Path(worker.__file__).with_name("boot.py")
 _MODULE_LOAD_TIMEOUT = 300
 
 
+class TargetName(NamedTuple):
+    """How a user names a target: as a "python", a "module" or a "container"."""
+
+    kind: str
+    name: str
+
+    @property
+    def options(self) -> tuple[str, str]:
+        return f"--{self.kind}", self.name
+
+
 @dataclass(frozen=True)
 class Target:
     python: str
     environment: Mapping[str, str]
-    # The command-line options that select this target again.
-    options: tuple[str, ...] = ()
+    # None for one that lasts only as long as a build.
+    name: TargetName | None = None
     limits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     cpus: Sequence[int] = ()
     # True if it has a file system of its own, and sees only the folders that are shared with it.
     isolated: ClassVar[bool] = False
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The command-line options that select this target again."""
+        return self.name.options if self.name else ()
 
     def command(
         self, argv: Sequence[str], environment: Mapping[str, str], folder: Path, shared: Sequence[Path]
@@ -57,8 +73,8 @@ def python_target(typed: str) -> Target:
                 environment[variable] = str(prefix)
                 environment["PATH"] = os.pathsep.join([str(prefix / "bin"), os.environ.get("PATH", os.defpath)])
                 environment.pop("PYTHONHOME", None)
-                return Target(str(python), environment, ("--python", str(python)))
-    return Target(str(python), environment, ("--python", str(python)))
+                return Target(str(python), environment, TargetName("python", str(python)))
+    return Target(str(python), environment, TargetName("python", str(python)))
 
 
 def module_target(name: str) -> Target:
@@ -74,19 +90,24 @@ def module_target(name: str) -> Target:
             f'code=$({shlex.join([tool, "bash", "load", *name.split()])}) && eval "$code" && '
             f'"$(command -v python || command -v python3)" {snapshot_arguments(snapshot)}'
         )
-        try:
-            done = subprocess.run(
-                ["bash", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, timeout=_MODULE_LOAD_TIMEOUT
-            )
-            complaint = " ".join(done.stderr.decode(errors="replace").split())[:400]
-        except subprocess.TimeoutExpired:
-            complaint = "the modules tool did not answer"
+        complaint = complaint_of(["bash", "-c", script], _MODULE_LOAD_TIMEOUT)
         if not snapshot.exists():
             raise InputError(
-                f"Module {name} cannot be loaded ({complaint}). Check `module avail` and $MODULEPATH. "
+                f"Module {name} cannot be loaded ({complaint[:400]}). Check `module avail` and $MODULEPATH. "
                 "In a hierarchy, name the toolchain's module first."
             )
-        return target_from_snapshot(snapshot, None, ("--module", name))
+        return target_from_snapshot(snapshot, None, TargetName("module", name))
+
+
+def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:
+    """Run a command that is to leave a snapshot, and return on one line what it said against that."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, **options)
+    except subprocess.TimeoutExpired:
+        return "it did not answer"
+    except OSError as error:
+        return str(error)
+    return " ".join(done.stderr.decode(errors="replace").split())
 
 
 def snapshot_arguments(path: Path) -> str:
@@ -94,8 +115,8 @@ def snapshot_arguments(path: Path) -> str:
     return shlex.join(["-B", str(BOOT_SCRIPT), "snapshot", str(path)])
 
 
-def target_from_snapshot(path: Path, python: str | None, options: tuple[str, ...]) -> Target:
+def target_from_snapshot(path: Path, python: str | None, name: TargetName | None = None) -> Target:
     state = json.loads(path.read_text())
     search_path = state["environment"].get("PATH")
     python = python or shutil.which("python", path=search_path) or shutil.which("python3", path=search_path)
-    return Target(str(python), state["environment"], options, state["limits"], state["cpus"])
+    return Target(str(python), state["environment"], name, state["limits"], state["cpus"])

@@ -77,21 +77,13 @@ def _run_script(channel: Channel, order: dict[str, Any], path: str, source: byte
 
 def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
     root = order["root"]
-    # A tree of scripts keeps its settings, such as how warnings and unexpected passes count, one level up.
-    settings = os.path.join(os.path.dirname(root), "pytest.ini")
-    settings = settings if order["as_script"] and os.path.isfile(settings) else os.devnull
+    settings = order["settings"] if order["settings"] and os.path.isfile(order["settings"]) else os.devnull
     arguments = [path, "-c", settings, f"--rootdir={root}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
     for plugin in ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin"):
         arguments += ["-p", f"no:{plugin}"]
     arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
-    subfolder = order["path"].rpartition("/")[0].partition("/")[0]
-    if not order["as_script"]:
-        arguments.append(f"--confcutdir={root}")
-    elif subfolder:
-        # The top conftest.py of a tree of scripts serves that project's own runner, and only some pytest versions.
-        arguments += [f"--confcutdir={os.path.join(root, subfolder)}", "--assert=plain"]
-    else:
-        arguments += ["--noconftest", "--assert=plain"]
-    reporter = Reporter(channel, path, script, order["list_tests"])
+    arguments.append(f"--confcutdir={order['conftest_root']}" if order["conftest_root"] else "--noconftest")
+    arguments += order["pytest_options"]
+    reporter = Reporter(channel, path, script, order["list_tests"], order["alone_marker"])
     code = _pytest_main(arguments, plugins=[reporter])
     sys.exit(0 if reporter.finished else int(code) or 1)

@@ -31,11 +31,14 @@ def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
 
 
 class Reporter:
-    def __init__(self, channel: Channel, path: str, script: ModuleType | None, list_tests: bool) -> None:
+    def __init__(
+        self, channel: Channel, path: str, script: ModuleType | None, list_tests: bool, alone_marker: str
+    ) -> None:
         self.channel = channel
         self.path = path
         self.script = script
         self.list_tests = list_tests
+        self.alone_marker = alone_marker
         self.log = os.dup(1)
         self.pid = os.getpid()
         self.reports: list[Any] = []
@@ -71,7 +74,7 @@ class Reporter:
     def pytest_runtestloop(self, session: Any) -> bool:
         items = _by_name(session.items)
         listed = items if self.list_tests else {}
-        alone = [name for name, item in listed.items() if item.get_closest_marker("serial")]
+        alone = [name for name, item in listed.items() if item.get_closest_marker(self.alone_marker)]
         self.channel.send("collected", tests=list(listed), alone=alone)
         while True:
             order = self.channel.receive()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from easybuild.teststep.journal.verdict import FAILED, INCOMPLETE, PASSED
@@ -15,25 +16,66 @@ from easybuild.torchtools.benchmark.workloads import OVERLAP, Workload
 from easybuild.torchtools.builds.build import TITLES
 
 FORMAT = 1
-Row = dict[str, Any]
+
+
+@dataclass
+class Figures:
+    """What one target did in one row. What does not apply is None, and is left out of benchmark.json."""
+
+    failed: str | None = None
+    skipped: str | None = None
+    median: float | None = None
+    seconds: Sequence[float] | None = None
+    rate: float | None = None
+    unit: str | None = None
+    note: str | None = None
+    deviation: float | None = None
+    tolerance: float | None = None
+    same_results: bool | None = None
+    # Its speed relative to the baseline.
+    ratio: intervals.Ratio | None = None
+
+    def stored(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return {**given, **(_stored_ratio(self.ratio) if self.ratio else {})}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    workload: Workload
+    # By the target's label.
+    targets: Mapping[str, Figures]
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "workload": self.workload.name,
+            **{key: getattr(self.workload, key) for key in ("kind", "device", "dtype", "parameters")},
+            "targets": {label: figures.stored() for label, figures in self.targets.items()},
+        }
+
+
+def _stored_ratio(ratio: intervals.Ratio) -> dict[str, Any]:
+    return {**dataclasses.asdict(ratio), "verdict": ratio.verdict}
 
 
 def analyse(
     workloads: Sequence[Workload],
-    contenders: Sequence[Candidate],
+    candidates: Sequence[Candidate],
     nodes: int = 1,
     fail_below: float | None = None,
     interrupted: bool = False,
 ) -> dict[str, Any]:
-    rows = [row for workload in workloads for row in _rows(workload, contenders)]
-    overall = _add_ratios(rows, [contender.label for contender in contenders])
+    rows = [row for workload in workloads for row in _rows(workload, candidates)]
+    overall = _add_ratios(rows, [candidate.label for candidate in candidates])
     failures = [*_failures(rows), *_gate(rows, fail_below, certain=True)]
     doubts = list(_gate(rows, fail_below, certain=False))
     if interrupted:
         doubts.append("interrupted")
-    elif not failures and len(overall) < len(contenders) - 1:
+    elif not failures and len(overall) < len(candidates) - 1:
         failures.append("no workload ran on both the baseline and each other target")
-    builds = [contender.installation.build for contender in contenders]
+    builds = [candidate.installation.build for candidate in candidates]
     return {
         "format": FORMAT,
         "verdict": FAILED if failures else INCOMPLETE if doubts else PASSED,
@@ -41,101 +83,90 @@ def analyse(
         "fail_below": fail_below,
         "confidence": intervals.CONFIDENCE,
         "targets": {
-            contender.label: {"options": list(contender.options), **dataclasses.asdict(contender.installation)}
-            for contender in contenders
+            candidate.label: {"options": list(candidate.options), **dataclasses.asdict(candidate.installation)}
+            for candidate in candidates
         },
         "differences": [name for name in TITLES if len({getattr(build, name) for build in builds}) > 1],
-        "overall": overall,
-        "results": rows,
-        "overlap": list(_overlaps(workloads, contenders, nodes)),
+        "overall": {label: _stored_ratio(ratio) for label, ratio in overall.items()},
+        "results": [row.stored() for row in rows],
+        "overlap": list(_overlaps(workloads, candidates, nodes)),
     }
 
 
-def _rows(workload: Workload, contenders: Sequence[Candidate]) -> Iterator[Row]:
-    results = (result for contender in contenders for result in contender.results[workload.name])
+def _rows(workload: Workload, candidates: Sequence[Candidate]) -> Iterator[Row]:
+    results = (result for candidate in candidates for result in candidate.results[workload.name])
     names = list(dict.fromkeys(name for result in results for name in result["rows"]))
     for name in names or [workload.name]:
-        yield {
-            "name": name,
-            "workload": workload.name,
-            **{key: getattr(workload, key) for key in ("kind", "device", "dtype", "parameters")},
-            "targets": {contender.label: _figures(name, workload, contender) for contender in contenders},
-        }
+        yield Row(name, workload, {candidate.label: _figures(name, workload, candidate) for candidate in candidates})
 
 
-def _figures(name: str, workload: Workload, contender: Candidate) -> Row:
-    if workload.name in contender.problems:
-        return dict(contender.problems[workload.name])
-    samples = [result["rows"][name] for result in contender.results[workload.name]]
+def _figures(name: str, workload: Workload, candidate: Candidate) -> Figures:
+    if problem := candidate.problems.get(workload.name):
+        return Figures(problem.get("failed"), problem.get("skipped"))
+    samples = [result["rows"][name] for result in candidate.results[workload.name]]
     if not samples:
-        return {"skipped": "not reached"}
+        return Figures(skipped="not reached")
     seconds = [sample["seconds"] for sample in samples]
-    figures: Row = {"median": statistics.median(seconds), "seconds": seconds}
+    figures = Figures(median=statistics.median(seconds), seconds=seconds, note=samples[0].get("note") or None)
     if samples[0].get("amount"):
-        figures.update(rate=samples[0]["amount"] / figures["median"], unit=f"{samples[0]['unit']}/s")
-    if samples[0].get("note"):
-        figures["note"] = samples[0]["note"]
+        figures.rate, figures.unit = samples[0]["amount"] / figures.median, f"{samples[0]['unit']}/s"
     if "deviation" in samples[0]:
-        deviation = max(sample["deviation"] for sample in samples)
-        figures.update(deviation=deviation, tolerance=workload.tolerance, same_results=deviation <= workload.tolerance)
+        figures.deviation = deviation = max(sample["deviation"] for sample in samples)
+        figures.tolerance, figures.same_results = workload.tolerance, deviation <= workload.tolerance
     return figures
 
 
-def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Row]:
-    """Returns the geometric mean over the rows, for each target but the first."""
-    logs: dict[str, list[tuple[Row, list[float]]]] = {label: [] for label in labels[1:]}
+def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, intervals.Ratio]:
+    """Give each target but the first its ratios, and return their geometric mean over the rows."""
+    logs: dict[str, list[tuple[Figures, list[float]]]] = {label: [] for label in labels[1:]}
     for row in rows:
-        baseline, *others = row["targets"].values()
+        baseline, *others = row.targets.values()
         for label, figures in zip(logs, others):
-            pairs = intervals.log_ratios(baseline.get("seconds", ()), figures.get("seconds", ()))
+            pairs = intervals.log_ratios(baseline.seconds or (), figures.seconds or ())
             if len(pairs) >= FEWEST_ROUNDS:
                 logs[label].append((figures, pairs))
     comparisons = sum(len(found) + (len(found) > 1) for found in logs.values())
-
-    def estimate(pairs: Sequence[float]) -> Row:
-        ratio = intervals.estimate(pairs, comparisons)
-        return {**dataclasses.asdict(ratio), "verdict": ratio.verdict}
-
     overall = {}
     for label, found in logs.items():
         for figures, pairs in found:
-            figures.update(estimate(pairs))
+            figures.ratio = intervals.estimate(pairs, comparisons)
         if found:
-            overall[label] = estimate(list(map(statistics.fmean, zip(*(pairs for _, pairs in found)))))
+            means = list(map(statistics.fmean, zip(*(pairs for _, pairs in found))))
+            overall[label] = intervals.estimate(means, comparisons)
     return overall
 
 
 def _failures(rows: Sequence[Row]) -> Iterator[str]:
     failed: dict[tuple[str, str], dict[str, None]] = {}
     for row in rows:
-        for label, figures in row["targets"].items():
-            if "failed" in figures:
-                failed.setdefault((label, figures["failed"]), {})[row["workload"]] = None
-            elif figures.get("same_results") is False:
+        for label, figures in row.targets.items():
+            if figures.failed is not None:
+                failed.setdefault((label, figures.failed), {})[row.workload.name] = None
+            elif figures.same_results is False:
                 yield (
-                    f"{row['name']} gave other results on {label} than in its first run: off by "
-                    f"{figures['deviation']:.1e} of the largest value, and {figures['tolerance']:g} is allowed"
+                    f"{row.name} gave other results on {label} than in its first run: off by "
+                    f"{figures.deviation:.1e} of the largest value, and {figures.tolerance:g} is allowed"
                 )
     for (label, cause), names in failed.items():
         yield f"{', '.join(names) if len(names) < 4 else f'{len(names)} workloads'} failed on {label}: {cause}"
 
 
 def _gate(rows: Sequence[Row], threshold: float | None, certain: bool) -> Iterator[str]:
-    """A ratio under the threshold fails, unless noise alone could explain it. Then there is no verdict."""
+    """Name the ratios under the threshold: those that are certain, or those that noise alone could explain."""
     for row in rows:
-        for label, figures in row["targets"].items():
-            if threshold is None or figures.get("ratio", threshold) >= threshold:
+        for label, ratio in ((label, figures.ratio) for label, figures in row.targets.items()):
+            if threshold is None or ratio is None or ratio.ratio >= threshold:
                 continue
-            if certain == (figures["high"] < threshold or figures["verdict"] == SLOWER):
-                finding = f"{row['name']} on {label} is at {figures['ratio']:.2f}, below {threshold:g}"
+            if certain == (ratio.high < threshold or ratio.verdict == SLOWER):
+                finding = f"{row.name} on {label} is at {ratio.ratio:.2f}, below {threshold:g}"
                 yield finding if certain else f"{finding}, but that may be noise; use more --rounds or a quiet node"
 
 
-def _overlaps(workloads: Sequence[Workload], contenders: Sequence[Candidate], nodes: int) -> Iterator[Row]:
+def _overlaps(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: int) -> Iterator[dict[str, Any]]:
     for workload in workloads:
         world = workload.processes * nodes
-        for contender in contenders:
-            if workload.kind == OVERLAP and (results := contender.results[workload.name]):
+        for candidate in candidates:
+            if workload.kind == OVERLAP and (results := candidate.results[workload.name]):
                 sizes = {name: len(axis.groups(world)[0]) for name, axis in workload.axes.items()}
                 summary = patterns.summarise(workload.blocks, sizes, [result["overlap"] for result in results])
-                yield {"workload": workload.name, "target": contender.label, "ranks": world, **summary}
+                yield {"workload": workload.name, "target": candidate.label, "ranks": world, **summary}

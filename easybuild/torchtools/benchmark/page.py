@@ -9,21 +9,23 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+from easybuild.teststep.reports.html_report import shared_style
 from easybuild.torchtools.benchmark import tables
-from easybuild.torchtools.benchmark.tables import Report, Table
+from easybuild.torchtools.benchmark.tables import Document, Table
 
 _WIDTH, _NAMES, _VALUES, _LINE, _TOP = 900, 270, 150, 22, 44
 # An interval from three noisy rounds can be wide enough to squeeze all others into a dot.
 _FARTHEST = 16.0
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Document) -> str:
     targets = (
         f"<li><b>{label}</b>: <code>{escape(shlex.join(target['options']))}</code>, "
         f"PyTorch {escape(target['build']['version'])}</li>"
         for label, target in report["targets"].items()
     )
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
+        style=shared_style(),
         verdict=report["verdict"],
         targets="".join(targets),
         reasons="".join(f"<li>{escape(reason)}</li>" for reason in report["reasons"]),
@@ -43,7 +45,7 @@ def _table(table: Table) -> str:
     return f"<h2>{escape(table.title)}</h2><div><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
 
 
-def _chart(report: Report) -> str:
+def _chart(report: Document) -> str:
     """A dot and its interval for each ratio, on a scale where half and double are equally far from 1."""
     groups = [(row["name"], row["targets"]) for row in report["results"]]
     groups += [(tables.OVERALL, report["overall"])] if len(groups) > 1 else []

@@ -12,7 +12,6 @@ from typing import Any
 from easybuild.teststep.errors import did_you_mean
 from easybuild.teststep.lists import fields
 from easybuild.teststep.lists.yaml_nodes import Value
-from easybuild.torchtools.benchmark import values
 
 GEMM = "gemm"
 OPERATIONS = (GEMM, "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast")
@@ -53,14 +52,14 @@ class Block:
 
 def read_axes(value: Value | None) -> dict[str, Axis]:
     axes = {}
-    for name, source in values.named(value, "`axes`").items():
+    for name, source in fields.named(value, "`axes`").items():
         keys = fields.mapping(source, ("ranks", "group_size", "stride", "environment"), f"axis '{name}'")
         ranks = tuple(dict.fromkeys(map(fields.count, fields.items(keys.get("ranks")))))
         if ranks and keys.keys() & {"group_size", "stride"}:
             raise source.error("an axis takes either `ranks`, or `group_size` and `stride`. Remove one.")
-        variables = values.named(keys.get("environment"), "`environment`")
+        variables = fields.named(keys.get("environment"), "`environment`")
         environment = {key: "" if item.content is None else fields.text(item) for key, item in variables.items()}
-        size, stride = values.count(keys.get("group_size"), 0), values.count(keys.get("stride"), 1)
+        size, stride = fields.count(keys.get("group_size"), 1, 0), fields.count(keys.get("stride"), 1, 1)
         axes[name] = Axis(source, ranks, size, stride, environment)
     return axes
 
@@ -72,11 +71,11 @@ def read_blocks(value: Value | None, axes: Mapping[str, Axis]) -> list[Block]:
         keys = fields.mapping(entry, ("op", "axis", "size"), "a block")
         if len(keys) < 3:
             raise entry.error("a block needs `op`, `axis` and `size`, like {op: all_reduce, axis: data, size: 4M}.")
-        op, axis = values.choice(keys["op"], OPERATIONS, "operation"), fields.text(keys["axis"])
+        op, axis = fields.choice(keys["op"], OPERATIONS, "operation"), fields.text(keys["axis"])
         if axis not in axes:
             raise keys["axis"].error(f"there is no axis '{axis}'.{did_you_mean(axis, axes)} Add it to `axes`.")
         uses[op] += 1
-        size = fields.count(keys["size"], 1) if op == GEMM else values.byte_count(keys["size"])
+        size = fields.count(keys["size"], 1) if op == GEMM else fields.byte_count(keys["size"])
         blocks.append(Block(op if uses[op] == 1 else f"{op}-{uses[op]}", op, axis, size))
     return blocks
 

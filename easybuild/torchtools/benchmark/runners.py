@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import select
 import socket
 import tempfile
 import time
@@ -13,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.execution.pool import Message
 from easybuild.teststep.execution.session import POLL_INTERVAL, Session, describe_exit
 from easybuild.teststep.targets.environment import thread_environment
 from easybuild.torchtools.benchmark.workloads import FOLDER
-from easybuild.torchtools.suites.checks import test_environment
+from easybuild.torchtools.suites.environment import test_environment
 
 Sample = dict[str, Any]
 # Seconds for an import, or for one workload beyond its measuring time.
@@ -67,98 +67,75 @@ def _read_results(output: Path) -> dict[str, Sample]:
 
 
 def _with_blame(results: dict[str, Sample], specs: Sequence[Mapping[str, Any]], cause: str) -> dict[str, Sample]:
-    """Unless a failure was reported, it is the first workload without a result that ended the process."""
+    """Blame the first workload without a result for the end of the process, unless a failure was reported."""
     unfinished = [spec["name"] for spec in specs if spec["name"] not in results]
     if unfinished and not any("failed" in result for result in results.values()):
         results[unfinished[0]] = {"failed": cause}
     return results
 
 
-class Server:
+class ForkServer:
     """A Python that has imported torch and waits, with no thread running, for orders."""
 
     def __init__(self, session: Session, threads: int) -> None:
         self._session, self._threads = session, threads
         self._folder = Path(tempfile.mkdtemp(dir=session.scratch))
-        self._connection: socket.socket | None = None
         self.is_alive = True
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(address := str(self._folder / "socket"))
-            listener.listen()
-            self._process = session.pool.start_command(
-                [session.target.python, str(FOLDER / "serve.py"), address],
-                _environment(session, threads),
-                session.scratch / "t",
-                self._folder / "log",
-            )
-            self._wait(listener, TIMEOUT)
-            self._connection = listener.accept()[0]
-        self.import_seconds: float = self._receive(TIMEOUT)["import_seconds"]
+        environment, script = _environment(session, threads), str(FOLDER / "serve.py")
+        self._server = session.pool.start_server("script", environment, self._folder / "log", False, path=script)
+        self.import_seconds: float = self._receive("imported", TIMEOUT)["seconds"]
 
     def run(self, specs: Sequence[Mapping[str, Any]]) -> dict[str, Sample]:
-        """Results for the first workloads at least, up to one that fails."""
+        """Measure the first workloads at least, up to one that fails."""
         output = self._folder / "results.jsonl"
         output.write_text("")
-        order = {"workloads": specs, "threads": self._threads, "output": str(output)}
-        with contextlib.suppress(OSError):  # It has died, and `_receive` will say how.
-            self._connection.sendall(json.dumps(order).encode() + b"\n")  # type: ignore[union-attr]
+        self._session.pool.send(self._server.inner, workloads=specs, threads=self._threads, output=str(output))
         try:
-            cause = _ending(self._receive(sum(TIMEOUT + 2 * spec["seconds"] for spec in specs))["code"], "")
+            cause = _ending(self._receive("done", sum(TIMEOUT + 2 * spec["seconds"] for spec in specs))["code"], "")
         except Lost as error:
             cause = str(error)
         return _with_blame(_read_results(output), specs, cause)
 
     def close(self) -> None:
-        """Waits for the end, so that tearing down the process does not weigh on the next measurement."""
+        """Stop it and wait for the end, so that tearing down the process does not weigh on the next measurement."""
         if self.is_alive:
-            self._session.pool.stop(self._process)
+            self._session.pool.stop(self._server.keeper)
         while self.is_alive:
-            self._exit_message(POLL_INTERVAL)
-        if self._connection:
-            self._connection.close()
+            self._poll()
 
-    def _receive(self, timeout: float) -> dict[str, Any]:
-        line = b""
-        while self._connection and not line.endswith(b"\n"):
-            self._wait(self._connection, timeout)
-            data = b""
-            with contextlib.suppress(OSError):
-                data = self._connection.recv(4096)
-            if not data:
-                self._wait(None, TIMEOUT)
-            line += data
-        return json.loads(line)
-
-    def _wait(self, readable: socket.socket | None, timeout: float) -> None:
+    def _receive(self, event: str, timeout: float) -> Message:
         end = time.monotonic() + timeout
-        while True:
-            if self._session.stop_reason:
-                raise KeyboardInterrupt
-            if message := self._exit_message(0 if self._process.connection else POLL_INTERVAL):
-                raise Lost(_ending(message["code"], message["output"]))
-            if select.select([readable] if readable else [], [], [], POLL_INTERVAL if self._process.pid else 0)[0]:
-                return
+        while not self._session.stop_reason:
+            messages = self._poll()
+            if event in messages:
+                return messages[event]
+            if "exit" in messages:
+                raise Lost(_ending(messages["exit"]["code"], messages["exit"]["output"]))
             if time.monotonic() > end:
                 self.close()
                 raise Lost(_ending(None, ""))
+        raise KeyboardInterrupt
 
-    def _exit_message(self, timeout: float) -> dict[str, Any] | None:
-        for sender, message in self._session.pool.poll(timeout):
-            if sender is self._process and message["event"] == "exit":
-                self.is_alive = False
-                return message
-        return None
+    def _poll(self) -> dict[str, Message]:
+        """What it has said, by event. Only its keeper can tell how it ended."""
+        messages = {
+            message["event"]: message
+            for sender, message in self._session.pool.poll(POLL_INTERVAL)
+            if sender is (self._server.keeper if message["event"] == "exit" else self._server.inner)
+        }
+        self.is_alive &= "exit" not in messages
+        return messages
 
 
 class Torchrun:
-    """All targets share one, as the nodes keep in step by counting its launches."""
+    """Launches ranks. All targets share one, as the nodes keep in step by counting its launches."""
 
     def __init__(self, nodes: Nodes, threads: int, shared_folder: Path) -> None:
         self._nodes, self._threads, self._shared_folder = nodes, threads, shared_folder
         self._launches = 0
 
     def run(self, session: Session, specs: Sequence[Mapping[str, Any]], processes: int) -> dict[str, Sample]:
-        """Results for the first workloads at least, up to one that fails."""
+        """Measure the first workloads at least, up to one that fails."""
         folder = Path(tempfile.mkdtemp(dir=session.scratch))
         output, threads = folder / "results.jsonl", max(1, self._threads // processes)
         output.write_text("")
@@ -199,6 +176,6 @@ class Torchrun:
 
 
 def _cause(output: str) -> str:
-    """torchrun ends on a table, in which the reason is hard to find."""
+    """Pick the line that gives the reason. torchrun ends on a table, in which that is hard to find."""
     lines = [line.strip() for line in output.splitlines() if "ChildFailedError" not in line]
     return "".join([line for line in lines if "Error" in line or "Signal " in line][-1:])

@@ -13,7 +13,7 @@ from typing import Any
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.torchtools.benchmark.runners import Lost, Nodes, Sample, Server, Torchrun
+from easybuild.torchtools.benchmark.runners import ForkServer, Lost, Nodes, Sample, Torchrun
 from easybuild.torchtools.benchmark.workloads import FOLDER, GPU, IMPORT, OVERLAP, TRANSPORT, Workload
 from easybuild.torchtools.builds.installed import InstalledBuild
 
@@ -37,28 +37,28 @@ class Candidate:
             self.problems[name] = result
 
 
-def place(workloads: Sequence[Workload], contenders: Sequence[Candidate], nodes: Nodes) -> list[Workload]:
-    """Settles how many ranks each workload gets, and notes on each target what it cannot run."""
-    gpus = [len(contender.installation.gpus) for contender in contenders]
+def place(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: Nodes) -> list[Workload]:
+    """Settle how many ranks each workload gets, and note on each target what it cannot run."""
+    gpus = [len(candidate.installation.gpus) for candidate in candidates]
     placed = []
     for workload in workloads:
         workload = dataclasses.replace(workload, processes=workload.processes or min(filter(None, gpus), default=1))
         if workload.kind == TRANSPORT and workload.processes * nodes.count < 2:
             raise InputError(f"Workload '{workload.name}' has a sender and no receiver. Raise its `processes`.")
-        for contender, count in zip(contenders, gpus):
-            if contender.installation.broken:
-                contender.add(workload.name, {"failed": contender.installation.broken})
+        for candidate, count in zip(candidates, gpus):
+            if candidate.installation.broken:
+                candidate.add(workload.name, {"failed": candidate.installation.broken})
             elif workload.device == GPU and count < workload.processes:
-                contender.add(workload.name, {"skipped": f"needs {workload.processes} GPU(s), and sees {count}"})
+                candidate.add(workload.name, {"skipped": f"needs {workload.processes} GPU(s), and sees {count}"})
             else:
                 for axis in workload.axes.values():
                     axis.groups(workload.processes * nodes.count)
         placed.append(workload)
-    for contender in contenders:
-        if all("skipped" in contender.problems.get(workload.name, {}) for workload in placed):
-            reason = contender.problems[placed[0].name]["skipped"]
+    for candidate in candidates:
+        if all("skipped" in candidate.problems.get(workload.name, {}) for workload in placed):
+            reason = candidate.problems[placed[0].name]["skipped"]
             raise InputError(
-                f"{' '.join(contender.options)} can run none of the workloads: '{placed[0].name}' {reason}. "
+                f"{' '.join(candidate.options)} can run none of the workloads: '{placed[0].name}' {reason}. "
                 "Run on a node with GPUs, or choose other --workloads."
             )
     return placed
@@ -79,30 +79,30 @@ class Schedule:
     def __init__(
         self,
         workloads: Sequence[Workload],
-        entrants: Sequence[tuple[Candidate, Session]],
+        targets: Sequence[tuple[Candidate, Session]],
         threads: int,
         nodes: Nodes,
         output_dir: Path,
     ) -> None:
-        self._workloads, self._entrants, self._threads, self._nodes = workloads, entrants, threads, nodes
+        self._workloads, self._targets, self._threads, self._nodes = workloads, targets, threads, nodes
         self._torchrun = Torchrun(nodes, threads, output_dir)
-        self._references = entrants[0][1].scratch / "references"
+        self._references = targets[0][1].scratch / "references"
         self._references.mkdir()
-        for _, session in entrants:
+        for _, session in targets:
             session.share(FOLDER, self._references, output_dir)
 
     def run(self, number: int, announce: Callable[[str], None]) -> None:
-        """Round 0 begins with the baseline, whose results the others are held to. Then who goes first rotates."""
-        shift = number % len(self._entrants)
-        entrants = [*self._entrants[shift:], *self._entrants[:shift]]
+        """Run one round. The first begins with the baseline, whose results the others are held to; then it rotates."""
+        shift = number % len(self._targets)
+        targets = [*self._targets[shift:], *self._targets[:shift]]
         with ExitStack() as stack:
             servers = _Servers(stack, self._threads)
-            for workload, (contender, session) in itertools.product(self._workloads, entrants):
-                if workload.kind == IMPORT and workload.name not in contender.problems:
+            for workload, (candidate, session) in itertools.product(self._workloads, targets):
+                if workload.kind == IMPORT and workload.name not in candidate.problems:
                     announce(workload.name)
-                    contender.add(workload.name, servers.time_import(session, workload.name))
-            for turn, (contender, session) in itertools.product(turns(self._workloads), entrants):
-                due = [workload for workload in turn if workload.name not in contender.problems]
+                    candidate.add(workload.name, servers.time_import(session, workload.name))
+            for turn, (candidate, session) in itertools.product(turns(self._workloads), targets):
+                due = [workload for workload in turn if workload.name not in candidate.problems]
                 while due:
                     announce(due[0].name)
                     specs = list(map(self._spec, due))
@@ -111,7 +111,7 @@ class Schedule:
                     else:
                         results = servers.run(session, specs)
                     for name, result in results.items():
-                        contender.add(name, result)
+                        candidate.add(name, result)
                     due = [workload for workload in due if workload.name not in results]
 
     def _spec(self, workload: Workload) -> dict[str, Any]:
@@ -131,15 +131,15 @@ class Schedule:
 
 
 class _Servers:
-    """One for each target, for one round: each round then sees the libraries at other addresses."""
+    """A server for each target, for one round: each round then sees the libraries at other addresses."""
 
     def __init__(self, stack: ExitStack, threads: int) -> None:
         self._stack, self._threads = stack, threads
-        self._running: dict[Session, Server] = {}
+        self._running: dict[Session, ForkServer] = {}
 
-    def _of(self, session: Session) -> Server:
+    def _of(self, session: Session) -> ForkServer:
         if session not in self._running or not self._running[session].is_alive:
-            self._running[session] = Server(session, self._threads)
+            self._running[session] = ForkServer(session, self._threads)
             self._stack.callback(self._running[session].close)
         return self._running[session]
 

@@ -10,7 +10,8 @@ from easybuild.teststep.reports.text import align
 from easybuild.teststep.units import format_duration
 from easybuild.torchtools.builds.build import NONE, TITLES
 
-Report = Mapping[str, Any]
+# benchmark.json, or a part of it.
+Document = Mapping[str, Any]
 OVERALL = "geometric mean"
 # Above this share of the cores' time, others have left their mark on the figures.
 _BUSY = 0.1
@@ -39,15 +40,15 @@ def rate(amount: float, unit: str) -> str:
     return f"{digits} {prefix}{unit}" if unit[0].isupper() else f"{digits}{prefix} {unit}"
 
 
-def interval(figures: Report) -> str:
+def interval(figures: Document) -> str:
     return f"{figures['low']:.2f} to " + (f"{figures['high']:.2f}" if figures["high"] < 100 else "over 100")
 
 
-def _comparison(figures: Report) -> list[str]:
+def _comparison(figures: Document) -> list[str]:
     return [f"{figures['ratio']:.2f}", interval(figures), figures["verdict"]] if "ratio" in figures else ["", "", ""]
 
 
-def _measurement(figures: Report) -> list[str]:
+def _measurement(figures: Document) -> list[str]:
     if "median" not in figures:
         return ["FAILED" if "failed" in figures else "skipped", ""]
     if figures.get("same_results") is False:
@@ -55,7 +56,7 @@ def _measurement(figures: Report) -> list[str]:
     return [duration(figures["median"]), rate(figures["rate"], figures["unit"]) if "rate" in figures else ""]
 
 
-def speeds(report: Report) -> Table:
+def speeds(report: Document) -> Table:
     labels = list(report["targets"])
     baseline, *others = labels
     heading = ["", *(cell for label in labels for cell in (label, ""))]
@@ -73,7 +74,7 @@ def speeds(report: Report) -> Table:
     return Table(f"Median time per step, and speed relative to {baseline}", rows, numbers)
 
 
-def differences(report: Report) -> Table:
+def differences(report: Document) -> Table:
     builds = [target["build"] for target in report["targets"].values()]
     rows = [["", *report["targets"]]]
     for name in report["differences"]:
@@ -86,7 +87,7 @@ def differences(report: Report) -> Table:
     return Table("What differs between the builds", rows if len(rows) > 1 else [["Nothing that they report."]])
 
 
-def overlaps(report: Report) -> Iterator[Table]:
+def overlaps(report: Document) -> Iterator[Table]:
     for pattern in report["overlap"]:
         rows = [["block", "axis", "ranks", "", "mean", "min", "max", "P99", "bus bandwidth or rate"]]
         for block in pattern["blocks"]:
@@ -103,11 +104,11 @@ def overlaps(report: Report) -> Iterator[Table]:
         yield Table(title, rows, (2, 4, 5, 6, 7, 8))
 
 
-def warning(report: Report) -> str:
+def warning(report: Document) -> str:
     return "This was a busy machine: do not rely on these figures." if (report["others_share"] or 0) > _BUSY else ""
 
 
-def notes(report: Report) -> Iterator[str]:
+def notes(report: Document) -> Iterator[str]:
     hardware = report["hardware"]
     yield (
         f"{report['rounds']} round(s) in {format_duration(report['seconds'])}, with {report['threads']} thread(s) on "
@@ -137,7 +138,7 @@ def notes(report: Report) -> Iterator[str]:
             yield f"{heading} on {label} ({reason}): {', '.join(names)}."
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Document) -> str:
     tables = [speeds(report), *overlaps(report), differences(report)]
     parts = [f"{table.title}\n{align(table.rows, table.numbers)}" for table in tables]
     verdict = [f"Verdict: {report['verdict']}", *(f"  {reason}" for reason in report["reasons"])]

@@ -14,10 +14,10 @@ from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.units import parse_duration
-from easybuild.torchtools.benchmark import patterns, values
-from easybuild.torchtools.suites.checks import SUITE
+from easybuild.torchtools.benchmark import patterns
+from easybuild.torchtools.suites.checks import SHIPPED
 
-FOLDER = SUITE / "workloads"
+FOLDER = SHIPPED / "workloads"
 IMPORT, OVERLAP, TRANSPORT = "import", "overlap", "transport"
 CPU, GPU = "cpu", "cuda"
 # The largest error between targets, relative to the largest value of a result. The first is the default type.
@@ -94,11 +94,11 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
     typed_kind = fields.mapping(entry, None, "a workload").get("kind")
     if typed_kind is None:
         raise entry.error(f"a workload needs a `kind`. Use one of: {', '.join(all_kinds)}.")
-    kind = values.choice(typed_kind, all_kinds, "kind of workload")
+    kind = fields.choice(typed_kind, all_kinds, "kind of workload")
     own_keys = _OWN_KEYS[kind] if kind in _OWN_KEYS else (*kinds[kind], *_NUMERIC_KEYS, "time")
     keys = fields.mapping(entry, ("name", "kind", *own_keys), f"a workload of kind {kind}")
-    device = values.choice(keys.get("device"), (CPU, GPU), "device")
-    dtype = values.choice(keys.get("dtype"), list(_TOLERANCES), "data type")
+    device = fields.choice(keys.get("device"), (CPU, GPU), "device")
+    dtype = fields.choice(keys.get("dtype"), list(_TOLERANCES), "data type")
     tolerance = _GPU_FLOAT32_TOLERANCE if (device, dtype) == (GPU, "float32") else _TOLERANCES[dtype]
     if kind == OVERLAP:
         details = _overlap(entry, keys, device)
@@ -109,11 +109,11 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
     if kind == "lapack" and dtype not in ("float32", "float64"):
         raise keys["dtype"].error(f"LAPACK has no {dtype}. Use float32 or float64.")
     return Workload(
-        name=values.name(keys["name"]) if "name" in keys else kind,
+        name=fields.name(keys["name"]) if "name" in keys else kind,
         kind=kind,
         device=device,
         dtype=dtype,
-        tolerance=values.positive_number(keys["tolerance"]) if "tolerance" in keys else tolerance,
+        tolerance=fields.positive_number(keys["tolerance"]) if "tolerance" in keys else tolerance,
         seconds=fields.converted(keys["time"], parse_duration) if "time" in keys else _SECONDS,
         **details,
     )
@@ -121,9 +121,9 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
 
 def _parameters(entry: Value, keys: Mapping[str, Value], defaults: Mapping[str, Any]) -> dict[str, Any]:
     parameters: dict[str, Any] = {
-        key: values.choice(keys.get(key), default, key)
+        key: fields.choice(keys.get(key), default, key)
         if isinstance(default, tuple)
-        else values.count(keys.get(key), default)
+        else fields.count(keys.get(key), 1, default)
         for key, default in defaults.items()
     }
     if parameters.get("channels", 0) % parameters.get("groups", 1):
@@ -137,8 +137,8 @@ def _overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[str, 
     if not blocks:
         raise entry.error(f"an overlap pattern needs `axes` and `blocks`. {FOLDER}/overlap.yml has examples.")
     return {
-        "processes": values.count(keys.get("processes"), 0 if device == GPU else 2),
-        "parameters": {"iterations": values.count(keys.get("iterations"), 20)},
+        "processes": fields.count(keys.get("processes"), 1, 0 if device == GPU else 2),
+        "parameters": {"iterations": fields.count(keys.get("iterations"), 1, 20)},
         "axes": axes,
         "blocks": blocks,
     }
@@ -147,12 +147,12 @@ def _overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[str, 
 def _transport(keys: Mapping[str, Value]) -> dict[str, Any]:
     sizes = {}
     for size in fields.items(keys.get("sizes")):
-        if values.byte_count(size) > _MAX_BATCH_BYTES:
+        if fields.byte_count(size) > _MAX_BATCH_BYTES:
             raise size.error(f"'{fields.text(size)}' is too large for a micro-batch. Stay under 256M.")
-        sizes[fields.text(size)] = values.byte_count(size)
+        sizes[fields.text(size)] = fields.byte_count(size)
     parameters = {
-        "over": values.choice(keys.get("over"), ("tcpstore", "files", "zeromq"), "transport"),
+        "over": fields.choice(keys.get("over"), ("tcpstore", "files", "zeromq"), "transport"),
         "sizes": sizes or {"1M": 2**20},
-        "iterations": values.count(keys.get("iterations"), 10),
+        "iterations": fields.count(keys.get("iterations"), 1, 10),
     }
-    return {"processes": values.count(keys.get("processes"), 2), "parameters": parameters}
+    return {"processes": fields.count(keys.get("processes"), 1, 2), "parameters": parameters}

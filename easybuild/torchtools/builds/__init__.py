@@ -1,1 +1,1 @@
-"""What a build of PyTorch was made with and expects, and how that squares with an easyconfig."""
+"""What a build of PyTorch was made with and expects."""

@@ -12,6 +12,8 @@ from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as PackagingRequirement
 from packaging.utils import canonicalize_name
 
+from easybuild.torchtools.builds.blas import blas_title
+
 VERSION_FILE = "version.py"
 _SETTINGS = "include/caffe2/core/macros.h"
 _CUDA_SETTINGS = "include/ATen/cuda/CUDAConfig.h"
@@ -19,10 +21,6 @@ _ONEDNN_VERSION = "include/oneapi/dnnl/dnnl_version.h"
 # Relative to the torch package.
 FILES = (VERSION_FILE, _SETTINGS, _CUDA_SETTINGS, _ONEDNN_VERSION)
 
-BLAS_NAMES = {
-    "mkl": "MKL", "open": "OpenBLAS", "openblas": "OpenBLAS", "flexi": "FlexiBLAS", "flexiblas": "FlexiBLAS",
-    "blis": "BLIS", "flame": "BLIS", "nvpl": "NVPL", "apl": "ArmPL",
-}  # fmt: skip
 _OPENMP_RUNTIMES = {"libgomp": "GNU", "libiomp5": "Intel", "libomp": "LLVM"}
 _ON = ("1", "ON", "TRUE", "YES")
 # field: its title, in the order shown
@@ -52,7 +50,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Build:
-    """A text is NONE where the build lacks the thing, and UNKNOWN where that cannot be told."""
+    """What PyTorch was built with. A text is NONE for what it lacks, and UNKNOWN where that cannot be told."""
 
     version: str = UNKNOWN
     commit: str = UNKNOWN
@@ -86,11 +84,16 @@ def first(pattern: str, text: str, otherwise: str = "") -> str:
     return match[1] if match and match[1] else otherwise
 
 
+def release_of(version: str) -> str:
+    """The numbers alone: 2.7.1 of 2.7.1+cpu and of 2.7.1a0+git1234."""
+    return first(r"^([0-9]+(?:\.[0-9]+)*)", version)
+
+
 def read_build(files: Mapping[str, str], metadata: str, settings: Mapping[str, str] | None = None) -> Build:
-    """Nothing is executed. `settings` are those that the loaded library reports, if it was loaded."""
+    """Read a build from its files. `settings` are those that the loaded library reports, if it was loaded."""
     settings = {**_header_settings(files[_SETTINGS]), **(settings or {})}
     fields = email.message_from_string(metadata)
-    needs = tuple(_needs(fields.get_all("Requires-Dist", [])))
+    requirements = tuple(_requirements(fields.get_all("Requires-Dist", [])))
     flags = settings.get("CXX_FLAGS", "")
 
     def assigned(name: str, otherwise: str) -> str:
@@ -102,11 +105,11 @@ def read_build(files: Mapping[str, str], metadata: str, settings: Mapping[str, s
         return (version or UNKNOWN) if settings[option].upper() in _ON else NONE
 
     def required(package: str) -> str:
-        return next((need.range.removeprefix("==") for need in needs if re.fullmatch(package, need.name)), "")
+        return next((each.range.removeprefix("==") for each in requirements if re.fullmatch(package, each.name)), "")
 
     def library(setting: str) -> str:
         name = settings.get(setting, "")
-        return BLAS_NAMES.get(name.lower(), name) or (NONE if settings else UNKNOWN)
+        return blas_title(name) or (NONE if settings else UNKNOWN)
 
     cuda, rocm = assigned("cuda", NONE), assigned("hip", NONE)
     onednn = ".".join(re.findall(r"define DNNL_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", files[_ONEDNN_VERSION]))
@@ -128,7 +131,7 @@ def read_build(files: Mapping[str, str], metadata: str, settings: Mapping[str, s
         gpu_architectures=tuple(dict.fromkeys(re.findall(r"code=((?:sm|compute)_\w+)", files[_CUDA_SETTINGS]))),
         features=_features(settings),
         requires_python=fields.get("Requires-Python", ""),
-        requirements=needs,
+        requirements=requirements,
     )
 
 
@@ -143,7 +146,7 @@ def _header_settings(header: str) -> dict[str, str]:
     return {name: raw or plain for name, raw, plain in pairs}
 
 
-def _needs(lines: list[str]) -> Iterator[Requirement]:
+def _requirements(lines: list[str]) -> Iterator[Requirement]:
     for line in lines:
         try:
             requirement = PackagingRequirement(line)
@@ -155,7 +158,7 @@ def _needs(lines: list[str]) -> Iterator[Requirement]:
 
 
 def _cudnn(required: str, compiled: str) -> str:
-    """Official wheels require a newer one than they were compiled against, and were tested with the newer."""
+    """Name both versions where they differ: official wheels require a newer cuDNN than they were compiled against."""
     if required and compiled and not f"{required}.".startswith(f"{compiled}."):
         return f"{required} (compiled against {compiled})"
     return required or compiled

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session, describe_exit
-from easybuild.teststep.request import Timeouts
+from easybuild.teststep.execution.session import Session
 from easybuild.torchtools.builds.build import FILES, NONE, Build, first, openmp_runtime, read_build
-from easybuild.torchtools.builds.probe import SCRIPTS
+from easybuild.torchtools.builds.probe import probe
 
 
 @dataclass(frozen=True)
@@ -26,30 +24,19 @@ class InstalledBuild:
 
 
 def describe_installation(session: Session) -> InstalledBuild:
-    output = session.scratch / "description.jsonl"
-    output.write_text("")
-    session.share(SCRIPTS)
-    finished = session.run_python([str(SCRIPTS / "describe.py"), str(output), *FILES], Timeouts().server, {})
+    found = probe(session, metadata=FILES, version=None, libraries=None)
     if session.stop_reason:
         raise KeyboardInterrupt
-    found = {key: value for line in output.read_text().splitlines() for key, value in json.loads(line).items()}
-    target = " ".join(session.target.options)
-    ending = "never ended" if finished.code is None else describe_exit(finished.code)
-    said = "".join(f": {line}" for line in finished.output.strip().splitlines()[-1:])
-    if not found:
-        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}{said}). Name one.")
-    if not found["location"]:
-        raise InputError(f"{target} has no torch. Name an installation with --python, --module or --container.")
-    build = _from_files(found)
-    if "configuration" not in found:
-        return InstalledBuild(build, found["location"], broken=f"`import torch` failed (the process {ending}{said})")
-    return InstalledBuild(_with_loaded_library(build, found), found["location"], tuple(found["gpus"]))
+    build, location = _from_files(found.answers), found.answers["location"]
+    if found.problem:
+        return InstalledBuild(build, location, broken=found.problem_on_one_line)
+    return InstalledBuild(_with_loaded_library(build, found.answers), location, found.gpus)
 
 
-def _from_files(found: dict[str, Any]) -> Build:
+def _from_files(found: Mapping[str, Any]) -> Build:
     reported = first(r"Build settings: (.*)", found.get("configuration", ""))
     settings = dict(re.findall(r"([A-Z][A-Z0-9_]*)=(.*?), (?=[A-Z][A-Z0-9_]*=|$)", reported))
-    build = read_build(found["files"], found["metadata"], settings)
+    build = read_build(found["texts"], found["metadata"], settings)
     installed: dict[str, str] = {canonicalize_name(name): version for name, version in found["installed"].items()}
     tritons = (version for name, version in installed.items() if re.fullmatch("(pytorch-)?triton(-rocm)?", name))
     return replace(
@@ -58,14 +45,14 @@ def _from_files(found: dict[str, Any]) -> Build:
         platform=found["platform"],
         triton=next(tritons, NONE),
         requirements=tuple(
-            replace(need, installed=installed.get(need.name))
-            for need in build.requirements
-            if need.applies(found["python"])
+            replace(requirement, installed=installed.get(requirement.name))
+            for requirement in build.requirements
+            if requirement.applies(found["python"])
         ),
     )
 
 
-def _with_loaded_library(build: Build, found: dict[str, Any]) -> Build:
+def _with_loaded_library(build: Build, found: Mapping[str, Any]) -> Build:
     text = found["configuration"]
     mkl = first(r"Math Kernel Library Version ([\d.]+)", text)
     blas = f"MKL {mkl}" if mkl and build.blas == "MKL" else found["blas"] or build.blas

@@ -96,7 +96,7 @@ def _with_library(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
 
 
 def _compiler(comment: str) -> str:
-    """The section names the compiler of every object linked in. The C library's start files are the oldest."""
+    """Pick the newest compiler in the .comment section. Older ones made the C library's start files."""
     if clang := first(r"clang version (\d[\d.]*)", comment):
         return f"Clang {clang}"
     versions = re.findall(r"GCC: \([^)]*\) (\d+(?:\.\d+)*)", comment)

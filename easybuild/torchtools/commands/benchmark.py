@@ -10,7 +10,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import socket
 import string
 import time
@@ -36,8 +35,13 @@ from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, place
 from easybuild.torchtools.benchmark.tables import as_text
 from easybuild.torchtools.benchmark.workloads import load_workloads
 from easybuild.torchtools.builds.installed import describe_installation
-from easybuild.torchtools.commands.arguments import absolute_path, fresh_folder, positive_integer
-from easybuild.torchtools.commands.target_options import add_repeated_target_options, chosen_targets
+from easybuild.torchtools.commands.arguments import (
+    absolute_path,
+    add_repeated_target_options,
+    chosen_targets,
+    fresh_folder,
+    positive_integer,
+)
 
 _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
@@ -83,30 +87,29 @@ def run(arguments: argparse.Namespace) -> int:
     finished = 0
     with ExitStack() as stack:
         sessions = [stack.enter_context(Session(_pinned(target, cpus))) for target in targets]
-        _share_signals(sessions)
-        contenders = [
+        candidates = [
             Candidate(label, session.target.options, describe_installation(session))
             for label, session in zip(_LABELS, sessions)
         ]
-        workloads = place(workloads, contenders, nodes)
+        workloads = place(workloads, candidates, nodes)
         _create(output_dir)
-        for contender in contenders:
-            version = contender.installation.build.version
-            progress.say(f"{contender.label}: PyTorch {version}, {shlex.join(contender.options)}")
-        rounds = Schedule(workloads, list(zip(contenders, sessions)), len(cpus), nodes, output_dir)
+        for candidate in candidates:
+            version = candidate.installation.build.version
+            progress.say(f"{candidate.label}: PyTorch {version}, {shlex.join(candidate.options)}")
+        schedule = Schedule(workloads, list(zip(candidates, sessions)), len(cpus), nodes, output_dir)
 
         def announce(name: str) -> None:
             progress.update(lambda: f"Round {finished + 1} of {arguments.rounds}: {name}")
 
         try:
             while finished < arguments.rounds:
-                rounds.run(finished, announce)
+                schedule.run(finished, announce)
                 finished += 1
         except KeyboardInterrupt:
             pass  # What was measured is still reported.
-    hardware = dataclasses.replace(detect_hardware(), gpus=max(each.installation.gpus for each in contenders))
+    hardware = dataclasses.replace(detect_hardware(), gpus=max(each.installation.gpus for each in candidates))
     report = {
-        **analyse(workloads, contenders, nodes.count, arguments.fail_below, interrupted=finished < arguments.rounds),
+        **analyse(workloads, candidates, nodes.count, arguments.fail_below, interrupted=finished < arguments.rounds),
         "rounds": finished,
         "seconds": round(time.monotonic() - started, 2),
         "threads": len(cpus),
@@ -173,22 +176,10 @@ def _cpus(threads: int | None, targets: Sequence[Target]) -> list[int]:
 
 
 def _pinned(target: Target, cpus: Sequence[int]) -> Target:
-    """The affinity mask pins all targets alike. These variables would each bind or limit one runtime's threads."""
+    """Pin a target by its affinity mask alone. These variables would each bind or limit one runtime's threads."""
     unequal = re.compile(r"OMP_(PROC_BIND|PLACES|THREAD_LIMIT|DYNAMIC)|GOMP_CPU_AFFINITY|KMP_(AFFINITY|HW_SUBSET)")
     environment = {name: value for name, value in target.environment.items() if not unequal.fullmatch(name)}
     return dataclasses.replace(target, environment=environment, cpus=cpus)
-
-
-def _share_signals(sessions: Sequence[Session]) -> None:
-    """Otherwise only the last one entered would hear of an interrupt. Each puts the old handlers back as it ends."""
-
-    def interrupt(number: int, _frame: object) -> None:
-        for session in sessions:
-            session.signal = number
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
 
 
 def _create(folder: Path) -> None:

@@ -13,7 +13,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.torchtools.commands.arguments import absolute_path
 from easybuild.torchtools.policy import markdown
 from easybuild.torchtools.policy.decision import decide, latest_easyconfigs, overall_answer
-from easybuild.torchtools.policy.evidence import Easyconfig, Evidence, read_run
+from easybuild.torchtools.policy.evidence import Easyconfig, Evidence, read_evidence
 from easybuild.torchtools.policy.thresholds import ANSWERS, EXPERIMENTAL, MATURE, SHIPPED_POLICY, load_policy
 
 
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     policy = load_policy(arguments.policy)
-    runs = _with_distinct_names([read_run(path, policy.mode_of_list) for path in arguments.runs])
+    runs = _with_distinct_names([read_evidence(path, policy.mode_of_list) for path in arguments.runs])
     easyconfigs = list(dict.fromkeys(map(_read_easyconfig, arguments.easyconfig or ()))) or latest_easyconfigs(runs)
     decisions = [decide(policy, easyconfig, runs) for easyconfig in easyconfigs]
     print(markdown.render(policy, decisions, runs))
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _with_distinct_names(runs: Sequence[Evidence]) -> list[Evidence]:
-    """Their full paths are no business of a public comment, so equal names get their place on the command line."""
+    """Add to equal names their place on the command line. A public comment should not show their full paths."""
     counts = Counter(each.name for each in runs)
     return [
         replace(each, name=f"{each.name} ({place})") if counts[each.name] > 1 else each

@@ -5,11 +5,16 @@ from __future__ import annotations
 import argparse
 import textwrap
 from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
 
-from easybuild.teststep.analysis import compare as changes
+from easybuild.teststep.analysis import compare
+from easybuild.teststep.journal.header import Aspect, Header
+from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.reports.text import first_few
 from easybuild.torchtools.commands.arguments import absolute_path
-from easybuild.torchtools.suites.past_runs import PastRun, read_run
+from easybuild.torchtools.suites.stock_results import read_run
 
 _SHOWN = 25
 _LONGEST_VALUE = 400
@@ -23,37 +28,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     before, after = read_run(arguments.before), read_run(arguments.after)
-    changed = changes.changed_tests(before.tests, after.tests)
+    changed = compare.changed_tests(before.tests, after.tests)
     lines = [f"Before: {before.path} ({len(before.tests)} tests)", f"After:  {after.path} ({len(after.tests)} tests)"]
     for kind, pairs in changed.items():
-        shown = pairs if arguments.all else pairs[:_SHOWN]
-        lines += [f"\n{kind} ({len(pairs)}):", *(f"  {_describe(kind, pair)}" for pair in shown)] if pairs else []
-        lines += [f"  ... and {len(pairs) - len(shown)} more (--all)"] if len(shown) < len(pairs) else []
+        described = [_describe(kind, pair) for pair in pairs]
+        shown = first_few(described, len(pairs) if arguments.all else _SHOWN, "... and {} more (--all)")
+        lines += [f"\n{kind} ({len(pairs)}):", *(f"  {line}" for line in shown)] if pairs else []
     if not any(changed.values()):
         lines.append("\nNo test changed.")
     Progress().say("\n".join([*lines, "", *_installations(before, after)]))
-    return 1 if changed[changes.FAILING] else 0
+    return 1 if changed[compare.FAILING] else 0
 
 
-def _describe(kind: str, pair: changes.Change) -> str:
+def _describe(kind: str, pair: compare.Change) -> str:
     old, new = pair
-    if old and new and kind == changes.SLOWER:
+    if old and new and kind == compare.SLOWER:
         return f"{new.id}  {old.seconds:.1f}s -> {new.seconds:.1f}s"
     test_id = next(each.id for each in pair if each)
     why = f": {new.message.strip().splitlines()[0][:160]}" if new and new.message.strip() else ""
     return f"{test_id}  {old.outcome if old else 'absent'} -> {new.outcome if new else 'absent'}{why}"
 
 
-def _installations(before: PastRun, after: PastRun) -> Iterator[str]:
-    if not before.facts or not after.facts:
+def _installations(before: Report, after: Report) -> Iterator[str]:
+    if not before.verdict or not after.verdict:
         yield "The installations cannot be compared: a test-reports folder does not describe its own."
         return
-    keys = ("mode", "list", "installation", "easyconfig", "hardware", "versions")
-    rows = changes.changed_facts(*({key: each.facts.get(key) for key in keys} for each in (before, after)))
+    rows = compare.changed_facts(_facts(before.header), _facts(after.header))
     rows = [row for row in rows if row[0] != "hardware.free_memory_mb"]
-    is_same = before.facts.get("fingerprint") == after.facts.get("fingerprint")
+    is_same = not before.header.mismatch(after.header, [Aspect.INSTALLATION])
     yield "Both runs tested the same installation." if is_same else "The installations differ."
     for name, *values in rows:
         yield f"  {name}"
         for side, value in zip(("before:", "after: "), values):
             yield f"    {side} {textwrap.shorten(value, _LONGEST_VALUE)}"
+
+
+def _facts(header: Header) -> dict[str, Any]:
+    return {
+        "mode": header.mode,
+        "list": asdict(header.list),
+        "installation": header.installation,
+        "easyconfig": header.details.get("easyconfig"),
+        "hardware": asdict(header.hardware),
+        "versions": header.versions,
+    }

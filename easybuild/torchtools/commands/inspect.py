@@ -10,13 +10,11 @@ from collections.abc import Sequence
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED
-from easybuild.teststep.reports.progress import print_line, printable
-from easybuild.teststep.reports.text import align
+from easybuild.teststep.reports.text import align, print_line, printable
 from easybuild.torchtools.builds.build import TITLES, Build, Requirement
 from easybuild.torchtools.builds.installed import describe_installation
 from easybuild.torchtools.builds.wheel import read_wheel
-from easybuild.torchtools.commands.arguments import absolute_path
-from easybuild.torchtools.commands.target_options import add_target_options, chosen_target, names_target
+from easybuild.torchtools.commands.arguments import absolute_path, add_target_options, chosen_target, names_target
 from easybuild.torchtools.easyconfigs.agreement import DISAGREEMENTS, Agreement, compare, in_range
 from easybuild.torchtools.easyconfigs.stack import Stack, read_stack
 
@@ -40,43 +38,46 @@ def run(arguments: argparse.Namespace) -> int:
         with Session(chosen_target(arguments)) as session:
             found = describe_installation(session)
         build, location, broken = found.build, found.location, found.broken
-    findings = compare(build, stack) if stack else []
+    agreements = compare(build, stack) if stack else []
     if arguments.json:
         document = {"format": FORMAT, "location": location, "broken": broken, "build": dataclasses.asdict(build)}
         if stack:
-            rows = list(map(dataclasses.asdict, findings))
+            rows = list(map(dataclasses.asdict, agreements))
             document["easyconfig"] = {"path": str(stack.path), "findings": rows, "unread": stack.unread}
         print_line(json.dumps(document, indent=1))
     else:
         parts = [_describe(build, location, is_installed=not arguments.wheel)]
         parts += [f"{broken}, so this is only what its files tell."] if broken else []
-        parts += [_describe_findings(findings, stack)] if stack else []
+        parts += [_describe_agreements(agreements, stack)] if stack else []
         print_line(printable("\n\n".join(parts)))
-    return EXIT_CODES[FAILED] if broken or any(finding.status in DISAGREEMENTS for finding in findings) else 0
+    return EXIT_CODES[FAILED] if broken or any(agreement.status in DISAGREEMENTS for agreement in agreements) else 0
 
 
 def _describe(build: Build, location: str, is_installed: bool) -> str:
     facts = align([(title, build.shown(name)) for name, title in TITLES.items()])
     needs = [("python", build.requires_python or "any")]
     rows = [
-        (need.name, need.range or "any", _state(need) if is_installed else need.marker) for need in build.requirements
+        (requirement.name, requirement.range or "any", _state(requirement) if is_installed else requirement.marker)
+        for requirement in build.requirements
     ]
     return f"{location}\n{facts}\n\nRequires\n{align([*needs, *rows])}"
 
 
-def _state(need: Requirement) -> str:
-    if need.installed is None:
+def _state(requirement: Requirement) -> str:
+    if requirement.installed is None:
         return "NOT INSTALLED"
-    return f"has {need.installed}" + (", OUT OF RANGE" if in_range(need.installed, need.range) is False else "")
+    return f"has {requirement.installed}" + (
+        ", OUT OF RANGE" if in_range(requirement.installed, requirement.range) is False else ""
+    )
 
 
-def _describe_findings(findings: Sequence[Agreement], stack: Stack) -> str:
+def _describe_agreements(agreements: Sequence[Agreement], stack: Stack) -> str:
     rows = [("", "", "the build", "the easyconfig")]
-    for finding in sorted(findings, key=lambda finding: finding.status not in DISAGREEMENTS):
-        status = finding.status.upper() if finding.status in DISAGREEMENTS else finding.status
-        given = finding.easyconfig + (f" (through {finding.through})" if finding.through else "")
-        rows.append((status, finding.name, finding.build, given))
-    count = sum(finding.status in DISAGREEMENTS for finding in findings)
+    for agreement in sorted(agreements, key=lambda agreement: agreement.status not in DISAGREEMENTS):
+        status = agreement.status.upper() if agreement.status in DISAGREEMENTS else agreement.status
+        given = agreement.easyconfig + (f" (through {agreement.through})" if agreement.through else "")
+        rows.append((status, agreement.name, agreement.build, given))
+    count = sum(agreement.status in DISAGREEMENTS for agreement in agreements)
     lines = [f"Against {stack.path.name}: {count} disagreement(s)", align(rows)]
     if stack.unread:
         lines.append(

@@ -15,8 +15,7 @@ import elftools
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session, describe_exit
-from easybuild.teststep.reports.progress import print_line, printable
-from easybuild.teststep.reports.text import align
+from easybuild.teststep.reports.text import align, first_few, print_line, printable
 from easybuild.teststep.targets.container import container_target
 from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.commands.arguments import absolute_path
@@ -24,6 +23,7 @@ from easybuild.torchtools.scripts.links import find_links
 
 FORMAT = 1
 _FILES_SHOWN = 8
+_MORE_IN_JSON = "    and {} more; --json lists them"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,20 +82,17 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         files = owner["files"]
         rows = [(os.path.relpath(file["path"], owner["prefix"]), _reason(file)) for file in files[:_FILES_SHOWN]]
         yield align(rows, indent="    ")
-        if len(files) > _FILES_SHOWN:
-            yield f"    and {len(files) - _FILES_SHOWN} more; --json lists them"
+        yield from first_few([file["path"] for file in files[_FILES_SHOWN:]], 0, _MORE_IN_JSON)
         for folder in sorted({os.path.dirname(file["rpath"]) for file in files} - {""}):
             yield f"    RPATH leads to the PyTorch in {folder}"
     yield f"\nOnly import torch ({len(found['import_only'])}):"
     for owner in found["import_only"]:
         names = owner["packages"]
-        shown = ", ".join(names[:_FILES_SHOWN]) + (", ..." if len(names) > _FILES_SHOWN else "")
+        shown = ", ".join(first_few(names, _FILES_SHOWN, "..."))
         yield f"  {_title(owner)}" + ("" if owner["kind"] == "package" else f": {shown}")
     if found["warnings"]:
         yield f"\nNot scanned ({len(found['warnings'])}):"
-        yield from (f"  {warning}" for warning in found["warnings"][:_FILES_SHOWN])
-        if len(found["warnings"]) > _FILES_SHOWN:
-            yield "  and more; --json lists them"
+        yield from first_few([f"  {warning}" for warning in found["warnings"]], _FILES_SHOWN, _MORE_IN_JSON)
 
 
 def _title(owner: dict[str, Any]) -> str:

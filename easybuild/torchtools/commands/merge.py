@@ -5,13 +5,15 @@ from __future__ import annotations
 import argparse
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal.merge import merge, read_runs
+from easybuild.teststep.journal.history import default_history
+from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
-from easybuild.teststep.planning import timings
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
+from easybuild.teststep.run import merge
 from easybuild.torchtools.commands.arguments import absolute_path
+from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
     directory.check_writable()
     runs = read_runs(paths)
     with directory.locked():
-        outcome = merge(runs, directory, arguments.timings or timings.default_history())
-    Progress().say(summarise(outcome.record, outcome.verdict, directory.path))
-    return EXIT_CODES[outcome.verdict.name]
+        finished = merge(runs, directory, arguments.timings or default_history(), REPRODUCE_OPTIONS)
+    Progress().say(summarise(finished))
+    return EXIT_CODES[finished.verdict.name]

@@ -11,15 +11,18 @@ from pathlib import Path
 
 from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.execution.signals import SIGNALS
 from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
-from easybuild.teststep.journal.merge import merge, read_runs
+from easybuild.teststep.journal.history import default_history, write_snapshot
+from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
-from easybuild.teststep.planning import timings
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.sharding import MAX_SHARDS
+from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options
+from easybuild.teststep.targets.local import Target
+from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS
 
 _SIZES_THE_JOB = re.compile(r"-c|-n|--cpus-per|--ntasks|--exclusive|--oversubscribe|--mincpus")
 
@@ -37,44 +40,43 @@ def check_arguments(arguments: argparse.Namespace, options: Options) -> None:
         )
 
 
-def run_on_slurm(
-    arguments: argparse.Namespace, session: Session, options: Options, subject: Installation, progress: Progress
-) -> engine.FinishedRun | None:
-    """None if it was interrupted before any shard had begun."""
+def run(
+    arguments: argparse.Namespace, target: Target, options: Options, installation: Installation, progress: Progress
+) -> FinishedRun | None:
+    """Run the shards and merge them. Return None if that was interrupted before any had begun."""
     directory = RunDirectory(options.output_dir)
-    history = options.timings or timings.default_history()
-    known = timings.History(history, subject.software, subject.facts.version, subject.facts.hardware)
-    Plan(options, subject, {})  # Refuses a bad list here, and not after hours in the queue.
-    if session.signal is not None:
+    Plan(options, installation, {})  # Refuses a bad list here, and not after hours in the queue.
+    if SIGNALS.received is not None:
         return None
     frozen = _frozen_timings(options, arguments.slurm)
     with directory.locked():
         if options.attempt == NEW:
             directory.set_earlier_run_aside([], SHARDS)
             # Every shard must deal by the same figures, whenever it starts.
-            timings.write_snapshot(frozen, known.load_any_hardware())
+            write_snapshot(frozen, engine.history_of(options, installation).load_any_hardware())
         array = JobArray(
-            command=[*_shard_command(arguments, session, options), "--timings", str(frozen)],
-            again=f"--{RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME}",
+            command=[*_shard_command(arguments, target, options), "--timings", str(frozen)],
+            attempt=RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME,
+            job_name="eb-pytorch-tests",
             count=arguments.slurm,
             folder=frozen.parent,
             sbatch_options=_sbatch_options(arguments),
             progress=progress,
         )
-        shards = array.run(lambda: session.signal is not None)
+        shards = array.run(lambda: SIGNALS.received is not None)
         begun = [shard.directory.path for shard in shards if shard.outcomes or shard.is_finished]
-        if not begun and session.signal is not None:
+        if not begun and SIGNALS.received is not None:
             return None
         if not begun:
             raise InputError(f"No shard could start: {_last_words(shards)}")
-        return merge(read_runs(begun), directory, history)
+        return engine.merge(read_runs(begun), directory, options.timings or default_history(), REPRODUCE_OPTIONS)
 
 
 def _frozen_timings(options: Options, count: int) -> Path:
     return options.output_dir / SHARDS / f"timings-for-{count}.json.gz"
 
 
-def _shard_command(arguments: argparse.Namespace, session: Session, options: Options) -> list[str]:
+def _shard_command(arguments: argparse.Namespace, target: Target, options: Options) -> list[str]:
     values = {
         "--mode": [arguments.mode],
         "--input": [arguments.input and options.test_list.path],
@@ -87,7 +89,7 @@ def _shard_command(arguments: argparse.Namespace, session: Session, options: Opt
     }
     words = [f"{option}={value}" for option, given in values.items() for value in given if value]
     words += ["--fail-fast"] if arguments.fail_fast else []
-    return [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *session.target.options, *words]
+    return [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *target.options, *words]
 
 
 def _sbatch_options(arguments: argparse.Namespace) -> list[str]:

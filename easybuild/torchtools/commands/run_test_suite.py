@@ -13,19 +13,25 @@ from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
 from easybuild.teststep.lists.loader import find_list, list_of, load_list
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.sharding import Shard
-from easybuild.teststep.reports import content
 from easybuild.teststep.reports.plan import describe_plan
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
 from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
 from easybuild.teststep.units import parse_duration
-from easybuild.torchtools.commands import run_on_slurm as on_slurm
-from easybuild.torchtools.commands.arguments import absolute_path, checked, fresh_folder, positive_integer
-from easybuild.torchtools.commands.target_options import add_target_options, chosen_target
-from easybuild.torchtools.easyconfigs.installed import with_easyconfig
+from easybuild.torchtools.commands import run_on_slurm
+from easybuild.torchtools.commands.arguments import (
+    absolute_path,
+    add_target_options,
+    checked,
+    chosen_target,
+    fresh_folder,
+    positive_integer,
+)
+from easybuild.torchtools.easyconfigs.installed import under_installed_easyconfig
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import SUITE
+from easybuild.torchtools.suites.checks import SHIPPED
 from easybuild.torchtools.suites.examine import examine
+from easybuild.torchtools.suites.reproduction import Reproduction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,30 +90,31 @@ def run(arguments: argparse.Namespace) -> int:
     options = read_options(arguments)
     on_nodes = arguments.slurm and not arguments.list
     if on_nodes:
-        on_slurm.check_arguments(arguments, options)
+        run_on_slurm.check_arguments(arguments, options)
     elif not arguments.list:
         engine.check_output_dir(options)
     progress = Progress()
-    waivers = [word for feature in arguments.waive for word in ("--waive", feature)]
     with Session(chosen_target(arguments), None if arguments.list or on_nodes else arguments.max_time) as session:
-        subject = examine(session, options, arguments.test_dir, options.details["expectations"], waivers)
-        options, subject = with_easyconfig(options, session, subject)
+        examination = examine(session, options, arguments.test_dir)
+        options = under_installed_easyconfig(options, session, examination)
+        reproduction = Reproduction(session.target.name, arguments.test_dir, arguments.waive)
+        installation = examination.installation(options, reproduction)
         if arguments.list:
-            rounds = engine.preview(session, options, subject, progress)
-            for line in describe_plan(rounds, arguments.max_time):
+            preview = engine.preview(session, options, installation, progress)
+            for line in describe_plan(preview, arguments.max_time):
                 progress.say(line)
-            if content.failures(rounds.record):
+            if preview.state.failures():
                 return EXIT_CODES[FAILED]
             return EXIT_CODES[INCOMPLETE] if session.stop_reason else 0
         if on_nodes:
-            outcome = on_slurm.run_on_slurm(arguments, session, options, subject, progress)
+            finished = run_on_slurm.run(arguments, session.target, options, installation, progress)
         else:
-            outcome = engine.run(session, options, subject, progress)
-    if outcome is None:
+            finished = engine.run(session, options, installation, progress)
+    if finished is None:
         progress.say("Interrupted before any shard had begun; there is no report")
         return EXIT_CODES[INCOMPLETE]
-    progress.say(summarise(outcome.record, outcome.verdict, options.output_dir))
-    return EXIT_CODES[outcome.verdict.name]
+    progress.say(summarise(finished))
+    return EXIT_CODES[finished.verdict.name]
 
 
 def read_options(arguments: argparse.Namespace) -> Options:
@@ -116,12 +123,9 @@ def read_options(arguments: argparse.Namespace) -> Options:
     if arguments.sbatch_options and not arguments.slurm:
         raise InputError("--sbatch-options is for --slurm N. Add that, or leave it out.")
     test_list = _test_list(arguments)
-    try:
-        expected = expectations.waive(expectations.for_any_build(), arguments.waive)
-    except ValueError as error:
-        raise InputError(f"--waive: {error}") from None
+    expected = expectations.waive(expectations.for_any_build(), arguments.waive)
     return Options(
-        mode=modes.mode_of(test_list, arguments.mode or modes.BASIC),
+        mode=test_list.mode_or(arguments.mode or modes.BASIC),
         test_list=test_list,
         output_dir=arguments.output_dir or fresh_folder("pytorch-tests"),
         attempt=arguments.attempt or NEW,
@@ -131,6 +135,7 @@ def read_options(arguments: argparse.Namespace) -> Options:
         shard=arguments.shard,
         timings=arguments.timings,
         details={"expectations": expected, "waived": arguments.waive},
+        fixed_details={"expectations": "expected features"},
     )
 
 
@@ -138,5 +143,5 @@ def _test_list(arguments: argparse.Namespace) -> TestList:
     if arguments.only:
         return list_of(arguments.only, "--only")
     if arguments.input is not None:
-        return load_list(find_list(arguments.input, [Path.cwd(), SUITE]), SUITE)
-    return load_list(SUITE / f"{arguments.mode or modes.BASIC}.yml", SUITE)
+        return load_list(find_list(arguments.input, [Path.cwd(), SHIPPED]), SHIPPED)
+    return load_list(SHIPPED / f"{arguments.mode or modes.BASIC}.yml", SHIPPED)

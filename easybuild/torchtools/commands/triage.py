@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,27 +11,34 @@ from pathlib import Path
 from easybuild.teststep import modes
 from easybuild.teststep import run as engine
 from easybuild.teststep.analysis import triage
-from easybuild.teststep.analysis.rerun import Rerun, list_of_failures
+from easybuild.teststep.analysis.rerun import list_of_failures, result_of
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal import results
+from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import Installation, Options
-from easybuild.teststep.targets.local import Target, module_target, python_target
+from easybuild.teststep.targets.local import Target
 from easybuild.teststep.units import parse_duration
-from easybuild.torchtools.commands.arguments import absolute_path, checked, fresh_folder, positive_integer
-from easybuild.torchtools.commands.target_options import (
+from easybuild.torchtools.builds.build import release_of
+from easybuild.torchtools.commands.arguments import (
     REPEATABLE,
     JoinModules,
+    absolute_path,
     add_target_options,
+    checked,
     chosen_target,
+    fresh_folder,
+    positive_integer,
     target_of,
 )
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import CHECKS, NO_TESTS
+from easybuild.torchtools.suites.checks import CHECKS
 from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.past_runs import PastRun, read_run
+from easybuild.torchtools.suites.reproduction import Reproduction
+from easybuild.torchtools.suites.stock_results import read_run
+from easybuild.torchtools.suites.upstream import NO_TESTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,64 +58,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     past, progress = read_run(arguments.run), Progress()
     reference_target = chosen_target(arguments)
-    failures = [test for test in past.tests.values() if test.outcome in results.FAILURES]
+    failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
     folder = arguments.output_dir or fresh_folder("pytorch-triage")
-    test_list = list_of_failures(failures, past.facts.get("groups", ()))
-    expected = past.facts.get("expectations") or expectations.for_any_build()
+    test_list = list_of_failures(failures, past.header.groups)
+    expected = past.header.details.get("expectations") or expectations.for_any_build()
     options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={"expectations": expected})
     engine.check_output_dir(options)
+    # The reference was not built from this easyconfig, and need not keep its promises.
+    for_reference = replace(
+        options, output_dir=folder / "reference", details={"expectations": expectations.for_any_build()}
+    )
 
     with Session(_tested_target(arguments, past), arguments.max_time and arguments.max_time / 2) as here:
-        tested = examine(here, options, _test_dir(arguments, past), expected)
-        tests = tested.sources[-1].root
+        tested = _examined(here, options, _test_dir(arguments, past))
+        tests = tested.suites[-1].root
         if tests is None and any(
             not each.file.startswith(f"{CHECKS}/") for group in test_list.groups for each in group.tests
         ):
             raise InputError(f"The failures cannot be run again: {NO_TESTS}.")
         with Session(reference_target) as trial:
-            _check_reference(
-                examine(trial, replace(options, test_list=replace(test_list, groups=())), None, expected), tested
-            )
-        here.signal = here.signal or trial.signal
-        again = Rerun.make(here, options, tested, folder / "tested", progress)
+            _check_reference(_examined(trial, replace(options, test_list=replace(test_list, groups=())), None), tested)
+        again = engine.run(here, replace(options, output_dir=folder / "tested"), tested, progress)
         # Within the first session, which may have unpacked the tests.
-        with Session(reference_target, arguments.max_time and arguments.max_time - here.elapsed) as there:
-            there.signal = here.signal
-            # The reference was not built from this easyconfig, and need not keep its promises.
-            reference = examine(there, options, tests, expectations.for_any_build())
-            on_reference = Rerun.make(there, options, reference, folder / "reference", progress)
+        with Session(reference_target, arguments.max_time and arguments.max_time - here.clock.elapsed) as there:
+            reference = _examined(there, for_reference, tests)
+            on_reference = engine.run(there, for_reference, reference, progress)
 
-    findings = [triage.sort_failure(each, again.result(each), on_reference.result(each)) for each in failures]
-    commands = {each.id: again.command(each) for each in failures}
-    _present(findings, commands, _warnings(past, tested, reference), tested, reference, folder, progress)
+    findings = [
+        triage.sort_failure(each, result_of(each, again.state), result_of(each, on_reference.state))
+        for each in failures
+    ]
+    commands = {test_id: again.reproduce_command(result) for test_id, result in again.state.results.items()}
+    _present(findings, commands, _warnings(past.header, tested, reference), tested, reference, folder, progress)
     kinds = {finding.kind for finding in findings}
     return (
         EXIT_CODES[FAILED] if triage.ONLY_HERE in kinds else EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
     )
 
 
-def _recorded(past: PastRun, *options: str) -> tuple[str, str] | None:
-    """One of these options, with its value, from the command that the run gives to reproduce a failure."""
-    words = past.facts.get("reproduce") or []
-    return next((pair for pair in zip(words, words[1:]) if pair[0] in options), None)
+def _examined(session: Session, options: Options, test_dir: Path | None) -> Installation:
+    return examine(session, options, test_dir).installation(options, Reproduction(session.target.name, test_dir))
 
 
-def _tested_target(arguments: argparse.Namespace, past: PastRun) -> Target:
-    if arguments.tested_module is not None:
-        return module_target(arguments.tested_module)
-    if arguments.tested_container is not None:
-        return target_of("container", arguments.tested_container)
-    recorded = _recorded(past, "--python", "--module", "--container")
-    if arguments.tested_python is not None or recorded is None:
-        return python_target(arguments.tested_python or "python")
+def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
+    for kind in ("module", "container", "python"):
+        if (typed := getattr(arguments, f"tested_{kind}")) is not None:
+            return target_of(kind, typed)
+    recorded, details = Reproduction.of_run(past.header).target, past.header.details
+    if recorded is None:
+        return target_of("python", "python")
     try:
         # Once `eb` has finished, its test installation is gone and the module is there.
-        if past.facts.get("module") and not os.path.exists(recorded[1]):
-            return module_target(" ".join(past.facts.get("modules_to_load") or [past.facts["module"]]))
-        return target_of(recorded[0].removeprefix("--"), recorded[1])
+        if details.get("module") and not os.path.exists(recorded.name):
+            return target_of("module", " ".join(details.get("modules_to_load") or [details["module"]]))
+        return target_of(*recorded)
     except InputError as error:
         cause = str(error).split(". ")[0]
         raise InputError(
@@ -117,12 +122,12 @@ def _tested_target(arguments: argparse.Namespace, past: PastRun) -> Target:
         ) from None
 
 
-def _test_dir(arguments: argparse.Namespace, past: PastRun) -> Path | None:
+def _test_dir(arguments: argparse.Namespace, past: Report) -> Path | None:
     if arguments.test_dir:
         return arguments.test_dir
-    recorded = _recorded(past, "--test-dir")
-    if recorded and os.path.exists(recorded[1]):
-        return Path(recorded[1])
+    recorded = Reproduction.of_run(past.header).test_dir
+    if recorded and os.path.exists(recorded):
+        return recorded
     return next((path for path in (past.path, past.path.parent) if (path / "run_test.py").is_file()), None)
 
 
@@ -133,21 +138,16 @@ def _check_reference(reference: Installation, tested: Installation) -> None:
         raise InputError("The reference is the tested installation itself. Name another, such as the official wheel.")
 
 
-def _release(subject: Installation) -> str:
-    found = re.match(r"[0-9]+(\.[0-9]+)*", subject.facts.version)
-    return found[0] if found else ""
-
-
-def _warnings(past: PastRun, tested: Installation, reference: Installation) -> list[str]:
+def _warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
     warnings = []
-    if _release(tested) != _release(reference):
+    if release_of(tested.facts.version) != release_of(reference.facts.version):
         warnings.append(
             f"the versions differ: {tested.facts.version} is tested and the reference is {reference.facts.version}, "
             "so a difference may come from the version and not from the build"
         )
     if tested.facts.accelerator != reference.facts.accelerator:
         warnings.append("only one of the two is a build for GPUs")
-    if past.facts.get("fingerprint") not in (None, tested.fingerprint) and not past.facts.get("module"):
+    if past.fingerprint not in ("", tested.fingerprint) and not past.details.get("module"):
         warnings.append("the tested installation is not the same as in the run, so what was repaired shows as flaky")
     return warnings
 
@@ -164,7 +164,7 @@ def _present(
     hardware = tested.facts.hardware
     facts = [
         *(
-            f"{role}: PyTorch {each.facts.version}, Python {each.installation.get('python')}"
+            f"{role}: PyTorch {each.facts.version}, Python {each.description.get('python')}"
             for role, each in (("Tested", tested), ("Reference", reference))
         ),
         f"Hardware: {', '.join([hardware.arch, hardware.processor, *hardware.gpus])}",
@@ -172,7 +172,7 @@ def _present(
     ]
     texts = {
         "known-failures.yml": triage.known_failures(
-            findings, f"the reference {reference.facts.version}", _release(tested)
+            findings, f"the reference {reference.facts.version}", release_of(tested.facts.version)
         ),
         "issue.md": triage.issue_text(findings, f"Test failures of PyTorch {tested.facts.version}", facts, commands),
     }

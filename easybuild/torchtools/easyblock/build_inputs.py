@@ -15,7 +15,7 @@ from easybuild.teststep.eb.kept_build import Inputs
 from easybuild.teststep.paths import file_digest, tree_digests
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option
-from easybuild.torchtools.suites import checks as sources
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 
 _PARAMETERS = re.compile(
     r"version|toolchain(opts)?|custom_opts|build_type|buildcmd|(pre)?(config|build|install)opts|install_(src|target)"
@@ -38,7 +38,7 @@ _INSTRUCTION_SETS = re.compile(r"(avx|amx|sse|ssse|fma|f16c|bmi|asimd|sve|sme|bf
 
 
 def build_inputs(block: Any) -> Inputs:
-    """Call it at the build step, when hooks and the configure step have had their say."""
+    """Describe what shapes the build. Call it at the build step, after hooks and the configure step."""
     parameters = {name: value for name, value in block.cfg.asdict().items() if _PARAMETERS.fullmatch(name)}
     # The easyblock has put the options before the commands, where a change is harder to read.
     for name in ("prebuildopts", "preinstallopts"):
@@ -72,7 +72,7 @@ def build_inputs(block: Any) -> Inputs:
 
 def conditions_of_tests(block: Any, *more: object) -> str:
     """A digest of what can change a test's result while the build stays the same."""
-    checks = sorted(path for path in (sources.SUITE / sources.CHECKS).rglob("*.*") if path.suffix != ".pyc")
+    checks = sorted(path for path in (SHIPPED / CHECKS).rglob("*.*") if path.suffix != ".pyc")
     # A dependency may have been installed again, as after a repair.
     installed = [
         (path, os.path.exists(path) and os.stat(path).st_mtime_ns)

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.eb import store as eb_store
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.kept_build import Inputs, KeptBuild
+from easybuild.teststep.eb.store import place_for
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.paths import replacing
 from easybuild.teststep.targets.local import Target
@@ -23,7 +23,7 @@ from easybuild.torchtools.suites import archive
 
 
 class BuildKeeper:
-    """One for each installation.
+    """Keeps the build of one installation.
 
     The test installation is copied before the first test runs, because a job that is killed gets no chance later.
     """
@@ -54,7 +54,7 @@ class BuildKeeper:
         self._inputs = None if block.dry_run else build_inputs(block)
         if not build_option("test_step_resume"):
             return
-        kept = eb_store.place_for(block.cfg)
+        kept = place_for(block.cfg)
         if not kept.exists():
             self._say(f"No build of {block.full_mod_name} is kept, so it is compiled")
             return
@@ -68,7 +68,7 @@ class BuildKeeper:
         self._say(f"Nothing is compiled: using the build in {kept.path}")
 
     def install_command(self, prefix: str) -> str:
-        """In place of pip's. Byte code stays valid only with the times of its sources."""
+        """The command that takes the place of pip's. Byte code stays valid only with the times of its sources."""
         source = f"{self.kept and self.kept.installation}/."
         return shlex.join(["cp", "-R", "-P", "--preserve=timestamps", source, prefix])
 
@@ -76,7 +76,7 @@ class BuildKeeper:
         block = self.block
         if self._inputs is None or self.is_resumed:
             return
-        place = eb_store.place_for(block.cfg)
+        place = place_for(block.cfg)
         with _warning_on_error(f"The build cannot be kept in {place.path}", "A failed test will cost the compile"):
             with place.replaced(self._inputs) as new:
                 _copy_tree(test_installation, new.installation)
@@ -104,7 +104,7 @@ class BuildKeeper:
 
     @contextmanager
     def until_installed(self) -> Iterator[None]:
-        """Around all steps. Afterwards the kept build is either gone, or the user knows of it."""
+        """Surround all steps. Afterwards the kept build is either gone, or the user knows of it."""
         try:
             yield
         except BaseException:
@@ -113,7 +113,7 @@ class BuildKeeper:
         if not self.is_installed or self.block.cfg["stop"]:
             self._explain()
         elif not self.block.dry_run and self.applies:
-            place = eb_store.place_for(self.block.cfg)
+            place = place_for(self.block.cfg)
             with _warning_on_error(f"{place.path} cannot be removed", "It is no longer needed"):
                 place.remove()
 
@@ -139,7 +139,7 @@ class BuildKeeper:
 
 
 def write_launcher(path: Path, block: Any, target: Target) -> Path:
-    """A script that starts the target's Python. It has only what the build has set: the rest may be secrets."""
+    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets."""
     initial = (block.master if block.is_extension else block).initial_environ
     changed = {name: value for name, value in target.environment.items() if value != initial.get(name)}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
@@ -170,7 +170,7 @@ def _copy_tree(source: str, target: Path) -> None:
 
 @contextmanager
 def _warning_on_error(problem: str, consequence: str) -> Iterator[None]:
-    """A full disk here must neither stop the tests nor take the place of their failure."""
+    """Turn an OSError into a warning. A full disk must neither stop the tests nor take the place of their failure."""
     try:
         yield
     except OSError as error:

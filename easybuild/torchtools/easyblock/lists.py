@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
-from easybuild.teststep.planning.selection import Facts, Selection
+from easybuild.teststep.planning.selection import Facts, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
-from easybuild.tools.systemtools import get_cpu_architecture
-from easybuild.torchtools.suites import checks as sources
-from easybuild.torchtools.suites.examine import is_supported, split_exclusions
+from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, Terms, read_terms
+from easybuild.torchtools.suites.checks import SHIPPED, check_files
+from easybuild.torchtools.suites.examine import is_supported
+from easybuild.torchtools.suites.upstream import UPSTREAM
 
 ITERATED_OPTIONS = ("preconfigopts", "configopts", "prebuildopts", "buildopts", "preinstallopts", "installopts")
 
@@ -34,7 +36,7 @@ def is_bundle(ec: Any) -> bool:
 
 
 def has_torch_extension(ec: Any) -> bool:
-    """Not one with PyTorch's easyblock, which runs the lists itself."""
+    """Whether torch is among its extensions, other than with PyTorch's easyblock, which runs the lists itself."""
     entries = (entry for entry in ec.get_ref("exts_list") if isinstance(entry, (list, tuple)))
     return any(
         str(name).lower() == "torch" and not (rest[1:] and rest[1].get("easyblock") == "EB_PyTorch")
@@ -48,11 +50,8 @@ def is_compiled_once(ec: Any) -> bool:
     return bool(ec["testinstall"]) and not iterates and not is_wheel(ec)
 
 
-def excluded_files(ec: Any) -> list[str]:
-    by_architecture = ec.get("excluded_tests", {}).items()
-    return split_exclusions(
-        [name for arch, names in by_architecture if not arch or arch == get_cpu_architecture() for name in names]
-    )
+def terms_of(ec: Any) -> Terms:
+    return read_terms({name: ec[name] for name in TERM_PARAMETERS if name in ec}, platform.machine())
 
 
 def default_list(ec: Any, mode: str) -> Path | None:
@@ -60,15 +59,15 @@ def default_list(ec: Any, mode: str) -> Path | None:
     has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
     if (mode == modes.FULL or not is_supported(ec["version"])) and has_stock_step:
         return None
-    return sources.SUITE / f"{mode}.yml"
+    return SHIPPED / f"{mode}.yml"
 
 
 def check_before_fetching(ec: Any, test_list: TestList) -> None:
     only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in source_names(ec))
     has_tests = not is_bundle(ec) and not only_wheels
-    if not has_tests and modes.mode_of(test_list, "") == modes.FULL:
+    if not has_tests and test_list.mode_or("") == modes.FULL:
         raise InputError(f"Mode full cannot test {ec.path}: {why_no_tests(ec)}.")
-    check_files(ec, test_list, None if has_tests else Suite(sources.UPSTREAM, None, why_no_tests(ec)))
+    refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, None, why_no_tests(ec)))
 
 
 def why_no_tests(ec: Any) -> str:
@@ -76,9 +75,9 @@ def why_no_tests(ec: Any) -> str:
     return f"PyTorch's own tests are not at hand (a wheel has none); {fix}"
 
 
-def check_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
+def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
     """Refuse a name that matches no test file. Without `upstream`, only those of our own checks can be told."""
-    checks = Suite(sources.CHECKS, sources.SUITE / sources.CHECKS, prefix=f"{sources.CHECKS}/")
+    checks = check_files()
     known: Sequence[Suite] = [checks, upstream] if upstream else [checks]
 
     def is_known(file: str) -> bool:
@@ -87,4 +86,4 @@ def check_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
         # What run_test.py selects depends on the finished build.
         return file != DEFAULT_SELECTION or upstream.root is None
 
-    Selection(test_list.narrowed(is_known), known, Facts(ec["version"], detect_hardware()))
+    select_groups(test_list.narrowed(is_known), known, Facts(ec["version"], detect_hardware()))

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from easybuild.easyblocks.p import pytorch as stock
 from easybuild.teststep.journal import results
@@ -31,11 +30,9 @@ class StockFiles:
         self._run_directory = run_directory
         # The files that are not run again.
         self.held: list[str] = []
-        self._ended: set[str] = set()
-        self._failed: set[str] = set()
 
     def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
-        """From the last of the runs, which has carried on what held before it."""
+        """Take over what passed in the last of the runs, which has carried on what held before it."""
         passed = {path.name.replace(".", "/"): path for run in runs[-1:] for path in (run / _PASSED).glob("*")}
         files = (path.relative_to(self._tests).as_posix() for path in self._tests.rglob("test_*.py"))
         others = {file.removesuffix(".py") for file in files} - set(passed)
@@ -46,25 +43,10 @@ class StockFiles:
                 shutil.copytree(reports, self._reports / _REPORTS / reports.name, dirs_exist_ok=True)
                 self.held.append(name)
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """See the output of run_test.py, which the stock step hands to its parser and keeps to itself."""
-        parse = stock.parse_test_log
-
-        def noting(output: str) -> Any:
-            parsed = parse(output)
-            self._ended, self._failed = _ended_whole(output), set(parsed.all_failed_suites)
-            return parsed
-
-        stock.parse_test_log = noting
-        try:
-            yield
-        finally:
-            stock.parse_test_log = parse
-
-    def note_passed(self) -> None:
-        """Copy the reports of the files that passed to the run directory. Without them, a file runs again."""
-        for name in {*self.held, *self._ended} - self._failed:
+    def note_passed(self, output: str) -> None:
+        """Copy the reports of the files that passed to the run directory, given what run_test.py printed."""
+        failed = set(stock.parse_test_log(output).all_failed_suites)
+        for name in {*self.held, *_ended_whole(output)} - failed:
             folder = name.replace("/", ".")
             reports = self._reports / _REPORTS / folder
             # A file with reports elsewhere too is run once for each backend.

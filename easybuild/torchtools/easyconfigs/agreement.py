@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from easybuild.torchtools.builds.blas import blas_among
 from easybuild.torchtools.builds.build import NONE, UNKNOWN, Build, Requirement, first
 from easybuild.torchtools.easyconfigs.stack import Provided, Stack
 
@@ -23,8 +24,6 @@ _MODULE_OF_PACKAGE = {
     r"(pytorch-)?triton(-rocm)?": "Triton",
 }
 _PART_OF_CUDA = re.compile(r"nvidia-.*|cuda-toolkit")
-# In the order in which the stock easyblock prefers them.
-_BLAS_OF_MODULE = {"imkl": "MKL", "flexiblas": "FlexiBLAS", "blis": "BLIS", "openblas": "OpenBLAS"}
 
 
 @dataclass(frozen=True)
@@ -38,20 +37,20 @@ class Agreement:
 
 
 def compare(build: Build, stack: Stack) -> list[Agreement]:
-    findings = [_torch(build, stack), _python(build, stack), *_gpu_libraries(build, stack)]
+    agreements = [_torch(build, stack), _python(build, stack), *_gpu_libraries(build, stack)]
     if not stack.from_wheel:
-        findings += _source_build(build, stack)
-    named = {finding.name for finding in findings}
+        agreements += _source_build(build, stack)
+    named = {agreement.name for agreement in agreements}
     python = stack.software.get("python", Provided(first(r"(\d[\d.]+)", build.python))).version
-    for need in build.requirements:
-        finding = _requirement(need, stack) if need.applies(python) else None
-        if finding and finding.name not in named:
-            findings.append(finding)
-    return findings
+    for requirement in build.requirements:
+        agreement = _requirement(requirement, stack) if requirement.applies(python) else None
+        if agreement and agreement.name not in named:
+            agreements.append(agreement)
+    return agreements
 
 
 def in_range(version: str, allowed: str) -> bool | None:
-    """None if either cannot be read."""
+    """Whether a version is in a range, or None if either cannot be read."""
     if allowed in ("", "any"):
         return True
     try:
@@ -69,7 +68,7 @@ def _numbers(text: str) -> list[str]:
 
 
 def _same(one: str, other: str, parts: int = 3) -> bool | None:
-    """As far as both go: a build knows its CUDA as 12.8, and its cuDNN without the fourth number."""
+    """Compare versions as far as both go: a build knows its CUDA as 12.8, and its cuDNN without the fourth number."""
     pairs = list(zip(_numbers(one), _numbers(other)))[:parts]
     return all(mine == theirs for mine, theirs in pairs) if all(pairs[0]) else None
 
@@ -78,7 +77,7 @@ def _same_series(one: str, other: str) -> bool | None:
     return _same(one, other, parts=2)
 
 
-def _finding(
+def _agreement(
     name: str, wanted: str, given: Provided | None, agrees: Callable[[str, str], bool | None], stack: Stack
 ) -> Agreement:
     if given is None:
@@ -95,7 +94,7 @@ def _python(build: Build, stack: Stack) -> Agreement:
     if given is None and not stack.unread:
         agrees = in_range(build.python, stack.system_python) if stack.system_python else None
         return Agreement("Python", build.python, f"the system's {stack.system_python}".strip(), _status(agrees))
-    return _finding("Python", build.python, given, _same_series, stack)
+    return _agreement("Python", build.python, given, _same_series, stack)
 
 
 def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
@@ -107,7 +106,7 @@ def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
             continue
         # A wheel's libraries may come as Python packages instead.
         given = given or _package_for(name, stack)
-        yield _finding(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else _same, stack)
+        yield _agreement(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else _same, stack)
     if build.cuda != NONE and stack.cuda_compute_capabilities:
         built = {first(r"_(\d+)", architecture) for architecture in build.gpu_architectures}
         asked = {first(r"(\d+)", capability.replace(".", "")) for capability in stack.cuda_compute_capabilities}
@@ -117,16 +116,15 @@ def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
             " ".join(stack.cuda_compute_capabilities),
             _status(asked <= built if built else None),
         )
-    if not any(_module_of(need.name) == "Triton" for need in build.requirements) and build.triton != NONE:
+    if not any(_module_of(requirement.name) == "Triton" for requirement in build.requirements) and build.triton != NONE:
         given = stack.software.get("triton") or _package_for("Triton", stack)
-        yield _finding("Triton", build.triton, given, _same, stack)
+        yield _agreement("Triton", build.triton, given, _same, stack)
 
 
 def _source_build(build: Build, stack: Stack) -> Iterator[Agreement]:
-    """A wheel brings its own BLAS and was compiled elsewhere, so these only bind a build from source."""
-    module = next((name for name in _BLAS_OF_MODULE if name in stack.software), None)
-    if module:
-        name, given = _BLAS_OF_MODULE[module], stack.software[module]
+    """Compare what only binds a build from source. A wheel brings its own BLAS, and was compiled elsewhere."""
+    if blas := blas_among(stack.software):
+        name, given = blas.title, stack.software[blas.module.lower()]
         agrees = None if build.blas == UNKNOWN else build.blas.startswith(name)
         yield Agreement("BLAS", build.blas, f"{name} {given.version}", _status(agrees), given.through)
     if (gcc := stack.software.get("gcc")) is not None:
@@ -146,17 +144,17 @@ def _package_for(module: str, stack: Stack) -> Provided | None:
     return None
 
 
-def _requirement(need: Requirement, stack: Stack) -> Agreement | None:
-    module = _module_of(need.name)
+def _requirement(requirement: Requirement, stack: Stack) -> Agreement | None:
+    module = _module_of(requirement.name)
     if module:
         # The module is the real library. A package of that name may be a placeholder, there to satisfy pip.
-        given = stack.software.get(module.lower()) or stack.extensions.get(need.name)
-        if given and re.fullmatch(r"==[\d.]+", need.range):
-            return _finding(module, need.range, given, _same, stack)
-    elif _PART_OF_CUDA.fullmatch(need.name):
+        given = stack.software.get(module.lower()) or stack.extensions.get(requirement.name)
+        if given and re.fullmatch(r"==[\d.]+", requirement.range):
+            return _agreement(module, requirement.range, given, _same, stack)
+    elif _PART_OF_CUDA.fullmatch(requirement.name):
         return None
     else:
-        found = [place[need.name] for place in (stack.extensions, stack.software) if need.name in place]
+        found = [place[requirement.name] for place in (stack.extensions, stack.software) if requirement.name in place]
         # The nearest one comes first on $PYTHONPATH.
         given = min(found, key=lambda provided: bool(provided.through), default=None)
-    return _finding(module or need.name, need.range or "any", given, in_range, stack)
+    return _agreement(module or requirement.name, requirement.range or "any", given, in_range, stack)

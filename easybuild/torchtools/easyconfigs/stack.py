@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 
 from easybuild.base import fancylogger
 from easybuild.framework.easyconfig.parser import EasyConfigParser
-from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.systemtools import pick_dep_version
 
@@ -61,7 +61,7 @@ class _Dependency:
 
 
 def read_stack(typed: str) -> Stack:
-    """`typed` is a path, or the name of a file that `eb` would find."""
+    """Read an easyconfig and its dependencies. `typed` is a path, or the name of a file that `eb` would find."""
     fancylogger.logToScreen(enable=False)
     path = _locate(typed)
     try:
@@ -136,7 +136,7 @@ def _search_path(beside: Path | None = None) -> list[Path]:
         folders += map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
     # pip puts the stock easyconfigs below the prefix that holds site-packages.
     prefixes = [Path(sys.prefix), *(parent for entry in sys.path for parent in list(Path(entry, "x").parents)[:4])]
-    folders += [shipped.EXPERIMENTAL_EASYCONFIGS, *(prefix / "easybuild" / "easyconfigs" for prefix in prefixes)]
+    folders += [EXPERIMENTAL_EASYCONFIGS, *(prefix / "easybuild" / "easyconfigs" for prefix in prefixes)]
     return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
 
 
@@ -214,7 +214,7 @@ def _torch_options(config: Mapping[str, Any]) -> list[Any]:
 
 
 def _template_values(config: Mapping[str, Any]) -> dict[str, str]:
-    """Only those that can stand in a version: EasyBuild's own function needs a configured `eb`."""
+    """Work out the templates that can stand in a version: EasyBuild's own function needs a configured `eb`."""
     name, version = config["name"], config["version"]
     values = {"name": name, "namelower": name.lower(), "version": version}
     values.update(version_major=version.split(".")[0], version_major_minor=".".join(version.split(".")[:2]))

@@ -33,7 +33,7 @@ class Rating:
 @dataclass(frozen=True)
 class Decision:
     easyconfig: Easyconfig
-    standings: tuple[Rating, ...]
+    ratings: tuple[Rating, ...]
     # By the level's name. Empty for a level that is reached.
     missing: dict[str, list[str]]
 
@@ -43,7 +43,7 @@ class Decision:
 
 
 def latest_easyconfigs(runs: Sequence[Evidence]) -> list[Easyconfig]:
-    """Of each file, the revision that was tested last."""
+    """Pick of each file the revision that was tested last."""
     tested = (run.easyconfig for run in sorted(runs, key=lambda run: run.started) if run.easyconfig)
     by_file = {each.file: each for each in tested}
     return [by_file[file] for file in sorted(by_file)]
@@ -54,10 +54,10 @@ def has_tested(run: Evidence, easyconfig: Easyconfig) -> bool:
 
 
 def decide(policy: Policy, easyconfig: Easyconfig, runs: Sequence[Evidence]) -> Decision:
-    standings = tuple(_standing(policy, run) for run in runs if has_tested(run, easyconfig))
-    needs_gpus = easyconfig.is_for_gpus or any(each.run.is_gpu_build for each in standings)
-    missing = {level.name: list(_missing(level, standings, needs_gpus)) for level in policy.levels}
-    return Decision(easyconfig, standings, missing)
+    ratings = tuple(_rating(policy, run) for run in runs if has_tested(run, easyconfig))
+    needs_gpus = easyconfig.is_for_gpus or any(each.run.is_gpu_build for each in ratings)
+    missing = {level.name: list(_missing(level, ratings, needs_gpus)) for level in policy.levels}
+    return Decision(easyconfig, ratings, missing)
 
 
 def overall_answer(decisions: Sequence[Decision]) -> str:
@@ -68,7 +68,7 @@ def _reaches(mode: str, level: Level) -> bool:
     return bool(mode) and TESTING_MODES.index(mode) >= TESTING_MODES.index(level.mode)
 
 
-def _standing(policy: Policy, run: Evidence) -> Rating:
+def _rating(policy: Policy, run: Evidence) -> Rating:
     within_reach = [level for level in policy.levels if _reaches(run.mode, level)]
     limits = (within_reach or policy.levels[:1])[-1] if run.mode else None
     if run.flaws:
@@ -94,8 +94,8 @@ def _rank(level: Level | None) -> int:
     return ANSWERS.index(level.name) if level else 0
 
 
-def _missing(level: Level, standings: Sequence[Rating], needs_gpus: bool) -> Iterator[str]:
-    counted = [each for each in standings if _rank(each.level) >= _rank(level) and not each.is_blocking]
+def _missing(level: Level, ratings: Sequence[Rating], needs_gpus: bool) -> Iterator[str]:
+    counted = [each for each in ratings if _rank(each.level) >= _rank(level) and not each.is_blocking]
     generations = sorted({each.run.generation for each in counted} - {""})
     processors = sorted({each.run.processor for each in counted})
     if needs_gpus and len(generations) < level.gpu_generations:
@@ -107,7 +107,7 @@ def _missing(level: Level, standings: Sequence[Rating], needs_gpus: bool) -> Ite
     if candidates and not any(each.has_passed for each in candidates):
         where = " on a GPU" if needs_gpus else ""
         yield f"a `{level.mode}` run that passes{where}: failures are tolerated only beside one"
-    for each in standings:
+    for each in ratings:
         # Trouble in `full` does not hold back an easyconfig that claims no more than `basic`.
         if each.limits and each.is_blocking and _rank(each.limits) <= _rank(level):
             trouble = f"{len(each.run.failures)} failures, where {each.limits.tolerated_failures} are tolerated"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from easybuild.teststep.reports.text import first_few
 from easybuild.torchtools.policy.decision import Decision, Rating, has_tested, overall_answer
 from easybuild.torchtools.policy.evidence import Evidence
 from easybuild.torchtools.policy.thresholds import EXPERIMENTAL, MATURE, SHIPPED_POLICY, Policy
@@ -39,20 +40,20 @@ def _section(decision: Decision) -> Iterator[str]:
         if lacks and answer != MATURE:
             yield f"Missing for {name}:"
             yield "\n".join(f"- {_plain(lack, keep='`')}" for lack in lacks)
-    if decision.standings:
+    if decision.ratings:
         head = ["| Run | Mode | System | Result | Counts for | Remarks |", "|---|---|---|---|---|---|"]
-        yield "\n".join([*head, *map(_row, decision.standings)])
-    for standing in decision.standings:
-        if standing.run.failures and standing.limits:
-            yield from _failures(standing)
+        yield "\n".join([*head, *map(_row, decision.ratings)])
+    for rating in decision.ratings:
+        if rating.run.failures and rating.limits:
+            yield from _failures(rating)
 
 
-def _row(standing: Rating) -> str:
-    run = standing.run
+def _row(rating: Rating) -> str:
+    run = rating.run
     system = f"{run.processor}, {run.gpu} ({run.generation})" if run.generation else run.processor
     result = f"{len(run.failures)} failure(s)" if run.failures else "no failures"
-    remarks = [*standing.shortfalls, *run.remarks]
-    counts = standing.level.name if standing.level and not standing.is_blocking else "nothing"
+    remarks = [*rating.shortfalls, *run.remarks]
+    counts = rating.level.name if rating.level and not rating.is_blocking else "nothing"
     if run.is_gpu_build and not run.generation and not run.is_broken:
         remarks.insert(0, "a GPU build, tested without a GPU")
         counts += "" if counts == "nothing" else ", as a CPU system only"
@@ -60,12 +61,11 @@ def _row(standing: Rating) -> str:
     return f"| {' | '.join(map(_plain, cells))} |"
 
 
-def _failures(standing: Rating) -> Iterator[str]:
-    failures = standing.run.failures
-    task = "too many to tolerate" if standing.is_blocking else "record them in an issue"
-    yield f"Failures in {_plain(standing.run.name)} ({task}):"
-    more = [f"- and {len(failures) - _FAILURES_SHOWN} more"] if len(failures) > _FAILURES_SHOWN else []
-    yield "\n".join([*(f"- {_code(name)}" for name in failures[:_FAILURES_SHOWN]), *more])
+def _failures(rating: Rating) -> Iterator[str]:
+    failures = rating.run.failures
+    task = "too many to tolerate" if rating.is_blocking else "record them in an issue"
+    yield f"Failures in {_plain(rating.run.name)} ({task}):"
+    yield "\n".join(f"- {line}" for line in first_few(list(map(_code, failures)), _FAILURES_SHOWN, "and {} more"))
 
 
 def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
@@ -77,7 +77,7 @@ def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
 
 
 def _plain(text: str, keep: str = "") -> str:
-    """Text from someone's report must not break the table, or mention anyone."""
+    """Escape text from someone's report, which must not break the table or mention anyone."""
     escaped = re.sub(r"[\\`*|<\[]", lambda found: found[0] if found[0] in keep else "\\" + found[0], text)
     return re.sub(r"@(?=\w)", "@ ", " ".join(escaped.split()))
 

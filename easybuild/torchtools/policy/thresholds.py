@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from easybuild.teststep import modes, shipped
+from easybuild.teststep import modes
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.yaml_nodes import Value
+from easybuild.torchtools.suites.checks import SHIPPED
 
 FORMAT = 1
-SUITE = shipped.suite_folder("PyTorch")
-SHIPPED_POLICY = SUITE / "policy.yml"
+SHIPPED_POLICY = SHIPPED / "policy.yml"
 NOT_YET, EXPERIMENTAL, MATURE = ANSWERS = ("not yet", "experimental", "mature")
 
 # name: the least that makes sense
@@ -55,7 +55,7 @@ def load_policy(path: Path) -> Policy:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
     levels = tuple(_level(name, _given(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
     if path == SHIPPED_POLICY:
-        known = {load_list(SUITE / f"{mode}.yml", SUITE).digest: mode for mode in modes.TESTING_MODES}
+        known = {load_list(SHIPPED / f"{mode}.yml", SHIPPED).digest: mode for mode in modes.TESTING_MODES}
     else:
         # A site's copy may be older than this release, and so not name the lists that were shipped with it.
         known = load_policy(SHIPPED_POLICY).mode_of_list

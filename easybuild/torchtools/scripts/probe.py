@@ -1,11 +1,11 @@
-"""Usage: probe.py OUTPUT NAME...
+"""Usage: probe.py OUTPUT STEPS, where STEPS is a JSON object with the argument of each step to take, in order.
 
-Appends what it learns about the installation to OUTPUT, a JSON object per step, so that a crash loses one step only.
-Each NAME is looked up as a module, and as a package with a version.
+Appends what each step learns about the installation to OUTPUT as a JSON object, so that a crash loses one step only.
 """
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import hashlib
 import importlib.metadata
@@ -14,7 +14,25 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Callable
 from typing import Any
+
+
+class _SymbolInfo(ctypes.Structure):
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
 
 
 def is_importable(module: str) -> bool:
@@ -59,20 +77,26 @@ def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def before_import(modules: list[str]) -> dict[str, Any]:
+def torch_folder() -> str | None:
     spec = importlib.util.find_spec("torch")
-    location = os.path.dirname(spec.origin) if spec and spec.origin else None
+    return os.path.dirname(spec.origin) if spec and spec.origin else None
+
+
+def place(_: None) -> dict[str, Any]:
+    return {"python": platform.python_version(), "executable": sys.executable, "location": torch_folder()}
+
+
+def identity(modules: list[str]) -> dict[str, Any]:
+    """Digest torch's files, and look each name up as a module and as a package."""
+    location = torch_folder()
     return {
-        "python": platform.python_version(),
-        "executable": sys.executable,
-        "location": location,
         "files": digest(file_stamps(location) if location else None),
         "missing_modules": [module for module in modules if not is_importable(module)],
         "packages": {name: version for name in modules if (version := version_of(name))},
     }
 
 
-def after_import() -> dict[str, Any]:
+def version(_: None) -> dict[str, Any]:
     import torch
 
     return {
@@ -85,7 +109,7 @@ def after_import() -> dict[str, Any]:
     }
 
 
-def devices() -> dict[str, Any]:
+def devices(_: None) -> dict[str, Any]:
     import torch
 
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -93,11 +117,79 @@ def devices() -> dict[str, Any]:
     return {"gpus": [card.name for card in cards], "gpu_capabilities": [f"{card.major}.{card.minor}" for card in cards]}
 
 
-def main(output: str, *modules: str) -> None:
+def metadata(files: list[str]) -> dict[str, Any]:
+    """Read these files of torch, and what is installed, without importing anything."""
+    installed: dict[str, str] = {}
+    own_metadata = ""
+    for distribution in importlib.metadata.distributions():
+        fields = distribution.metadata
+        name = fields and fields["Name"]
+        if name and name not in installed:
+            installed[name] = fields["Version"]
+            if name == "torch":
+                own_metadata = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+    return {
+        "platform": platform.machine(),
+        "texts": {name: read(os.path.join(torch_folder() or "", name)) for name in files},
+        "metadata": own_metadata,
+        "installed": installed,
+    }
+
+
+def provider(library: ctypes.CDLL, symbol: str) -> str:
+    """The file that gives `library` this function. A list of all that is loaded would hold NumPy's BLAS too."""
+    info = _SymbolInfo()
+    if hasattr(library, symbol) and ctypes.CDLL(None).dladdr(getattr(library, symbol), ctypes.byref(info)):
+        return os.path.basename(os.path.realpath(os.fsdecode(info.file)))
+    return ""
+
+
+def blas_about_itself(library: ctypes.CDLL) -> str:
+    if hasattr(library, "flexiblas_current_backend"):
+        backend = ctypes.create_string_buffer(256)
+        library.flexiblas_current_backend(backend, ctypes.c_size_t(len(backend)))
+        return f"FlexiBLAS, using {backend.value.decode(errors='replace')}"
+    if hasattr(library, "openblas_get_config"):
+        name = " ".join(text_from(library.openblas_get_config).split()[:2])
+        threads = {0: "no threads", 1: "own threads"}.get(library.openblas_get_parallel(), "OpenMP")
+        return f"{name}, {text_from(library.openblas_get_corename)} kernels, {threads}"
+    if hasattr(library, "bli_info_get_version_str"):
+        return f"BLIS {text_from(library.bli_info_get_version_str)}"
+    return ""
+
+
+def text_from(function: Any) -> str:
+    function.restype = ctypes.c_char_p
+    return function().decode(errors="replace")
+
+
+def libraries(_: None) -> dict[str, Any]:
+    import torch
+
+    library = ctypes.CDLL(torch._C.__file__)
+    has_gpu_code = bool(torch.version.cuda or getattr(torch.version, "hip", None))
+    has_nccl = has_gpu_code and hasattr(torch._C, "_nccl_version")
+    return {
+        "blas": blas_about_itself(library),
+        "blas_file": provider(library, "sgemm_"),
+        "openmp_file": provider(library, "omp_get_max_threads"),
+        "cxx11_abi": bool(torch._C._GLIBCXX_USE_CXX11_ABI),
+        "nccl": ".".join(map(str, torch.cuda.nccl.version()[:3])) if has_nccl else "",
+        # Unlike torch.cuda.get_arch_list(), this needs no GPU.
+        "gpu_architectures": ((has_gpu_code and torch._C._cuda_getArchFlags()) or "").split(),
+    }
+
+
+STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    step.__name__: step for step in (place, identity, metadata, version, libraries, devices)
+}
+
+
+def main(output: str, steps: str) -> None:
     faulthandler.enable()
     sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(os.path.realpath(__file__))]
-    for step in (lambda: before_import(list(modules)), after_import, devices):
-        facts = step()
+    for name, argument in json.loads(steps).items():
+        facts = STEPS[name](argument)
         with open(output, "a") as file:
             print(json.dumps(facts), file=file)
     # How the interpreter exits is for the checks to judge.

@@ -56,7 +56,7 @@ def keep_tests(source_tree: Path, archive: Path) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> Path:
-    """Only the tests and their tools, and only as plain files: no link is made that a later entry could follow."""
+    """Unpack the tests and their tools as plain files. No link is made that a later entry could follow."""
     room = MAX_UNPACKED_BYTES
     try:
         for name, size, mode, open_member in _members(archive):

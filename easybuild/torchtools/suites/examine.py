@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.execution.session import Session, server_spec
 from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.selection import Facts
-from easybuild.teststep.planning.suite import Suite, source_of
+from easybuild.teststep.planning.selection import Facts, due_selectors
+from easybuild.teststep.planning.suite import Suite, suite_of
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.torchtools.builds.probe import Probe, probe
 from easybuild.torchtools.suites import archive
-from easybuild.torchtools.suites import checks as sources
+from easybuild.torchtools.suites.checks import SHIPPED, SOFTWARE, checks_suite
+from easybuild.torchtools.suites.environment import PYTEST, test_environment
+from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS, Reproduction
+from easybuild.torchtools.suites.upstream import NO_TESTS, UPSTREAM, upstream_suite, with_files
 
 OLDEST_SUPPORTED = "2.1"
 
@@ -31,74 +33,80 @@ def is_supported(version: str) -> bool:
         return True
 
 
-def split_exclusions(entries: Sequence[str]) -> list[str]:
-    """`excluded_tests` as run_test.py gets them from the shell: split at spaces, and without `.py`."""
-    return [name.removesuffix(".py") for entry in entries for name in entry.split()]
+@dataclass(frozen=True)
+class Examination:
+    """What a look into the target has shown."""
+
+    found: Probe
+    facts: Facts
+    upstream: Suite
+    warnings: Sequence[str]
+    scratch: Path
+
+    def installation(self, options: Options, reproduction: Reproduction) -> Installation:
+        """Describe it to the engine, to be held to the expectations in the options' details."""
+        return Installation(
+            software=SOFTWARE,
+            facts=self.facts,
+            suites=[checks_suite(self.scratch, options.details["expectations"]), self.upstream],
+            description=self.found.description,
+            fingerprint=self.found.fingerprint,
+            broken=self.found.problem,
+            warnings=self.warnings,
+            command_environment=test_environment(self.scratch),
+            gpu_variable="HIP_VISIBLE_DEVICES" if self.found.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
+            reproduce=reproduction.command,
+            reproduce_options=REPRODUCE_OPTIONS,
+            details=reproduction.details,
+        )
 
 
-def examine(
-    session: Session,
-    options: Options,
-    test_dir: Path | None,
-    expectations: Mapping[str, Any],
-    reproduce: Sequence[str] = (),
-    absent: str = sources.NO_TESTS,
-) -> Installation:
-    """`reproduce` holds further options for the command that runs a test again. `absent` explains missing tests."""
-    checks = sources.checks_source(session.scratch, expectations)
-    upstream = sources.upstream_source(session.scratch, test_dir and archive.locate_tests(test_dir, session.scratch))
-    upstream = replace(upstream, absent=absent)
-    session.share(sources.SUITE, *filter(None, [upstream.root]))
-    used = _warm_up(session, options, [checks, upstream])
-    needed = {module for group in options.test_list.groups for module in group.needs.modules}
-    found = probe(session, needed | options.test_list.packages)
-    if upstream.root is None and upstream.name in used and found.installation:
-        kept = archive.find_kept_tests(Path(found.installation["location"]), session.readable)
-        upstream = replace(upstream, root=kept and archive.locate_tests(kept, session.scratch))
-    if upstream.root is None and options.mode == FULL and upstream.name in used and found.version:
-        raise InputError(f"Mode full cannot run: {upstream.absent}.")
+def examine(session: Session, options: Options, test_dir: Path | None, absent: str = NO_TESTS) -> Examination:
+    """Probe the target, and find PyTorch's tests for it. `absent` explains it if there are none."""
+    scratch, test_list = session.scratch, options.test_list
+    checks = checks_suite(scratch, options.details["expectations"])
+    upstream = upstream_suite(scratch, test_dir and archive.locate_tests(test_dir, scratch), absent)
+    session.share(SHIPPED, *filter(None, [upstream.root]))
+    is_upstream_used = UPSTREAM in _warm_up(session, options, [checks, upstream])
+    names = {module for group in test_list.groups for module in group.needs.modules} | test_list.packages
+    found = probe(session, identity=sorted(names), version=None)
+    if upstream.root is None and is_upstream_used and found.answers:
+        kept = archive.find_kept_tests(Path(found.answers["location"]), session.readable)
+        upstream = upstream_suite(scratch, kept and archive.locate_tests(kept, scratch), absent)
+    if upstream.root is None and options.mode == FULL and is_upstream_used and found.version:
+        raise InputError(f"Mode full cannot run: {absent}.")
+    facts = _facts(session, found, options.max_cpus)
+    selectors = [each for each in due_selectors(test_list, facts) if not each.file.startswith(checks.prefix)]
+    upstream = with_files(upstream, selectors, None if found.problem else session, bool(found.gpus))
+    warnings = [*_warnings(found), *_idle_exclusions(options.excluded_files, checks, upstream)]
+    return Examination(found, facts, upstream, warnings, scratch)
 
-    upstream = replace(upstream, session=None if found.broken else session, has_gpus=bool(found.gpus))
-    hardware = replace(detect_hardware(), gpus=found.gpus)
-    limits = filter(None, [hardware.cpus, len(session.target.cpus), options.max_cpus])
-    hardware = replace(hardware, cpus=min(limits))
-    again = [
-        "eb-pytorch",
-        "run-test-suite",
-        *session.target.options,
-        *(["--test-dir", str(test_dir)] if test_dir else []),
-    ]
-    return Installation(
-        software=sources.SOFTWARE,
-        facts=Facts(found.version, hardware, found.accelerator, found.missing_modules, found.packages),
-        sources=[checks, upstream],
-        installation=found.installation,
-        fingerprint=found.fingerprint,
-        broken=found.broken,
-        warnings=[*_warnings(found), *_idle_exclusions(options.excluded_files, checks, upstream)],
-        command_environment=sources.test_environment(session.scratch),
-        gpu_variable="HIP_VISIBLE_DEVICES" if found.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
-        reproduce=[*again, *reproduce],
-    )
+
+def _facts(session: Session, found: Probe, max_cpus: int | None) -> Facts:
+    hardware = detect_hardware()
+    cpus = min(filter(None, [hardware.cpus, len(session.target.cpus), max_cpus]))
+    missing = set(found.answers.get("missing_modules", ())) - set(session.pool.lend(PYTEST.lent))
+    hardware = replace(hardware, cpus=cpus, gpus=found.gpus)
+    return Facts(found.version, hardware, found.accelerator, missing, found.answers.get("packages", {}))
 
 
 def _warm_up(session: Session, options: Options, candidates: Sequence[Suite]) -> set[str]:
-    """Start the servers' imports now, beside the probe. Returns the names of the sources that the list uses."""
+    """Start the servers' imports now, beside the probe. Return the names of the suites that the list uses."""
     used: set[str] = set()
     for group in options.test_list.groups:
-        for source in filter(None, (source_of(selector.file, candidates) for selector in group.tests)):
+        for suite in filter(None, (suite_of(selector.file, candidates) for selector in group.tests)):
             # With --fail-fast, the first group may be the last.
-            is_due = source.name not in used and not (options.fail_fast and used)
+            is_due = suite.name not in used and not (options.fail_fast and used)
             # A container has to wait for the run directory: only what exists can be bound.
-            if source.root and is_due and not session.target.isolated:
-                session.pool.warm(server_spec(source, group.threads or options.threads))
-            used.add(source.name)
+            if suite.root and is_due and not session.target.isolated:
+                session.pool.warm(server_spec(suite, group.threads or options.threads))
+            used.add(suite.name)
     return used
 
 
 def _warnings(found: Probe) -> list[str]:
     warnings = []
-    if found.accelerator != "none" and not found.gpus and not found.broken:
+    if found.accelerator != "none" and not found.gpus and not found.problem:
         warnings.append(
             f"THIS IS A {found.accelerator.upper()} BUILD, BUT NO GPU IS VISIBLE: NONE OF ITS GPU CODE WAS TESTED"
         )

@@ -16,9 +16,11 @@ A feature that is neither required nor waived is tested where it is present.
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.torchtools.builds.blas import blas_among
 
 Expectations = dict[str, Any]
 
@@ -50,13 +52,6 @@ DEPENDENT_FEATURES = {
 FEATURE_OF_TOOL = {"CMake": "cmake", "GCC": "compiler", "GCCcore": "compiler", "Triton": "triton"}
 FEATURE_OF_LIBRARY = {"CUDA": "cuda", "ROCm": "rocm", "imkl": "mkl"}
 FEATURE_OF_CUDA_LIBRARY = {"cuDNN": "cudnn", "NCCL": "nccl", "magma": "magma"}
-# In the order in which the stock easyblock prefers them. CMake calls a FlexiBLAS or BLIS by several names.
-BLAS_OF_LIBRARY = {
-    "imkl": ["mkl"],
-    "FlexiBLAS": ["flexi", "flexiblas"],
-    "BLIS": ["blis", "flame"],
-    "OpenBLAS": ["open", "openblas"],
-}
 OTHER_COMPILERS = ("intel-compilers", "llvm-compilers", "nvidia-compilers", "NVHPC", "AOCC")
 OFF = ("0", "off", "no", "n", "false")
 
@@ -88,7 +83,7 @@ def for_easyconfig(
     if "BLAS" in settings or "WITH_BLAS" in settings:
         expectations["required"].pop("mkl", None)
     else:
-        expectations["blas"] = next((list(info) for name, info in BLAS_OF_LIBRARY.items() if name in dependencies), [])
+        expectations["blas"] = list(blas.cmake_names) if (blas := blas_among(dependencies)) else []
     # MKL may bring Intel's runtime into a GCC build, which is fine as long as it is the only one.
     if "GCC" in dependencies and not any(name in dependencies for name in ("imkl", *OTHER_COMPILERS)):
         expectations["openmp"] = "gnu"
@@ -103,9 +98,8 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
     result = {**expectations, "required": dict(expectations["required"]), "waived": dict(expectations["waived"])}
     for feature in features:
         if feature not in FEATURES:
-            close = difflib.get_close_matches(feature.lower().replace("mkldnn", "onednn"), FEATURES, n=1)
-            hint = f"did you mean '{close[0]}'? " if close else ""
-            raise ValueError(f"unknown feature '{feature}'; {hint}The features are: {', '.join(FEATURES)}")
+            hint = did_you_mean(feature.lower().replace("mkldnn", "onednn"), FEATURES)
+            raise InputError(f"--waive: '{feature}' is not a feature.{hint} The features are: {', '.join(FEATURES)}.")
         _drop(result, feature, f"{feature} was waived")
     return result
 

@@ -7,16 +7,29 @@ import xml.etree.ElementTree as ElementTree
 from collections.abc import Iterator
 from pathlib import Path
 
-from easybuild.teststep.journal import results
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.results import Result
+from easybuild.teststep.reports.json_report import Report, read_report
 
 GROUP = "full"
 _OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
 _MAX_MESSAGE = 1000
 
 
+def read_run(path: Path) -> Report:
+    """Read a run directory of ours, or a test-reports folder of the stock step, which has nothing but results."""
+    if not path.is_dir() or (path / "report.json").exists():
+        return read_report(path)
+    tests = read_stock_results(path / "test-reports" if (path / "test-reports").is_dir() else path)
+    if not tests:
+        raise InputError(f"{path} holds neither report.json nor XML reports. Name a run directory or test-reports.")
+    return Report(path, {test.id: test for test in tests})
+
+
 def read_stock_results(folder: Path) -> list[Result]:
-    """An XML file that cannot be read costs that file alone, and is one error."""
+    """Read all XML files below a folder. One that cannot be read costs that file alone, and is one error."""
     from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_result_file
 
     found = []
@@ -46,7 +59,7 @@ def read_stock_results(folder: Path) -> list[Result]:
 
 
 def _with_attempts_joined(xml: bytes) -> bytes:
-    """With newer pytest-rerunfailures each attempt is a test case of its own, which the stock parser refuses."""
+    """Join the attempts at a test, which newer pytest-rerunfailures lists apart and the stock parser refuses."""
     try:
         root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
     except ElementTree.ParseError:
@@ -65,7 +78,7 @@ def _with_attempts_joined(xml: bytes) -> bytes:
 
 
 def _test_id(suite: str, case: str) -> str:
-    """From 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
+    """Make an id from 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
     variant, _, rest = suite.partition("/")
     variant, suite = (variant, rest) if rest and "-" in variant else ("", suite)
     dotted, bracket, parameters = case.partition("[")
@@ -88,3 +101,9 @@ def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str
         except ValueError:
             seconds = 0.0
         yield _test_id(suite, f"{case.get('classname')}.{case.get('name')}"), (seconds, next(notes, "")[:_MAX_MESSAGE])
+
+
+def stock_problem(message: str) -> Reason:
+    """Give the stock step's error a code. That step raises one kind of exception, whatever went wrong."""
+    code = reasons.FAILURES if message.startswith("Too many failed tests") else reasons.OTHER
+    return Reason(code, f"the stock test step failed: {message.splitlines()[0]}")

@@ -1,4 +1,4 @@
-"""Usage: serve.py SOCKET
+"""The benchmark's server in the target.
 
 Imports torch, says how long that took, and then carries out each order in a forked child. So every measurement has
 a fresh heap, a crash costs one workload, and no thread of a waiting target spins on the cores of the one being timed.
@@ -7,10 +7,7 @@ a fresh heap, a crash costs one workload, and no thread of a waiting target spin
 from __future__ import annotations
 
 import faulthandler
-import json
 import os
-import socket
-import sys
 import time
 from typing import Any
 
@@ -34,7 +31,7 @@ def carry_out(order: dict[str, Any]) -> None:
         measuring.record(order, workload, rows={workload["name"]: row})
 
 
-def main(address: str) -> None:
+def main(channel: Any) -> None:
     faulthandler.enable()
     start = time.perf_counter()
     import torch
@@ -43,21 +40,14 @@ def main(address: str) -> None:
     import models  # noqa: F401
     import operators  # noqa: F401
 
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(address)
-    connection.sendall(json.dumps({"import_seconds": import_seconds}).encode() + b"\n")
-    for line in connection.makefile("rb"):
+    channel.send("imported", seconds=import_seconds)
+    while order := channel.receive():
         child = os.fork()
         if child == 0:
-            order = json.loads(line)
             torch.set_num_threads(order["threads"])
             carry_out(order)
             os._exit(0)
         status = os.waitpid(child, 0)[1]
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        connection.sendall(json.dumps({"code": code}).encode() + b"\n")
+        channel.send("done", code=code)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from easybuild.teststep.shipped import EXPERIMENTAL_EASYCONFIGS
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
 from test.framework_patches.experimental.easyconfigs import EXPERIMENTAL, FLAG, MATURE_FOLDER, ON_LIB, RepositorySite
 
 slow = pytest.mark.slow

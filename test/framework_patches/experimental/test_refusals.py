@@ -2,7 +2,7 @@
 
 import pytest
 
-from easybuild.teststep.shipped import EXPERIMENTAL_EASYCONFIGS
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
 from test.framework_patches.experimental.easyconfigs import EXPERIMENTAL, FLAG, MATURE_FOLDER, ON_LIB, RepositorySite
 
 slow = pytest.mark.slow

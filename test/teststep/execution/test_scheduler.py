@@ -1,10 +1,9 @@
-from collections import deque
-
 from hypothesis import given
 from hypothesis import strategies as st
 
-from easybuild.teststep.execution.scheduler import Capacity, Demand, Scheduler, Slice
+from easybuild.teststep.execution.scheduler import Scheduler, Task
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
+from easybuild.teststep.planning.plan import Capacity, Demand, Slice
 from easybuild.teststep.planning.timings import FileTimings
 
 DEMANDS = st.builds(
@@ -20,7 +19,7 @@ DEMANDS = st.builds(
 @given(st.lists(DEMANDS, max_size=20), st.sampled_from([0, 2]), st.randoms(use_true_random=False))
 def test_everything_runs_and_nothing_is_overbooked(demands, gpus, chance):
     scheduler = Scheduler(Capacity(slots=4, memory_mb=24000, gpus=gpus))
-    scheduler.queue.extend(Slice("g", str(n), FileTimings(), each, deque(["t"])) for n, each in enumerate(demands))
+    scheduler.queue.extend(Task(Slice("g", str(n), FileTimings(), each, ["t"])) for n, each in enumerate(demands))
     started = 0
     while scheduler.queue or scheduler.running:
         while scheduler.next(0.0):
@@ -31,10 +30,12 @@ def test_everything_runs_and_nothing_is_overbooked(demands, gpus, chance):
         if len(running) > 1:
             assert sum(each.memory_mb for each in running) <= 24000
             assert all(each.exclusive != OWN_MACHINE for each in running)
-        for work, seat in scheduler.running.items():
+        for work, placement in scheduler.running.items():
             if gpus and work.demand.exclusive == OWN_GPU:
-                assert len(seat.gpus) == work.demand.gpus
-                assert not any(other.gpus[0] in seat.gpus for other in scheduler.running.values() if other is not seat)
+                assert len(placement.gpus) == work.demand.gpus
+                assert not any(
+                    other.gpus[0] in placement.gpus for other in scheduler.running.values() if other is not placement
+                )
         scheduler.release(chance.choice(list(scheduler.running)))
     assert started == len(demands)
 
@@ -42,15 +43,15 @@ def test_everything_runs_and_nothing_is_overbooked(demands, gpus, chance):
 def running_file(seconds_per_test):
     timings = FileTimings(1.0, {str(number): (seconds_per_test, 0) for number in range(100)})
     scheduler = Scheduler(Capacity(slots=2, memory_mb=1000))
-    scheduler.queue.append(Slice("g", "f", timings, tests=deque(timings.tests)))
+    scheduler.queue.append(Task(Slice("g", "f", timings, tests=list(timings.tests))))
     return scheduler, scheduler.next(0.0)
 
 
 def test_an_idle_worker_takes_half_of_a_long_file():
     scheduler, head = running_file(1.0)
     tail = scheduler.next(0.0)
-    assert [*head.tests, *tail.tests] == [str(number) for number in range(100)]
-    assert abs(len(head.tests) - len(tail.tests)) <= 3
+    assert [*head.waiting, *tail.waiting] == [str(number) for number in range(100)]
+    assert abs(len(head.waiting) - len(tail.waiting)) <= 3
 
 
 def test_a_short_file_is_not_worth_another_process():

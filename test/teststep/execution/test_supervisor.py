@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from test.support.standin import is_alive, wait_until
+from test.support.standin import eb_pytorch, is_alive, wait_until
 
 AROUND = "def test_before(): pass\ndef test_fault():\n    {}\ndef test_after(): pass\n"
 CRASHES = {
@@ -156,13 +156,13 @@ def test_a_failed_test_is_retried_once_alone_in_a_fresh_process(suite):
     assert "Flaky (failed, then passed alone):\n  test_a.py::test_victim" in done.output
 
 
-def test_our_own_checks_are_never_retried(suite):
-    suite.write("test_unused.py", "")
-    # The stand-in cannot pass a real check.
-    done = suite.run("--only", "checks/test_numpy")
-    journal = (done.directory / "journal.jsonl").read_text()
-    assert done.code == 1
-    assert "retry_due" not in journal
+def test_our_own_checks_are_never_retried(reference, tmp_path):
+    options = ["--python", reference.python, "--only", "checks/test_features::test_feature_is_present[vectorization]"]
+    done = eb_pytorch(
+        "run-test-suite", *options, "--output-dir", tmp_path, directory=tmp_path, ATEN_CPU_CAPABILITY="default"
+    )
+    assert done.report["counts"] == {"failed": 1}
+    assert done.log("checks/test_features").count("--- failed") == 1
 
 
 def test_two_files_never_share_a_process(suite):

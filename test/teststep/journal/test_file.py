@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -7,9 +8,9 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import Journal, read_journal
+from easybuild.teststep.journal.history import read_snapshot
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.loader import load_list
-from easybuild.teststep.planning import timings
 from easybuild.teststep.reports.json_report import read_report
 from test.support.installations import ROOT
 from test.support.standin import eb_pytorch
@@ -44,14 +45,15 @@ def test_a_damaged_line_is_named(tmp_path):
 
 def test_what_the_first_release_stored_opens_whole(tmp_path):
     assert judge(read_journal(FORMAT_1 / "journal.jsonl")).totals == OUTCOMES
-    assert read_report(FORMAT_1)["counts"] == OUTCOMES
-    assert len(timings.read_snapshot(FORMAT_1 / "timings.json.gz")["test_a.py"].tests) >= 5
+    outcomes = {test.id: test.outcome for test in read_report(FORMAT_1).tests.values()}
+    assert Counter(outcomes.values()) == OUTCOMES
+    assert len(read_snapshot(FORMAT_1 / "timings.json.gz")["test_a.py"].tests) >= 5
     stored = load_list(FORMAT_1 / "list.yml", tmp_path)
     assert ([group.name for group in stored.groups], len(stored.known_failures)) == (["first", "gpu", "site"], 1)
 
     run = shutil.copytree(FORMAT_1, tmp_path / "run")
     merged = eb_pytorch("merge", run, "--output-dir", tmp_path / "again", directory=tmp_path / "again")
-    assert merged.outcomes == {test["id"]: test["outcome"] for test in read_report(FORMAT_1)["tests"]}
+    assert merged.outcomes == outcomes
 
 
 @pytest.mark.parametrize(

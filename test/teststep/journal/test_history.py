@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from easybuild.teststep.planning.timings import FileTimings, History
-from easybuild.teststep.run import load_timings
+from easybuild.teststep.journal.history import History, load_timings
+from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.targets.hardware import Hardware
 
 NODE = Hardware("x86_64", "Some CPU", 8, 1000, 1000)

@@ -6,12 +6,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from easybuild.teststep import shipped
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists import yaml_nodes
 from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.paths import suite_folder
 
-SUITE = shipped.suite_folder("PyTorch")
+SUITE = suite_folder("PyTorch")
 CLEAN = "groups:\n  - name: café\n    tests:\n      - test_complex\n      - test_dlpack\n"
 SAME = {
     "clean": CLEAN.encode(),
@@ -20,6 +20,7 @@ SAME = {
     "powershell": CLEAN.encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-le"),
     "utf-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "latin-1": CLEAN.encode("cp1252"),
     "from a web page": CLEAN.replace(" ", "\u00a0").replace("dlpack", "dlpack\u200b").encode(),
     "letter case": b"Groups:\n- NAME: a\n  Tests: [test_complex.PY, test_dlpack]\n  Required: Yes\n",
@@ -29,6 +30,7 @@ SAME = {
     "one per line": b"# mine\ntest_complex\n\n  test_dlpack.py  ",
     "pasted paths": b"- ./test/test_complex.py\n- test\\test_dlpack.py\n",
     "json": json.dumps(["test_complex", "test_dlpack"]).encode(),
+    "an anchor used twice": b"groups:\n- {name: &a a, tests: [&a test_complex, test_dlpack], exclude: [*a]}\n",
     "anchors": b"groups:\n- &first {name: a, tests: test_complex}\n- {<<: *first, name: b, tests: [test_dlpack]}\n",
 }
 ONE = "groups:\n  - name: a\n    tests: [test_a]\n"
@@ -59,6 +61,7 @@ ERRORS = {
     "test_a, test_b\n": (1, "its own entry"),
     "- test_a\n  - test_b\n": (1, "its own entry"),
     "- !!python/object/apply:os.getpid []\n": (1, "tags"),
+    "- &a [*a]\n": (1, "anchor"),
     "- test_a\n- \x07\n": (2, "control character"),
     "[" * 30 + "]" * 30: (1, "nested"),
     "[" * 5000: (1, "nest"),
@@ -85,6 +88,12 @@ def test_errors_name_the_file_the_line_and_the_cause(tmp_path, text):
         load(tmp_path, text)
     assert str(raised.value).startswith(f"{tmp_path / 'list.yml'}" + (f", line {line}:" if line else ":"))
     assert part in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["€", "“q”", "Müller"])
+def test_a_short_file_is_not_misread(tmp_path, encoding, name):
+    assert load(tmp_path, f"- {name}".encode(encoding)).groups[0].tests[0].file == name
 
 
 def test_values_stay_as_typed(tmp_path):

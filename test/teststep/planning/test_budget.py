@@ -1,7 +1,8 @@
 import json
 
+from easybuild.teststep.journal.history import write_snapshot
 from easybuild.teststep.planning.budget import Cost, fitting
-from easybuild.teststep.planning.timings import FileTimings, write_snapshot
+from easybuild.teststep.planning.timings import FileTimings
 
 
 def test_a_group_that_is_too_long_makes_way_for_later_ones():

@@ -5,16 +5,19 @@ import pytest
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.selectors import NameIndex
-from easybuild.teststep.planning.selection import Facts, Selection
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.hardware import Hardware
-from easybuild.torchtools.suites.examine import split_exclusions
+from easybuild.torchtools.easyconfigs.terms import read_terms
 
 FILES = {
     "test_linalg.py": ["TestCPU::test_svd", "TestCPU::test_svd_large", "TestCPU::test_qr", "TestCUDA::test_svd"],
     "nn/test_embedding.py": ["test_bag[1]", "test_bag[2]"],
     "nn/helpers.py": [],
 }
+INDEXES = {file: NameIndex(names) for file, names in FILES.items()}
 FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000), packages={"numpy": "2.2.0rc1"})
 
 
@@ -22,16 +25,12 @@ def select(folder, text, shipped=False, excluded=()):
     (folder / "list.yml").write_text(text)
     test_list = load_list(folder / "list.yml", folder)
     test_list = replace(test_list, groups=tuple(replace(group, shipped=shipped) for group in test_list.groups))
-    source = Suite("pytorch", folder)
-    source.files = list(FILES)
-    selection = Selection(test_list, [source], FACTS, excluded)
-    indexes = {file: NameIndex(names) for file, names in FILES.items()}
-    for group in selection.groups:
-        selection.check_selectors(group, indexes)
-    names = [
-        name for each in selection.groups for file in each.files for name in selection.tests(each, file, indexes[file])
-    ]
-    return names, selection
+    suite = Suite("pytorch", folder / "never read", files=list(FILES))
+    plan = Plan(Options("basic", test_list, folder, excluded_files=excluded), Installation("it", FACTS, [suite]), {})
+    groups = plan.groups.values()
+    warnings = [warning for each in groups for warning in (*each.warnings, *each.unmatched_tests(INDEXES))]
+    names = [name for each in groups for file in each.files for name in plan.tests(each, file, INDEXES[file])]
+    return names, [*warnings, *plan.idle_exclusions(INDEXES)]
 
 
 @pytest.mark.parametrize(
@@ -63,17 +62,17 @@ def test_selectors(tmp_path, entries, expected):
 def test_a_selector_that_matches_nothing(tmp_path, typed, hint):
     with pytest.raises(InputError, match=f"line 2: '{typed}' matches no test.* Did you mean '{hint}'"):
         select(tmp_path, f"- nn\n- {typed}")
-    names, selection = select(tmp_path, f"- nn\n- {typed}", shipped=True)
+    names, warnings = select(tmp_path, f"- nn\n- {typed}", shipped=True)
     assert len(names) == 2
-    assert typed in selection.warnings[0]
+    assert typed in warnings[0]
 
 
 def test_excluded_tests_are_trimmed_prefixes(tmp_path):
-    assert select(tmp_path, "- '*'", excluded=split_exclusions(["test_lin ", ""]))[0] == FILES["nn/test_embedding.py"]
+    terms = read_terms({"excluded_tests": {"AArch64": ["test_lin ", ""], "POWER": ["nn"]}}, "aarch64")
+    assert select(tmp_path, "- '*'", excluded=terms.excluded_files)[0] == FILES["nn/test_embedding.py"]
 
 
 def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
-    (warning,) = select(tmp_path, "groups: [{name: a, tests: [nn], exclude: ['*bag*', '*large*']}]")[
-        1
-    ].idle_exclusions()
+    text = "groups: [{name: a, tests: ['*'], commands: [make], exclude: ['*bag*', '*large*', test_linalg, make]}]"
+    (warning,) = select(tmp_path, text)[1]
     assert "'*large*' matches nothing" in warning

@@ -15,26 +15,28 @@ FILES = st.dictionaries(
 
 @given(FILES, st.integers(1, 9), st.sets(NAMES))
 def test_every_test_is_in_exactly_one_shard_whatever_the_order(files, count, untimed):
-    deal = ShardAssignment(files, count)
+    assignment = ShardAssignment(files, count)
     backwards = {
         file: FileWork(dict(reversed(work.tests.items())), work.untimed_seconds, work.divisible)
         for file, work in reversed(files.items())
     }
-    assert ShardAssignment(backwards, count).digest == deal.digest
+    assert ShardAssignment(backwards, count).digest == assignment.digest
     for file, work in files.items():
         names = sorted({*work.tests, *untimed})
-        shares = {shard: deal.tests(shard, file, names) for shard in range(1, count + 1)}
+        shares = {shard: assignment.tests(shard, file, names) for shard in range(1, count + 1)}
         assert sorted(name for share in shares.values() for name in share) == names
-        assert {shard for shard, share in shares.items() if share} <= set(deal.shards_of[file])
-        assert work.divisible or len(deal.shards_of[file]) == 1
+        assert {shard for shard, share in shares.items() if share} <= set(assignment.shards_of[file])
+        assert work.divisible or len(assignment.shards_of[file]) == 1
 
 
 def test_shards_get_equal_time_though_one_file_dominates():
     files = {"huge": FileWork({f"t{n}": 1.0 + n % 7 for n in range(1000)})}
     files.update({f"small{n}": FileWork({"t": 10.0 + n}) for n in range(30)})
-    deal = ShardAssignment(files, 4)
+    assignment = ShardAssignment(files, 4)
     loads = [
-        sum(work.tests[name] for file, work in files.items() for name in deal.tests(shard, file, list(work.tests)))
+        sum(
+            work.tests[name] for file, work in files.items() for name in assignment.tests(shard, file, list(work.tests))
+        )
         for shard in (1, 2, 3, 4)
     ]
     assert max(loads) < 1.05 * min(loads)

@@ -25,7 +25,7 @@ def taking(seconds):
     return [seconds * noise for noise in reversed(STEADY)]
 
 
-def contender(label, build=None, deviation=0.0, **outcomes):
+def candidate(label, build=None, deviation=0.0, **outcomes):
     """An outcome is a list of times, or a problem."""
     made = Candidate(label, ("--python", f"<{label}>"), InstalledBuild(build or Build(), "torch"))
     for name, outcome in outcomes.items():
@@ -39,10 +39,10 @@ def contender(label, build=None, deviation=0.0, **outcomes):
     return made
 
 
-def report_of(*contenders, **options):
-    names = dict.fromkeys([*contenders[0].results, *contenders[0].problems])
+def report_of(*candidates, **options):
+    names = dict.fromkeys([*candidates[0].results, *candidates[0].problems])
     workloads = [Workload(name, "gemm", tolerance=1e-3) for name in names]
-    return json.loads(json.dumps({**analyse(workloads, contenders, **options), **CONDITIONS}, allow_nan=False))
+    return json.loads(json.dumps({**analyse(workloads, candidates, **options), **CONDITIONS}, allow_nan=False))
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def mixed():
     source = Build(blas="OpenBLAS", compiler="GCC 14", features=("GLOO", "XNNPACK"))
     wheel = Build(blas="MKL", compiler="GCC 14", features=("GLOO",))
     return report_of(
-        contender("A", wheel, slow=STEADY, same=STEADY, fast=STEADY),
-        contender("B", source, slow=taking(4), same=taking(1), fast=taking(0.5)),
+        candidate("A", wheel, slow=STEADY, same=STEADY, fast=STEADY),
+        candidate("B", source, slow=taking(4), same=taking(1), fast=taking(0.5)),
         fail_below=0.8,
     )
 
@@ -104,18 +104,18 @@ def test_the_chart_puts_each_ratio_where_it_belongs(mixed, tmp_path):
     ],
 )
 def test_the_gate_fails_what_is_slow_and_leaves_noise_undecided(times, fail_below, verdict):
-    assert report_of(contender("A", x=STEADY), contender("B", x=times), fail_below=fail_below)["verdict"] == verdict
+    assert report_of(candidate("A", x=STEADY), candidate("B", x=times), fail_below=fail_below)["verdict"] == verdict
 
 
 def test_every_target_is_held_to_the_gate():
-    three = [contender(label, x=taking(seconds)) for label, seconds in zip("ABC", (1, 1, 2))]
+    three = [candidate(label, x=taking(seconds)) for label, seconds in zip("ABC", (1, 1, 2))]
     report = report_of(*three, fail_below=0.8)
     assert report["reasons"] == ["x on C is at 0.50, below 0.8"]
     assert "x, C" in as_html(report)
 
 
 def test_other_results_fail_however_fast_they_come():
-    report = report_of(contender("A", x=STEADY), contender("B", deviation=0.01, x=taking(0.1)))
+    report = report_of(candidate("A", x=STEADY), candidate("B", deviation=0.01, x=taking(0.1)))
     assert report["verdict"] == "failed"
     assert "OTHER RESULTS" in as_text(report)
     assert "same results" not in as_text(report)
@@ -123,14 +123,14 @@ def test_other_results_fail_however_fast_they_come():
 
 def test_a_skipped_workload_is_named_and_does_not_pass_alone():
     absent = {"skipped": "pyzmq is not installed"}
-    report = report_of(contender("A", x=STEADY, y=STEADY), contender("B", x=STEADY, y=absent))
+    report = report_of(candidate("A", x=STEADY, y=STEADY), candidate("B", x=STEADY, y=absent))
     assert report["verdict"] == "passed"
     assert "Skipped on B (pyzmq is not installed): y." in as_text(report)
-    assert report_of(contender("A", y=STEADY), contender("B", y=absent))["verdict"] == "failed"
+    assert report_of(candidate("A", y=STEADY), candidate("B", y=absent))["verdict"] == "failed"
 
 
 def test_an_early_interrupt_keeps_the_times_and_claims_no_ratio():
-    report = report_of(contender("A", x=STEADY[:2]), contender("B", x=[9]), interrupted=True, fail_below=0.8)
+    report = report_of(candidate("A", x=STEADY[:2]), candidate("B", x=[9]), interrupted=True, fail_below=0.8)
     figures = report["results"][0]["targets"]["B"]
     assert (report["verdict"], figures["median"], "ratio" in figures) == ("incomplete", 9, False)
     assert "Too little was measured" in as_html(report)

@@ -13,11 +13,11 @@ def seeing(*gpus):
 
 
 def test_gpu_patterns_get_the_gpus_that_all_targets_have():
-    contenders = seeing(4, 2, 0)
+    candidates = seeing(4, 2, 0)
     workloads = load_workloads(["default", "gpu"], ["import", "gpu-gemm-beside-*"])
-    assert place(workloads, contenders, Nodes())[1].processes == 2
+    assert place(workloads, candidates, Nodes())[1].processes == 2
     skipped = {"gpu-gemm-beside-all-reduce": {"skipped": "needs 2 GPU(s), and sees 0"}}
-    assert [each.problems for each in contenders] == [{}, {}, skipped]
+    assert [each.problems for each in candidates] == [{}, {}, skipped]
 
 
 def test_a_target_that_can_run_nothing_is_refused():

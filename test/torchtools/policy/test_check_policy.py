@@ -10,16 +10,21 @@ from pathlib import Path
 import pytest
 
 from easybuild.teststep.eb import easyconfig_text
-from easybuild.teststep.journal.foreign import adopt_results
+from easybuild.teststep.journal import reasons
+from easybuild.teststep.journal.foreign import ForeignRun
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.results import Result
 from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.run import adopt
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.stock_command import read_command
-from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY, SUITE, load_policy
+from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY, load_policy
+from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.stock_results import stock_problem
 
 CPU = ("PyTorch-2.9.1-foss-2025b.eb", "name = 'PyTorch'\nversion = '2.9.1'\nexperimental = True\n")
 CUDA = ("PyTorch-2.9.1-foss-2025b-CUDA-12.9.1.eb", CPU[1] + "versionsuffix = '-CUDA-12.9.1'\n")
@@ -29,7 +34,7 @@ STOCK = "cd test && PYTHONUNBUFFERED=1 python run_test.py --continue-through-err
 
 @functools.cache
 def shipped_list(mode):
-    return load_list(SUITE / f"{mode}.yml", SUITE)
+    return load_list(SHIPPED / f"{mode}.yml", SHIPPED)
 
 
 @pytest.fixture
@@ -37,7 +42,7 @@ def report(tmp_path):
     numbers = itertools.count(1)
 
     def write(
-        mode="basic", easyconfig=CPU, gpus=(), failed=0, tests=100, more=(), problem="", processor="EPYC",
+        mode="basic", easyconfig=CPU, gpus=(), failed=0, tests=100, more=(), problem=None, processor="EPYC",
         test_list=None, command=None, installation=None, excluded=(), allowed=10, described=None, **changes,
     ):  # fmt: skip
         details = {"easyconfig": {**easyconfig_text.describe(*easyconfig), **(described or {})}} if easyconfig else {}
@@ -55,12 +60,12 @@ def report(tmp_path):
         subject = Installation(
             "PyTorch",
             Facts("2.9.1", Hardware("x86_64", processor, 8, 1000, 1000, tuple(name for name, _ in gpus))),
-            installation={**torch, "gpu_capabilities": [number for _, number in gpus], **(installation or {})},
+            description={**torch, "gpu_capabilities": [number for _, number in gpus], **(installation or {})},
             fingerprint="one",
         )
         found = [Result(f"test_nn.py::T::test_{n}", "", "failed" if n < failed else "passed") for n in range(tests)]
         found += [Result(name, "", outcome) for name, outcome in more]
-        path = adopt_results(options, subject, "pytorch", found, 1.0, problem).directory.report
+        path = adopt(options, subject, ForeignRun("pytorch", found, 1.0, problem)).directory.report
         path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
         return options.output_dir
 
@@ -113,7 +118,7 @@ def test_shipped_thresholds_apply_by_default(report, capsys):
     [
         ({"more": [("test_x.py::T::test_late", "not-run")]}, "it is incomplete"),
         ({"stopped": "killed"}, "it is incomplete (killed"),
-        ({"problem": "the stock test step was ended at the time limit"}, "ended at the time limit"),
+        ({"problem": Reason(reasons.TIME_LIMIT, "it was ended at the time limit")}, "ended at the time limit"),
         ({"test_list": list_of(["test_nn"], "--only")}, "a list of its own"),
         ({"list": {"shipped": True, "digest": "0" * 64}}, "differs from the one shipped here"),
         ({"shard": {"number": 1, "count": 4}}, "only shard 1 of 4"),
@@ -202,7 +207,7 @@ def test_a_torch_that_cannot_be_imported_blocks(report, check):
 
 
 def test_full_passes_within_the_lower_of_the_two_limits(report, check):
-    too_many = "the stock test step failed: Too many failed tests (11), maximum allowed is 10"
+    too_many = stock_problem("Too many failed tests (11), maximum allowed is 10")
     assert check(report("full", failed=10))[0] == "mature"
     assert check(report("full", failed=11))[0] == "not yet"
     assert check(report("full", failed=21, allowed=400))[0] == "not yet"
@@ -210,6 +215,11 @@ def test_full_passes_within_the_lower_of_the_two_limits(report, check):
     assert check(report("full", command=STOCK, failed=9, problem=too_many))[0] == "not yet"
     on_h100 = report("full", CUDA, [H100], command=STOCK, failed=11, problem=too_many)
     assert check(report("full", CUDA, [A100]), on_h100)[0] == "mature"
+
+
+def test_a_reason_counts_by_its_code_and_not_by_its_words(report, check):
+    assert check(report(), report(failed=2, reasons=["zwei Fehler"]))[1].count("| experimental |") == 2
+    assert "| nothing | it failed: 2 unexp" in check(report(), report(failed=2, reason_codes=[reasons.OTHER]))[1]
 
 
 def test_a_stand_alone_run_is_held_to_what_the_easyconfig_allows(report, check):

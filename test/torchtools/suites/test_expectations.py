@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from easybuild.teststep.errors import InputError
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.expectations import FEATURES, for_any_build, for_easyconfig, waive
 
@@ -29,7 +30,6 @@ def test_checks_know_the_same_features():
         if isinstance(node, (ast.Assign, ast.AnnAssign)):
             values[(node.targets[0] if isinstance(node, ast.Assign) else node.target).id] = node.value
     assert sorted(key.value for key in values["PROBES"].keys) == list(FEATURES)
-    assert set(ast.literal_eval(values["NORMAL"])) == set(for_any_build()["required"])
 
 
 def test_tables_name_only_known_features():
@@ -108,12 +108,12 @@ def test_waive_leaves_the_original_alone():
 
 @pytest.mark.parametrize("name, meant", [("lapak", "lapack"), ("MKLDNN", "onednn"), ("OpenMP", "openmp")])
 def test_waive_suggests_a_name(name, meant):
-    with pytest.raises(ValueError, match=f"did you mean '{meant}'"):
+    with pytest.raises(InputError, match=f"Did you mean '{meant}'"):
         waive(for_any_build(), [name])
 
 
 def test_waive_lists_the_features_when_nothing_is_close():
-    with pytest.raises(ValueError, match="The features are: cmake, compiler"):
+    with pytest.raises(InputError, match="The features are: cmake, compiler"):
         waive(for_any_build(), ["zzz"])
 
 

@@ -12,8 +12,10 @@ from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.request import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import SUITE, upstream_source
+from easybuild.torchtools.suites.checks import SHIPPED
 from easybuild.torchtools.suites.examine import examine
+from easybuild.torchtools.suites.reproduction import Reproduction
+from easybuild.torchtools.suites.upstream import run_test_for, upstream_suite
 from test.support import stock_runner
 from test.support.standin import eb_pytorch
 
@@ -48,9 +50,15 @@ def test_full_selects_the_files_that_run_test_would(reference, tmp_path):
     theirs = {f"{name}.py" for name in re.findall(r"^ +(\S+) 1/1$", output, re.M)}
     assert len(theirs) > 400, output
 
-    options = Options("full", load_list(SUITE / "full.yml", SUITE), tmp_path, excluded_files=excluded)
+    options = Options(
+        "full",
+        load_list(SHIPPED / "full.yml", SHIPPED),
+        tmp_path,
+        excluded_files=excluded,
+        details={"expectations": expectations.for_any_build()},
+    )
     with Session(python_target(str(reference.python))) as session:
-        plan = Plan(options, examine(session, options, reference.sources, expectations.for_any_build()), {})
+        plan = Plan(options, examine(session, options, reference.sources).installation(options, Reproduction(None)), {})
     assert {file for group in plan.groups.values() for file in group.files} == theirs
 
 
@@ -76,14 +84,14 @@ def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite)
 
 @pytest.mark.slow
 def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path):
-    source = upstream_source(tmp_path, reference.sources / "test")
-    handover = source.handling("distributed/test_distributed_spawn.py").handover
-    environment = {**python_target(str(reference.python)).environment, **source.environment, **handover.environment}
+    suite = upstream_suite(tmp_path, reference.sources / "test")
+    runner = run_test_for(suite, "distributed/test_distributed_spawn")
+    environment = {**python_target(str(reference.python)).environment, **suite.environment, **runner.environment}
     found = []
     for part in (1, 2):
         (folder := tmp_path / str(part)).mkdir()
-        arguments = handover.arguments(["test_get_backend", "test_get_future"], [], f"{part}/2")
+        arguments = runner.arguments(["test_get_backend", "test_get_future"], [], f"{part}/2")
         subprocess.run([reference.python, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
-        found += [result.id.rpartition("::")[2] for result in handover.read_results(folder)]
+        found += [result.id.rpartition("::")[2] for result in runner.read_results(folder)]
     variants = ("dist-gloo-init-env", "dist-gloo-init-file")
     assert sorted(found) == [f"test_get_{name}[{each}]" for name in ("backend", "future") for each in variants]

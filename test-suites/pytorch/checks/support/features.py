@@ -19,18 +19,13 @@ import torch
 
 from support.ranks import listening_socket, serve_store
 
-# Required when nobody says otherwise.
-NORMAL = (
-    "cudnn", "cupti", "distributed", "fbgemm", "fft", "gloo", "headers", "lapack", "libuv", "nccl", "numpy", "onednn",
-    "openmp", "profiler", "quantization", "rpc", "speed", "vectorization",
-)  # fmt: skip
 NO_DYNAMO = re.compile(r"not supported on Python|Python 3\.[0-9]+\+ not yet supported")
 TORCH_DIR = Path(torch.__file__).parent
 
 
 @functools.cache
 def expectations() -> dict[str, Any]:
-    defaults = {"required": dict.fromkeys(NORMAL, "every normal build has it"), "waived": {}, "versions": {}}
+    defaults = {"required": {}, "waived": {}, "versions": {}}
     return {**defaults, **json.loads(os.environ.get("TESTSTEP_EXPECT") or "{}")}
 
 

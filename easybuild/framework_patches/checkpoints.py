@@ -1,0 +1,61 @@
+"""The seams that several features share. Each is wrapped once, here, where the order of the checks can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from easybuild.framework.easyblock import EasyBlock
+from easybuild.framework_patches import options
+from easybuild.framework_patches.experimental import gates, naming, providers
+from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import STATE
+from easybuild.framework_patches.test_step import choice, kept_builds, running
+
+Original = Callable[..., Any]
+Entries = Sequence[dict[str, Any]]
+
+
+def apply() -> None:
+    wrap("process_easystack", _before_easystack)
+    wrap("process_eb_args", _before_command)
+    wrap("parse_easyconfigs", _after_parsing)
+    wrap("build_easyconfigs_in_parallel", _before_submitting)
+    wrap("build_and_install_software", _before_building)
+    wrap("EasyBlock.run_all_steps", _before_installation)
+
+
+def _before_easystack(original: Original, path: str, *args: Any, **kwargs: Any) -> Any:
+    gates.check_easystack(path)
+    options.check_easystack(path)
+    return original(path, *args, **kwargs)
+
+
+def _before_command(original: Original, arguments: Sequence[str], parser: Any, *args: Any, **kwargs: Any) -> Any:
+    STATE.options = parser.options
+    providers.set_named([])
+    return original(arguments, parser, *args, **kwargs)
+
+
+def _after_parsing(original: Original, *args: Any, **kwargs: Any) -> Any:
+    entries, are_generated = original(*args, **kwargs)
+    choice.name_bare_file(entries)
+    return gates.check_named(entries, are_generated), are_generated
+
+
+def _before_submitting(original: Original, command: str, entries: Entries, *args: Any, **kwargs: Any) -> Any:
+    gates.check_jobs(entries)
+    choice.check_lists(entries)
+    return original(command, entries, *args, **kwargs)
+
+
+def _before_building(original: Original, entries: Entries, *args: Any, **kwargs: Any) -> Any:
+    kept_builds.look_at_store(entries)
+    choice.check_lists(entries)
+    return original(entries, *args, **kwargs)
+
+
+def _before_installation(original: Original, block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
+    STATE.is_experimental = naming.counts_as_experimental(block.cfg)
+    running.plan_installation(block)
+    return original(block, *args, **kwargs)

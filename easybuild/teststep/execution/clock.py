@@ -1,0 +1,39 @@
+"""The time of a run, and whether it has to stop."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from easybuild.teststep.execution.signals import SIGNALS
+
+TIME_LIMIT, INTERRUPTED, FAIL_FAST = "time limit", "interrupted", "fail-fast"
+
+
+class Clock:
+    def __init__(self, max_time: float | None) -> None:
+        self.max_time = max_time
+        # Kept back from the limit, to write the reports in.
+        self.reserve = 0.0
+        # What the earlier attempts of a resumed run took.
+        self.earlier_seconds = 0.0
+        self._start = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def now(self) -> float:
+        """The time in the journal, which runs on through resumed attempts."""
+        return self.earlier_seconds + self.elapsed
+
+    @property
+    def time_left(self) -> float:
+        return math.inf if self.max_time is None else self.max_time - self.reserve - self.elapsed
+
+    @property
+    def stop_reason(self) -> str | None:
+        if SIGNALS.received is not None:
+            return INTERRUPTED
+        return TIME_LIMIT if self.time_left <= 0 else None

@@ -1,0 +1,116 @@
+"""Stores timings: the shipped ones, and the site's history.
+
+The history takes no locks, which network file systems handle badly. Each run adds a snapshot that holds all it
+found plus its own figures, then removes the snapshots it has absorbed. Concurrent runs leave one snapshot each.
+"""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import re
+import secrets
+import time
+import zlib
+from pathlib import Path
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.paths import replacing, suite_folder
+from easybuild.teststep.planning.timings import FileTimings, Timings, update
+from easybuild.teststep.targets.hardware import Hardware
+
+FORMAT = 1
+HISTORY_VARIABLE = "TESTSTEP_TIMINGS"
+
+
+def read_snapshot(path: Path) -> Timings:
+    data = path.read_bytes()
+    try:
+        content = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+        if content["format"] > FORMAT:
+            raise InputError(
+                f"{path} has timings format {content['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
+            )
+        return {
+            file: FileTimings(
+                float(entry["startup"]),
+                {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()},
+                int(entry["count"]),
+            )
+            for file, entry in content["files"].items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is not a timings file. Remove it, or give --timings a folder.") from None
+
+
+def write_snapshot(path: Path, timings: Timings) -> None:
+    files = {file: vars(entry) for file, entry in sorted(timings.items())}
+    text = json.dumps({"format": FORMAT, "files": files}, separators=(",", ":"))
+    with replacing(path) as temporary:
+        temporary.write_bytes(gzip.compress(text.encode(), compresslevel=4, mtime=0))
+
+
+def default_history() -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get(HISTORY_VARIABLE) or Path(cache, "easybuild-teststep", "timings"))
+
+
+class History:
+    """The timings of one version on one kind of hardware. If `location` is a file, it is only read."""
+
+    def __init__(self, location: Path, software: str, version: str, hardware: Hardware) -> None:
+        self._frozen = location if location.is_file() else None
+        machine = "-".join([hardware.arch, hardware.processor, *hardware.gpus[:1]])
+        self.folder = location / _slug(f"{software}-{version}") / _slug(machine)
+        self.warnings: list[str] = []
+
+    def load(self) -> Timings:
+        return read_snapshot(self._frozen) if self._frozen else self._read(self.folder)[0]
+
+    def load_any_hardware(self) -> Timings:
+        """Read the timings of all processors. That of a login node need not be that of the nodes it submits to."""
+        if self._frozen:
+            return self.load()
+        timings: Timings = {}
+        for folder in sorted(self.folder.parent.glob("*/"), key=lambda folder: folder.stat().st_mtime):
+            update(timings, self._read(folder)[0])
+        return timings
+
+    def add(self, measured: Timings) -> None:
+        if self._frozen or not measured:
+            return
+        timings, absorbed = self._read(self.folder)
+        update(timings, measured)
+        try:
+            write_snapshot(self.folder / f"{time.time_ns()}-{secrets.token_hex(4)}.json.gz", timings)
+            for path in absorbed:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            self.warnings.append(f"timings were not saved in {self.folder} ({error.strerror}); set ${HISTORY_VARIABLE}")
+
+    def _read(self, folder: Path) -> tuple[Timings, list[Path]]:
+        timings: Timings = {}
+        absorbed = []
+        for path in sorted(folder.glob("*.json.gz")) if os.access(folder, os.R_OK) else ():
+            try:
+                update(timings, read_snapshot(path))
+                absorbed.append(path)
+            except FileNotFoundError:
+                if not path.is_symlink():
+                    return self._read(folder)  # Another run has just absorbed it.
+            except (InputError, OSError) as error:
+                self.warnings.append(f"ignoring a part of the timing history: {error}")
+        return timings, absorbed
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.+_]+", "-", text).strip("-")[:120]
+
+
+def load_timings(history: History, software: str) -> Timings:
+    """Read the site's timings over the shipped ones."""
+    fallback = suite_folder(software) / "timings.json.gz"
+    known = read_snapshot(fallback) if fallback.exists() else {}
+    update(known, history.load())
+    return known

@@ -1,0 +1,36 @@
+"""The terms that an easyconfig sets for its tests, inside `eb` and for a stand-alone run alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from easybuild.teststep import modes
+
+TERM_PARAMETERS = ("excluded_tests", "max_failed_tests", "custom_opts")
+# EasyBuild's names, where they are not the kernel's.
+_ARCHITECTURES = {"aarch64": "AArch64", "ppc64le": "POWER", "riscv64": "RISC-V-64"}
+
+
+@dataclass(frozen=True)
+class Terms:
+    # As run_test.py gets them from the shell: split at spaces, and without `.py`.
+    excluded_files: Sequence[str]
+    max_failed_tests: int
+    custom_opts: Sequence[str]
+
+    def allowed_failures(self, mode: str) -> int:
+        return self.max_failed_tests if mode == modes.FULL else 0
+
+
+def read_terms(parameters: Mapping[str, Any], arch: str) -> Terms:
+    """Read the parameters' values. One that is missing or of the wrong type counts as empty."""
+    excluded, allowed, options = map(parameters.get, TERM_PARAMETERS)
+    keys = ("", _ARCHITECTURES.get(arch, arch))
+    entries = (entry for key in keys for entry in excluded.get(key, ())) if isinstance(excluded, dict) else ()
+    return Terms(
+        [name.removesuffix(".py") for entry in entries for name in str(entry).split()],
+        allowed if isinstance(allowed, int) else 0,
+        list(map(str, options)) if isinstance(options, (list, tuple)) else [],
+    )
