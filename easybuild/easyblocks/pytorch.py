@@ -116,7 +116,7 @@ class EB_PyTorch(stock.EB_PyTorch):
             super().build_step()
 
     def compose_install_command(self, prefix: str, *args: Any, **kwargs: Any) -> str:
-        """For the test installation and for the real one."""
+        """Copy a kept build in place of running pip, for the test installation and for the real one."""
         if self._keeper.is_resumed:
             return self._keeper.install_command(prefix)
         return super().compose_install_command(prefix, *args, **kwargs)

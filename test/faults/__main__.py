@@ -32,14 +32,14 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def run_case(case):
+def run_case(case, control):
     with fresh_copy() as copy:
         case.apply(copy)
-        return runs.run_until_caught(copy)
+        return runs.run_named(copy, case.seen_by, control)
 
 
-def history_faults():
-    return [Fault(case.kind, case.name, case.mode, partial(run_case, case)) for case in history.CASES]
+def history_faults(control):
+    return [Fault(case.kind, case.name, case.mode, partial(run_case, case, control)) for case in history.CASES]
 
 
 def routine_faults(interposed, reaching):
@@ -64,7 +64,7 @@ def passing_control(interposed):
     # With a declaration that is true of the reference, so that declaring is not what fails a copy.
     report, reaching = runs.run_control(replace(interposed, dependencies={"OpenBLAS": "0.3"}), "--mode", "basic")
     runs.insist_on_pass(report)
-    return reaching
+    return report, reaching
 
 
 def try_fault(fault):
@@ -103,8 +103,8 @@ def main():
     parts = arguments.part or PARTS
     with fresh_copy() as interposed, ThreadPoolExecutor(arguments.jobs) as pool:
         runs.interpose(interposed)
-        reaching = passing_control(interposed)
-        faults = history_faults() if "history" in parts else []
+        control, reaching = passing_control(interposed)
+        faults = history_faults(control) if "history" in parts else []
         if "routines" in parts:
             faults += routine_faults(interposed, reaching)
         if "operators" in parts:

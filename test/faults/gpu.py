@@ -27,23 +27,39 @@ def broken_variants(healthy):
         return replace(healthy, dependencies={**healthy.dependencies, **versions})
 
     cublas = f'-DCUBLAS="libcublas.so.{healthy.dependencies["CUDA"].partition(".")[0]}"'
+
+    def preloading(*switches):
+        return healthy.with_variables(LD_PRELOAD=str(stand_in(*switches)))
+
+    here, declared = Path(__file__).parent, "test_cuda_build::test_library_is_the_declared_one"
+    # name: (the broken variant, the check that should see it)
     return {
-        "cuBLAS is 0.1% off": healthy.with_variables(LD_PRELOAD=str(stand_in("WRONG_CUBLAS", cublas))),
-        "CUPTI records nothing": healthy.with_variables(LD_PRELOAD=str(stand_in("SILENT_CUPTI"))),
-        "an older NCCL is loaded": healthy.with_variables(LD_PRELOAD=str(stand_in("OLD_NCCL"))),
-        "another cuDNN than declared": declaring(cuDNN="8.4.1.50"),
-        "another NCCL than declared": declaring(NCCL="2.12.12"),
-        "no code for a declared architecture": replace(healthy, capabilities=(*healthy.capabilities, "3.0")),
-        "a float16 kernel is missing": healthy.with_variables(PYTHONPATH=str(Path(__file__).with_name("no_kernel"))),
-        "Triton's assembler fails": healthy.with_variables(TRITON_PTXAS_PATH=str(Path(__file__).with_name("ptxas"))),
+        "cuBLAS is 0.1% off": (preloading("WRONG_CUBLAS", cublas), "test_gpu_numerics::test_common_dtypes[*mm*"),
+        "CUPTI records nothing": (preloading("SILENT_CUPTI"), "test_gpu::test_profiler_links_*"),
+        "an older NCCL is loaded": (preloading("OLD_NCCL"), "test_cuda_build::test_library_is_no_older_*"),
+        "another cuDNN than declared": (declaring(cuDNN="8.4.1.50"), f"{declared}[cudnn*"),
+        "another NCCL than declared": (declaring(NCCL="2.12.12"), f"{declared}[nccl*"),
+        "no code for a declared architecture": (
+            replace(healthy, capabilities=(*healthy.capabilities, "3.0")),
+            "test_cuda_build::test_declared_architectures_*",
+        ),
+        "a float16 kernel is missing": (
+            healthy.with_variables(PYTHONPATH=str(here / "no_kernel")),
+            "test_gpu_numerics::test_common_dtypes[erfc]",
+        ),
+        "Triton's assembler fails": (
+            healthy.with_variables(TRITON_PTXAS_PATH=str(here / "ptxas")),
+            "test_gpu::test_triton_kernel",
+        ),
     }
 
 
 if __name__ == "__main__":
     healthy, missed = truly_declared(Installation(Path(sys.argv[1]).absolute())), []
-    runs.insist_on_pass(runs.run_suite(healthy, "--mode", "basic"))
-    for name, variant in broken_variants(healthy).items():
-        catch = runs.run_until_caught(variant, jobs=None)
+    control = runs.run_suite(healthy, "--mode", "basic")
+    runs.insist_on_pass(control)
+    for name, (variant, check) in broken_variants(healthy).items():
+        catch = runs.run_named(variant, [f"checks/{check}"], control)
         print(f"{catch.mode or 'MISSED':8}{name}  <-  {catch.evidence}", flush=True)
         missed += [] if catch.mode else [name]
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)

@@ -11,30 +11,35 @@ class Case(NamedTuple):
     kind: str
     name: str
     apply: Callable
+    # Selectors of the checks that should see it. Each must match a test that fails.
+    seen_by: tuple[str, ...]
     # The quickest mode that must catch it.
     mode: str
 
 
 CASES = []
+# These break nothing. They show that a check reads the right thing, and not that it would see the real defect.
+ONLY_A_SIGN = "only what a check reads"
 
 
-def case(kind, name, mode="minimal"):
+def case(kind, name, *seen_by, mode="minimal"):
     def register(apply):
-        CASES.append(Case(kind, name, apply, mode))
+        selectors = tuple(f"checks/{each}" for each in seen_by)
+        CASES.append(Case(kind, name, apply, selectors, mode))
         return apply
 
     return register
 
 
-def operator_case(kind, name, fault, mode="minimal"):
-    @case(kind, name, mode)
+def operator_case(kind, name, fault, *seen_by):
+    @case(kind, name, *seen_by)
     def apply(copy):
         copy.load_with_torch(operators.library())
         copy.environment["FAULT_OPERATOR"] = fault
 
 
-def preloaded_case(kind, name, switch):
-    @case(kind, name)
+def preloaded_case(kind, name, switch, *seen_by):
+    @case(kind, name, *seen_by)
     def apply(copy):
         copy.preload(stand_in(switch))
 
@@ -44,38 +49,80 @@ def small_library(*flags):
 
 
 KERNEL = "vector kernel"
-operator_case(KERNEL, "sign of contiguous uint8", "aten::sign 0 Byte contiguous wrong")
-operator_case(KERNEL, "tail of quantized add", "quantized::add 0 QUInt8 tail wrong")
-operator_case(KERNEL, "sin of large arguments", "aten::sin 0 Float contiguous at_extremes")
-operator_case(KERNEL, "tail of log", "aten::log 0 Double tail wrong")
-operator_case(KERNEL, "abs of large complex numbers", "aten::abs 0 ComplexFloat contiguous at_extremes")
-operator_case(KERNEL, "left shift of int16", "aten::__lshift__.Tensor 0 Short contiguous wrong")
-operator_case(KERNEL, "group norm with channels last", "aten::native_group_norm 0 Float channels_last wrong")
+operator_case(
+    KERNEL, "sign of contiguous uint8", "aten::sign 0 Byte contiguous wrong", "test_pointwise::test_values[sign]"
+)
+operator_case(
+    KERNEL, "tail of quantized add", "quantized::add 0 QUInt8 tail wrong", "test_quantization::test_elementwise"
+)
+operator_case(
+    KERNEL, "sin of large arguments", "aten::sin 0 Float contiguous at_extremes", "test_pointwise::test_extremes[sin]"
+)
+operator_case(KERNEL, "tail of log", "aten::log 0 Double tail wrong", "test_pointwise::test_values[log]")
+operator_case(
+    KERNEL,
+    "abs of large complex numbers",
+    "aten::abs 0 ComplexFloat contiguous at_extremes",
+    "test_pointwise::test_extremes[abs*",
+)
+operator_case(
+    KERNEL,
+    "left shift of int16",
+    "aten::__lshift__.Tensor 0 Short contiguous wrong",
+    "test_pointwise::test_values[*shift*",
+)
+operator_case(
+    KERNEL,
+    "group norm with channels last",
+    "aten::native_group_norm 0 Float channels_last wrong",
+    "test_operators::test_common_layouts[group_norm*",
+)
 
 BACKEND = "backend"
-operator_case(BACKEND, "no bias in bfloat16 convolution", "aten::convolution 0 BFloat16 always without_bias")
-operator_case(BACKEND, "fused attention", "aten::_scaled_dot_product_flash_attention_for_cpu 0 Float always wrong")
-operator_case(BACKEND, "SIGFPE in NNPACK", "aten::_nnpack_spatial_convolution 0 Float always sigfpe")
-operator_case(BACKEND, "race in EmbeddingBag", "aten::_embedding_bag 0 Float threads race")
+operator_case(
+    BACKEND,
+    "no bias in bfloat16 convolution",
+    "aten::convolution 0 BFloat16 always without_bias",
+    "test_operators::test_common_layouts[conv2d]",
+)
+operator_case(
+    BACKEND,
+    "fused attention",
+    "aten::_scaled_dot_product_flash_attention_for_cpu 0 Float always wrong",
+    "test_operators::test_common_layouts[*attention*",
+)
+operator_case(
+    BACKEND,
+    "SIGFPE in NNPACK",
+    "aten::_nnpack_spatial_convolution 0 Float always sigfpe",
+    "test_backends::test_backend[nnpack*",
+)
+operator_case(
+    BACKEND, "race in EmbeddingBag", "aten::_embedding_bag 0 Float threads race", "test_threads::test_embedding_bag_*"
+)
 
 BLAS = "BLAS and LAPACK"
-preloaded_case(BLAS, "singular vectors of larger matrices", "WRONG_SINGULAR_VECTORS")
-preloaded_case(BLAS, "complex product of one tiny size", "WRONG_TINY_PRODUCT")
+preloaded_case(BLAS, "singular vectors of larger matrices", "WRONG_SINGULAR_VECTORS", "test_linalg::test_blocked[*svd*")
+preloaded_case(
+    BLAS, "complex product of one tiny size", "WRONG_TINY_PRODUCT", "test_linalg::test_products_of_every_tiny_size"
+)
 
 
-@case(BLAS, "complex dot is zero after importing NumPy")
+@case(BLAS, "complex dot is zero after importing NumPy", "test_interpreter::test_complex_dot_*")
 def zero_dot(copy):
     # As in the real case, NumPy brings a library whose symbols then come first.
     library = stand_in("ZERO_COMPLEX_DOT")
     copy.append("numpy/__init__.py", f"__import__('ctypes').CDLL({str(library)!r}, __import__('os').RTLD_GLOBAL)")
 
 
-@case(BLAS, "built without LAPACK")
+@case(ONLY_A_SIGN, "built without LAPACK", "test_features::test_feature_is_present[lapack]")
 def without_lapack(copy):
     copy.append("torch/__init__.py", "_C.has_lapack = False")
 
 
-@case(BLAS, "the host's MKL instead of the declared OpenBLAS")
+@case(
+    ONLY_A_SIGN, "the host's MKL instead of the declared OpenBLAS", "test_libraries::test_no_undeclared_mkl_is_loaded"
+)
 def host_mkl(copy):
     library = copy.prefix / "host/libmkl_rt.so.2"
     copy.write(library, routines.library().read_bytes())
@@ -84,32 +131,37 @@ def host_mkl(copy):
 
 
 OPENMP = "OpenMP"
-preloaded_case(OPENMP, "no threading", "ONE_THREAD")
+preloaded_case(OPENMP, "no threading", "ONE_THREAD", "test_threads::test_a_second_thread_*")
 
 
-@case(OPENMP, "a second runtime")
+@case(OPENMP, "a second runtime", "test_libraries::test_one_openmp_runtime_is_loaded")
 def second_runtime(copy):
     library = copy.package_file("torch/lib/libiomp5.so")
     copy.write(library, (copy.prefix / "lib/libomp.so").read_bytes())
     copy.load_with_torch(library)
 
 
-@case(OPENMP, "LLVM's runtime in a GCC toolchain")
+@case(ONLY_A_SIGN, "LLVM's runtime in a GCC toolchain", "test_libraries::test_openmp_runtime_is_the_compilers")
 def wrong_runtime(copy):
     # The reference has LLVM's by design, so only the declaration needs to change.
     copy.dependencies["GCC"] = "14.3.0"
 
 
 SLOW = "right but slow"
-preloaded_case(SLOW, "a BLAS of plain loops", "PLAIN_PRODUCT")
+preloaded_case(SLOW, "a BLAS of plain loops", "PLAIN_PRODUCT", "test_speed::test_blas_beats_*")
 
 
-@case(SLOW, "no vector kernels")
+@case(SLOW, "no vector kernels", "test_features::test_feature_is_present[vectorization]")
 def without_vectors(copy):
     copy.environment["ATEN_CPU_CAPABILITY"] = "default"
 
 
-@case(SLOW, "oneDNN is never used")
+@case(
+    ONLY_A_SIGN,
+    "oneDNN is never used",
+    "test_features::test_onednn_is_switched_on",
+    "test_speed::test_convolution_uses_onednn",
+)
 def without_onednn(copy):
     copy.append("torch/__init__.py", "_C._set_mkldnn_enabled(False)")
 
@@ -117,13 +169,15 @@ def without_onednn(copy):
 PYTHON = "Python side"
 
 
-@case(PYTHON, "no NumPy support")
+@case(
+    PYTHON, "no NumPy support", "test_features::test_feature_is_present[numpy]", "test_numpy::test_array_becomes_tensor"
+)
 def without_numpy(copy):
     # torch looks NumPy's C interface up under this name, and goes on without it.
     copy.edit(copy.prefix / "lib/libtorch_python.so", "_ARRAY_API", "_ARRAY_OLD")
 
 
-@case(PYTHON, "NumPy of another ABI")
+@case(PYTHON, "NumPy of another ABI", "test_features::test_feature_is_present[numpy]")
 def numpy_abi(copy):
     # The first entry of the C interface is a function that returns the ABI's version.
     library = compiled("unsigned version(void) { return 0x03000000; }\nvoid* table[400] = {version};")
@@ -141,28 +195,28 @@ _capsule = _ctypes.PYFUNCTYPE(_ctypes.py_object, *[_ctypes.c_void_p] * 3)(("PyCa
     )
 
 
-@case(PYTHON, "a SymPy that breaks dynamic shapes")
+@case(PYTHON, "a SymPy that breaks dynamic shapes", "test_graphs::test_compile_traces_once_*")
 def other_sympy(copy):
     copy.append("sympy/__init__.py", "del gcd")
 
 
-@case(PYTHON, "a Python whose syntax trees break scripting")
+@case(PYTHON, "a Python whose syntax trees break scripting", "test_graphs::test_script_with_control_flow")
 def other_syntax_trees(copy):
     copy.edit(copy.package_file("torch/jit/frontend.py"), "def build_Constant(", "def build_OldConstant(")
 
 
-@case(PYTHON, "a Python whose code objects break FX")
+@case(PYTHON, "a Python whose code objects break FX", "test_graphs::test_fx_*")
 def other_code_objects(copy):
     copy.edit(copy.package_file("torch/fx/_symbolic_trace.py"), "co.co_exceptiontable,", "")
 
 
-@case(PYTHON, "protobuf lacks a symbol")
+@case(PYTHON, "protobuf lacks a symbol", "test_graphs::test_protobuf_writes_a_model")
 def protobuf_symbol(copy):
     (library,) = copy.prefix.glob("lib/libprotobuf.so.*")
     copy.edit(library, "17SerializeToString", "17SerializeToStrong")
 
 
-@case(PYTHON, "DataLoader's helper program is not executable")
+@case(PYTHON, "DataLoader's helper program is not executable", "test_data::test_data_loader_with_workers")
 def without_shared_memory_manager(copy):
     # As in conda-forge's 2.14.1.
     program = copy.package_file("torch/bin/torch_shm_manager")
@@ -170,37 +224,42 @@ def without_shared_memory_manager(copy):
 
 
 COMPILERS = "compilers"
-preloaded_case(COMPILERS, "C++ exceptions end the process", "FATAL_EXCEPTIONS")
+preloaded_case(
+    COMPILERS,
+    "C++ exceptions end the process",
+    "FATAL_EXCEPTIONS",
+    "test_interpreter::test_cpp_exception_reaches_python",
+)
 
 
-@case(COMPILERS, "headers are not installed")
+@case(COMPILERS, "headers are not installed", "test_features::test_feature_is_present[headers]")
 def without_headers(copy):
     (copy.prefix / "include/ATen/ATen.h").unlink()
 
 
-@case(COMPILERS, "one inner header is not installed", "basic")
+@case(COMPILERS, "one inner header is not installed", "test_compilers::test_cpp_extension", mode="basic")
 def without_inner_header(copy):
     (copy.prefix / "include/torch/csrc/utils/pybind.h").unlink()
 
 
-@case(COMPILERS, "an extension builds, but computes wrongly", "basic")
+@case(COMPILERS, "an extension builds, but computes wrongly", "test_compilers::test_cpp_extension", mode="basic")
 def mismatched_header(copy):
     # As when headers and libraries are of different builds.
     copy.edit(copy.prefix / "include/ATen/TensorOperators.h", "x.mul(y)", "x.div(y)")
 
 
-@case(COMPILERS, "wrong code from torch.compile", "basic")
+@case(COMPILERS, "wrong code from torch.compile", "test_compilers::test_compile_*", mode="basic")
 def wrong_generated_code(copy):
     for template in ('"{x}.sin()"', '"std::sin({x})"'):
         copy.edit(copy.package_file("torch/_inductor/codegen/cpp.py"), template, template.replace("sin", "tanh"))
 
 
-@case(COMPILERS, "find_package(Torch) fails", "basic")
+@case(COMPILERS, "find_package(Torch) fails", "test_compilers::test_find_package", mode="basic")
 def broken_cmake_package(copy):
     copy.edit(copy.prefix / "share/cmake/Caffe2/Caffe2Targets-release.cmake", "/lib/libc10.so", "/lib64/libc10.so")
 
 
-@case("exit", "the profiler crashes at shutdown")
+@case("exit", "the profiler crashes at shutdown", "test_interpreter::test_session_ends_cleanly")
 def crash_at_exit(copy):
     copy.edit(
         copy.package_file("torch/autograd/profiler.py"),
@@ -212,7 +271,7 @@ def crash_at_exit(copy):
 DISTRIBUTED = "distributed"
 
 
-@case(DISTRIBUTED, "TCPStore without libuv")
+@case(ONLY_A_SIGN, "TCPStore without libuv", "test_features::test_feature_is_present[libuv]")
 def without_libuv(copy):
     code = """
 class TCPStore(TCPStore):
@@ -224,12 +283,12 @@ class TCPStore(TCPStore):
     copy.append("torch/distributed/__init__.py", code)
 
 
-@case(DISTRIBUTED, "TensorPipe has no transport")
+@case(DISTRIBUTED, "TensorPipe has no transport", "test_distributed::test_rpc")
 def without_transport(copy):
     copy.edit(copy.package_file("torch/distributed/rpc/options.py"), "            _transports,\n", '["none"],\n')
 
 
-@case(DISTRIBUTED, "built without Gloo")
+@case(ONLY_A_SIGN, "built without Gloo", "test_features::test_feature_is_present[gloo]")
 def without_gloo(copy):
     copy.append("torch/distributed/distributed_c10d.py", "_GLOO_AVAILABLE = False")
 
@@ -237,14 +296,14 @@ def without_gloo(copy):
 LINKING = "linking"
 
 
-@case(LINKING, "CUDA's stubs in an RPATH")
+@case(LINKING, "CUDA's stubs in an RPATH", "test_libraries::test_no_cuda_stubs_in_a_search_path")
 def stubs_in_rpath(copy):
     stubs = copy.package_file("cuda/lib64/stubs")
     copy.write(stubs / "libcuda.so.1", small_library())
     copy.write(copy.package_file("torch/lib/libtorch_global_deps.so"), small_library(f"-Wl,-rpath,{stubs}"))
 
 
-@case(LINKING, "a library that is loaded late does not resolve")
+@case(LINKING, "a library that is loaded late does not resolve", "test_libraries::test_every_library_resolves")
 def unresolved_library(copy):
     gone = compiled("int unused;", "-Wl,-soname,libmagma.so.2")
     copy.write(

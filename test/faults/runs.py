@@ -11,7 +11,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from easybuild.teststep.journal.results import split_id
 from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.lists.selectors import Selector
 from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 from test.faults import operators, routines
 from test.faults.traces import read_trace
@@ -62,23 +64,31 @@ def insist_on_pass(control):
         sys.exit("\n".join([*control["reasons"], *(f"{test['id']}: {test['message']}" for test in failures(control))]))
 
 
-def _catch(report, mode_of_group):
-    if report["verdict"] == "passed":
-        return Catch(None, "every test passed")
-    assert report["verdict"] == "failed" and failures(report), report["reasons"]
-    first = min(failures(report), key=lambda test: MODES.index(mode_of_group(test["group"])))
-    return Catch(mode_of_group(first["group"]), f"{first['id']}: {first['message'].strip().splitlines()[0][:160]}")
+def _quickest(failed):
+    modes = [quickest_mode(test["group"].partition(".")[0]) for test in failed]
+    mode, first = min(zip(modes, failed), key=lambda pair: MODES.index(pair[0]))
+    return Catch(mode, f"{first['id']}: {first['message'].strip().splitlines()[0][:160]}")
 
 
 def quickest_mode(group):
-    # A torch that cannot be imported fails before any group.
     return "basic" if group in GROUPS["basic"] and group not in GROUPS["minimal"] else "minimal"
 
 
-def run_until_caught(copy, jobs=1):
-    """Runs basic, which begins with the whole of minimal."""
-    workers = ["--jobs", str(jobs)] if jobs else []
-    return _catch(run_suite(copy, "--mode", "basic", "--fail-fast", *workers), quickest_mode)
+def run_named(copy, selectors, control):
+    """Run the checks that should see a fault. It is caught only if each selector matches one that fails.
+
+    `control` is the report of `basic` on the healthy installation, which tells the checks and their groups.
+    """
+    named = [Selector.parse(text) for text in selectors]
+    tests = [test for test in control["tests"] if any(each.covers(*split_id(test["id"])) for each in named)]
+    report = run_suite(copy, "--jobs", "1", groups=_in_their_groups(tests)) if tests else {"tests": []}
+    catches = []
+    for selector in named:
+        seen = [test for test in failures(report) if selector.covers(*split_id(test["id"]))]
+        if not seen:
+            return Catch(None, f"{selector.text} did not see it; failed: {[each['id'] for each in failures(report)]}")
+        catches.append(_quickest(seen))
+    return max(catches, key=lambda catch: MODES.index(catch.mode))
 
 
 def interpose(copy):
@@ -100,12 +110,18 @@ def run_reaching(copy, tests):
     """Runs only these tests, the quickest of minimal first. The others never meet the fault, and pass as before."""
     if not tests:
         return Catch(None, "no test reaches it")
+    report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=_in_their_groups(tests))
+    # A failure at import or exit, or of another test, is no catch.
+    reaching = {test["id"] for test in tests}
+    seen = [test for test in failures(report) if test["id"] in reaching]
+    return _quickest(seen) if seen else Catch(None, f"no test that reaches it failed: {report['reasons']}")
+
+
+def _in_their_groups(tests):
     batches = collections.defaultdict(list)
     for test in sorted(tests, key=lambda test: (MODES.index(quickest_mode(test["group"])), test["seconds"])):
         batches[test["group"], test["id"].partition("::")[0]].append(test["id"])
-    groups = [
+    return [
         {"name": f"{group}.{number}", "tests": names, "threads": GROUPS["basic"][group].threads or 1}
         for number, ((group, _), names) in enumerate(batches.items())
     ]
-    report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=groups)
-    return _catch(report, lambda name: quickest_mode(name.partition(".")[0]))

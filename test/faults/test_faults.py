@@ -78,6 +78,13 @@ def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):
     assert runs.run_reaching(interposed.with_variables(FAULT_ROUTINE="dgesdd_"), control[1]["zpotri_"]).mode is None
 
 
+def test_a_failure_of_another_check_is_no_catch(interposed, control):
+    broken = interposed.with_variables(FAULT_ROUTINE="zpotri_")
+    assert runs.run_named(broken, SAMPLE[:1], control[0]).mode == "minimal"
+    catch = runs.run_named(broken, SAMPLE, control[0])
+    assert (catch.mode, "test_values[tanh] did not see it" in catch.evidence) == (None, True)
+
+
 def test_structure_catches_a_broken_copy_and_the_reference_stays_whole():
     breaking = {case.name: case.apply for case in history.CASES}
     original = (reference().site_packages / "torch/__init__.py").read_bytes()

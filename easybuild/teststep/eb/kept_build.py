@@ -40,7 +40,7 @@ class KeptBuild:
 
     @classmethod
     def for_prefix(cls, store: Path, name: str, prefix: str) -> KeptBuild:
-        """There is one place for each installation prefix, so the builds of one easyconfig replace each other."""
+        """The one place for an installation prefix. So the builds of one easyconfig replace each other."""
         digits = hashlib.sha256(os.fsencode(prefix)).hexdigest()[:_PREFIX_DIGITS]
         return cls(store / f"{name.replace('/', '-')}-{digits}")
 

@@ -27,7 +27,7 @@ STOP_TIMEOUT = 3.5
 
 @dataclass(frozen=True)
 class ServerSpec:
-    """Files with equal specs are forked from one warm process."""
+    """How to start a warm process. Files with equal specs are forked from the same one."""
 
     preload: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]

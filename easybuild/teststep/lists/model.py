@@ -72,7 +72,7 @@ class TestList:
 
     @property
     def packages(self) -> set[str]:
-        """Those whose versions its conditions ask about."""
+        """The packages whose versions its conditions ask about."""
         conditions = (*(group.when for group in self.groups), *(known.when for known in self.known_failures))
         return {name for condition in conditions for name, _ in condition.packages}
 
@@ -82,7 +82,7 @@ class TestList:
         return stem if stem in modes.TESTING_MODES else chosen
 
     def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
-        """With only the selectors whose file part passes."""
+        """Copy the list, with only the selectors whose file part passes."""
         groups = (
             replace(group, tests=tuple(selector for selector in group.tests if keeps_file(selector.file)))
             for group in self.groups

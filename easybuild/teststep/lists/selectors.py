@@ -25,7 +25,7 @@ def _has_wildcard(pattern: str) -> bool:
 
 
 def _name_pattern(name: str) -> re.Pattern[str]:
-    """Matches the test itself, its parametrised forms, and the tests of a class; the class may be left out."""
+    """Match the test itself, its parametrised forms, and the tests of a class. The class may be left out."""
     stems = [name] if "::" in name else [name, f"*::{name}"]
     return _compile(stem + ending for stem in stems for ending in ("", "::*", "[*"))
 
@@ -77,7 +77,7 @@ class Selector:
         return not self.name and self.matches_file(file)
 
     def covers(self, file: str, name: str) -> bool:
-        """For exclusions and known failures, where a pattern without `::` may also stand for a test's name."""
+        """Whether it excludes or excuses a test. There a pattern without `::` may also stand for a test's name."""
         if self.matches_file(file):
             return self.matches_name(name)
         return not self.name and bool(self._name_pattern.match(name))

@@ -33,7 +33,7 @@ _PID_NAMESPACE = re.compile(r"(APPTAINER|SINGULARITY)_(PID|UNSHARE_PID|CONTAINAL
 
 @dataclass(frozen=True)
 class ContainerTarget(Target):
-    """`python` and `environment` are those inside the image."""
+    """A target whose `python` and `environment` are those inside an image."""
 
     isolated: ClassVar[bool] = True
     # The tool with its options, up to the binds.
@@ -74,7 +74,7 @@ def gpu_options(root: Path = Path("/")) -> list[str]:
 
 
 def bind_options(folders: Iterable[Path]) -> list[str]:
-    """Each folder appears inside under the name that it has outside, and under its real one."""
+    """Bind each folder under the name that it has outside, and under its real one."""
     paths = {path for folder in folders for path in (folder, folder.resolve()) if path.exists()}
     options = []
     for path in sorted(path for path in paths if not paths.intersection(path.parents)):

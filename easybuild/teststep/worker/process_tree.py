@@ -77,7 +77,7 @@ def send_signal(entries: Iterable[Entry], number: int) -> None:
 
 
 def end_descendants(grace: float, spare: Collection[int] = ()) -> bool:
-    """SIGTERM, then after `grace` seconds SIGKILL. True if anything was alive. Reaping is left to the caller."""
+    """Send SIGTERM, and SIGKILL after `grace` seconds. Return whether anything was alive. The caller reaps."""
 
     def alive() -> list[Entry]:
         return [entry for entry in descendants(os.getpid(), spare=spare) if not entry.zombie]

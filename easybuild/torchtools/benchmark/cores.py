@@ -43,7 +43,7 @@ class Usage:
         return cls(total / per_second, (total - idle) / per_second, sum(use.ru_utime + use.ru_stime for use in usages))
 
     def others_share_since(self, start: Usage) -> float | None:
-        """None where the kernel keeps no such count."""
+        """The share of these CPUs that other processes used, or None where the kernel keeps no such count."""
         if self.total <= start.total:
             return None
         return max(0.0, (self.busy - start.busy - (self.ours - start.ours)) / (self.total - start.total))

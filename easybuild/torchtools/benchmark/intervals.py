@@ -30,7 +30,7 @@ class Ratio:
 
 
 def log_ratios(baseline: Sequence[float], other: Sequence[float]) -> list[float]:
-    """One for each round that both have. A load on the machine that lasts the round cancels out."""
+    """The log of the speed ratio in each round that both have. A load that lasts the round cancels out."""
     return [math.log(before / after) for before, after in zip(baseline, other)]
 
 
@@ -53,7 +53,7 @@ def t_quantile(coverage: float, freedom: int) -> float:
 
 
 def _coverage(angle: float, freedom: int) -> float:
-    """With t = sqrt(freedom) * tan(angle), the distribution is a finite series in the angle's cosine."""
+    """Student's probability within t = sqrt(freedom) * tan(angle), as a finite series in the angle's cosine."""
     is_odd = freedom % 2
     series, term = 0.0, math.cos(angle) if is_odd else 1.0
     for power in range(is_odd, freedom - 1, 2):

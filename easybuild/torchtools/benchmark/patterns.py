@@ -87,7 +87,7 @@ def bus_bytes(block: Block, ranks: int) -> float:
 
 
 def overlap_share(axes_alone: Sequence[float], together: float) -> float | None:
-    """0 if the axes took as long as one after the other, or longer; 1 if only as long as the slowest."""
+    """How far the axes overlapped: 0 if they took as long as in turn, 1 if only as long as the slowest."""
     hideable = sum(axes_alone) - max(axes_alone)
     return min(1.0, max(0.0, (sum(axes_alone) - together) / hideable)) if hideable > 0 else None
 
@@ -99,7 +99,7 @@ def latency(samples: Sequence[float]) -> dict[str, float]:
 
 
 def summarise(blocks: Sequence[Block], sizes: Mapping[str, int], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """`sizes` holds the ranks per group of each axis, and `runs` the samples of each round."""
+    """Sum up a pattern. `sizes` holds the ranks per group of each axis, and `runs` the samples of each round."""
     rows = []
     axes_alone: dict[str, float] = dict.fromkeys((block.axis for block in blocks), 0.0)
     for block in blocks:

@@ -154,7 +154,7 @@ class Scan:
         return chains
 
     def _prefix_of(self, folder: str) -> str:
-        """EasyBuild leaves a copy of the easyconfig in easybuild/ of each installation."""
+        """Find a file's installation. EasyBuild leaves a copy of the easyconfig in easybuild/ of each."""
         if glob.glob(os.path.join(glob.escape(folder), "easybuild", "*.eb")):
             return folder
         return "" if folder == os.path.dirname(folder) else self.prefix_of(os.path.dirname(folder))

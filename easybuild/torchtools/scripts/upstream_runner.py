@@ -41,7 +41,7 @@ def select(tests: str, output: str) -> None:
 
 
 def copy_tree(tests: str) -> str:
-    """run_test.py builds extensions and writes reports in its own tree, which may be shared or read-only."""
+    """Copy the tests. run_test.py builds and writes in its own tree, which may be shared or read-only."""
     tree = os.path.dirname(tests)
     left_out = shutil.ignore_patterns("test-reports", "__pycache__", *_ONLY_LISTED)
     for name, source in (("test", tests), ("tools", os.path.join(tree, "tools"))):
@@ -61,7 +61,7 @@ def copy_tree(tests: str) -> str:
 
 
 def keep_to_part(runner: Any, part: int, parts: int) -> None:
-    """Its own --shard deals out whole files, unless it has timings from PyTorch's CI."""
+    """Have run_test.py run one part of a file. Its own --shard takes whole files, without timings from PyTorch's CI."""
     run_file = runner.run_test
 
     def run_part(test: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support.features import is_old
 from support.processes import run_program
-from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
+from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
 from tables.backends import BACKENDS, ONEDNN_ROWS
 
 LARGE_SHAPE = (3, 38, 17, 19)
@@ -21,20 +21,20 @@ NARROWER = {"AVX512": {"avx2": "AVX2", "default": "SSE41"}, "AVX2": {"default": 
 
 @pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
 @over(BACKENDS)
-def test_backend(subject: Subject) -> None:
-    sweep(subject, SETTINGS)
+def test_backend(row: Row) -> None:
+    sweep(row, SETTINGS)
 
 
 @over(ONEDNN_ROWS)
-def test_without_onednn(subject: Subject, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_without_onednn(row: Row, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    sweep(subject, SETTINGS)
+    sweep(row, SETTINGS)
 
 
 @pytest.mark.parametrize("tables", ["pointwise", "shaped"])
 @pytest.mark.parametrize("capability", ["avx2", "default"])
 def test_narrower_instruction_set(capability: str, tables: str) -> None:
-    """Kernels are compiled once for each instruction set, and an installation serves nodes of several kinds."""
+    """Check the kernels of other instruction sets, since an installation serves nodes of several kinds."""
     limit = NARROWER.get(torch.backends.cpu.get_cpu_capability(), {}).get(capability)
     if not limit:
         pytest.skip(f"{capability} is not a narrower set than the one in use")

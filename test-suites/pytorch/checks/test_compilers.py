@@ -34,7 +34,7 @@ def test_find_package(tmp_path: Path) -> None:
 
 
 def _need_cuda_toolkit() -> None:
-    """The CMake package of a CUDA build looks for one, which a wheel does not bring."""
+    """Skip without a toolkit. The CMake package of a CUDA build looks for one, and a wheel brings none."""
     if not torch.version.cuda or "cuda" in features.expectations()["required"]:
         return
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")

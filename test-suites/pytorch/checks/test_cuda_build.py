@@ -19,7 +19,7 @@ def assert_declared(library: str, version: tuple[int, ...]) -> None:
 
 
 def cudnn_versions() -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Of the headers at build time, and of the library now."""
+    """cuDNN's version in the headers at build time, and in the library now."""
     features.need("cuda", "cudnn")
     return torch._C._cudnn.getCompileVersion(), torch._C._cudnn.getRuntimeVersion()
 

@@ -55,7 +55,7 @@ def test_rpc(tmp_path: Path) -> None:
 
 
 def micro_batch(number: int) -> list[float]:
-    """Larger than a socket's buffer, so that it arrives in pieces."""
+    """Make a batch that is larger than a socket's buffer, so that it arrives in pieces."""
     return pattern(20_000 * (number + 1), phase=number).tolist()
 
 

@@ -7,7 +7,7 @@ import torch
 from support.dtypes import REALS
 from support.features import need
 from support.gpu import use_full_precision
-from support.sweep import LARGE_SHAPE, TINY, WHOLE_VECTORS, WITH_TAIL, Setting, Subject, over, sweep
+from support.sweep import LARGE_SHAPE, TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
 from tables.gpu import on_gpu
 from tables.linalg import IDENTITIES, Identity, check_identity
 
@@ -20,13 +20,13 @@ def full_precision() -> None:
 
 
 @over(on_gpu(COMMON))
-def test_common_dtypes(subject: Subject) -> None:
-    sweep(subject, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))], "cuda")
+def test_common_dtypes(row: Row) -> None:
+    sweep(row, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))], "cuda")
 
 
 @over(on_gpu((*REALS, torch.bool, torch.complex64)))
-def test_in_depth(subject: Subject) -> None:
-    sweep(subject, [WITH_TAIL, Setting(WHOLE_VECTORS.shape), TINY, Setting(LARGE_SHAPE)], "cuda")
+def test_in_depth(row: Row) -> None:
+    sweep(row, [WITH_TAIL, Setting(WHOLE_VECTORS.shape), TINY, Setting(LARGE_SHAPE)], "cuda")
 
 
 @pytest.mark.parametrize("identity", IDENTITIES, ids=lambda identity: identity.__name__)

@@ -23,7 +23,7 @@ def with_control_flow(x: Tensor, steps: int) -> tuple[Tensor, list[int]]:
 
 
 def folded(x: Tensor) -> Tensor:
-    """Its sizes take symbolic arithmetic."""
+    """A function whose sizes take symbolic arithmetic."""
     half = x.shape[0] // 2
     return torch.cat([x, x])[: 3 * half].reshape(-1, 2).sum(1) + x.numel() // (x.shape[0] + 1) + half % 3
 

@@ -48,7 +48,7 @@ def resolutions() -> list[tuple[str, str]]:
 
 
 def holds_stubs(folder: Path) -> bool:
-    """CUDA has them in lib64/stubs, and EasyBuild adds a copy in stubs/lib64."""
+    """Whether this is a folder of stubs. CUDA has them in lib64/stubs, and EasyBuild a copy in stubs/lib64."""
     return "stubs" in folder.parts[-2:]
 
 

@@ -26,7 +26,7 @@ def test_small(identity: Identity) -> None:
 
 @each_identity
 def test_blocked(identity: Identity) -> None:
-    """Above the sizes at which LAPACK works in blocks, and divides and conquers."""
+    """Check sizes at which LAPACK works in blocks, and divides and conquers."""
     need("lapack")
     with threads(4):
         check_identity(identity, (70, 70), "contiguous")
@@ -50,7 +50,7 @@ def test_products_of_every_tiny_size(dtype: torch.dtype) -> None:
 @each_dtype
 @pytest.mark.parametrize("count", [1, 4])
 def test_blocked_product(dtype: torch.dtype, count: int) -> None:
-    """Larger than the panels that BLAS packs, in all three sizes. A few vectors probe the whole result."""
+    """Check a product that is larger than BLAS's panels in all three sizes. A few vectors probe the result."""
     draw = Draw(dtype)
     a, b, probes = draw(403, 531), draw(531, 397), draw(397, 2).to(torch.complex128)
     wanted = product(a.to(probes.dtype), product(b.to(probes.dtype), probes))

@@ -32,7 +32,7 @@ def symmetric_memory() -> ModuleType:
 
 
 def allocate_symmetrically(size: int) -> torch.Tensor:
-    """At the same place of a window that every rank registers with NCCL."""
+    """Allocate at the same place of a window that every rank registers with NCCL."""
     try:
         tensor = symmetric_memory().empty(size, device=torch.device("cuda", torch.cuda.current_device()))
         symmetric_memory().rendezvous(tensor, dist.group.WORLD)

@@ -7,7 +7,7 @@ import torch
 from support.dtypes import FLOATS, name_of
 from support.layouts import LAYOUTS, laid_out
 from support.pointwise import Pointwise
-from support.sweep import Problem, Setting, Subject, over, sweep
+from support.sweep import Problem, Row, Setting, over, sweep
 from tables.everything import POINTWISE
 
 # Vectors hold 2 to 64 elements and loops take two at a time: with a tail, whole vectors, and less than one.
@@ -26,13 +26,13 @@ class AtExtremes:
 
 
 @over(POINTWISE)
-def test_values(subject: Subject) -> None:
-    sweep(subject, SETTINGS)
+def test_values(row: Row) -> None:
+    sweep(row, SETTINGS)
 
 
 @over(AtExtremes(row) for row in POINTWISE if row.extremes != "none" and torch.float32 in row.dtypes)
-def test_extremes(subject: Subject) -> None:
-    sweep(subject, [Setting((), ("contiguous", "strided"))])
+def test_extremes(row: Row) -> None:
+    sweep(row, [Setting((), ("contiguous", "strided"))])
 
 
 @pytest.mark.parametrize("dtype, bits", [(torch.float32, torch.int32), (torch.float64, torch.int64)], ids=name_of)

@@ -13,7 +13,7 @@ from support.layouts import threads
 
 
 def least_processor_time(action: Callable[[], object]) -> float:
-    """The best of a few rounds, each long enough for a coarse clock."""
+    """Time an action by the best of a few rounds, each long enough for a coarse clock."""
     rounds = []
     for _ in range(3):
         start, calls = time.thread_time(), 0

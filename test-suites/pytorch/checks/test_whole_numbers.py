@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from support.compare import Expected
 from support.dtypes import HALVES, epsilon
 from support.operators import Draw, Operator
-from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL, Problem, Subject, over, sweep
+from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL, Problem, Row, over, sweep
 from tables.indexing import COPIES, EMBEDDING, INDEXING
 from tables.layers import LOSSES, NORMALISATION
 from tables.products import PRODUCTS
@@ -22,7 +22,7 @@ from torch import Tensor
 
 
 def sparse_vectors(draw: Draw, *shape: int) -> list[Tensor]:
-    """With some fifty ones, since a longer sum would pass 256, beyond which bfloat16 has gaps."""
+    """Draw vectors with some fifty ones. A longer sum would pass 256, beyond which bfloat16 has gaps."""
     size = math.prod(shape)
     return [(draw.indices(max(size // 50, 1), size) == 0).to(draw.dtype)] * 2
 
@@ -43,7 +43,7 @@ ROWS = [
 
 
 class DrawWhole(Draw):
-    """Half zeros, and as many ones as minus ones, so that sums stay small."""
+    """Draws half zeros, and as many ones as minus ones, so that sums stay small."""
 
     def __call__(self, *shape: int, low: float = -1, high: float = 1) -> Tensor:
         if low > 0:
@@ -69,5 +69,5 @@ class WithWholeNumbers:
 
 
 @over(map(WithWholeNumbers, ROWS))
-def test_sums_are_exact(subject: Subject) -> None:
-    sweep(subject, [WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE])
+def test_sums_are_exact(row: Row) -> None:
+    sweep(row, [WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE])

@@ -33,7 +33,7 @@ class Case:
 
 
 class Inputs:
-    """The same numbers in every build: uniform single-precision draws on the CPU involve no arithmetic."""
+    """Draws the same numbers in every build: uniform single-precision draws on the CPU involve no arithmetic."""
 
     def __init__(self, device: str, dtype: str, seed: int = 0) -> None:
         self.device, self.dtype = torch.device(device), getattr(torch, dtype)
@@ -90,7 +90,7 @@ def deviation(tensors: Sequence[torch.Tensor], reference_file: str) -> float:
 
 
 def record(order: dict[str, Any], workload: dict[str, Any], **result: Any) -> None:
-    """A line per workload, written at once, so that a crash loses only the one in flight."""
+    """Write a workload's line at once, so that a crash loses only the one in flight."""
     with open(order["output"], "ab", buffering=0) as file:
         file.write(json.dumps({"workload": workload["name"], **result}).encode() + b"\n")
 

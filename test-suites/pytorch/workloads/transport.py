@@ -129,7 +129,7 @@ def _receipt(data: bytes, thorough: bool) -> bytes:
 
 
 def _deliver(team: Team, link: Any, size: int, iterations: int) -> list[float]:
-    """The content is checked while warming up, and only the length afterwards: a checksum would be timed too."""
+    """Send batches. Their content is checked only while warming up, or a checksum would be timed too."""
     batch = b"" if team.rank else random.Random(size).getrandbits(8 * size).to_bytes(size, "little")
     times = []
     team.barrier()

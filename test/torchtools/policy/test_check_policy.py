@@ -57,7 +57,7 @@ def report(tmp_path):
             details=details,
         )
         torch = {"version": "2.9.1a0+git1", "cuda": "12.9" if easyconfig == CUDA else None}
-        subject = Installation(
+        tested = Installation(
             "PyTorch",
             Facts("2.9.1", Hardware("x86_64", processor, 8, 1000, 1000, tuple(name for name, _ in gpus))),
             description={**torch, "gpu_capabilities": [number for _, number in gpus], **(installation or {})},
@@ -65,7 +65,7 @@ def report(tmp_path):
         )
         found = [Result(f"test_nn.py::T::test_{n}", "", "failed" if n < failed else "passed") for n in range(tests)]
         found += [Result(name, "", outcome) for name, outcome in more]
-        path = adopt(options, subject, ForeignRun("pytorch", found, 1.0, problem)).directory.report
+        path = adopt(options, tested, ForeignRun("pytorch", found, 1.0, problem)).directory.report
         path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
         return options.output_dir
 

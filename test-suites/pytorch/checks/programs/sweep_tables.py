@@ -13,9 +13,9 @@ from tables.everything import POINTWISE, SHAPED
 failures = []
 # Complex dot products are BLAS's alone, which these settings do not reach.
 shaped = [row for row in SHAPED if not row.name.startswith("complex_dot")]
-for subject in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
+for row in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
     try:
-        sweep(subject, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))])
+        sweep(row, [Setting(WITH_TAIL.shape, ("contiguous", "channels_last"))])
     except pytest.skip.Exception:
         continue
     except (AssertionError, pytest.fail.Exception) as failure:

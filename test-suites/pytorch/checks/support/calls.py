@@ -65,7 +65,7 @@ def as_tuple(result: Any) -> tuple[Tensor, ...]:
 
 
 def gradients_of(result: Tensor, inputs: Sequence[Tensor], upstream: Tensor, **options: bool) -> tuple[Tensor, ...]:
-    """As torch.autograd.grad, which takes a second to import SymPy when it is given `upstream`."""
+    """Compute gradients as torch.autograd.grad does, without its second for importing SymPy."""
     return torch.autograd.grad(_Seed.apply(result, upstream), inputs, **options)
 
 

@@ -35,7 +35,7 @@ def check_collectives(device: torch.device) -> None:
 
 
 def check_data_parallel(device: torch.device) -> None:
-    """The ranks' averaged gradients are those of the whole batch."""
+    """Check that the ranks' averaged gradients are those of the whole batch."""
     rank, count = dist.get_rank(), dist.get_world_size()
     layers = torch.nn.Linear(9, 17), torch.nn.Tanh(), torch.nn.Linear(17, 2)
     alone = with_fixed_weights(torch.nn.Sequential(*layers))

@@ -80,7 +80,7 @@ def bias_limit(dtype: torch.dtype, count: int, slack: float) -> float | None:
 
 
 def within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: float = 1) -> Expected:
-    """For a result of sums, where a small element is as uncertain as a typical one."""
+    """Expect a result of sums, in which a small element is as uncertain as a typical one."""
     values = values.detach()
     if dtype not in INEXACT or values.dtype not in INEXACT:
         return Expected(values)
@@ -91,6 +91,6 @@ def within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: f
 
 
 def assert_close(actual: Tensor, wanted: Tensor, what: str = "result", terms: int = 1, slack: float = 1) -> None:
-    """Equal up to the rounding errors of the result's own dtype."""
+    """Assert equality up to the rounding errors of the result's own dtype."""
     values = wanted.detach().cpu().to(widest(wanted.dtype))
     within_rounding(values, actual.dtype, terms, slack).check(actual, what)

@@ -52,7 +52,7 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 class _Product(torch.autograd.Function):
-    """Spells its gradient out, so that large operands need no table of all their products."""
+    """The matrix product with its gradient spelt out, so that large operands need no table of products."""
 
     @staticmethod
     def forward(context: torch.autograd.function.FunctionCtx, a: Tensor, b: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ def placed(x: Tensor, values: Tensor, *positions: Tensor | int, add: bool = Fals
 
 
 def padded(x: Tensor, margins: Sequence[int], value: float = 0) -> Tensor:
-    """With a margin on both sides of each of the last dimensions."""
+    """Add a margin on both sides of each of the last dimensions."""
     for dim, margin in enumerate(margins, x.dim() - len(margins)):
         border = x.new_full((*x.shape[:dim], margin, *x.shape[dim + 1 :]), value)
         x = torch.cat([border, x, border], dim)

@@ -40,7 +40,7 @@ def torch_version() -> tuple[int, ...]:
 
 
 def is_old() -> bool:
-    """Before 2.6, many kernels lack the 16-bit and complex dtypes."""
+    """Whether this is a release before 2.6, in which many kernels lack the 16-bit and complex dtypes."""
     return torch_version() < (2, 6)
 
 
@@ -96,7 +96,7 @@ def installation_prefix() -> Path:
 
 
 def cmake_folders() -> list[Path]:
-    """Those that hold TorchConfig.cmake's folder."""
+    """The folders that hold TorchConfig.cmake's folder."""
     candidates = (Path(torch.utils.cmake_prefix_path), installation_prefix() / "share" / "cmake")
     # Resolved, since CMake finds the libraries from there, and they find theirs from where they were found.
     return [folder.resolve() for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
@@ -162,7 +162,7 @@ def why_impossible(feature: str) -> str | None:
 
 
 def need_dynamo() -> None:
-    """A release often comes out before its Dynamo can read the newest Python's byte code."""
+    """Skip unless Dynamo works. A release often comes out before it can read the newest Python's byte code."""
     try:
         torch.compile(lambda: None, backend="eager")
     except RuntimeError as error:

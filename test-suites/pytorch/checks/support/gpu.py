@@ -16,7 +16,7 @@ REPLAYS = 5
 
 
 def use_full_precision() -> None:
-    """By default, convolutions cut float32 to ten bits, and products of 16-bit floats may sum in 16 bits."""
+    """Turn off TF32 in convolutions, and 16-bit sums in products. Both are on by default."""
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
@@ -43,7 +43,7 @@ def _family(event: Any) -> Iterator[Any]:
 def check_captured_training(
     allocate: Callable[[int], torch.Tensor], reduce: Callable[[torch.Tensor], object], rank: int = 0, ranks: int = 1
 ) -> None:
-    """Forward, backward, `reduce` on a flat buffer of gradients and the optimizer, replayed from one graph."""
+    """Replay forward, backward, `reduce` on a flat buffer of gradients, and the optimizer from one graph."""
     use_full_precision()
     eager, captured = (_training_step(allocate, reduce, rank, ranks) for _ in range(2))
     wanted = [eager().item() for _ in range(WARM_UP_STEPS + REPLAYS)]

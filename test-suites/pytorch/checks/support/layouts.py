@@ -39,7 +39,7 @@ def differs_from_contiguous(layout: str, tensors: list[Tensor]) -> bool:
 
 @contextlib.contextmanager
 def threads(count: int | None) -> Iterator[None]:
-    """With None, as many as the run was given."""
+    """Use this many threads within the block. With None, use as many as the run was given."""
     before = torch.get_num_threads()
     if count in (None, before):
         yield

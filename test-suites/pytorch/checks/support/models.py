@@ -14,7 +14,7 @@ from support.compare import assert_close
 
 
 def pattern(*shape: int, phase: int = 0) -> Tensor:
-    """Irregular values between -1 and 1."""
+    """Make irregular values between -1 and 1."""
     steps = torch.arange(math.prod(shape)) + 101 * phase
     return ((steps * steps * 37 + steps * 11) % 1009 / 504.0 - 1).view(shape)
 
@@ -42,7 +42,7 @@ class Task(NamedTuple):
 
 
 def cnn_task() -> Task:
-    """Which of four rows of a noisy image is bright?"""
+    """Have a CNN learn which of four rows of a noisy image is bright."""
     targets = torch.arange(16) % 4
     images = pattern(16, 3, 8, 8) + (torch.arange(8) // 2 == targets[:, None]).view(16, 1, 8, 1)
     model = nn.Sequential(
@@ -65,7 +65,7 @@ class Transformer(nn.Module):
 
 
 def transformer_task() -> Task:
-    """Write a sequence backwards."""
+    """Have a transformer learn to write a sequence backwards."""
     tokens = (pattern(8, 6) * 5 + 5.5).long()
     return Task(with_fixed_weights(Transformer()), tokens, tokens.flip(1))
 
@@ -90,7 +90,7 @@ RECIPES = {
 
 
 def train(task: Task, optimizer: torch.optim.Optimizer, steps: int = STEPS) -> list[float]:
-    """The loss before each step, and after the last."""
+    """Train, and return the loss before each step and after the last."""
     losses = []
     for _ in range(steps):
         optimizer.zero_grad()

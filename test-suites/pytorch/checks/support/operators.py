@@ -35,7 +35,7 @@ class Draw:
         return torch.rand(shape, dtype=torch.float64, generator=self.generator)
 
     def __call__(self, *shape: int, low: float = -1.75, high: float = 2.25) -> Tensor:
-        """The mean is not zero, so that long sums do not cancel, and is small, so that they fit in float16."""
+        """Draw a tensor. Its mean is not zero, so long sums do not cancel, and is small, so they fit in float16."""
         if self.dtype == torch.bool:
             return self.mask(*shape)
         values = self._unit(*shape) * (high - low) + low
@@ -47,7 +47,7 @@ class Draw:
         return values.to(self.dtype)
 
     def weights(self, *shape: int) -> Tensor:
-        """Scaled by the fan-in, as a layer's are."""
+        """Draw weights that are scaled by the fan-in, as a layer's are."""
         if self.dtype not in INEXACT:
             return self(*shape)
         bound = 1.5 / math.sqrt(math.prod(shape[1:]))
@@ -57,7 +57,7 @@ class Draw:
         return self(*shape, low=0.5, high=2)
 
     def distinct(self, *shape: int) -> Tensor:
-        """No ties along the last dimension, in any dtype."""
+        """Draw values with no ties along the last dimension, in any dtype."""
         ranks = self._unit(*shape).argsort(-1) - (shape[-1] // 3 if self.dtype.is_signed else 0)
         return ((ranks + 0.5) / 8 if self.dtype in INEXACT else ranks).to(self.dtype)
 

@@ -81,7 +81,7 @@ class Pointwise:
         )
 
     def extreme_problem(self, dtype: torch.dtype) -> Problem:
-        """Zeros, the ends of the range, arguments that need reduction or overflow, infinities and NaN."""
+        """Pose zeros, the ends of the range, arguments that need reduction or overflow, infinities and NaN."""
         info = torch.finfo(dtype)
         sizes = [0.0, info.tiny * 4, 1e-4, 1.0, 20.0, 80.0, 200.0, 3e4]
         if self.extremes == "all":
@@ -147,13 +147,13 @@ def _draw(domain: Domain, dtype: torch.dtype, generator: random.Random) -> list[
 
 
 @functools.lru_cache(maxsize=16)
-def _cycle(subject: Pointwise, dtype: torch.dtype) -> Problem:
+def _cycle(row: Pointwise, dtype: torch.dtype) -> Problem:
     generator = random.Random(0)
-    columns = [_draw(domain, dtype, generator) for domain in subject.domains]
-    if len(columns) > 1 and subject.domains[0] == subject.domains[1]:
+    columns = [_draw(domain, dtype, generator) for domain in row.domains]
+    if len(columns) > 1 and row.domains[0] == row.domains[1]:
         columns[1][1::5] = columns[0][1::5]  # comparisons need equal pairs
     inputs = [torch.tensor(column, dtype=dtype) for column in columns]
-    function = subject.complex if dtype.is_complex and subject.complex else subject.real
+    function = row.complex if dtype.is_complex and row.complex else row.real
     rows = list(zip(*columns))
     results = [function(*row) for row in rows]
     if all(isinstance(result, int) for result in results) and dtype not in INEXACT:
@@ -161,13 +161,13 @@ def _cycle(subject: Pointwise, dtype: torch.dtype) -> Problem:
     is_complex = any(isinstance(result, complex) for result in results)
     values = torch.tensor(results, dtype=torch.complex128 if is_complex else torch.float64)
     precision = dtype if dtype in INEXACT else torch.float32
-    output = Expected(values, subject.allowed_error(values, precision), bias_limit(dtype, CYCLE, subject.slack))
-    if not subject.gradient or dtype not in INEXACT:
+    output = Expected(values, row.allowed_error(values, precision), bias_limit(dtype, CYCLE, row.slack))
+    if not row.gradient or dtype not in INEXACT:
         return Problem(inputs, [output])
     upstream = _draw(Domain(0.5, 2, mirrored=True), dtype, generator)
     upstream = upstream if is_complex else [value.real for value in upstream]
     gradients = {
-        position: _gradient(function, rows, position, upstream, dtype, subject.slack) for position in range(len(inputs))
+        position: _gradient(function, rows, position, upstream, dtype, row.slack) for position in range(len(inputs))
     }
     return Problem(inputs, [output], torch.tensor(upstream, dtype=values.dtype), gradients)
 

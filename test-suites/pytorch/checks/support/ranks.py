@@ -20,7 +20,7 @@ SKIPPED = 77
 
 
 def listening_socket() -> socket.socket:
-    """A store that opens its own socket listens on every interface."""
+    """Open a socket on loopback for a store. One that opens its own listens on every interface."""
     return socket.create_server((LOOPBACK, 0))
 
 

@@ -60,7 +60,7 @@ class Problem:
     is_pointwise: bool = False
 
 
-class Subject(Protocol):
+class Row(Protocol):
     """A row of a table."""
 
     name: str
@@ -71,28 +71,28 @@ class Subject(Protocol):
     def problem(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Problem: ...
 
 
-def over(subjects: Iterable[Subject]) -> Any:
-    """One check for each row."""
-    return pytest.mark.parametrize("subject", [pytest.param(subject, id=subject.name) for subject in subjects])
+def over(rows: Iterable[Row]) -> Any:
+    """Parametrise a check with each row."""
+    return pytest.mark.parametrize("row", [pytest.param(row, id=row.name) for row in rows])
 
 
-def sweep(subject: Subject, settings: Sequence[Setting], device: str = "cpu") -> None:
-    problem = functools.cache(subject.problem)
+def sweep(row: Row, settings: Sequence[Setting], device: str = "cpu") -> None:
+    problem = functools.cache(row.problem)
     # Threads outermost: older versions start a new pool for each change, whose threads spin for a while.
     for count in sorted({setting.threads for setting in settings}, key=lambda count: count or 0):
         chosen = [setting for setting in settings if setting.threads == count]
         with threads(count):
-            for_each_dtype(subject, functools.partial(_sweep_dtype, subject, problem, chosen, device), device)
+            for_each_dtype(row, functools.partial(_sweep_dtype, row, problem, chosen, device), device)
 
 
-def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list[str]], device: str = "cpu") -> None:
-    features.need(*subject.needs)
-    if isinstance(subject.call, Call) and subject.call.function is None:
-        assert features.is_old() or subject.call.name.startswith("_"), f"{subject.call.name} is missing"
-        pytest.skip(f"this PyTorch has no {subject.call.name}")
+def for_each_dtype(row: Row, find_failures: Callable[[torch.dtype], list[str]], device: str = "cpu") -> None:
+    features.need(*row.needs)
+    if isinstance(row.call, Call) and row.call.function is None:
+        assert features.is_old() or row.call.name.startswith("_"), f"{row.call.name} is missing"
+        pytest.skip(f"this PyTorch has no {row.call.name}")
     failures, checked, lacking = [], 0, {}
-    spared = OLD_DEFECTS.get(subject.name, ()) if features.is_old() else ()
-    for dtype in (dtype for dtype in subject.dtypes if dtype not in spared):
+    spared = OLD_DEFECTS.get(row.name, ()) if features.is_old() else ()
+    for dtype in (dtype for dtype in row.dtypes if dtype not in spared):
         try:
             failures += find_failures(dtype)
             checked += 1
@@ -102,7 +102,7 @@ def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list
             pytest.skip(str(error))
         except RuntimeError as error:
             if not _may_lack_kernel(dtype, device, str(error)):
-                raise AssertionError(f"{subject.name} failed for {name_of(dtype)}: {error}") from error
+                raise AssertionError(f"{row.name} failed for {name_of(dtype)}: {error}") from error
             lacking[name_of(dtype)] = str(error).splitlines()[0]
     if failures:
         more = [f"and {len(failures) - 8} more"] if len(failures) > 8 else []
@@ -115,7 +115,7 @@ def for_each_dtype(subject: Subject, find_failures: Callable[[torch.dtype], list
 
 
 def _may_lack_kernel(dtype: torch.dtype, device: str, error: str) -> bool:
-    """The tables name the dtypes that the CPU has had since 2.6, and CUDA since 2.7. Older versions lack some."""
+    """Whether a kernel may be missing. The tables name the CPU's dtypes since 2.6, and CUDA's since 2.7."""
     is_unimplemented = bool(UNIMPLEMENTED.search(error))
     if device == "cpu":
         return is_unimplemented and features.is_old() and (dtype in HALVES or dtype.is_complex)
@@ -127,23 +127,23 @@ def _may_lack_kernel(dtype: torch.dtype, device: str, error: str) -> bool:
 
 
 def _sweep_dtype(
-    subject: Subject, problem_of: Callable[..., Problem], settings: Sequence[Setting], device: str, dtype: torch.dtype
+    row: Row, problem_of: Callable[..., Problem], settings: Sequence[Setting], device: str, dtype: torch.dtype
 ) -> list[str]:
     failures = []
     for shape, layouts, _ in settings:
         problem = problem_of(dtype, shape)
         for layout in (each for each in layouts if differs_from_contiguous(each, problem.inputs)):
             try:
-                solve(subject.call, problem, layout, device)
+                solve(row.call, problem, layout, device)
             except AssertionError as error:
-                failures.append(describe(error, subject, dtype, layout, problem.inputs))
+                failures.append(describe(error, row, dtype, layout, problem.inputs))
     return failures
 
 
-def describe(error: Exception, subject: Subject, dtype: torch.dtype, layout: str, inputs: Sequence[Tensor]) -> str:
+def describe(error: Exception, row: Row, dtype: torch.dtype, layout: str, inputs: Sequence[Tensor]) -> str:
     sizes = " and ".join(str(tuple(tensor.shape)) for tensor in inputs)
     where = f"{name_of(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
-    return f"{subject.name} ({where}): {str(error).splitlines()[0]}"
+    return f"{row.name} ({where}): {str(error).splitlines()[0]}"
 
 
 def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> None:

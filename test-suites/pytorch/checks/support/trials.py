@@ -21,7 +21,7 @@ from support.operators import LIBRARY_SLACK, Draw, Operator
 from support.pointwise import Pointwise
 from support.sweep import Setting, describe, for_each_dtype
 
-Row = Union[Operator, Pointwise]
+DrawableRow = Union[Operator, Pointwise]
 COARSEST = torch.bfloat16  # its values fit every other dtype
 WATCHED = 256  # elements at the end of each result: the tail, and whole vectors before it
 STANDARD_ERRORS = 6
@@ -32,8 +32,11 @@ class Trial(NamedTuple):
     upstream: Tensor | None  # the gradient of the first result
 
 
-def try_repeatedly(row: Row, settings: Sequence[Setting], count: int, terms: int | None = None) -> None:
-    """`terms` asks for the short results alone, with only about so many numbers in the upstream gradient."""
+def try_repeatedly(row: DrawableRow, settings: Sequence[Setting], count: int, terms: int | None = None) -> None:
+    """Check a row for bias over many inputs.
+
+    `terms` asks for the short results alone, with only about so many numbers in the upstream gradient.
+    """
 
     @functools.cache
     def prepared(shape: tuple[int, ...]) -> tuple[list[Trial], dict[str, Tensor]]:
@@ -56,7 +59,7 @@ def try_repeatedly(row: Row, settings: Sequence[Setting], count: int, terms: int
     for_each_dtype(row, find_failures)
 
 
-def _draw(row: Row, shape: tuple[int, ...], seed: int, terms: int | None) -> Trial:
+def _draw(row: DrawableRow, shape: tuple[int, ...], seed: int, terms: int | None) -> Trial:
     inputs = row.sample(COARSEST, shape, seed)
     result = as_tuple(row.call(*_converted(inputs, torch.float64, "contiguous")))[0]
     if not result.is_floating_point() or not row.differentiable(inputs):
@@ -73,7 +76,7 @@ def _converted(tensors: Sequence[Tensor], dtype: torch.dtype, layout: str) -> li
     return [laid_out(tensor, layout, position=position) for position, tensor in enumerate(converted)]
 
 
-def _run(row: Row, trial: Trial, dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
+def _run(row: DrawableRow, trial: Trial, dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
     inputs = _converted(trial.inputs, dtype, layout)
     results = as_tuple(row.call(*inputs))
     forms = [("the result", results), *other_forms(row.call, inputs, results, layout, "contiguous")]
@@ -87,7 +90,7 @@ def _run(row: Row, trial: Trial, dtype: torch.dtype, layout: str) -> dict[str, T
     return {what: tensor.detach().flatten() for what, tensor in found.items() if tensor.is_floating_point()}
 
 
-def _run_all(row: Row, trials: Sequence[Trial], dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
+def _run_all(row: DrawableRow, trials: Sequence[Trial], dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
     """For each result, a matrix with a row for each trial."""
     runs = [_run(row, trial, dtype, layout) for trial in trials]
     # The size of a result may depend on the values.
@@ -95,7 +98,9 @@ def _run_all(row: Row, trials: Sequence[Trial], dtype: torch.dtype, layout: str)
     return {what: torch.stack([run[what][-size:] for run in runs]).double() for what, size in sizes.items() if size}
 
 
-def _compare(row: Row, trials: Sequence[Trial], wanted: dict[str, Tensor], dtype: torch.dtype, layout: str) -> None:
+def _compare(
+    row: DrawableRow, trials: Sequence[Trial], wanted: dict[str, Tensor], dtype: torch.dtype, layout: str
+) -> None:
     # Constants such as a ninth are rounded too, and the same way each time.
     limit = 2 * epsilon(dtype)
     if dtype not in HALVES:
@@ -108,7 +113,7 @@ def _compare(row: Row, trials: Sequence[Trial], wanted: dict[str, Tensor], dtype
 
 
 def assert_unbiased(actual: Tensor, wanted: Tensor, limit: float, what: str) -> None:
-    """Neither one column nor the last few together are scaled by more than the limit, beyond what chance explains."""
+    """Assert that no column, nor the last few together, is scaled by more than the limit and chance allow."""
     present = wanted.count_nonzero().item()
     if not present:
         return

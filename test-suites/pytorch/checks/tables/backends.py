@@ -57,7 +57,7 @@ def heads(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
 
 
 def in_two_heads(packed: Tensor) -> list[Tensor]:
-    """The query, key and value."""
+    """Draw the query, key and value for attention with two heads."""
     return [part.unflatten(2, (2, -1)).transpose(1, 2) for part in packed.chunk(3, 2)]
 
 

@@ -21,7 +21,7 @@ COMPARISONS = {"eq": ALL, "ne": ALL, "lt": REALS + BOOL, "le": REALS + BOOL, "gt
 
 
 def with_number(name, function, number, domain=WIDE, dtypes=NUMBERS, **options):
-    """A number takes a loop of its own in most kernels."""
+    """Make a row whose second operand is a number, which takes a loop of its own in most kernels."""
     call = Call(name, number)
     return Pointwise(f"{name}.{number}", lambda x: function(x, number), (domain,), dtypes, call=call, **options)
 

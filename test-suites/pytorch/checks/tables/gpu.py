@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import torch
 from support.dtypes import FLOATS, HALVES, INTEGERS
-from support.sweep import Subject
+from support.sweep import Row
 
 from tables.everything import POINTWISE, SHAPED
 from tables.layers import ATTENTION, RECURRENT
@@ -16,7 +16,7 @@ from tables.windows import average_pool
 ROWS = {row.name: row for row in (*POINTWISE, *SHAPED)}
 
 
-def from_fresh_memory(row: Subject) -> Subject:
+def from_fresh_memory(row: Row) -> Row:
     def call(*tensors: torch.Tensor) -> torch.Tensor:
         # The product does the same for the gradient on its way back.
         return row.call(*(tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors)) * 1
@@ -24,7 +24,7 @@ def from_fresh_memory(row: Subject) -> Subject:
     return replace(row, call=call)
 
 
-def without(name: str, *dtypes: torch.dtype) -> Subject:
+def without(name: str, *dtypes: torch.dtype) -> Row:
     return replace(ROWS[name], dtypes=tuple(dtype for dtype in ROWS[name].dtypes if dtype not in dtypes))
 
 
@@ -47,7 +47,7 @@ DIFFERENT = [
 ]
 
 
-def on_gpu(dtypes: Sequence[torch.dtype]) -> list[Subject]:
+def on_gpu(dtypes: Sequence[torch.dtype]) -> list[Row]:
     rows = {**ROWS, **{row.name: row for row in DIFFERENT}}.values()
     narrowed = (replace(row, dtypes=tuple(dtype for dtype in row.dtypes if dtype in dtypes)) for row in rows)
     return [row for row in narrowed if row.dtypes]

@@ -100,7 +100,7 @@ def ones(x: Tensor) -> Tensor:
 
 
 def packed(x: Tensor) -> Tensor:
-    """The last sequence is one step shorter."""
+    """Pack sequences, of which the last is one step shorter."""
     return torch.nn.utils.rnn.pack_padded_sequence(x, [len(x)] * (x.shape[1] - 1) + [len(x) - 1]).data
 
 

@@ -157,7 +157,7 @@ RECURRENT = [
 
 
 def loss(name: str, each: Callable[..., Tensor], inputs: Any = two, **options: Any) -> list[Operator]:
-    """Elementwise and averaged, which are different kernels."""
+    """Make rows for a loss, elementwise and averaged, which are different kernels."""
     options = {"slack": 3, **options}
     return [
         Operator(name, each, Call(f"F.{name}", reduction="none"), inputs, **options),
@@ -199,7 +199,7 @@ def huber(x: Tensor, y: Tensor) -> Tensor:
 
 
 def one_label_ctc(x: Tensor, target: Tensor) -> Tensor:
-    """The paths to a single label are: blanks, the label at least once, blanks."""
+    """Define CTC for a single label, whose paths are: blanks, the label at least once, blanks."""
     before, during, after = 1, 0, 0
     for step in softmax(x, 2):
         blank, label = step[:, 0], at(step, torch.arange(len(target)), target[:, 0])

@@ -12,7 +12,7 @@ STEP = {"gradient": False, "extremes": "none", "floor": 16, "slack": 2}
 
 
 def over_lists(label, function, domains, *arguments, **options):
-    """With a list of one tensor for each operand. The arguments choose the overload."""
+    """Make a row with a list of one tensor for each operand. The arguments choose the overload."""
 
     def call(first, *others):
         kernel = getattr(torch, "_foreach_" + label.partition(".")[0])
