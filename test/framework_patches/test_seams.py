@@ -39,7 +39,7 @@ def test_so_is_one_in_an_easyblock_which_is_not_imported_for_that(site):
         r"easybuild.easyblocks.(?:p|generic)\.\w+|easybuild.teststep.(?:run|planning)|bs4", done.stdout
     )
     changed.write_text(changed.read_text().replace("def parse_test_log(", "def read_log("))
-    assert "parse_test_log no longer takes" in site.run([site.python, "-c", script]).stdout
+    assert "parse_test_log is missing" in site.run([site.python, "-c", script]).stdout
 
 
 def test_a_program_that_imports_main_after_the_configuration_gets_every_check(site):

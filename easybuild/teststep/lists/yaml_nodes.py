@@ -70,7 +70,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES // 2**20} MB. Use wildcards instead of single names.")
     # Guessing by statistics misreads short files, so the candidates are tried in order.
-    text = UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
+    text = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
     text = text.translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
     if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text.rstrip("\x1a")):
         line = text.count("\n", 0, control.start()) + 1
@@ -149,13 +149,17 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
             self._refuse(
                 event, f"YAML tags such as '{tag}' are not supported. Remove it, or put quotes around the value."
             )
-        if is_alias and self.anchors.get(event.anchor) not in self._sizes:
+        if is_alias and event.anchor not in self.anchors:
             self._refuse(event, _UNQUOTED_STAR)
+        anchor = None
         if not is_alias:
-            self.anchors.pop(event.anchor, None)  # YAML lets an anchor be used again, and PyYAML does not.
+            # We register it, once the node is whole. PyYAML would allow a loop, and refuse a name that is used again.
+            anchor, event.anchor = event.anchor, None
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
+        if anchor:
+            self.anchors[anchor] = node
         self._count += self._sizes[node] if is_alias else 1
         self._sizes[node] = self._count - before
         if self._count > MAX_VALUES:

@@ -19,7 +19,8 @@ DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
 
 
 def torch_libraries() -> list[Path]:
-    found = [*features.TORCH_DIR.glob("*.so"), *features.TORCH_DIR.glob("lib/*.so*")]
+    # The other extension modules are optional, and may need a package that torch does not require: _nccl_ep does.
+    found = [*features.TORCH_DIR.glob("_C*.so"), *features.TORCH_DIR.glob("lib/*.so*")]
     assert found, f"no libraries in {features.TORCH_DIR}"
     dangling = [str(path) for path in found if not path.exists()]
     assert not dangling, f"links to nothing: {dangling}"
