@@ -98,7 +98,7 @@ def test_a_benchmark_is_still_shown():
 
 def entries(help_text):
     """Each option with its value, and each command."""
-    return set(re.findall(r"^ {2,4}(-?-?[a-z][\w-]*(?:[ =][A-Z][\w/:-]*)?)(?:  |$)", help_text, re.M))
+    return set(re.findall(r"^ {2,4}(--[\w-]+(?:[ =]\S+)?|[a-z][\w-]*(?=  ))", help_text, re.M))
 
 
 def test_every_command_and_option_is_still_there(site):

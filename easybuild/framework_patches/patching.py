@@ -27,7 +27,7 @@ def check_seams() -> None:
             look_up = _in_source(module) if module.startswith(EASYBLOCKS) else _in_module(module)
         except ImportError as error:
             raise unsupported(str(error)) from error
-        for seam in seams:
+        for seam in (each for each in seams if not each.is_optional):
             try:
                 found = look_up(seam.name)
             except (AttributeError, KeyError):
@@ -48,7 +48,8 @@ def wrap(name: str, wrapper: Callable[..., Any]) -> None:
         owners.append(sys.modules["__main__"])
     *classes, attribute = name.split(".")
     for owner in (functools.reduce(getattr, classes, each) for each in owners):
-        setattr(owner, attribute, _calling(wrapper, getattr(owner, attribute)))
+        if hasattr(owner, attribute):  # `check_seams` has seen all but the optional ones.
+            setattr(owner, attribute, _calling(wrapper, getattr(owner, attribute)))
 
 
 def unsupported(problem: str) -> EasyBuildError:

@@ -10,6 +10,8 @@ class Seam(NamedTuple):
     # The parameters that we rely on: by position up to a `*`, then by name. None for a name that is no function there.
     parameters: str | None
     why: str
+    # True if an EasyBuild without it needs no patch there.
+    is_optional: bool = False
 
 
 MAIN = "easybuild.main"
@@ -91,7 +93,7 @@ SEAMS = {
         Seam("PythonPackage.test_step", "self, *, return_output_ec", "see the output of a stock test step"),
         Seam("PythonPackage.compose_install_command", "self, prefix", "install a kept build"),
         Seam("PythonPackage.py_post_install_shenanigans", "self, install_dir", "keep the test installation"),
-        Seam("remove_dir", None, "EasyBuild 5.3.1 removes the test installation before a list can run on it"),
+        Seam("remove_dir", None, "EasyBuild 5.3.1 removes the test installation before a list can run on it", True),
     ),
     f"{EASYBLOCKS}p.pytorch": (
         Seam("parse_test_log", "tests_out", "learn which files failed in the stock step"),

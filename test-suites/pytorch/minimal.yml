@@ -45,3 +45,8 @@ groups:
       - checks/test_gpu_numerics::test_common_dtypes
       - checks/test_nccl::test_one_gpu[collectives]
     exclude: ["*test_triton_kernel", "*test_compile_with_dynamic_shapes"]
+known_failures:
+  - test: checks/test_quantization::*[fbgemm*
+    reason: Arm builds with FBGEMM list its quantized engine, whose products exist for x86 only. It is not the default
+    when: {arch: aarch64}
+    flaky: true  # some of its kernels do exist

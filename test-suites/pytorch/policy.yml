@@ -21,6 +21,8 @@ mature:
 
 # Lists that count as a mode beside the shipped one, such as those of another release, by list.digest in report.json.
 other_lists:
+  minimal:
+    - 9815b9ccf7fedf970ff7a7f0d0295d1d34f1dfecbe5bf9048fc25681fdcd9fef  # of release 0.1.0
   basic:
     - 2b1150876dedd97ea405217777e01517706f71d25b49762f597215a9ed8387bd  # of release 0.1.0
   full: []

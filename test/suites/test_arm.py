@@ -6,9 +6,19 @@ import subprocess
 
 import pytest
 
+from easybuild.teststep.journal import reasons
+from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.modes import MODES
 from test.support import arm, debian
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mmdebstrap"), reason="needs Debian's mmdebstrap")]
+
+# The checks that each build fails, and rightly. docs/modes.md gives the causes.
+DEFECTS = {
+    "debian": (),
+    "wheel": ("checks/test_*::*[upsample_nearest*3d]",),
+}
 
 
 def run_mode(build, mode, folder):
@@ -21,3 +31,14 @@ def run_mode(build, mode, folder):
     report = json.loads((folder / "run/report.json").read_text())
     assert report["hardware"]["arch"] == "aarch64"
     return report
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("build", DEFECTS)
+def test_only_real_defects_fail(build, mode, tmp_path):
+    report = run_mode(build, mode, tmp_path)
+    defects = list(map(Selector.parse, DEFECTS[build]))
+    failed = [test["id"] for test in report["tests"] if test["outcome"] in FAILURES]
+    assert [test for test in failed if not any(each.covers(*split_id(test)) for each in defects)] == []
+    assert set(report["reason_codes"]) <= {reasons.FAILURES}
+    assert report["counts"]["passed"] > {"minimal": 700, "basic": 1900}[mode]

@@ -3,7 +3,7 @@
 import pytest
 
 from test.faults import runs
-from test.faults.copies import fresh_copy
+from test.faults.copies import compiled, fresh_copy
 from test.faults.history import small_library
 
 
@@ -27,6 +27,8 @@ def test_what_healthy_builds_have_passes():
     with fresh_copy() as copy:
         link_against(copy, "libcaffe2_nvrtc.so", stub(copy, "lib64/stubs"))
         copy.load_with_torch(stub(copy, "lib64", "libgomp-plugin-nvptx.so.1"))
+        optional = compiled("int unused;", "-Wl,-soname,libnccl_ep.so.0")
+        copy.write(copy.package_file("torch/_nccl_ep.so"), small_library("-Wl,--no-as-needed", "-xnone", optional))
         assert failing_checks(copy) == set()
 
 

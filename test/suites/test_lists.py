@@ -1,6 +1,7 @@
 """The shipped lists and the checks fit each other."""
 
 import ast
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -29,8 +30,13 @@ def test_basic_runs_every_check():
 def test_each_selector_of_a_check_names_one_that_exists():
     # In a shipped list that would only be a warning, and for the GPU groups not even that on most machines.
     for selector in (each for each in SELECTORS if each.file.startswith(f"{CHECKS}/")):
-        name = selector.name.partition("[")[0].rstrip("*")
-        assert any(selector.matches_file(file) and function.startswith(name) for file, function in FUNCTIONS), selector
+        name, _, parameter = selector.name.partition("[")
+        files = [
+            file for file, function in FUNCTIONS if selector.matches_file(file) and fnmatchcase(function, name or "*")
+        ]
+        assert files, selector
+        if files[0].endswith("test_nccl.py") and parameter:
+            assert f'"{parameter.rstrip("]")}": ' in (SHIPPED / files[0]).read_text(), selector
 
 
 @pytest.mark.parametrize("smaller, larger", [("structure", "minimal"), ("minimal", "basic")])

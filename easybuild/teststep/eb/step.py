@@ -138,7 +138,6 @@ class Step:
         return statement
 
     def conclude(self, finished: FinishedRun, title: str = "") -> None:
-        pass
         from easybuild.teststep.execution.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
 

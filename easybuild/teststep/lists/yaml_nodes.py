@@ -23,6 +23,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ENCODINGS = re.compile("utf-|windows-1252")
 _NULLS = ("", "~", "null", "Null", "NULL")
 # What copying from a web page or a word processor brings along.
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
@@ -70,8 +71,10 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES // 2**20} MB. Use wildcards instead of single names.")
     # Guessing by statistics misreads short files, so the candidates are tried in order.
-    text = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
-    text = text.translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"])
+    if data and (decoded.contains_replacement_characters or not _ENCODINGS.match(decoded.original_encoding or "")):
+        raise InputError(f"{path}: is not text in a known encoding. Save it as UTF-8.")
+    text = (decoded.unicode_markup or "").translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
     if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text.rstrip("\x1a")):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: holds the control character {control[0]!r}. Save it as UTF-8 text.")

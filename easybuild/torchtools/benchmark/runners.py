@@ -104,6 +104,8 @@ class ForkServer:
             self._poll()
 
     def _receive(self, event: str, timeout: float) -> Message:
+        if not self.is_alive:
+            raise Lost("the process ended before it was given its workloads")
         end = time.monotonic() + timeout
         while not self._session.stop_reason:
             messages = self._poll()

@@ -78,7 +78,10 @@ def probe(session: Session, **steps: object) -> Probe:
         raise InputError(f"{target} has no torch. Name an installation with --python, --module or --container.")
     if "gpus" in found:
         return Probe(found)
-    return Probe(found, "looking for GPUs" if "version" in found else "`import torch`", ending, last_lines)
+    if "version" not in found:
+        return Probe(found, "`import torch`", ending, last_lines)
+    is_at_libraries = "libraries" in steps and "blas" not in found
+    return Probe(found, "asking its libraries" if is_at_libraries else "looking for GPUs", ending, last_lines)
 
 
 def _last(lines: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -196,7 +196,10 @@ class BuildTester:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return
         installation = examination.installation(options, self._reproduction(target, Path(block.start_dir), ()))
-        self.step.state(adopt(options, installation, ForeignRun(UPSTREAM, found, seconds, problem)), "mode full")
+        finished = adopt(options, installation, ForeignRun(UPSTREAM, found, seconds, problem))
+        self.step.state(finished, "mode full")
+        if finished.write_error:
+            print_warning(f"There is no report.json: {finished.write_error}", log=block.log)
 
     def keep_tests(self) -> None:
         if self._tests is None or self.block.dry_run:
@@ -213,7 +216,7 @@ class BuildTester:
         groups = tuple(each for each in self.step.test_list.groups if each.shipped and each.name == _STRUCTURAL_GROUP)
         if not groups:
             return
-        with block.fake_module_environment():
+        with _module_loaded(block):
             target = Target(block.python_cmd, dict(os.environ), module_name(block))
             options = replace(self._options(), test_list=replace(self.step.test_list, groups=groups, min_tests={}))
             finished = self._run(target, replace(options, allowed_failures=0), None, limited=False)
@@ -276,3 +279,8 @@ class BuildTester:
             or self.cfg["cuda_compute_capabilities"],
             from_wheel=self.from_wheel,
         )
+
+
+def _module_loaded(block: Any) -> AbstractContextManager[None]:
+    """Load the module as the sanity check does: the installed one if it is only checked, else a temporary one."""
+    return nullcontext(block.load_module()) if build_option("sanity_check_only") else block.fake_module_environment()

@@ -28,7 +28,9 @@ def read_terms(parameters: Mapping[str, Any], arch: str) -> Terms:
     """Read the parameters' values. One that is missing or of the wrong type counts as empty."""
     excluded, allowed, options = map(parameters.get, TERM_PARAMETERS)
     keys = ("", _ARCHITECTURES.get(arch, arch))
-    entries = (entry for key in keys for entry in excluded.get(key, ())) if isinstance(excluded, dict) else ()
+    entries = (
+        (entry for key in excluded if key in keys for entry in excluded[key]) if isinstance(excluded, dict) else ()
+    )
     return Terms(
         [name.removesuffix(".py") for entry in entries for name in str(entry).split()],
         allowed if isinstance(allowed, int) else 0,

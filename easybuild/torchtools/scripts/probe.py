@@ -5,7 +5,6 @@ Appends what each step learns about the installation to OUTPUT as a JSON object,
 
 from __future__ import annotations
 
-import ctypes
 import faulthandler
 import hashlib
 import importlib.metadata
@@ -16,15 +15,6 @@ import platform
 import sys
 from collections.abc import Callable
 from typing import Any
-
-
-class _SymbolInfo(ctypes.Structure):
-    _fields_ = (
-        ("file", ctypes.c_char_p),
-        ("base", ctypes.c_void_p),
-        ("name", ctypes.c_char_p),
-        ("address", ctypes.c_void_p),
-    )
 
 
 def read(path: str) -> str:
@@ -136,15 +126,22 @@ def metadata(files: list[str]) -> dict[str, Any]:
     }
 
 
-def provider(library: ctypes.CDLL, symbol: str) -> str:
+def provider(library: Any, symbol: str) -> str:
     """The file that gives `library` this function. A list of all that is loaded would hold NumPy's BLAS too."""
-    info = _SymbolInfo()
+    import ctypes  # Not at the top: if it is broken, that is for `import torch` to show.
+
+    class SymbolInfo(ctypes.Structure):
+        _fields_ = (("file", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "name", "address")))
+
+    info = SymbolInfo()
     if hasattr(library, symbol) and ctypes.CDLL(None).dladdr(getattr(library, symbol), ctypes.byref(info)):
         return os.path.basename(os.path.realpath(os.fsdecode(info.file)))
     return ""
 
 
-def blas_about_itself(library: ctypes.CDLL) -> str:
+def blas_about_itself(library: Any) -> str:
+    import ctypes
+
     if hasattr(library, "flexiblas_current_backend"):
         backend = ctypes.create_string_buffer(256)
         library.flexiblas_current_backend(backend, ctypes.c_size_t(len(backend)))
@@ -159,11 +156,15 @@ def blas_about_itself(library: ctypes.CDLL) -> str:
 
 
 def text_from(function: Any) -> str:
+    import ctypes
+
     function.restype = ctypes.c_char_p
     return function().decode(errors="replace")
 
 
 def libraries(_: None) -> dict[str, Any]:
+    import ctypes
+
     import torch
 
     library = ctypes.CDLL(torch._C.__file__)

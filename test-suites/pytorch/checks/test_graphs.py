@@ -8,11 +8,16 @@ from collections.abc import Callable
 import pytest
 import torch
 from support.compare import assert_close
-from support.features import need_dynamo
+from support.features import need_dynamo, torch_version
 from support.models import cnn_task, pattern
 from torch import Tensor
 
 pytestmark = [pytest.mark.filterwarnings(f"ignore::{kind}") for kind in ("DeprecationWarning", "FutureWarning")]
+
+
+with_torchscript = pytest.mark.skipif(
+    torch_version() >= (2, 15) and not hasattr(torch.jit, "script"), reason="this release has dropped TorchScript"
+)
 
 
 def with_control_flow(x: Tensor, steps: int) -> tuple[Tensor, list[int]]:
@@ -28,6 +33,7 @@ def folded(x: Tensor) -> Tensor:
     return torch.cat([x, x])[: 3 * half].reshape(-1, 2).sum(1) + x.numel() // (x.shape[0] + 1) + half % 3
 
 
+@with_torchscript
 def test_script_with_control_flow() -> None:
     scripted = torch.jit.script(with_control_flow)
     # The executor optimises after it has profiled a few calls.
@@ -36,6 +42,7 @@ def test_script_with_control_flow() -> None:
         assert (values.tolist(), steps) == ([1, 5, 9], [2, 3, 4])
 
 
+@with_torchscript
 @pytest.mark.parametrize("method", ["script", "trace"])
 def test_torchscript_model_is_saved_and_frozen(method: str) -> None:
     model, images, _ = cnn_task()
@@ -87,6 +94,7 @@ def test_export_with_a_dynamic_batch() -> None:
     assert_close(program.module()(images[:9]), model(images[:9]), slack=16)
 
 
+@with_torchscript
 def test_protobuf_writes_a_model() -> None:
     # The public exporter wants the onnx package on top. This much is libtorch's own, and goes through protobuf.
     graph = torch.jit.trace(torch.nn.ReLU(), torch.ones(2)).graph

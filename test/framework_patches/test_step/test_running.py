@@ -46,7 +46,8 @@ def test_other_software_builds_exactly_as_without_this_package(site):
     stock = "import sys; sys.modules['easybuild.tools.job.teststep_activation'] = sys\nimport easybuild.main as eb\n"
     without = site.run([site.python, "-c", f"{stock}eb.main_with_hooks([{str(toy)!r}])"])
     assert without.returncode == 0, without.stdout
-    assert "test-step-mode" not in site.logs()
+    usage = site.run([site.python, "-c", f"{stock}eb.main_with_hooks(['--help'])"]).stdout
+    assert ("--robot" in usage, "--test-step-mode" in usage) == (True, False)
     module = (site.folder / "modules/all/toy/1.0.lua").read_text()
     files = sorted(path.suffix for path in (site.folder / "software").rglob("*"))
     for folder in ("software", "modules"):
@@ -67,12 +68,12 @@ def test_skip_is_skip_test_step(site):
 
 
 def test_each_command_is_a_test_in_the_build_directory_with_pretestopts(site):
-    commands = ["test -f result.txt", 'test "$FROM" = pretestopts', "echo the cause; exit 3"]
+    commands = ["test -f result.txt", 'test "$FROM" = pretestopts', "echo cause $((6*7)); exit 3"]
     site.write("list.yml", f"groups:\n- name: own\n  commands: {commands}\n")
     toy = site.easyconfig(more="pretestopts = 'export FROM=pretestopts && '\ntest_step_input = {'basic': 'list.yml'}")
     output = site.eb(toy, "--dump-test-report=report.md", succeeds=False)
     assert [test["outcome"] for test in site.report()["tests"]] == ["passed", "passed", "failed"]
-    assert "the cause" in output
+    assert "cause 42" in output
     assert f"Results of the test step are in {site.run_directories()[0]}" in output
     assert "mode basic, verdict failed (2 passed, 1 failed" in (site.folder / "report.md").read_text()
     assert not (site.folder / "modules/all/toy/1.0.lua").exists()

@@ -69,5 +69,6 @@ def test_runs_of_different_lists_join_and_a_failure_stands(suite):
     suite.run("--only", "test_a", out=suite.folder / "first")
     (suite.folder / "fixed").touch()
     suite.run(out=suite.folder / "second")
-    done = merge(suite.out, suite.folder / "first", suite.folder / "second")
-    assert (done.code, done.outcomes) == (1, {"test_a.py::test_x": "failed", "test_b.py::test_x": "passed"})
+    for order in (("first", "second"), ("second", "first")):
+        done = merge(suite.out, *(suite.folder / name for name in order))
+        assert (done.code, done.outcomes) == (1, {"test_a.py::test_x": "failed", "test_b.py::test_x": "passed"})

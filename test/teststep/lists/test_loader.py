@@ -45,8 +45,8 @@ ERRORS = {
     ONE + "    when: {arch: x68_64}\n": (4, "Did you mean 'x86_64'"),
     ONE + "    when: {version: newest}\n": (4, "not a range of versions"),
     ONE + "    needs: {gpu: 2}\n": (4, "Did you mean 'gpus'"),
-    ONE + "    exclude:\n      - *large*\n": (5, "quotes"),
-    ONE + "    exclude:\n      - *large\n": (5, "quotes"),
+    ONE + "    exclude:\n      - *large*\n": (5, "leading *"),
+    ONE + "    exclude:\n      - *large\n": (5, "leading *"),
     ONE + "  - name: a\n    tests: [test_b]\n": (4, "Rename one"),
     ONE + "  - name: b\n": (4, "is empty"),
     ONE + "known_failures:\n  - test: test_a\n": (5, "no 'reason'"),
@@ -94,6 +94,11 @@ def test_errors_name_the_file_the_line_and_the_cause(tmp_path, text):
 @pytest.mark.parametrize("name", ["€", "“q”", "Müller"])
 def test_a_short_file_is_not_misread(tmp_path, encoding, name):
     assert load(tmp_path, f"- {name}".encode(encoding)).groups[0].tests[0].file == name
+
+
+def test_bytes_that_are_no_text_are_refused(tmp_path):
+    with pytest.raises(InputError, match="not text in a known encoding"):
+        load(tmp_path, b"test_a\n\x81\x8d\n")
 
 
 def test_values_stay_as_typed(tmp_path):

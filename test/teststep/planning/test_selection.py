@@ -47,6 +47,7 @@ def select(folder, text, shipped=False, excluded=()):
         "[nn], when: {version: '<2.7'}": [],
         "[nn], when: {accelerator: cuda}": [],
         "[nn], when: {packages: {numpy: '>=2.2'}}": ["test_bag[1]", "test_bag[2]"],
+        "[nn], when: {packages: {NumPy: 2}}": ["test_bag[1]", "test_bag[2]"],
         "[nn], when: {packages: {NumPy: 1}}": [],
         "[nn], when: {packages: {numpy: 2, scipy: '>=1'}}": [],
         "[nn], needs: {memory: 16G}": [],

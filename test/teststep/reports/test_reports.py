@@ -103,10 +103,10 @@ def test_the_page_in_a_browser(done):
         choice.value = 'flaky'; choice.onchange();
         return JSON.stringify([document.title, document.images.length, all[0], all.length, cells(),
             document.querySelectorAll('#timeline i').length > 0,
-            document.querySelector('article').textContent.includes('onerror')]);
+            [...document.querySelectorAll('article')].some(each => each.textContent.includes('onerror'))]);
     """
     seen = json.loads(evaluate(done.directory / "report.html", script))
-    assert seen[:6] == ["failed: PyTorch 2.7.1, mode basic", 0, "failed", len(done.outcomes), ["flaky"], True]
+    assert seen == ["failed: PyTorch 2.7.1, mode basic", 0, "failed", len(done.outcomes), ["flaky"], True, True]
     assert "http" not in (done.directory / "report.html").read_text()
 
 

@@ -134,8 +134,8 @@ def test_only_pytorchs_own_libraries_count_under_any_of_their_names(tree, links,
 def test_libraries_that_need_each_other_end_the_search(tree, links):
     folder = tree.module("ring/1") / "lib"
     second = tree.binary(folder / "libsecond.so", tree.binary(folder / "libfirst.so"))
-    tree.binary(folder / "libfirst.so", second, tree.c10)
-    assert rebuilt(links(tree.root))["ring/1"]["libsecond.so"] == ["libfirst.so", "libc10.so"]
+    tree.binary(folder / "libfirst.so", second, tree.binary(folder / "libthird.so", tree.c10))
+    assert rebuilt(links(tree.root))["ring/1"]["libsecond.so"] == ["libfirst.so", "libthird.so", "libc10.so"]
 
 
 @pytest.mark.parametrize(

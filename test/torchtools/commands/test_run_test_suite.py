@@ -51,7 +51,7 @@ def test_a_torch_that_does_not_import_is_a_failure_and_none_is_bad_usage(suite, 
     assert "libgomp.so.1" in done.output
     done = suite.run(python=sys.executable, out=tmp_path / "other")
     assert (done.code, (tmp_path / "other").exists()) == (2, False)
-    assert "torch" in done.output
+    assert "has no torch" in done.output
 
 
 def test_a_bare_wheel_says_that_pytorchs_tests_were_skipped(suite, tmp_path):

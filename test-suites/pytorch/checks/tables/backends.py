@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import pytest
 import torch
 import torch.nn.functional as F
 from support.calls import Call
@@ -39,7 +40,7 @@ def in_onednn_layout(name: str) -> Operator:
 def nnpack_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     # This call starts NNPACK, which declines on some processors. The dispatcher then avoids it too.
     if not torch._nnpack_available():
-        return F.conv2d(x, weight, bias, padding=1)
+        pytest.skip("NNPACK declines this processor")
     return torch._nnpack_spatial_convolution(x.contiguous(), weight.contiguous(), bias.contiguous(), (1, 1))
 
 
