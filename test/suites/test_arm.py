@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.journal.results import FAILURES, split_id
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.modes import MODES
+from test.suites.healthy import MODES
 from test.support import arm, debian
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mmdebstrap"), reason="needs Debian's mmdebstrap")]
