@@ -1,6 +1,7 @@
 """Usage: python -m test.faults.gpu PREFIX. Faults of a CUDA installation, which is not copied and not changed."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +45,9 @@ def broken_variants(healthy):
             "test_cuda_build::test_declared_architectures_*",
         ),
         "a float16 kernel is missing": (
-            healthy.with_variables(PYTHONPATH=str(here / "no_kernel")),
+            healthy.with_variables(
+                PYTHONPATH=os.pathsep.join([str(here / "no_kernel"), os.environ.get("PYTHONPATH", "")])
+            ),
             "test_gpu_numerics::test_common_dtypes[erfc]",
         ),
         "Triton's assembler fails": (
