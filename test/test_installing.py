@@ -14,7 +14,7 @@ import pytest
 from test.support import installations
 from test.support.eb import Site
 from test.support.installations import ROOT, pip
-from test.support.source_release import tiny_release
+from test.support.source_release import real_release, tiny_release
 
 NOBODY = 65534
 EASYCONFIG = ROOT / "easyconfigs/e/easybuild-teststep/easybuild-teststep-0.1.0.eb"
@@ -125,10 +125,13 @@ def test_the_newest_python(built, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_oldest_python_and_easybuild(built, tmp_path):
+def test_the_oldest_python_and_easybuild(built, tmp_path, reference):
     python = stock_easybuild(tmp_path / "venv", installations.conda("python3.9").python, "5.3.1")
     pip(python, "install", built["wheel"])
     assert check_main_job(Site(tmp_path / "site", python))["versions"]["easybuild-framework"] == "5.3.1"
+    site = Site(tmp_path / "real", python)
+    output = site.eb(real_release(site, reference), "--test-step-input=PyTorch:structure.yml")
+    assert "structural checks with the module loaded, verdict passed" in output
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from easybuild.tools.config import build_option
 if TYPE_CHECKING:
     from easybuild.teststep.lists.model import TestList
     from easybuild.torchtools.easyblock.keeping import BuildKeeper
-    from easybuild.torchtools.easyblock.testing import BuildTester
+    from easybuild.torchtools.easyblock.testing import PyTorchTester
 
 
 def __getattr__(name: str) -> Any:
@@ -63,9 +63,9 @@ class EB_PyTorch(stock.EB_PyTorch):
     @classmethod
     def test_bundle(cls, bundle: Any) -> None:
         """Run the list of a bundle that is named PyTorch and has torch as an extension."""
-        from easybuild.torchtools.easyblock.testing import BuildTester
+        from easybuild.torchtools.easyblock.testing import PyTorchTester
 
-        BuildTester(bundle).run_on_bundle()
+        PyTorchTester(bundle).run_on_bundle()
 
     @cached_property
     def _keeper(self) -> BuildKeeper:
@@ -74,10 +74,10 @@ class EB_PyTorch(stock.EB_PyTorch):
         return BuildKeeper(self)
 
     @property
-    def _tester(self) -> BuildTester:
-        from easybuild.torchtools.easyblock.testing import BuildTester
+    def _tester(self) -> PyTorchTester:
+        from easybuild.torchtools.easyblock.testing import PyTorchTester
 
-        return BuildTester(self, self._keeper)
+        return PyTorchTester(self, self._keeper)
 
     def run_all_steps(self, *args: Any, **kwargs: Any) -> Any:
         """Also remove the kept build once it is installed, or say how to go on from it."""

@@ -22,6 +22,10 @@ def test_minimal_and_then_the_kept_tests(site, reference):
     assert "structural checks with the module loaded, verdict passed" in output
     later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_complex"])
     assert later.returncode == 0, later.stdout
+    module = site.folder / "modules/all/PyTorch/2.7.1.lua"
+    module.write_text(f'{module.read_text()}\nsetenv("ATEN_CPU_CAPABILITY", "default")')
+    output = site.eb("PyTorch-2.7.1.eb", "--sanity-check-only", succeeds=False)
+    assert "structural checks with the module loaded, verdict failed" in output
 
 
 @pytest.mark.slow

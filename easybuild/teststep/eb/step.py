@@ -126,7 +126,7 @@ class Step:
         print_msg(text, log=self.block.log, silent=build_option("silent"), prefix=False)
         sys.stdout.flush()
 
-    def state(self, finished: FinishedRun, title: str = "") -> str:
+    def put_on_record(self, finished: FinishedRun, title: str = "") -> str:
         """Put the mode and the verdict in the build log and in EasyBuild's test report."""
         from easybuild.teststep.reports.content import describe_counts
 
@@ -141,7 +141,7 @@ class Step:
         from easybuild.teststep.execution.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
 
-        statement = self.state(finished, title)
+        statement = self.put_on_record(finished, title)
         if finished.verdict.name == verdict.INCOMPLETE and finished.state.stopped == TIME_LIMIT:
             print_warning(
                 f"The tests of {self.block.name} are incomplete: --test-step-max-time ran out, and what is listed "

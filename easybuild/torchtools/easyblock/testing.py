@@ -48,7 +48,7 @@ _STRUCTURAL_GROUP = "structure"
 _VARIABLE_SETTING = re.compile(r"""(?<!\S)[A-Z_][A-Z0-9_]*=[^\s'"`;&|()]*(?=\s)""")
 
 
-class BuildTester:
+class PyTorchTester:
     def __init__(self, block: Any, keeper: BuildKeeper | None = None) -> None:
         self.block = block
         self.keeper = keeper or BuildKeeper(block)
@@ -197,7 +197,7 @@ class BuildTester:
                 return
         installation = examination.installation(options, self._reproduction(target, Path(block.start_dir), ()))
         finished = adopt(options, installation, ForeignRun(UPSTREAM, found, seconds, problem))
-        self.step.state(finished, "mode full")
+        self.step.put_on_record(finished, "mode full")
         if finished.write_error:
             print_warning(f"There is no report.json: {finished.write_error}", log=block.log)
 
