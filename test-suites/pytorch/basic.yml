@@ -138,14 +138,6 @@ groups:
       - test_numpy_interop::*CPU
       - test_type_promotion::*CPU
       - test_complex::*CPU
-  # The stores of c10d that our own checks do not use.
-  - name: upstream-stores
-    needs: {modules: [numpy]}
-    # The file starts a TCPStore on import, which aborts 2.5 on a node whose name service does not answer.
-    when: {version: "!=2.5.*"}
-    tests:
-      - distributed/test_store::FileStoreTest::test_*set*
-      - distributed/test_store::HashStoreTest::test_*set*
 known_failures:
   # The defect of structure.yml, as PyTorch's own tests meet it.
   - &complex-dot

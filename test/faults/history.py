@@ -20,11 +20,12 @@ class Case(NamedTuple):
 CASES = []
 # These break nothing. They show that a check reads the right thing, and not that it would see the real defect.
 ONLY_A_SIGN = "only what a check reads"
+IMPORT = "PyTorch::<import>"
 
 
 def case(kind, name, *seen_by, mode="minimal"):
     def register(apply):
-        selectors = tuple(f"checks/{each}" for each in seen_by)
+        selectors = tuple(each if each == IMPORT else f"checks/{each}" for each in seen_by)
         CASES.append(Case(kind, name, apply, selectors, mode))
         return apply
 
@@ -63,7 +64,7 @@ operator_case(
     KERNEL,
     "abs of large complex numbers",
     "aten::abs 0 ComplexFloat contiguous at_extremes",
-    "test_pointwise::test_extremes[abs*",
+    "test_pointwise::test_complex_abs_*",
 )
 operator_case(
     KERNEL,
@@ -210,7 +211,7 @@ def other_code_objects(copy):
     copy.edit(copy.package_file("torch/fx/_symbolic_trace.py"), "co.co_exceptiontable,", "")
 
 
-@case(PYTHON, "protobuf lacks a symbol", "test_graphs::test_protobuf_writes_a_model")
+@case(PYTHON, "protobuf lacks a symbol", IMPORT)
 def protobuf_symbol(copy):
     (library,) = copy.prefix.glob("lib/libprotobuf.so.*")
     copy.edit(library, "17SerializeToString", "17SerializeToStrong")

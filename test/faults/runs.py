@@ -81,7 +81,8 @@ def run_named(copy, selectors, control):
     """
     named = [Selector.parse(text) for text in selectors]
     tests = [test for test in control["tests"] if any(each.covers(*split_id(test["id"])) for each in named)]
-    report = run_suite(copy, "--jobs", "1", groups=_in_their_groups(tests)) if tests else {"tests": []}
+    # Any test will do to show that torch cannot be imported.
+    report = run_suite(copy, "--jobs", "1", groups=_in_their_groups(tests or control["tests"][:1]))
     catches = []
     for selector in named:
         seen = [test for test in failures(report) if selector.covers(*split_id(test["id"]))]

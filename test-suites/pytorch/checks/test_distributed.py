@@ -102,3 +102,13 @@ def wait_in_vain(_rank: int, store: Any) -> None:
 def test_store_times_out_on_a_missing_key() -> None:
     need("distributed")
     run_ranks(wait_in_vain, 1)
+
+
+@pytest.mark.parametrize("kind", ["file", "hash"])
+def test_local_store(kind: str, tmp_path: Path) -> None:
+    need("distributed")
+    store = dist.FileStore(str(tmp_path / "store"), 1) if kind == "file" else dist.HashStore()
+    store.set("key", "old")
+    assert [store.add("count", 2), store.add("count", 3), store.get("key")] == [2, 5, b"old"]
+    exchanges = [("key", "other"), ("key", "old"), ("absent", "")]
+    assert [store.compare_set(key, expected, "new") for key, expected in exchanges] == [b"old", b"new", b"new"]
