@@ -277,8 +277,8 @@ def without_libuv(copy):
     code = """
 class TCPStore(TCPStore):
     def __init__(self, *arguments, use_libuv=True, **options):
-        if use_libuv and (options.get("is_master") or arguments[3:4] == (True,)):
-            raise RuntimeError("libuv was asked for, and this build has none")
+        if use_libuv:
+            raise RuntimeError("this is a build without libuv")
         super().__init__(*arguments, use_libuv=False, **options)
 """
     copy.append("torch/distributed/__init__.py", code)

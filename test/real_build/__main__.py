@@ -44,7 +44,7 @@ def main():
         install(machine)
     machine.end_job()
     command = (debian.RUNNER, "-m", "easybuild.torchtools", "run-test-suite", "--module", MODULE)
-    sys.exit(machine.run(*command, f"--output-dir={SITE}/module-tests"))
+    sys.exit(machine.run(*command, f"--input={HERE / 'easyconfigs/site.yml'}", f"--output-dir={SITE}/module-tests"))
 
 
 if __name__ == "__main__":

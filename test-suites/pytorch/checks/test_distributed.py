@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 import time
 import zlib
 from datetime import timedelta
@@ -13,7 +14,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
-from support.features import need
+from support.features import need, torch_version
 from support.models import pattern
 from support.ranks import join_group, run_ranks
 
@@ -110,5 +111,7 @@ def test_local_store(kind: str, tmp_path: Path) -> None:
     store = dist.FileStore(str(tmp_path / "store"), 1) if kind == "file" else dist.HashStore()
     store.set("key", "old")
     assert [store.add("count", 2), store.add("count", 3), store.get("key")] == [2, 5, b"old"]
+    if torch_version() < (2, 4) and sys.version_info >= (3, 12):
+        pytest.skip("compare_set crashes on Python 3.12 before 2.4: https://github.com/pytorch/pytorch/issues/123983")
     exchanges = [("key", "other"), ("key", "old"), ("absent", "")]
     assert [store.compare_set(key, expected, "new") for key, expected in exchanges] == [b"old", b"new", b"new"]

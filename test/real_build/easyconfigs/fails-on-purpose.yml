@@ -1,4 +1,4 @@
-include: [basic.yml]
+include: [site.yml]
 groups:
   - name: on-purpose
     commands: ["false"]

@@ -24,14 +24,21 @@ def listening_socket() -> socket.socket:
     return socket.create_server((LOOPBACK, 0))
 
 
-def serve_store(listener: socket.socket, **options: Any) -> Any:
-    address = listener.getsockname()
-    settings = {"is_master": True, "timeout": PATIENCE, "master_listen_fd": listener.detach()}
+def open_store(address: tuple[str, int], **options: Any) -> Any:
+    """Open a TCPStore, with the older backend where libuv's cannot serve and was not asked for by name."""
     try:
-        return torch.distributed.TCPStore(*address, **settings, **options)
+        return torch.distributed.TCPStore(*address, timeout=PATIENCE, **options)
     except NotImplementedError:
-        # libuv is there, or the error would be another, but its server cannot yet be given a socket.
-        return torch.distributed.TCPStore(*address, **settings, use_libuv=False)
+        pass  # libuv is there, or the error would be another, but its server cannot yet be given a socket.
+    except RuntimeError as error:
+        # Whether a build may lack libuv is for the check of its features to say.
+        if "use_libuv" in options or "without libuv" not in str(error):
+            raise
+    return torch.distributed.TCPStore(*address, timeout=PATIENCE, **{**options, "use_libuv": False})
+
+
+def serve_store(listener: socket.socket, **options: Any) -> Any:
+    return open_store(listener.getsockname(), is_master=True, master_listen_fd=listener.detach(), **options)
 
 
 def join_group(backend: str, store: Any, rank: int, count: int, **options: Any) -> None:
@@ -77,8 +84,7 @@ def _rank_main(
     os.environ.update(NCCL_IB_DISABLE="1", NCCL_RAS_ENABLE="0")
     torch.set_num_threads(1)
     try:
-        port = listener.getsockname()[1]
-        store = torch.distributed.TCPStore(LOOPBACK, port, timeout=PATIENCE) if rank else serve_store(listener)
+        store = open_store(listener.getsockname()) if rank else serve_store(listener)
         work(rank, store, *arguments)
         # Nobody closes a connection that another still reads. The store goes down with rank 0, which leaves last.
         store.set(f"finished/{rank}", "yes")
