@@ -10,7 +10,7 @@ ENGINE = ROOT / "easybuild/teststep"
 # A module may import from its own step and from those after it.
 PIPELINE = (
     ("eb", "analysis"), ("run",), ("execution",), ("reports",), ("journal",), ("planning", "request"), ("lists",),
-    ("targets",), ("worker",), ("errors", "modes", "paths", "units", "__init__"),
+    ("targets",), ("worker",), ("errors", "exiting", "modes", "paths", "shell", "stopwatch", "units", "__init__"),
 )  # fmt: skip
 
 
@@ -67,7 +67,7 @@ def test_planning_reaches_no_file_process_or_clock():
 
 
 def test_the_engine_names_no_software():
-    naming = r"(?i)torch|expecttest|expectations|\bserial\b"
+    naming = r"(?i)torch|expecttest|\bserial\b"
     assert [path for path in sources("teststep") if re.search(naming, path.read_text())] == []
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,8 @@ class Options:
     # Where commands run, and the shell text before each.
     command_folder: Path = field(default_factory=Path.cwd)
     command_prefix: str = ""
-    # Goes into the journal and the report as it is.
+    # Goes into the journal and the report as it is. journal/identity.py reads some of it.
     details: Mapping[str, Any] = field(default_factory=dict)
-    # The keys of `details` that must not change when a run is resumed, each with its name in a refusal.
-    fixed_details: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,12 @@ class Installation:
     description: Mapping[str, Any] = field(default_factory=dict)
     # Changes when the installation does. Empty if the run was stopped before it was known.
     fingerprint: str = ""
+    # Also changes with what the first release's fingerprint left out, which stored runs still have to match.
+    fine_fingerprint: str = ""
+    # For each suite in use, a digest of each file that its tests may consist of.
+    test_files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Looks again, and names a file of the installation or the tests that has changed since, if any.
+    find_change: Callable[[], str] = str
     # If set, no test can run, and this is the failure.
     broken: str = ""
     warnings: Sequence[str] = ()

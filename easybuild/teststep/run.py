@@ -7,22 +7,24 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.errors import InputError, PlanningStopped, StorageError
 from easybuild.teststep.execution.clock import Clock
 from easybuild.teststep.execution.launcher import Launcher
 from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.execution.rounds import Rounds
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.execution.supervisor import Supervisor, Timeouts
-from easybuild.teststep.journal import results
+from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.continuing import Rerun, why_anew
 from easybuild.teststep.journal.earlier_runs import EarlierPass
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.foreign import ForeignRun, write_foreign
-from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Aspect, Attempt, Header, planned_header
+from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Attempt, Header, planned_header
 from easybuild.teststep.journal.history import History, default_history, load_timings
 from easybuild.teststep.journal.merge import Runs, write_merged
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import AT_IMPORT, Result
+from easybuild.teststep.journal.results import AT_IMPORT, Result, split_id
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.planning.plan import Plan
@@ -30,16 +32,7 @@ from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.plan import Preview, announcement
 from easybuild.teststep.reports.progress import Progress, RunProgress
 from easybuild.teststep.reports.write import write_reports
-from easybuild.teststep.request import NEW, RESUME, Installation, Options, ReproduceOptions
-
-# What must not change when a run goes on, each with its name in a refusal.
-_SHARD = "shard, or the timings that it was dealt by,"
-_FIXED = {
-    Aspect.INSTALLATION: "installation",
-    Aspect.TEST_LIST: "test list",
-    **dict.fromkeys((Aspect.SHARD_NUMBER, Aspect.SHARD_COUNT, Aspect.SHARD_ASSIGNMENT), _SHARD),
-    Aspect.FILES: "choice of test files",
-}
+from easybuild.teststep.request import NEW, RERUN_FAILED, Installation, Options, ReproduceOptions
 
 
 def check_output_dir(options: Options) -> None:
@@ -62,26 +55,25 @@ def run(
 ) -> FinishedRun:
     """Run the list. The tests of `earlier_passes`, by their id, are not run again."""
     history = history_of(options, installation)
-    plan = Plan(options, installation, load_timings(history, installation.software))
-    directory, header, clock = RunDirectory(options.output_dir), planned_header(plan), session.clock
-    with directory.locked():
+    plan = Plan(options, installation, load_timings(history, installation.software), lambda: session.stop_reason)
+    plan.check_needs()
+    directory, header, clock = RunDirectory(options.output_dir), planned_header(plan, session.target), session.clock
+    with directory.locked() as lock:
         session.share(directory.path)  # The workers write their logs there.
-        if options.attempt == NEW or not _continues(read_journal(directory.journal).header, header, options):
-            aside = directory.set_earlier_run_aside(file for group in header.groups for file in group.files)
-            if aside:
-                progress.say(f"The files of an earlier run were moved to {aside}")
-        with closing(Journal(directory.journal)) as journal:
+        rerun = _take_over(directory, header, options, progress)
+        with closing(Journal(directory.journal, lock.check_held)) as journal:
             state = journal.state
             clock.earlier_seconds = state.seconds
             supervisor = _supervisor(session, plan, journal, directory.path, timeouts or Timeouts())
+            rounds = Rounds(plan, journal, clock, supervisor, RunProgress(progress, state), earlier_passes or {})
             try:
-                _begin(journal, plan, header, clock)
+                _begin(journal, plan, header, clock, rerun)
                 journal.warn(history.warnings)
-                if not installation.broken:
-                    progress.say(announcement(plan, state))
-                    for warning in installation.warnings:
-                        progress.say(f"WARNING: {warning}")
-                    Rounds(plan, journal, clock, supervisor, RunProgress(progress, state), earlier_passes or {}).run()
+                with suppress(PlanningStopped):
+                    _test(rounds, plan, state, rerun, progress)
+                if changed := installation.find_change():
+                    text = f"{changed} changed while the tests ran, so their results are not of one installation"
+                    journal.write_problem(Reason(reasons.CHANGED, text))
                 # A shard leaves the history alone, or the shards that start later would be given other tests.
                 if not options.shard:
                     history.add(state.timings())
@@ -91,17 +83,44 @@ def run(
                 if not state.has_begun:
                     raise InputError(f"{error}. Free some space, or choose another --output-dir.") from None
                 state.stopped = "disk full"
-                state.warnings.append(f"{error}; free some space, then go on with --resume")
+                state.warn(f"{error}; free some space, then go on with --resume")
             finally:
                 progress.clear()
         return finish(state, directory, installation.reproduce_options)
 
 
+def _take_over(directory: RunDirectory, header: Header, options: Options, progress: Progress) -> Rerun | None:
+    """Set an earlier run aside unless its results still hold. Return its failures if they are to run again."""
+    rerun = None
+    if options.attempt != NEW:
+        earlier = read_journal(directory.journal)
+        rerun = Rerun.of(earlier) if options.attempt == RERUN_FAILED else None
+        if not (why := why_anew(earlier, header, options)):
+            return rerun
+        progress.say(f"{why}, so all tests run{', the failures first' if rerun and rerun.files else ''}")
+    if aside := directory.set_earlier_run_aside(file for group in header.groups for file in group.files):
+        progress.say(f"The files of an earlier run were moved to {aside}")
+    return rerun
+
+
+def _test(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, progress: Progress) -> None:
+    if plan.installation.broken:
+        return
+    progress.say(announcement(plan, state))
+    for warning in plan.installation.warnings:
+        progress.say(f"WARNING: {warning}")
+    if rerun:
+        rounds.run(rerun)
+    if state.attempts[-1].kind != RERUN_FAILED:
+        rounds.run()
+
+
 def preview(session: Session, options: Options, installation: Installation, progress: Progress) -> Preview:
     """List and plan, but run nothing and write nothing."""
-    plan = Plan(options, installation, load_timings(history_of(options, installation), installation.software))
+    timings = load_timings(history_of(options, installation), installation.software)
+    plan = Plan(options, installation, timings, lambda: session.stop_reason)
     journal = Journal()
-    _begin(journal, plan, planned_header(plan), session.clock)
+    _begin(journal, plan, planned_header(plan, session.target), session.clock, None)
     if not installation.broken:
         supervisor = _supervisor(session, plan, journal, session.scratch, Timeouts())
         rounds = Rounds(plan, journal, session.clock, supervisor, RunProgress(progress, journal.state), {})
@@ -138,9 +157,10 @@ def finish(state: RunState, directory: RunDirectory, reproduce_options: Reproduc
     try:
         write_reports(finished)
     except OSError as error:
-        with suppress(OSError):
-            directory.report.unlink(missing_ok=True)  # An earlier attempt's verdict must not pass for this one's.
-        state.warnings.append(f"the reports could not be written ({error.strerror}); --resume writes them")
+        # An earlier attempt's verdict must not pass for this one's.
+        for report in (directory.report, directory.html):
+            with suppress(OSError):
+                report.unlink()
         return replace(finished, write_error=error)
     return finished
 
@@ -154,38 +174,31 @@ def _supervisor(session: Session, plan: Plan, journal: Journal, log_root: Path, 
     return Supervisor(session.pool, Launcher(session, plan, log_root), plan, journal, session.clock, timeouts)
 
 
-def _continues(before: Header, header: Header, options: Options) -> bool:
-    """Refuse to go on with another run. Return False if the earlier one never got to know its installation."""
-    if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
-        return False
-    if not header.fingerprint:
-        raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
-    # Trying the failures again on a repaired installation is what --rerun-failed is for.
-    aspect = before.mismatch(
-        header, (each for each in _FIXED if each != Aspect.INSTALLATION or options.attempt == RESUME)
-    )
-    details = (name for key, name in options.fixed_details.items() if before.details.get(key) != header.details[key])
-    if changed := _FIXED[aspect] if aspect else next(details, None):
-        raise InputError(
-            f"The {changed} has changed since the run in {options.output_dir} (mode {before.mode}, "
-            f"list {before.list.path or 'from --only'}). Repeat that run's options, or drop --{options.attempt}."
-        )
-    return True
-
-
-def _begin(journal: Journal, plan: Plan, header: Header, clock: Clock) -> None:
+def _begin(journal: Journal, plan: Plan, header: Header, clock: Clock, rerun: Rerun | None) -> None:
     state, installation = journal.state, plan.installation
     kind = plan.options.attempt if state.has_begun else NEW
     if kind == NEW:
         journal.write_header(header)
     journal.write_attempt(Attempt.starting(kind, installation.fingerprint, clock.max_time))
-    if installation.fingerprint != state.header.fingerprint:
-        journal.warn(["the installation changed between attempts; only the failures ran on the new one"])
+    if header.test_files and not state.header.test_files:
+        journal.warn(["an older release began this run, so it is not known whether its test files have changed"])
     journal.warn(installation.warnings)
     import_id = f"{installation.software}::{AT_IMPORT}"
     if installation.broken:
         group = BROKEN_INSTALLATION if BROKEN_INSTALLATION in state.groups else next(iter(state.groups))
         failure = Result(import_id, group, results.ERROR, message=installation.broken)
         journal.write_result(final_result(failure, state, plan.known_failures), clock.now)
-    elif import_id in state.results:
-        journal.write("forget", tests=[import_id], files=[])
+    elif kind != NEW:
+        _forget_what_runs_again(journal, import_id, rerun)
+
+
+def _forget_what_runs_again(journal: Journal, import_id: str, rerun: Rerun | None) -> None:
+    state = journal.state
+    files = rerun.whole_files if rerun else frozenset()
+    if rerun:
+        tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
+    else:
+        left_out = (result for result in state.results.values() if result.outcome == results.NOT_RUN)
+        # Only running its tests again can show whether a process hangs at exit.
+        tests = [result.id for result in (*left_out, *state.awaiting_exit())]
+    journal.write("forget", tests=[import_id, *tests], files=[key for key in state.planned if key[1] in files])

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.journal.verdict import BAD_USAGE, EXIT_CODES, INCOMPLETE
+from easybuild.teststep.exiting import run_command
+from easybuild.teststep.reports.text import print_line
 
 PROGRAM = "eb-pytorch"
 # Each is the module of that name in commands/.
@@ -36,14 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
-    except InputError as error:
-        print(f"{PROGRAM}: error: {error}", file=sys.stderr)
-        return BAD_USAGE
-    except KeyboardInterrupt:
-        print(f"{PROGRAM}: interrupted", file=sys.stderr)
-        return EXIT_CODES[INCOMPLETE]
+    return run_command(PROGRAM, lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
 
 
 def _dispatch(words: list[str]) -> int:
@@ -51,19 +45,27 @@ def _dispatch(words: list[str]) -> int:
         raise InputError(f"no command given. Use one of: {', '.join(COMMANDS)}.")
     first, *rest = words
     if first in COMMANDS:
+        _check_working_folder()
         command = importlib.import_module(f"easybuild.torchtools.commands.{first.replace('-', '_')}")
         parser = _Parser(prog=f"{PROGRAM} {first}", description=command.__doc__, allow_abbrev=False)
         command.add_arguments(parser)
         return command.run(parser.parse_args(rest))
     if first in ("-h", "--help"):
-        print(f"usage: {PROGRAM} COMMAND [--help]\n       {PROGRAM} LOG_OR_REPORT_FOLDER\n\ncommands:")
-        print("\n".join(f"  {name:<16}{purpose}" for name, purpose in COMMANDS.items()))
+        print_line(f"usage: {PROGRAM} COMMAND [--help]\n       {PROGRAM} LOG_OR_REPORT_FOLDER\n\ncommands:")
+        print_line("\n".join(f"  {name:<16}{purpose}" for name, purpose in COMMANDS.items()))
     elif os.path.exists(first):
         _summarise_as_stock(Path(first))
     else:
         hint = did_you_mean(first, COMMANDS)
         raise InputError(f"'{first}' is neither a command nor a path.{hint} Commands: {', '.join(COMMANDS)}.")
     return 0
+
+
+def _check_working_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise InputError("The working folder has been deleted. Change to another.") from None
 
 
 def _summarise_as_stock(path: Path) -> None:

@@ -40,8 +40,8 @@ def supervise(arguments):
     print(json.dumps({"code": code, "seconds": seconds, "own": seconds - sum(with_workers), "memory": memory}))
 
 
-def measure(suite):
-    command = [sys.executable, "-m", __spec__.name, *suite.arguments("--timings", suite.folder / "timings")]
+def measure(suite, *options):
+    command = [sys.executable, "-m", __spec__.name, *suite.arguments("--timings", suite.folder / "timings", *options)]
     figures = json.loads(subprocess.check_output(command, cwd=ROOT, text=True).splitlines()[-1])
     return (
         f"exit code {figures['code']}, {figures['seconds']:.0f} s in all, "

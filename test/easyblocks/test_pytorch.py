@@ -42,7 +42,7 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     assert (report["easyconfig"]["file"], report["module"]) == ("PyTorch-2.7.1.eb", "PyTorch/2.7.1")
     assert "'test_gone' in excluded_tests matches no test file" in output
     assert "get_test_results counts 1 tests, 0 failures" in site.logs()
-    assert "Tests of PyTorch: mode basic, verdict passed" in site.logs()
+    assert "Tests of PyTorch: list list.yml, verdict passed" in site.logs()
 
     kept = site.folder / "software/PyTorch/2.7.1/easybuild/reprod/easyblocks"
     assert "runs_test_lists" in (kept / "pytorch.py").read_text()
@@ -52,6 +52,15 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_bad"])
     assert later.returncode == 1
     assert "FAILED test_bad.py::test_x" in later.stdout
+
+
+def test_settings_reach_the_tests_from_the_easyconfig_but_not_from_the_shell(site):
+    site.write("list.yml", "- test_*")
+    test = "import os\ndef test_x(): assert {'OMP_DYNAMIC', 'EXPECTTEST_ACCEPT'} & set(os.environ) == {'OMP_DYNAMIC'}"
+    site.environment.update(OMP_DYNAMIC="true", EXPECTTEST_ACCEPT="1")
+    settings = SETTINGS.replace("FROM=pretestopts", "OMP_DYNAMIC=true")
+    output = site.eb(tiny_release(site, {"run_test.py": "", "test_a.py": test}, settings))
+    assert "the tests do not get the caller's EXPECTTEST_ACCEPT;" in output
 
 
 def test_a_stand_alone_full_run_keeps_to_the_installed_easyconfig(site):

@@ -113,6 +113,9 @@ def _folders_of_patches(software: str) -> list[Path]:
 
 
 def _refuse_test_files(_class: type[EasyBlock], ec: EasyConfig, test_list: TestList) -> None:
+    from easybuild.teststep.planning.selection import check_floors
+
+    check_floors(test_list, ())
     for group in test_list.groups:
         for selector in group.tests:
             raise InputError(

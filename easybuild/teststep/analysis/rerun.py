@@ -35,7 +35,7 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
             shipped=True,
         )
 
-    return TestList(tuple(map(group, selectors)))
+    return TestList(tuple(map(group, selectors)), name="the earlier failures")
 
 
 def result_of(failure: Result, rerun: RunState) -> Result | None:

@@ -11,6 +11,7 @@ import yaml
 
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.results import Result
+from easybuild.teststep.reports.content import as_selector
 from easybuild.teststep.reports.text import first_few
 
 ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED = "fails only here", "fails on the reference too", "flaky", "undecided"
@@ -87,8 +88,8 @@ def known_failures(findings: Sequence[Finding], reference: str, version: str) ->
         why = "Passes when run again" if finding.kind == FLAKY else f"Fails on {reference} too"
         entries.append(
             {
-                "test": finding.failure.id,
-                "reason": f"{why}: {cause(finding.failure)}",
+                "test": as_selector(finding.failure.id),
+                "reason": f"{why}: {cause(finding.failure)}".encode(errors="backslashreplace").decode(),
                 **({"when": {"version": f"=={version}"}} if version else {}),
                 **({"flaky": True} if finding.kind == FLAKY else {}),
             }

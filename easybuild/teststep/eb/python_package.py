@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import Any
 
 from easybuild.easyblocks.generic.pythonpackage import PythonPackage
 from easybuild.teststep.eb.step import module_name
+from easybuild.teststep.targets.callers_shell import added_to, without_callers
+from easybuild.teststep.targets.environment import startup_environment
 from easybuild.teststep.targets.local import Target, snapshot_arguments, target_from_snapshot
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.run import run_shell_cmd
@@ -35,6 +38,16 @@ def loaded_target(block: Any) -> Target:
     python = getattr(block, "python_cmd", None) or "python"
     run_shell_cmd(f"{block.cfg['pretestopts']} {python} {snapshot_arguments(snapshot)}")
     return replace(_target_from(snapshot, python), name=module_name(block))
+
+
+def as_the_build_set_up(block: Any, target: Target, settings: str) -> Target:
+    """Drop the settings that come from the shell in which `eb` was started, and not from the easyconfig or a module."""
+    # `eb` sets PYTHONOPTIMIZE for itself.
+    caller = {name: value for name, value in startup_environment().items() if name != "PYTHONOPTIMIZE"}
+    texts = (block.cfg.get_ref(name) for name in ("pretestopts", "runtest", "modextravars"))
+    words = set(re.findall(r"\w+", " ".join(map(str, texts))))
+    written = {name: value for name, value in target.environment.items() if name in words}
+    return without_callers(target, settings, caller, {**written, **added_to(caller, target.environment)})
 
 
 @contextmanager

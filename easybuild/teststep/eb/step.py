@@ -126,22 +126,24 @@ class Step:
         print_msg(text, log=self.block.log, silent=build_option("silent"), prefix=False)
         sys.stdout.flush()
 
-    def put_on_record(self, finished: FinishedRun, title: str = "") -> str:
-        """Put the mode and the verdict in the build log and in EasyBuild's test report."""
-        from easybuild.teststep.reports.content import describe_counts
+    def put_on_record(self, finished: FinishedRun) -> str:
+        """Put what ran and the verdict in the build log and in EasyBuild's test report."""
+        from easybuild.teststep.reports.content import describe_counts, describe_skips
 
         verdict = finished.verdict
-        details = "; ".join(filter(None, [describe_counts(verdict.totals), *verdict.explanations]))
-        statement = f"{title or f'mode {self.mode}'}, verdict {verdict.name} ({details})"
+        details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
+        statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
         self.statements.append(statement)
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
 
-    def conclude(self, finished: FinishedRun, title: str = "") -> None:
+    def conclude(self, finished: FinishedRun) -> None:
         from easybuild.teststep.execution.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
 
-        statement = self.put_on_record(finished, title)
+        statement = self.put_on_record(finished)
+        if finished.write_error:
+            raise EasyBuildError("%s, but %s. Free some space there.", statement, finished.storage_problem)
         if finished.verdict.name == verdict.INCOMPLETE and finished.state.stopped == TIME_LIMIT:
             print_warning(
                 f"The tests of {self.block.name} are incomplete: --test-step-max-time ran out, and what is listed "

@@ -7,10 +7,10 @@ import math
 import os
 import subprocess
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from easybuild.teststep.stopwatch import STOPWATCH
 from easybuild.teststep.worker import process_tree
 
 _TERM_GRACE = 2.0
@@ -35,7 +35,7 @@ class Watchdog:
 
     @property
     def time_left(self) -> float:
-        running = 0.0 if self._since is None else time.monotonic() - self._since
+        running = 0.0 if self._since is None else STOPWATCH.now() - self._since
         return math.inf if self.limit is None else self.limit - self._used - running
 
     @contextmanager
@@ -44,7 +44,7 @@ class Watchdog:
         spare = {entry.pid for entry in process_tree.descendants(os.getpid())}
         done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done, spare), daemon=True)
-        self.expired, self._since = False, (start := time.monotonic())
+        self.expired, self._since = False, (start := STOPWATCH.now())
         process_tree.adopt_orphans()
         thread.start()
         try:
@@ -56,18 +56,18 @@ class Watchdog:
                 process_tree.end_descendants(0, spare)
             process_tree.adopt_orphans(False)
             _reap(_zombies() - spare)
-            self._used, self._since = self._used + time.monotonic() - start, None
+            self._used, self._since = self._used + STOPWATCH.now() - start, None
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Leave the processes to the engine, which keeps to the limit by itself. That time still counts."""
-        start, self._is_paused = time.monotonic(), True
+        start, self._is_paused = STOPWATCH.now(), True
         try:
             yield
         finally:
             self._is_paused = False
             if not self.is_watching:
-                self._used += time.monotonic() - start
+                self._used += STOPWATCH.now() - start
 
     def _watch(self, done: threading.Event, spare: set[int]) -> None:
         earlier: set[int] = set()

@@ -1,11 +1,11 @@
-"""The time of a run, and whether it has to stop."""
+"""The time of a run, without any for which it was suspended, and whether it has to stop."""
 
 from __future__ import annotations
 
 import math
-import time
 
 from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.stopwatch import STOPWATCH
 
 TIME_LIMIT, INTERRUPTED, FAIL_FAST = "time limit", "interrupted", "fail-fast"
 
@@ -17,11 +17,11 @@ class Clock:
         self.reserve = 0.0
         # What the earlier attempts of a resumed run took.
         self.earlier_seconds = 0.0
-        self._start = time.monotonic()
+        self._start = STOPWATCH.now()
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._start
+        return STOPWATCH.now() - self._start
 
     @property
     def now(self) -> float:

@@ -12,7 +12,7 @@ from easybuild.teststep.execution.session import Session, server_spec
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.planning.plan import Plan, Slice
 from easybuild.teststep.planning.suite import ExternalRunner, Suite
-from easybuild.teststep.targets.environment import mirror, thread_environment
+from easybuild.teststep.targets.environment import mirror
 
 # Each waiting process holds a file's worth of test objects.
 _MB_PER_PARKED = 1000
@@ -46,17 +46,16 @@ class Launcher:
             folder=str(mirror(root, self.session.scratch / "cwd" / suite.name)),
             environment=self._own_environment(suite, placement),
             as_script=suite.script_arguments is not None,
+            starters=setup.starters,
             list_tests=work.is_listing,
             log=str(self.log(work)),
         )
 
     def start_command(self, work: Slice, name: str) -> Process:
-        options, selected = self.plan.options, self.plan.groups[work.group]
-        environment = dict(self.plan.installation.command_environment)
-        if selected.group.threads:
-            environment.update(thread_environment(selected.group.threads))
-        script = f"{options.command_prefix} {selected.commands[name]}"
-        return self.pool.start_command(["bash", "-c", script], environment, options.command_folder, self.log(work))
+        plan = self.plan
+        environment = {**plan.installation.command_environment, **plan.command_variables(work.group)}
+        argv = plan.command_line(work.group, name)
+        return self.pool.start_command(argv, environment, plan.options.command_folder, self.log(work))
 
     def start_external(
         self, work: Slice, suite: Suite, runner: ExternalRunner, placement: Placement
@@ -98,7 +97,7 @@ class Launcher:
     def _narrowing(self, work: Slice) -> tuple[list[str], list[str]]:
         """The names that an external runner keeps to, and leaves out. It takes no wildcard, and then runs more."""
         selected = self.plan.groups[work.group]
-        only = [selector.last_name for selector in selected.files[work.file]]
+        only = [selector.last_name for selector in selected.selectors_of(work.file)]
         without = [exclusion.last_name for exclusion in selected.plain_exclusions(work.file)]
         return only if all(map(str.isidentifier, only)) else [], without
 

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from easybuild.teststep.journal import results
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
-from easybuild.teststep.lists.model import KnownFailure
+from easybuild.teststep.planning.known_failures import KnownFailures
 
 # When everything fails, the messages must not fill the memory. The logs have them whole.
 _FULL_MESSAGES = 1000
 _SHORT_MESSAGE = 160
 
 
-def final_result(
-    result: Result, state: RunState, known_failures: Sequence[KnownFailure] = (), may_retry: bool = False
-) -> Result:
+def final_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
     earlier = state.results.get(result.id)
-    known = next((each for each in known_failures if each.test.covers(*split_id(result.id))), None)
+    known = known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
     if earlier is not None and earlier.retry_due:
         if result.outcome == results.PASSED:
             result = result._replace(outcome=results.FLAKY, message=f"at first {earlier.outcome}: {earlier.message}")

@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
-import os
 import selectors
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.targets.environment import lend_test_tools
+from easybuild.teststep.stopwatch import STOPWATCH
+from easybuild.teststep.targets.environment import lend_test_tools, startup_environment
 from easybuild.teststep.targets.local import BOOT_SCRIPT, Target
 from easybuild.teststep.worker.channel import encode
 
@@ -96,7 +95,7 @@ class Pool:
         )
         process.popen = subprocess.Popen(
             [sys.executable, "-ISB", str(BOOT_SCRIPT), "keeper", self._address, process.name],
-            env=_startup_environment(),
+            env=startup_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
@@ -142,7 +141,7 @@ class Pool:
         """Hang up, which makes the keeper save stack traces and end the whole tree."""
         if process.stopped_at is not None:
             return
-        process.stopped_at = time.monotonic()
+        process.stopped_at = STOPWATCH.now()
         if process.connection is not None:
             with contextlib.suppress(OSError):
                 process.connection.shutdown(socket.SHUT_WR)
@@ -165,13 +164,13 @@ class Pool:
         for key in list(self._selector.get_map().values()):
             key.fileobj.close()  # type: ignore[union-attr]
         self._selector.close()
-        end = time.monotonic() + STOP_TIMEOUT
+        end = STOPWATCH.now() + STOP_TIMEOUT
         for process in self._alive.values():
             if process.popen and not process.connection:
                 process.popen.kill()  # It has started nothing yet.
         for popen in self._popens:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                popen.wait(max(0, end - time.monotonic()))
+                popen.wait(max(0, end - STOPWATCH.now()))
 
     def _add(self, **order: Any) -> Process:
         process = Process(next(self._names), [order])
@@ -227,16 +226,7 @@ class Pool:
 
     def _notice_lost_keepers(self) -> None:
         for process in list(self._alive.values()):
-            if process.stopped_at is not None and time.monotonic() - process.stopped_at > STOP_TIMEOUT:
+            if process.stopped_at is not None and STOPWATCH.now() - process.stopped_at > STOP_TIMEOUT:
                 self._ended(process, None, "")
             elif process.popen and not process.connection and process.popen.poll() is not None:
                 self._ended(process, process.popen.returncode, f"{sys.executable} could not start a keeper process")
-
-
-def _startup_environment() -> dict[bytes, bytes]:
-    """The environment that this Python started in. `eb` has since loaded and unloaded modules."""
-    try:
-        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    except OSError:
-        return dict(os.environb)
-    return {name: value for name, _, value in (entry.partition(b"=") for entry in entries) if name}

@@ -5,22 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.execution.clock import Clock
 from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.execution.supervisor import Listing, Supervisor
 from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.continuing import Rerun
 from easybuild.teststep.journal.earlier_runs import EarlierPass
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import Result, split_id
-from easybuild.teststep.lists.selectors import NameIndex
+from easybuild.teststep.journal.results import Result
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.plan import Plan, Slice, longest_first
 from easybuild.teststep.planning.selection import SelectedGroup
 from easybuild.teststep.reports.progress import RunProgress, Status
-from easybuild.teststep.request import RERUN_FAILED
 
 # Measured by `make bench`, with room for a slower machine.
 _REPORTING_SECONDS_PER_TEST = 6e-5
@@ -43,17 +43,16 @@ class Rounds:
         self._supervisor = supervisor
         self._progress = progress
         self._earlier_passes = earlier_passes
-        self._waiting = list(plan.groups)
+        self._waiting: list[str] = []
         self._to_run = 0
-        # By file. One that cannot be loaded has an empty listing, and no index.
-        self._listings: dict[str, Listing] = {}
-        self._indexes: dict[str, NameIndex] = {}
-        # For --rerun-failed: the tests, and the whole files, that run again.
-        self._again: tuple[set[str], set[str]] | None = None
+        # By file: None if it cannot be loaded, and the names of the tests of the others.
+        self._listings: dict[str, Listing | None] = {}
+        self._listed: dict[str, Sequence[str]] = {}
+        self._rerun: Rerun | None = None
 
-    def run(self) -> None:
-        if self._state.attempts[-1].kind == RERUN_FAILED:
-            self._narrow_to_failures()
+    def run(self, rerun: Rerun | None = None) -> None:
+        """Run the tests that have no result yet, or those of `rerun`."""
+        self._waiting, self._rerun = list(self._plan.groups), rerun
         for groups in self._rounds():
             self._waiting = [name for name in self._waiting if name not in groups]
             self.list_tests(groups)
@@ -64,18 +63,8 @@ class Rounds:
             ordered = longest_first(slices, groups if by_value else None)
             self._supervisor.execute(ordered, lambda: self._progress.testing(self._status))
             self._supervisor.end_round()
-        if not self._supervisor.stop_reason and len(self._state.attempts) == 1 and not self._plan.assignment:
-            self._journal.warn(self._plan.idle_exclusions(self._indexes))
-
-    def _narrow_to_failures(self) -> None:
-        """Choose what --rerun-failed runs. A failure outside any planned test takes its whole file along."""
-        state = self._state
-        failed = {result.id for result in state.failures()}
-        planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
-        files = {split_id(test_id)[0] for test_id in failed - planned}
-        tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
-        self._journal.write("forget", tests=tests, files=[key for key in state.planned if key[1] in files])
-        self._again = (failed, files)
+        if not (self._supervisor.stop_reason or rerun or self._plan.assignment) and len(self._state.attempts) == 1:
+            self._journal.warn(self._plan.idle_exclusions(self._listed))
 
     def _rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time too, so what may never run is not listed early."""
@@ -112,10 +101,14 @@ class Rounds:
 
     def _pending(self, group: str, file: str) -> list[str] | None:
         """The tests that are still to run, or None if the file has yet to be listed."""
-        names = self._state.planned.get((group, file))
-        if self._again and file not in self._again[1]:
-            return [name for name in names or () if f"{file}::{name}" in self._again[0]]
-        return None if names is None else [name for name in names if f"{file}::{name}" not in self._state.results]
+        names, rerun = self._state.planned.get((group, file)), self._rerun
+        if rerun and file not in rerun.files:
+            return []
+        if names is None:
+            return None
+        if rerun and file not in rerun.whole_files:
+            return [name for name in names if f"{file}::{name}" in rerun.tests]
+        return [name for name in names if f"{file}::{name}" not in self._state.results]
 
     def list_tests(self, groups: Sequence[str]) -> None:
         """Learn the tests of these groups' files, and write to the journal which of them are planned."""
@@ -128,19 +121,19 @@ class Rounds:
         self._list_files(unlisted)
         self._check_selectors(groups)
         taken: dict[str, set[str]] = {}
-        for (_, file), names in self._state.planned.items():
-            taken.setdefault(file, set()).update(names)
+        for (_, file), planned in self._state.planned.items():
+            taken.setdefault(file, set()).update(planned)
         for selected, file in unlisted:
             fixed = self._plan.fixed_names(selected, file)
-            if fixed is not None or file in self._listings:
-                index = self._indexes.get(file) or NameIndex(fixed or ())
-                chosen = [name for name in self._plan.tests(selected, file, index) if name not in taken.get(file, ())]
-                taken.setdefault(file, set()).update(chosen)
-                alone = self._listings.get(file, Listing()).alone
-                self._journal.write(
-                    "planned", group=selected.group.name, file=file, tests=chosen, alone=alone, size=len(index.names)
-                )
-                self._take_earlier_passes(selected.group.name, file, chosen)
+            if fixed is None and file not in self._listings:
+                continue
+            listing = Listing(fixed) if fixed is not None else self._listings[file]
+            names, alone = listing or Listing()
+            chosen = [name for name in self._plan.tests(selected, file, names) if name not in taken.get(file, ())]
+            taken.setdefault(file, set()).update(chosen)
+            is_emptied = listing is not None and not self._plan.selected_tests(selected, file, names)
+            self._journal.write_planned(selected.group.name, file, chosen, alone, len(names), is_emptied)
+            self._take_earlier_passes(selected.group.name, file, chosen)
 
     def _list_files(self, files: Iterable[tuple[SelectedGroup, str]]) -> None:
         slices: dict[str, Slice] = {}
@@ -148,8 +141,8 @@ class Rounds:
             if self._plan.fixed_names(selected, file) is None and file not in self._listings:
                 slices.setdefault(file, self._plan.listing(selected.group.name, file))
         listings = self._supervisor.execute(slices.values(), lambda: self._progress.listing(self._status))
-        self._listings.update({file: listing or Listing() for file, listing in listings.items()})
-        self._indexes.update({file: NameIndex(listing.tests) for file, listing in listings.items() if listing})
+        self._listings.update(listings)
+        self._listed.update({file: listing.tests for file, listing in listings.items() if listing})
         self._plan = self._plan.with_startups(self._state.startups())
 
     def _take_earlier_passes(self, group: str, file: str, names: Sequence[str]) -> None:
@@ -165,9 +158,14 @@ class Rounds:
 
     def _check_selectors(self, groups: Sequence[str]) -> None:
         warnings = [warning for selected in self._plan.groups.values() for warning in selected.warnings]
-        for group in groups:
+        for selected in map(self._plan.groups.__getitem__, groups):
+            unmatched = selected.unmatched(self._listed, self._plan.watch)
+            if unmatched and not selected.group.shipped:
+                # A shard, or a later attempt, has listed only some of the files that a selector stands for.
+                self._list_files((selected, file) for file in sorted(set().union(*unmatched.values())))
+                unmatched = selected.unmatched(self._listed, self._plan.watch)
             try:
-                warnings += self._plan.groups[group].unmatched_tests(self._indexes)
+                warnings += selected.unmatched_tests(unmatched, self._listed)
             except InputError as error:
                 if not self._to_run:
                     raise
@@ -183,17 +181,19 @@ class Rounds:
             for name in self._pending(group, file) or ():
                 if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in state.results:
                     reason = f"took {timings.memory_mb(name)} MB of memory before, and there are {memory_mb} MB here"
-                    self._write(Result(f"{file}::{name}", group, results.SKIPPED, message=reason))
-                    self._journal.warn([f"{file}::{name} was skipped: it {reason}"])
+                    self._write(Result(f"{file}::{name}", group, results.NOT_RUN, message=reason))
+                    self._journal.warn([f"{file}::{name} was not run: it {reason}. Give it more, or exclude it"])
                 else:
                     due.append(name)
-            for name in () if self._again else state.planned.get((group, file), ()):
+            for name in () if self._rerun else state.planned.get((group, file), ()):
                 if (earlier := state.results.get(f"{file}::{name}")) and earlier.retry_due:
                     yield next(self._plan.slices(group, file, [name], state.alone)).retry_of(name)
             yield from self._plan.slices(group, file, due, state.alone)
 
     def _status(self) -> Status:
         activity = self._supervisor.activity()
-        later = sum(map(self._cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)
+        later = 0.0
+        with suppress(PlanningStopped):  # The supervisor has to see its processes out.
+            later = sum(map(self._cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)
         seconds_left = min(activity.seconds_left + later, self._clock.time_left)
         return Status(self._clock.elapsed, seconds_left, self._to_run, activity.running, activity.waiting)

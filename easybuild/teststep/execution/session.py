@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
 import signal
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +13,8 @@ from easybuild.teststep.execution.clock import Clock
 from easybuild.teststep.execution.pool import Pool, ServerSpec
 from easybuild.teststep.execution.signals import SIGNALS
 from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.targets.environment import make_scratch, private_environment, thread_environment
+from easybuild.teststep.stopwatch import STOPWATCH
+from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
 from easybuild.teststep.targets.local import Target
 
 POLL_INTERVAL = 0.1
@@ -37,8 +36,7 @@ class Session:
 
     def __enter__(self) -> Session:
         with ExitStack() as stack:
-            self.scratch = make_scratch()
-            stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
+            self.scratch = stack.enter_context(scratch_folder())
             stack.enter_context(SIGNALS.caught())
             base = self.target.environment
             self.pool = Pool(
@@ -59,9 +57,9 @@ class Session:
         """Run the target's Python to its end, with the same care as a test. Not for use while tests run."""
         argv = [self.target.python, *arguments]
         process = self.pool.start_command(argv, environment, self.scratch / "t", self.scratch / "scripts.log")
-        end = time.monotonic() + timeout
+        end = STOPWATCH.now() + timeout
         while True:
-            if self.stop_reason or time.monotonic() > end:
+            if self.stop_reason or STOPWATCH.now() > end:
                 self.pool.stop(process)
             for sender, message in self.pool.poll(POLL_INTERVAL):
                 if sender is process and message["event"] == "exit":

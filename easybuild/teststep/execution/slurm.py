@@ -16,7 +16,7 @@ from typing import NamedTuple
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.clock import INTERRUPTED
 from easybuild.teststep.journal import results
-from easybuild.teststep.journal.file import read_entries
+from easybuild.teststep.journal.file import read_entries, read_journal
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import RESUME
@@ -54,14 +54,17 @@ class ShardWatch:
         self.outcomes: dict[str, str] = {}
         self.results_since_start = 0
         self._offset = 0
+        self._first_line = b""
 
     def read(self) -> None:
         try:
+            with open(self.directory.journal, "rb") as journal:
+                first_line = journal.readline()
+                size = os.fstat(journal.fileno()).st_size
+            if first_line != self._first_line or size < self._offset:  # It was begun anew.
+                self._first_line, self._offset, self.outcomes = first_line, 0, {}
             entries = list(read_entries(self.directory.journal, self._offset))
         except OSError:
-            return
-        except ValueError:
-            self._offset = 0  # The journal was begun anew.
             return
         for entry, self._offset in entries:
             if entry["type"] == "result":
@@ -70,6 +73,10 @@ class ShardWatch:
             elif entry["type"] in ("attempt", "end"):
                 self.is_finished = entry["type"] == "end" and entry["stopped"] != INTERRUPTED
                 self.is_complete = self.is_finished and entry["stopped"] is None
+        # What was lost, or left out for its memory, shows only in the whole state.
+        if self.is_complete and entries:
+            tests = read_journal(self.directory.journal).tests()
+            self.is_complete = all(test.outcome != results.NOT_RUN for test in tests)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import shutil
 import signal
@@ -22,12 +23,17 @@ from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.record import Span
 from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result
 from easybuild.teststep.lists.model import OWN_MACHINE
+from easybuild.teststep.modes import FULL
 from easybuild.teststep.planning.plan import Plan, Slice
 from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.stopwatch import STOPWATCH
+from easybuild.teststep.targets.machine import out_of_memory_kills
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker import process_tree
 
 _MEMORY_INTERVAL = 0.5
+# A test's own time limits run on while the job is suspended.
+_HARMFUL_SUSPENSION = 5.0
 _TIMED_OUT, _OUT_OF_MEMORY, _CUT_SHORT = "timed out", "out of memory", "cut short"
 
 
@@ -70,7 +76,11 @@ class _Job:
     stopped: str | None = None
     startup: float | None = None
     test_seconds: float = 0.0
-    passed: list[str] = field(default_factory=list)
+    # In the journal, for a process whose exit is judged.
+    number: int = 0
+    # How long the run had been suspended when the test in flight began.
+    suspended_before: float = 0.0
+    memory_kills_before: int = field(default_factory=out_of_memory_kills)
     # Where an external runner leaves its results.
     external_folder: Path | None = None
 
@@ -89,6 +99,7 @@ class Supervisor:
         self._jobs: dict[Process, _Job] = {}
         self._listings: dict[str, Listing | None] = {}
         self._memory_checked = 0.0
+        self._numbers = itertools.count(journal.state.last_process + 1)
 
     @property
     def stop_reason(self) -> str | None:
@@ -137,10 +148,11 @@ class Supervisor:
             job = _Job(task, suite, process, now, doing=task.begin_next(now), external_folder=folder)
             self._allow(job, self._test_limit(work))
         elif parked := self._launcher.unpark(work, suite):
-            job = _Job(task, suite, parked, now)
+            job = _Job(task, suite, parked, now, number=next(self._numbers))
             self._send_next_test(job)
         else:
-            job = _Job(task, suite, self._launcher.start_file(work, suite, placement), now)
+            process = self._launcher.start_file(work, suite, placement)
+            job = _Job(task, suite, process, now, number=next(self._numbers))
             self._allow(job, self._timeouts.server)
         self._jobs[job.process] = job
 
@@ -173,13 +185,24 @@ class Supervisor:
             else:
                 self._send_next_test(job)
         elif event == "result":
-            self._record(job, message["outcome"], message["message"], message["seconds"], message["memory_mb"])
+            self._handle_result(job, message)
             self._send_next_test(job)
+
+    def _handle_result(self, job: _Job, message: Message) -> None:
+        task, now = job.task, self._clock.now
+        was_suspended = STOPWATCH.stopped_seconds - job.suspended_before > _HARMFUL_SUSPENSION
+        if was_suspended and message["outcome"] in results.FAILURES:
+            self._append_to_log(task.work, f"--- {job.doing} runs again, as the job was suspended meanwhile\n")
+            self._scheduler.queue.appendleft(task.with_tests([job.doing]))
+            task.end_current(now)
+            return
+        seconds = min(message["seconds"], now - task.since)
+        self._record(job, message["outcome"], message["message"], seconds, message["memory_mb"])
 
     def _send_next_test(self, job: _Job) -> None:
         work, waiting = job.task.work, job.task.waiting
         if waiting:
-            job.doing = job.task.begin_next(self._clock.now)
+            job.doing, job.suspended_before = job.task.begin_next(self._clock.now), STOPWATCH.stopped_seconds
             self._allow(job, self._test_limit(work))
             self._pool.send(job.process, test=job.doing, next=waiting[0] if waiting else None)
         else:
@@ -188,19 +211,21 @@ class Supervisor:
             self._pool.send(job.process, test=None)
 
     def _record(
-        self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int = 0, retry_alone: bool = False
+        self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int = 0, was_killed: bool = False
     ) -> None:
         work = job.task.work
+        lacked_memory = was_killed and out_of_memory_kills() > job.memory_kills_before
+        # The curated lists hold no test that crashes now and then on a healthy build.
+        may_be_flaky = outcome != results.CRASHED or lacked_memory or self._plan.options.mode == FULL
         may_retry = bool(job.suite and job.suite.retry and not job.external_folder and job.task.current)
         result = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message, memory_mb)
-        result = self._write(result, may_retry)
-        if result.outcome == results.PASSED:
-            job.passed.append(result.id)
+        is_last = not job.task.waiting and job.process in self._jobs and not result.is_outside_tests
+        result = self._write(result, may_retry and may_be_flaky, job.number, is_last)
         if result.retry_due:
             # Ranks may have clashed over a port with another file's.
             has_ranks = self._plan.rules(work.group, work.file).cpus > 1
             retry = work.retry_of(job.doing)
-            retry = retry.alone() if retry_alone or has_ranks else retry
+            retry = retry.alone() if was_killed or has_ranks else retry
             # Emptying the machine for each would hold up all the rest.
             queue = self._scheduler.queue
             queue.insert(len(queue) if retry.demand.exclusive == OWN_MACHINE else 0, Task(retry))
@@ -208,9 +233,9 @@ class Supervisor:
             job.test_seconds += seconds
             job.task.end_current(self._clock.now)
 
-    def _write(self, result: Result, may_retry: bool = False) -> Result:
+    def _write(self, result: Result, may_retry: bool = False, process: int = 0, is_last: bool = False) -> Result:
         result = final_result(result, self._journal.state, self._plan.known_failures, may_retry)
-        self._journal.write_result(result, self._clock.now)
+        self._journal.write_result(result, self._clock.now, process, is_last)
         return result
 
     def _unloadable(self, job: _Job, outcome: str, message: str) -> None:
@@ -235,9 +260,6 @@ class Supervisor:
         if job.stopped == _CUT_SHORT:
             if job.task.current:
                 self._append_to_log(work, f"--- {job.doing} was stopped ({self.stop_reason})\n")
-            elif job.doing == AT_EXIT and code != 0 and self._clock.stop_reason:
-                # It may have been hanging, which only running its tests again can show.
-                self._journal.write("forget", tests=job.passed, files=[])
             return
         outcome, message = _explain_exit(job, code, output)
         if job.doing == AT_IMPORT:
@@ -245,9 +267,11 @@ class Supervisor:
             return
         if job.stopped == _OUT_OF_MEMORY and job.task.current:
             self._scheduler.queue.append(Task(replace(work, tests=(job.doing,)).alone()))
-        elif job.doing != AT_EXIT or outcome != results.PASSED:
+        elif job.doing == AT_EXIT and outcome == results.PASSED:
+            self._journal.write("exit", process=job.number)
+        else:
             seconds = self._clock.now - job.task.since if job.task.current else 0.0
-            self._record(job, outcome, message, seconds, retry_alone=code == -signal.SIGKILL and not job.stopped)
+            self._record(job, outcome, message, seconds, was_killed=code == -signal.SIGKILL and not job.stopped)
         if job.task.waiting:
             self._scheduler.queue.appendleft(job.task.with_tests(job.task.waiting))
 

@@ -87,5 +87,5 @@ def _passes(state: RunState, doubted: set[str]) -> Iterator[tuple[str, EarlierPa
 
 
 def _files_in_doubt(state: RunState) -> set[str]:
-    """The files that failed outside a test. Only running their tests can show that again."""
-    return {file for file, name in map(split_id, state.results) if name in (results.AT_IMPORT, results.AT_EXIT)}
+    """The files that failed outside a test, or were not seen to exit. Only running their tests can show that again."""
+    return {split_id(result.id)[0] for result in state.tests() if result.is_outside_tests}

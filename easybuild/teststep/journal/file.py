@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ from typing import Any
 from easybuild.teststep.errors import InputError, StorageError
 from easybuild.teststep.journal.header import Attempt, Header
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.record import DAMAGED, RunState
 from easybuild.teststep.journal.redaction import find_secrets, redact
 from easybuild.teststep.journal.results import Result
 
-FORMAT = 1
+FORMAT = 2
 _SYNC_INTERVAL = 5.0
 
 
@@ -27,12 +27,19 @@ def read_journal(path: Path) -> RunState:
 
 
 def read_entries(path: Path, offset: int = 0) -> Iterator[tuple[dict[str, Any], int]]:
-    """Yield each entry from `offset` on, and where it ends. A kill or a full disk may have cut the last line."""
+    """Yield each entry from `offset` on, and where it ends.
+
+    A kill or a full disk may have cut the last line, and the crash of a node may have left zeros anywhere.
+    """
     with open(path, "rb") as file:
         file.seek(offset)
         for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
             offset += len(line)
-            yield json.loads(line), offset
+            try:
+                entry = json.loads(line.decode())
+            except ValueError:
+                entry = {"type": DAMAGED}
+            yield entry, offset
 
 
 def _replay(path: Path) -> tuple[RunState, int]:
@@ -40,6 +47,8 @@ def _replay(path: Path) -> tuple[RunState, int]:
     state, length, number = RunState(), 0, 1
     try:
         for entry, length in read_entries(path):  # noqa: B007 (the last length is returned)
+            if number == 1 and entry["type"] == DAMAGED:
+                return state, 0  # Nothing says whose results the others are.
             if number == 1 and entry["format"] > FORMAT:
                 raise InputError(
                     f"{path} has journal format {entry['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
@@ -48,13 +57,15 @@ def _replay(path: Path) -> tuple[RunState, int]:
             number += 1
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}, line {number}: the journal is damaged ({error}). Start a new run.") from None
+    state.discard_doubtful()
     return state, length
 
 
 class Journal:
     """Keeps the state of a run, and its file if there is one."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, before_writing: Callable[[], object] = bool) -> None:
+        self._before_writing = before_writing
         self.state, length = _replay(path) if path and path.exists() else (RunState(), 0)
         self._path = path
         self._secrets = find_secrets(os.environ)
@@ -69,6 +80,7 @@ class Journal:
         if "message" in entry:
             entry["message"] = redact(entry["message"], self._secrets)
         if self._descriptor is not None:
+            self._before_writing()
             data = (json.dumps(entry) + "\n").encode()
             try:
                 while data:
@@ -88,6 +100,11 @@ class Journal:
     def write_attempt(self, attempt: Attempt) -> None:
         self.write("attempt", **asdict(attempt))
 
+    def write_planned(
+        self, group: str, file: str, tests: list[str], alone: Sequence[str], size: int, is_emptied: bool = False
+    ) -> None:
+        self.write("planned", group=group, file=file, tests=tests, alone=alone, size=size, emptied=is_emptied)
+
     def write_problem(self, problem: Reason) -> None:
         self.write("problem", code=problem.code, message=problem.text)
 
@@ -96,8 +113,10 @@ class Journal:
             if warning not in self.state.warnings:
                 self.write("warning", message=warning)
 
-    def write_result(self, result: Result, at: float) -> None:
-        given = {name: value for name, value in result._asdict().items() if value or name in ("id", "group")}
+    def write_result(self, result: Result, at: float, process: int = 0, is_last: bool = False) -> None:
+        """Write a result. After the last one of a numbered `process`, its end has to be written too."""
+        fields = {**result._asdict(), "process": process, "last": is_last}
+        given = {name: value for name, value in fields.items() if value or name in ("id", "group")}
         self.write("result", **given, at=round(at, 2))
 
     def close(self) -> None:

@@ -25,10 +25,10 @@ class ForeignRun:
 def write_foreign(journal: Journal, options: Options, installation: Installation, foreign: ForeignRun) -> None:
     files = dict.fromkeys((split_id(result.id)[0] for result in foreign.results), foreign.suite)
     group = GroupEntry(options.mode, files=files)
-    journal.write_header(replace(unplanned_header(options, installation), groups=(group,)))
+    journal.write_header(replace(unplanned_header(options, installation), groups=(group,), is_foreign=True))
     journal.write_attempt(Attempt.starting(NEW, installation.fingerprint, None))
     for file in files:
-        journal.write("planned", group=group.name, file=file, tests=[], alone=[], size=0)
+        journal.write_planned(group.name, file, [], [], 0)
     for result in foreign.results:
         journal.write_result(result._replace(group=group.name), foreign.seconds)
     journal.warn(installation.warnings)

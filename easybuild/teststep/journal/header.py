@@ -1,4 +1,4 @@
-"""What a journal says first: which run this is. Resuming and merging hold other runs against it.
+"""What a journal says first: which run this is. identity.py holds other runs against it.
 
 The names of the fields are those of the stored format.
 """
@@ -6,33 +6,26 @@ The names of the fields are those of the stored format.
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from importlib import metadata
+from pathlib import Path
 from typing import Any, TypeVar
 
+from easybuild.teststep.journal.redaction import find_secrets, redact
+from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.selection import COMMANDS, SelectedGroup
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.hardware import Hardware
+from easybuild.teststep.targets.local import Target
 
 T = TypeVar("T")
 # The group that holds the failure of an installation too broken to run any test.
 BROKEN_INSTALLATION = "<installation>"
 UNKNOWN_HARDWARE = Hardware("unknown", "unknown", 0, 0, 0)
-
-
-class Aspect(Enum):
-    """What two runs can differ in."""
-
-    INSTALLATION = auto()
-    TEST_LIST = auto()
-    FILES = auto()
-    SHARD_NUMBER = auto()
-    SHARD_COUNT = auto()
-    SHARD_ASSIGNMENT = auto()
 
 
 @dataclass(frozen=True)
@@ -44,6 +37,8 @@ class GroupEntry:
     timeout: float | None = None
     # File: the name of its suite.
     files: dict[str, str] = field(default_factory=dict)
+    # The name of a command: shell text that runs it again.
+    commands: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,13 +76,19 @@ class Attempt:
 @dataclass(frozen=True)
 class Header:
     mode: str = ""
+    # What ran, for people: "mode basic", or the name of a list.
+    title: str = ""
     software: str = ""
     list: ListEntry = ListEntry()
     installation: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
+    fine_fingerprint: str = ""
+    test_files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     hardware: Hardware = UNKNOWN_HARDWARE
     versions: Mapping[str, str] = field(default_factory=dict)
     allowed_failures: int = 0
+    # Another runner ran the tests, and judged their flakiness by its own rules.
+    is_foreign: bool = False
     reproduce: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     workers: int = 1
@@ -99,9 +100,11 @@ class Header:
     def from_stored(cls, stored: Mapping[str, Any]) -> Header:
         header = with_stored(cls(), stored)
         shard = with_stored(ShardEntry(), stored["shard"]) if stored.get("shard") else None
+        listed = with_stored(ListEntry(), stored.get("list"))
         return replace(
             header,
-            list=with_stored(ListEntry(), stored.get("list")),
+            title=header.title or _title_in_format_1(header.mode, listed),
+            list=listed,
             hardware=with_stored(UNKNOWN_HARDWARE, stored.get("hardware")),
             shard=shard and replace(shard, groups=_stored_groups(stored["shard"])),
             groups=_stored_groups(stored),
@@ -111,27 +114,18 @@ class Header:
     def version(self) -> str:
         return self.installation.get("version", "")
 
-    def mismatch(self, other: Header, aspects: Iterable[Aspect]) -> Aspect | None:
-        """The first of these aspects in which two runs differ."""
-        return next((aspect for aspect in aspects if self._identity(aspect) != other._identity(aspect)), None)
-
-    def _identity(self, aspect: Aspect) -> object:
-        shard = self.shard or ShardEntry()
-        return {
-            Aspect.INSTALLATION: self.fingerprint,
-            Aspect.TEST_LIST: (self.list.digest, self.list.excluded_files),
-            Aspect.FILES: [(group.name, group.files) for group in self.groups if group.name != BROKEN_INSTALLATION],
-            Aspect.SHARD_NUMBER: shard.number,
-            Aspect.SHARD_COUNT: shard.count,
-            Aspect.SHARD_ASSIGNMENT: (shard.digest, shard.groups),
-        }[aspect]
-
 
 def with_stored(record: T, stored: Mapping[str, Any] | None) -> T:
     """Copy a dataclass, with the values that a stored object has for its fields. Other keys are for later releases."""
     known = {name: value for name, value in (stored or {}).items() if name in vars(record) and value is not None}
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in known.items()}
     return replace(record, **values)  # type: ignore[type-var]
+
+
+def _title_in_format_1(mode: str, listed: ListEntry) -> str:
+    if listed.digest and not listed.path:
+        return "chosen tests"
+    return TestList((), path=Path(listed.path) if listed.path else None, shipped=listed.shipped).title(mode)
 
 
 def _stored_groups(stored: Mapping[str, Any]) -> tuple[GroupEntry, ...]:
@@ -142,10 +136,13 @@ def unplanned_header(options: Options, installation: Installation) -> Header:
     test_list = options.test_list
     return Header(
         mode=options.mode,
+        title=test_list.title(options.mode),
         software=installation.software,
         list=ListEntry(str(test_list.path or ""), test_list.digest, test_list.shipped, tuple(options.excluded_files)),
         installation=dict(installation.description),
         fingerprint=installation.fingerprint,
+        fine_fingerprint=installation.fine_fingerprint,
+        test_files=installation.test_files,
         hardware=installation.facts.hardware,
         versions=_package_versions(),
         allowed_failures=options.allowed_failures,
@@ -154,7 +151,7 @@ def unplanned_header(options: Options, installation: Installation) -> Header:
     )
 
 
-def planned_header(plan: Plan) -> Header:
+def planned_header(plan: Plan, target: Target) -> Header:
     options, assignment = plan.options, plan.assignment
     absent = {suite.name for suite in plan.installation.suites if suite.root is None}
     shard = None
@@ -167,8 +164,23 @@ def planned_header(plan: Plan) -> Header:
         workers=plan.capacity.slots,
         min_tests={suite: floor for suite, floor in options.test_list.min_tests.items() if suite not in absent},
         shard=shard,
-        groups=_groups(plan, plan.files),
+        groups=tuple(replace(each, commands=_commands(plan, each, target)) for each in _groups(plan, plan.files)),
     )
+
+
+def _commands(plan: Plan, group: GroupEntry, target: Target) -> dict[str, str]:
+    """Write each command as it runs. One that holds a secret is left out: with that hidden, it would be another."""
+    if COMMANDS not in group.files.values():
+        return {}
+    variables = [f"{name}={value}" for name, value in plan.command_variables(group.name).items()]
+    start, folder, secrets = (
+        ["env", *variables] * bool(variables),
+        plan.options.command_folder,
+        find_secrets(os.environ),
+    )
+    names = plan.groups[group.name].commands
+    lines = {name: target.shell_line([*start, *plan.command_line(group.name, name)], folder) for name in names}
+    return {name: line for name, line in lines.items() if redact(line, secrets) == line}
 
 
 def _groups(plan: Plan, files_of: Callable[[SelectedGroup], Sequence[str]]) -> tuple[GroupEntry, ...]:

@@ -22,6 +22,7 @@ from easybuild.teststep.targets.hardware import Hardware
 
 FORMAT = 1
 HISTORY_VARIABLE = "TESTSTEP_TIMINGS"
+_LARGEST = 1e9
 
 
 def read_snapshot(path: Path) -> Timings:
@@ -34,14 +35,20 @@ def read_snapshot(path: Path) -> Timings:
             )
         return {
             file: FileTimings(
-                float(entry["startup"]),
-                {name: (float(s), int(mb)) for name, (s, mb) in entry["tests"].items()},
-                int(entry["count"]),
+                _amount(entry["startup"]),
+                {name: (_amount(s), int(_amount(mb))) for name, (s, mb) in entry["tests"].items()},
+                int(_amount(entry["count"])),
             )
             for file, entry in content["files"].items()
         }
-    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zlib.error, gzip.BadGzipFile):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is not a timings file. Remove it, or give --timings a folder.") from None
+
+
+def _amount(stored: float) -> float:
+    if not 0 <= float(stored) <= _LARGEST:
+        raise ValueError(stored)
+    return float(stored)
 
 
 def write_snapshot(path: Path, timings: Timings) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import shutil
 from collections.abc import Sequence
@@ -11,18 +12,25 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import Journal, read_journal
-from easybuild.teststep.journal.header import Aspect, GroupEntry, Header, ShardEntry
+from easybuild.teststep.journal.header import GroupEntry, Header, ShardEntry
+from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import FAILURES, Result
+from easybuild.teststep.journal.results import FAILURES, FLAKY, NOT_RUN, Result
 from easybuild.teststep.journal.run_directory import RunDirectory, log_name
 
 Runs = dict[Path, RunState]
 
-# The first two hold for any runs, and all for shards.
-_MISMATCHES = {
+_OF_ANY_RUNS = {
     Aspect.INSTALLATION: "tested different installations ({names}, or it changed between). Use `compare` for those.",
+    Aspect.TEST_FILES: "ran different tests: {file} differs. Run both with the same test files.",
+    Aspect.EXPECTED: "expected different features. Run both with the same --waive options.",
     Aspect.SHARD_COUNT: "are not shards of one run. Merge shards with the same N in --shard I/N.",
+}
+_OF_SHARDS = {
+    **_OF_ANY_RUNS,
     Aspect.TEST_LIST: "are shards of different test lists. Run every shard with the same list.",
+    Aspect.TERMS: "were held to different easyconfigs. Run every shard again.",
+    Aspect.GPUS: "ran with and without a GPU. Run every shard on the same kind of node.",
     Aspect.SHARD_ASSIGNMENT: (
         "were dealt their tests differently, so some would be missing. "
         "Run every shard on the same kind of node, with the same file as --timings."
@@ -31,26 +39,38 @@ _MISMATCHES = {
 
 
 def read_runs(paths: Sequence[Path]) -> Runs:
-    """Read runs that belong together, and refuse others. One that never knew its installation is left out."""
-    runs = {}
-    for path in paths:
-        try:
-            state = read_journal(RunDirectory(path).journal)
-        except OSError as error:
-            raise InputError(f"{path} has no readable journal ({error.strerror}). Name run directories.") from None
-        if state.header.fingerprint:
-            runs[path] = state
+    """Read runs that belong together, and refuse others. A shard that never knew its installation is left out."""
+    states = {path: _read(path) for path in paths}
+    runs = {path: state for path, state in states.items() if state.header.fingerprint}
     if not runs:
         raise InputError("None of these runs got as far as testing. Run them again.")
-    (first_path, first), *others = ((path, state.header) for path, state in runs.items())
-    numbers = {first.shard.number: first_path} if first.shard else {}
-    for path, header in others:
-        if aspect := first.mismatch(header, list(_MISMATCHES)[: None if first.shard else 2]):
+    first_path, first = next((path, state.header) for path, state in runs.items())
+    if not first.shard and (unbegun := states.keys() - runs.keys()):
+        raise InputError(f"{min(unbegun)} did not get as far as testing. Run it again, or leave it out.")
+    refusals = _OF_SHARDS if first.shard else _OF_ANY_RUNS
+    numbers: dict[int, Path] = {}
+    # Each is held against what is known of all before it, since one may not record what two others differ in.
+    known = first
+    for path, header in ((path, state.header) for path, state in runs.items()):
+        if found := difference(known, header, refusals):
             names = " and ".join(f"{each.version} in {each.installation.get('location')}" for each in (first, header))
-            raise InputError(f"{first_path} and {path} {_MISMATCHES[aspect].format(names=names)}")
+            raise InputError(f"{first_path} and {path} {refusals[found.aspect].format(names=names, file=found.file)}")
         if header.shard and numbers.setdefault(number := header.shard.number, path) != path:
             raise InputError(f"{numbers[number]} and {path} are both shard {number}. Leave one out.")
+        known = _with_identity_of(known, header)
     return runs
+
+
+def _read(path: Path) -> RunState:
+    try:
+        return read_journal(RunDirectory(path).journal)
+    except OSError as error:
+        raise InputError(f"{path} has no readable journal ({error.strerror}). Name run directories.") from None
+
+
+def _with_identity_of(header: Header, other: Header) -> Header:
+    fine_fingerprint = header.fine_fingerprint or other.fine_fingerprint
+    return replace(header, fine_fingerprint=fine_fingerprint, test_files={**other.test_files, **header.test_files})
 
 
 def write_merged(runs: Runs, directory: RunDirectory) -> RunState:
@@ -75,7 +95,10 @@ def _groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
     for group in (group for header in headers for group in header.groups):
         known = groups.get(group.name, group)
         groups[group.name] = replace(
-            known, required=known.required or group.required, files={**known.files, **group.files}
+            known,
+            required=known.required or group.required,
+            files={**known.files, **group.files},
+            commands={**known.commands, **group.commands},
         )
     return tuple(groups.values())
 
@@ -83,16 +106,23 @@ def _groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
 def _header(headers: Sequence[Header]) -> Header:
     first = headers[0]
     merged = replace(
-        first,
+        functools.reduce(_with_identity_of, headers),
         shard=None,
         groups=_groups(headers),
         workers=sum(header.workers for header in headers),
         allowed_failures=min(header.allowed_failures for header in headers),
+        is_foreign=all(header.is_foreign for header in headers),
     )
     if first.shard or all(header.list == first.list for header in headers):
         return merged
     digest = hashlib.sha256(ascii([header.list for header in headers]).encode()).hexdigest()
-    return replace(merged, list=replace(first.list, path="", digest=digest, shipped=False), min_tests={})
+    suites = {suite for header in headers for suite in header.min_tests}
+    return replace(
+        merged,
+        title=" and ".join(dict.fromkeys(header.title for header in headers)),
+        list=replace(first.list, path="", digest=digest, shipped=False),
+        min_tests={suite: max(header.min_tests.get(suite, 0) for header in headers) for suite in sorted(suites)},
+    )
 
 
 def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
@@ -101,8 +131,9 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
     _write_plan(journal, states)
     workers = 0
     for state in states:
+        unconfirmed = {result.id for result in state.awaiting_exit()}
         for result in state.results.values():
-            if _is_worse(result, journal.state.results.get(result.id)):
+            if result.id not in unconfirmed and _is_worse(result, journal.state.results.get(result.id)):
                 journal.write_result(result, 0.0)
         for span in state.spans:
             journal.write("span", **span._replace(worker=span.worker + workers)._asdict())
@@ -118,8 +149,10 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
 
 
 def _is_worse(result: Result, earlier: Result | None) -> bool:
-    """Whether a result replaces an earlier one for the same test. A failure stands."""
-    return earlier is None or (earlier.outcome not in FAILURES and result.ran)
+    """Whether a result replaces an earlier one for the same test. A failure stands, and so does flakiness."""
+    if earlier is None or earlier.outcome == NOT_RUN:
+        return True
+    return result.ran and earlier.outcome not in FAILURES and (earlier.outcome != FLAKY or result.outcome in FAILURES)
 
 
 def _write_plan(journal: Journal, states: Sequence[RunState]) -> None:
@@ -129,7 +162,11 @@ def _write_plan(journal: Journal, states: Sequence[RunState]) -> None:
         for file in group.files:
             parts = [each for each in states if group.name in each.groups and file in each.groups[group.name].files]
             if len(parts) >= len(shards_of.get(file, ())) and all((group.name, file) in each.planned for each in parts):
+                # Shards that saw other tests in the file have not divided the same ones.
+                if shards_of and len({each.sizes[file] for each in parts}) > 1:
+                    journal.warn([f"the shards found different numbers of tests in {file}"])
+                    continue
                 names = list(dict.fromkeys(name for each in parts for name in each.planned[group.name, file]))
                 alone = [name for each in parts if each.alone for name in names if f"{file}::{name}" in each.alone]
-                size = parts[0].sizes[file]
-                journal.write("planned", group=group.name, file=file, tests=names, alone=alone, size=size)
+                size, is_emptied = parts[0].sizes[file], all((group.name, file) in each.emptied for each in parts)
+                journal.write_planned(group.name, file, names, alone, size, is_emptied)

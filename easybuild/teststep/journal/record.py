@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from easybuild.teststep.journal.header import Attempt, GroupEntry, Header, with_stored
 from easybuild.teststep.journal.reasons import Reason, stored_reason
-from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, FAILURES, NOT_RUN, Result, split_id
+from easybuild.teststep.journal.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, Result, split_id
 from easybuild.teststep.planning.timings import FileTimings, Timings
 
 
@@ -27,6 +27,10 @@ class Span(NamedTuple):
     test_seconds: float
 
 
+# What stands for a line of the journal that cannot be read.
+DAMAGED = "damaged"
+
+
 @dataclass
 class RunState:
     header: Header = field(default_factory=Header)
@@ -37,9 +41,16 @@ class RunState:
     alone: set[str] = field(default_factory=set)
     # File: how many tests it has, selected or not.
     sizes: dict[str, int] = field(default_factory=dict)
+    # The files, with their groups, of which the list leaves no test, even to other shards and groups.
+    emptied: set[tuple[str, str]] = field(default_factory=set)
     results: dict[str, Result] = field(default_factory=dict)
+    # By the number of a process that has not been seen to end: its tests, and whether it has run its last one.
+    open_processes: dict[int, list[str]] = field(default_factory=dict)
+    exiting: set[int] = field(default_factory=set)
+    last_process: int = 0
     spans: list[Span] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    # In order, each once.
+    warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
     seconds: float = 0.0
@@ -47,32 +58,42 @@ class RunState:
     # Of the latest attempt, without the failures that are still to be retried.
     attempt_counts: Counter[str] = field(default_factory=Counter)
     attempt_failures: list[Result] = field(default_factory=list)
+    # Whether a line was lost in the latest attempt, and since its latest span.
+    _is_damaged: bool = False
+    _is_in_doubt: bool = False
 
     @property
     def has_begun(self) -> bool:
         return bool(self.header.mode)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether its results are of several installations, as the first release's --rerun-failed allowed."""
+        return len({attempt.fingerprint for attempt in self.attempts} - {""}) > 1
 
     def apply(self, entry: dict[str, Any]) -> None:
         fields = dict(entry)
         kind = fields.pop("type")
         self.seconds = max(self.seconds, fields.pop("at", 0.0))
         if kind == "result":
-            for shared in ("group", "outcome", "message"):
-                fields[shared] = sys.intern(fields.get(shared, ""))
-            self._add(Result(**fields))
+            self._add(fields)
+        elif kind == "exit":
+            self._close(fields["process"])
         elif kind == "span":
             self.spans.append(Span(**fields))
+            self._is_in_doubt = False
         elif kind == "planned":
             self.planned[fields["group"], fields["file"]] = fields["tests"]
             self.alone.update(f"{fields['file']}::{name}" for name in fields["alone"])
             self.sizes[fields["file"]] = fields["size"]
+            (self.emptied.add if fields.get("emptied") else self.emptied.discard)((fields["group"], fields["file"]))
         elif kind == "forget":
-            for test_id in fields["tests"]:
-                self.results.pop(test_id, None)
-            for group, file in fields["files"]:
-                self.planned.pop((group, file), None)
+            self._forget(set(fields["tests"]), fields["files"])
+        elif kind == DAMAGED:
+            self._is_damaged = self._is_in_doubt = True
+            self.warn("a part of the journal was lost; --resume runs again what is no longer known")
         elif kind == "warning":
-            self.warnings += [] if fields["message"] in self.warnings else [fields["message"]]
+            self.warn(fields["message"])
         elif kind == "problem":
             problem = stored_reason(fields.get("code"), fields["message"])
             self.problems += [] if problem in self.problems else [problem]
@@ -80,6 +101,7 @@ class RunState:
             self.header = Header.from_stored(fields)
             self.groups = {group.name: group for group in self.header.groups}
         elif kind == "attempt":
+            self.discard_doubtful()
             self.attempts.append(with_stored(Attempt(), fields))
             self.attempt_counts, self.attempt_failures = Counter(), []
             self.stopped = "killed"  # Until an `end` says otherwise.
@@ -88,7 +110,42 @@ class RunState:
         else:
             raise ValueError(f"unknown entry '{kind}'")
 
-    def _add(self, result: Result) -> None:
+    def warn(self, warning: str) -> None:
+        self.warnings[warning] = None
+
+    def discard_doubtful(self) -> None:
+        """Have all files listed again if a line was lost. It may have held a failure outside any test."""
+        if self._is_damaged:
+            self.exiting.update(self.open_processes)
+            self.planned.clear()
+        self._is_damaged = self._is_in_doubt = False
+
+    def _forget(self, tests: set[str], files: Iterable[Sequence[str]]) -> None:
+        for test_id in tests:
+            self.results.pop(test_id, None)
+        for number, ran in self.open_processes.items():
+            self.open_processes[number] = [test_id for test_id in ran if test_id not in tests]
+        for group, file in files:
+            self.planned.pop((group, file), None)
+
+    def _close(self, process: int) -> None:
+        self.open_processes.pop(process, None)
+        self.exiting.discard(process)
+
+    def _add(self, fields: dict[str, Any]) -> None:
+        process, is_last = fields.pop("process", 0), fields.pop("last", False)
+        for shared in ("group", "outcome", "message"):
+            fields[shared] = sys.intern(fields.get(shared, ""))
+        result = Result(**fields)
+        # A lost line may have been a failure that an external runner found, just before its own result.
+        if self._is_in_doubt and result.outcome == PASSED and split_id(result.id)[1].startswith("<"):
+            return
+        self.last_process = max(self.last_process, process)
+        if process and result.is_outside_tests:
+            self._close(process)
+        elif process:
+            self.open_processes.setdefault(process, []).append(result.id)
+            self.exiting.update([process] * is_last)
         self.results[result.id] = result
         if not result.retry_due:
             self.attempt_counts[result.outcome] += 1
@@ -96,6 +153,12 @@ class RunState:
 
     def failures(self) -> list[Result]:
         return [result for result in self.results.values() if result.outcome in FAILURES]
+
+    def awaiting_exit(self) -> list[Result]:
+        """The good results of processes that ran their last test and were not seen to end. They may have hung."""
+        ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
+        found = filter(None, map(self.results.get, ids))
+        return [result for result in found if result.outcome not in (*FAILURES, FLAKY)]
 
     def startups(self) -> dict[str, float]:
         """By file, the seconds that it last took to load."""
@@ -109,12 +172,15 @@ class RunState:
                 for name in self.planned.get((group.name, file), [f"<tests of group {group.name}>"]):
                     if (test_id := f"{file}::{name}") not in self.results:
                         yield Result(test_id, group.name, NOT_RUN)
+        exits = {f"{split_id(result.id)[0]}::{AT_EXIT}": result.group for result in self.awaiting_exit()}
+        for test_id in sorted(exits.keys() - self.results.keys()):
+            yield Result(test_id, exits[test_id], NOT_RUN, message="its process was not seen to end")
 
     def timings(self) -> Timings:
         measured = {file: FileTimings(each, count=self.sizes.get(file, 0)) for file, each in self.startups().items()}
         for result in self.results.values():
             file, name = split_id(result.id)
             # A test that was skipped without being started says nothing about its cost.
-            if name not in (AT_IMPORT, AT_EXIT) and (result.seconds or result.memory_mb):
+            if not result.is_outside_tests and (result.seconds or result.memory_mb):
                 measured.setdefault(file, FileTimings()).tests[name] = (result.seconds, result.memory_mb)
         return measured

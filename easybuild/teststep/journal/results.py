@@ -32,6 +32,10 @@ class Result(NamedTuple):
     def ran(self) -> bool:
         return self.outcome not in (SKIPPED, NOT_RUN)
 
+    @property
+    def is_outside_tests(self) -> bool:
+        return split_id(self.id)[1] in (AT_IMPORT, AT_EXIT)
+
 
 def split_id(test_id: str) -> tuple[str, str]:
     """A test's file, and its name within the file."""

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import errno
-import fcntl
 import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import read_journal
+from easybuild.teststep.journal.lock import DirectoryLock
 
 # Where --slurm keeps the run directories of its shards.
 SHARDS = "shards"
@@ -64,28 +63,8 @@ class RunDirectory:
         if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
             raise InputError(f"{existing} is not a folder that you can write to. Choose another --output-dir.")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other runs out. The kernel drops the lock when its holder dies, so none is ever stale."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
-        except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be written ({error.strerror}). Choose another --output-dir."
-            ) from None
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                # Other errors mean a file system without locks, as Lustre can be mounted.
-                if error.errno in (errno.EAGAIN, errno.EACCES):
-                    raise InputError(
-                        f"Another run is writing to {self.path}. Wait, or choose another --output-dir."
-                    ) from None
-            yield
-        finally:
-            os.close(lock)
+    def locked(self) -> DirectoryLock:
+        return DirectoryLock(self.path)
 
     def set_earlier_run_aside(self, coming_files: Iterable[str], *other_names: str) -> Path | None:
         """Move what an earlier run wrote, and whatever has a name that this run will write, to earlier/N."""
@@ -95,10 +74,13 @@ class RunDirectory:
         names = [name(file) for file in files for name in (log_name, xml_name)]
         names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
+        for folder in map(self.path.joinpath, ["logs", self.test_reports.name, *["earlier"] * bool(present)]):
+            if os.path.lexists(folder) and not folder.is_dir():
+                raise InputError(f"{folder} is in the way of a folder. Rename it, or choose another --output-dir.")
         if not present:
             return None
         folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
-        aside = next(folder for folder in folders if not folder.exists())
+        aside = next(folder for folder in folders if not os.path.lexists(folder))
         for name in present:
             (aside / name).parent.mkdir(parents=True, exist_ok=True)
             os.rename(self.path / name, aside / name)

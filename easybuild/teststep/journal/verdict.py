@@ -1,18 +1,21 @@
-"""The verdict on a run."""
+"""The verdict on a run. It has passed if every planned test, import and exit has a good result."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from easybuild.teststep.errors import UNFINISHED
 from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.header import BROKEN_INSTALLATION
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.journal.results import Result, split_id
 
 PASSED, FAILED, INCOMPLETE = "passed", "failed", "incomplete"
-EXIT_CODES = {PASSED: 0, FAILED: 1, INCOMPLETE: 3}
-BAD_USAGE = 2
+EXIT_CODES = {PASSED: 0, FAILED: 1, INCOMPLETE: UNFINISHED}
+_FLAKY_IN_ANY_RUN, _TESTS_PER_FLAKY, _MOST_FLAKY = 3, 200, 100
 
 
 @dataclass(frozen=True)
@@ -30,43 +33,78 @@ class Verdict:
         return sum(self.counts.values(), Counter())
 
 
-def _hides_tests(result: results.Result) -> bool:
-    return result.outcome in results.FAILURES and result.id.endswith(f"::{results.AT_IMPORT}")
-
-
 def judge(state: RunState) -> Verdict:
     counts: dict[str, Counter[str]] = {name: Counter() for name in state.groups}
+    # By suite.
     ran: Counter[str | None] = Counter()
     for result in state.tests():
         counts[result.group][result.outcome] += 1
-        if result.ran:
+        if _is_evidence(result):
             ran[state.groups[result.group].files.get(split_id(result.id)[0])] += 1
     totals: Counter[str] = sum(counts.values(), Counter())
-    failures = sum(totals[outcome] for outcome in results.FAILURES)
-    allowed, not_run = state.header.allowed_failures, totals[results.NOT_RUN]
-
-    found = list(state.problems)
-    if failures > allowed:
-        text = f"{failures} unexpected failure(s)" + (f", {allowed} allowed" if allowed else "")
-        found.append(Reason(reasons.FAILURES, text))
-    elif unloaded := [test.id for test in state.results.values() if _hides_tests(test)]:
-        text = f"no allowance covers a failure that hides a whole file's tests: {', '.join(unloaded[:5])}"
-        found.append(Reason(reasons.FAILED_IMPORT, text))
-    unfinished = [name for name, group in state.groups.items() if group.required and counts[name][results.NOT_RUN]]
-    if unfinished:
-        found.append(Reason(reasons.REQUIRED_GROUP, f"required group(s) not finished: {', '.join(unfinished)}"))
+    failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
+    found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals), *_required(state, counts)]
+    if state.is_mixed:
+        found.append(Reason(reasons.CHANGED, "its results are of more than one installation"))
     # A shard may be given nothing but skips; the merged run is held to the floors.
-    if not ran and (not state.header.shard or not_run):
+    if not ran and (not state.header.shard or not_run) and not _failed_imports(state):
         found.append(Reason(reasons.NO_TESTS, "no test ran"))
     elif not not_run and not state.header.shard and not found:
-        for suite, floor in state.header.min_tests.items():
-            if ran[suite] < floor:
-                text = f"only {ran[suite]} of the '{suite}' tests really ran; the list asks for {floor}"
-                found.append(Reason(reasons.TOO_FEW_TESTS, text))
+        found += _floors(state, ran)
     if found:
         return Verdict(FAILED, tuple(found), counts)
     if not_run:
         text = f"{not_run} not run ({state.stopped or 'not reached'})"
         return Verdict(INCOMPLETE, (Reason(reasons.NOT_RUN, text),), counts)
-    tolerated = Reason(reasons.FAILURES, f"{failures} failure(s), {allowed} allowed")
+    tolerated = Reason(reasons.FAILURES, f"{failures} failure(s), {state.header.allowed_failures} allowed")
     return Verdict(PASSED, (tolerated,) if failures else (), counts)
+
+
+def _is_evidence(result: Result) -> bool:
+    """Whether it shows that a test ran. An external runner that failed as expected may not have begun any."""
+    is_excused_runner = result.outcome == results.KNOWN_FAILURE and split_id(result.id)[1].startswith("<")
+    return result.ran and not result.is_outside_tests and not is_excused_runner
+
+
+def _failed_imports(state: RunState) -> list[str]:
+    return [result.id for result in state.failures() if split_id(result.id)[1] == results.AT_IMPORT]
+
+
+def _failures(state: RunState, failures: int) -> Iterator[Reason]:
+    allowed = state.header.allowed_failures
+    if failures > allowed:
+        yield Reason(
+            reasons.FAILURES, f"{failures} unexpected failure(s)" + (f", {allowed} allowed" if allowed else "")
+        )
+    elif unloaded := _failed_imports(state):
+        text = f"no allowance covers a failure that hides a whole file's tests: {', '.join(unloaded[:5])}"
+        yield Reason(reasons.FAILED_IMPORT, text)
+
+
+def _flakiness(state: RunState, totals: Counter[str]) -> Iterator[Reason]:
+    tests = sum(totals.values()) - totals[results.SKIPPED]
+    ceiling = min(_MOST_FLAKY, max(_FLAKY_IN_ANY_RUN, tests // _TESTS_PER_FLAKY))
+    if totals[results.FLAKY] > ceiling and not state.header.is_foreign:
+        text = f"{totals[results.FLAKY]} tests failed and then passed alone, and at most {ceiling} may"
+        yield Reason(reasons.TOO_FLAKY, text)
+
+
+def _required(state: RunState, counts: Mapping[str, Counter[str]]) -> Iterator[Reason]:
+    required = [group for group in state.groups.values() if group.required]
+    if unfinished := [group.name for group in required if counts[group.name][results.NOT_RUN]]:
+        yield Reason(reasons.REQUIRED_GROUP, f"required group(s) not finished: {', '.join(unfinished)}")
+    empty = [
+        group.name
+        for group in required
+        if not group.skipped and all((group.name, file) in state.emptied for file in group.files)
+    ]
+    # A shard sees only some of the files, and an installation that is broken none.
+    if empty and not state.header.shard and BROKEN_INSTALLATION not in state.groups:
+        yield Reason(reasons.REQUIRED_GROUP, f"required group(s) left without any test: {', '.join(empty)}")
+
+
+def _floors(state: RunState, ran: Counter[str | None]) -> Iterator[Reason]:
+    for suite, floor in state.header.min_tests.items():
+        if ran[suite] < floor:
+            text = f"only {ran[suite]} of the '{suite}' tests really ran; the list asks for {floor}"
+            yield Reason(reasons.TOO_FEW_TESTS, text)

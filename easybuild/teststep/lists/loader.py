@@ -76,7 +76,8 @@ def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()
 def list_of(names: Sequence[str], origin: str) -> TestList:
     """A list with just these selectors."""
     group = Group("tests", tests=tuple(Selector.parse(name, origin) for name in names), origin=origin)
-    return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest())
+    name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
+    return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest(), name=name)
 
 
 class _Loader:

@@ -69,6 +69,8 @@ class TestList:
     # Of the list and all that it includes.
     digest: str = ""
     files: tuple[Path, ...] = ()
+    # What people are told that it is, if its path does not say.
+    name: str = ""
 
     @property
     def packages(self) -> set[str]:
@@ -80,6 +82,12 @@ class TestList:
         """The mode that this list runs as: its own if it is a mode's shipped list, however it was named."""
         stem = self.path.stem if self.path and self.shipped else ""
         return stem if stem in modes.TESTING_MODES else chosen
+
+    def title(self, mode: str) -> str:
+        """Say what runs. Only a mode's own list, or the stock step, goes by the name of the mode."""
+        if self.name or self.path is None or self.mode_or(""):
+            return self.name or f"mode {mode}"
+        return f"list {self.path.name}"
 
     def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
         """Copy the list, with only the selectors whose file part passes."""

@@ -2,37 +2,25 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
-from functools import cached_property
 
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists.wildcards import WildcardIndex, compiled, has_wildcard
 
 # Stands for the files that the software's own runner would select.
 DEFAULT_SELECTION = "@default"
 _MAX_LENGTH = 2000
-
-
-def _compile(patterns: Iterable[str]) -> re.Pattern[str]:
-    # Brackets are part of the names of parametrised tests.
-    return re.compile("|".join(fnmatch.translate(pattern.replace("[", "[[]")) for pattern in patterns))
-
-
-def _has_wildcard(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern
-
-
-def _name_pattern(name: str) -> re.Pattern[str]:
-    """Match the test itself, its parametrised forms, and the tests of a class. The class may be left out."""
-    stems = [name] if "::" in name else [name, f"*::{name}"]
-    return _compile(stem + ending for stem in stems for ending in ("", "::*", "[*"))
+_END_OF_PART = re.compile(r"(?=::|\[|\Z)")
+# Indexing a selector takes about as long as matching it so many times.
+_MATCHES_PER_INDEXING = 100
 
 
 @dataclass(frozen=True)
 class Selector:
     text: str
+    # Its file part, without `.py`.
     file: str
     name: str = ""
     origin: str = ""
@@ -47,70 +35,109 @@ class Selector:
         file = re.sub(r"\.py$", "", file, flags=re.IGNORECASE)
         if not file:
             raise InputError(f"'{text}' names no file. Write file, file::Class or file::Class::test.")
-        return cls(text, file + "*" if file.endswith("/") else file, re.sub(r"\s*::\s*", "::", name), origin)
-
-    @property
-    def names_one_file(self) -> bool:
-        return not _has_wildcard(self.file)
+        name = "::".join(map(str.strip, name.split("::")))
+        return cls(text, file + "*" if file.endswith("/") else file, name, origin)
 
     @property
     def last_name(self) -> str:
         """The test or class that it names, without parameters."""
         return self.name.partition("[")[0].rpartition("::")[2]
 
-    @cached_property
-    def _file_pattern(self) -> re.Pattern[str]:
-        return _compile([self.file])
-
-    @cached_property
-    def _name_pattern(self) -> re.Pattern[str]:
-        return _name_pattern(self.name or self.text)
-
     def matches_file(self, file: str) -> bool:
-        stem = file.removesuffix(".py")
-        return stem.lower() == self.file.lower() if self.names_one_file else bool(self._file_pattern.match(stem))
-
-    def matches_name(self, name: str) -> bool:
-        return not self.name or bool(self._name_pattern.match(name))
-
-    def covers_file(self, file: str) -> bool:
-        return not self.name and self.matches_file(file)
+        return bool(FileParts([self.file]).matching(file))
 
     def covers(self, file: str, name: str) -> bool:
-        """Whether it excludes or excuses a test. There a pattern without `::` may also stand for a test's name."""
-        if self.matches_file(file):
-            return self.matches_name(name)
-        return not self.name and bool(self._name_pattern.match(name))
+        """Whether it excludes or excuses a test. For more than a few selectors, use a SelectorSet."""
+        alone = SelectorSet([self], bare_names=True)
+        return any(alone.covering(alone.files.matching(file), name))
 
 
-class NameIndex:
-    """The tests of one file. Exact names are looked up, so that a pasted list of thousands stays quick."""
+class FileParts:
+    """The file parts of many selectors."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.names = list(names)
+    def __init__(self, parts: Iterable[str]) -> None:
+        distinct = dict.fromkeys(parts)
+        self._wildcards = WildcardIndex(filter(has_wildcard, distinct))
+        self._plain: dict[str, list[str]] = {}
+        for part in (each for each in distinct if not has_wildcard(each)):
+            self._plain.setdefault(part.lower(), []).append(part)
+        self._known: dict[str, Set[str]] = {}
 
-    @cached_property
-    def _by_exact_name(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for name in self.names:
-            parts = name.partition("[")[0].split("::")
-            prefixes = ("::".join(parts[:length]) for length in range(1, len(parts) + 1))
-            for key in {name, name.rpartition("::")[2], *parts, *prefixes}:
-                index.setdefault(key, []).append(name)
-        return index
-
-    def select(self, selector: Selector) -> list[str]:
-        if not selector.name:
-            return self.names
-        if _has_wildcard(selector.name):
-            return list(filter(selector.matches_name, self.names))
-        return self._by_exact_name.get(selector.name, [])
+    def matching(self, file: str) -> Set[str]:
+        if file not in self._known:
+            stem = file.removesuffix(".py")
+            matches = (each for each in self._wildcards.candidates(stem) if compiled(each).match(stem))
+            self._known[file] = {*self._plain.get(stem.lower(), ()), *matches}
+        return self._known[file]
 
 
-def excluded_names(exclusions: Iterable[Selector], file: str, index: NameIndex) -> dict[Selector, list[str]]:
-    """What each exclusion covers in one file."""
-    return {
-        selector: index.select(selector if selector.matches_file(file) else Selector("", file, selector.text))
-        for selector in exclusions
-        if not selector.name or selector.matches_file(file)
-    }
+class SelectorSet:
+    """Many selectors, of which those that cover a test are found without trying each.
+
+    A test is given as its name and the file parts that stand for its file. With `bare_names`, as in exclusions and
+    known failures, a selector without `::` may also stand for a test's name.
+    """
+
+    def __init__(self, selectors: Iterable[Selector], bare_names: bool = False) -> None:
+        self.selectors = list(selectors)
+        self.files = FileParts(selector.file for selector in self.selectors)
+        # By name part, then by file part. An empty one stands for any.
+        self._by_name: dict[str, dict[str, list[Selector]]] = {}
+        for selector in self.selectors:
+            self._by_name.setdefault(selector.name, {}).setdefault(selector.file, []).append(selector)
+            if bare_names and not selector.name:
+                self._by_name.setdefault(selector.text, {}).setdefault("", []).append(selector)
+        self._whole = self._by_name.pop("", {})
+        self._plain = {name for name in self._by_name if not has_wildcard(name)}
+        self._wildcards = WildcardIndex(filter(has_wildcard, self._by_name))
+
+    def of_whole_file(self, parts: Set[str]) -> Iterator[Selector]:
+        for part in self._whole.keys() & parts:
+            yield from self._whole[part]
+
+    def of_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        plain = self._plain and self._plain.intersection(_plain_forms(name))
+        for pattern in (*plain, *self._wildcards.candidates(name)):
+            by_file = self._by_name[pattern]
+            in_file = by_file.keys() & parts
+            if (in_file or "" in by_file) and (pattern in plain or _matches_name(pattern, name)):
+                for part in (*in_file, ""):
+                    yield from by_file.get(part, ())
+
+    def covering(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        yield from self.of_whole_file(parts)
+        yield from self.of_name(parts, name)
+
+
+def _plain_forms(name: str) -> list[str]:
+    """What names a test: itself, its parametrised function, and its classes. The class may be left out."""
+    stem, bracket, parameters = name.partition("[")
+    parts = stem.split("::")
+    owners = ("::".join(parts[:length]) for length in range(2, len(parts) + 1))
+    return [name, parts[-1] + bracket + parameters, *parts, *owners]
+
+
+def _matches_name(pattern: str, name: str) -> bool:
+    """Whether a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
+    match = compiled(pattern).match
+    ends = [each.start() for each in _END_OF_PART.finditer(name)]
+    starts = [0] if "::" in pattern else [0, *(end + 2 for end in ends if name.startswith("::", end))]
+    return any(match(name, start, end) for start in starts for end in ends if start <= end)
+
+
+def without_match(
+    selectors: Iterable[Selector], files: Iterable[tuple[Set[str], Iterable[str]]], bare_names: bool = False
+) -> set[Selector]:
+    """Find the selectors that cover none of these tests, given as the file parts and the names of each file."""
+    left = set(selectors)
+    current, matches = SelectorSet(left, bare_names), 0
+    for parts, names in files:
+        for name in names if left else ():
+            found = list(current.covering(parts, name))
+            left.difference_update(found)
+            if not left:
+                return left
+            matches += len(found)
+            if matches > _MATCHES_PER_INDEXING * len(current.selectors):
+                current, matches = SelectorSet(left, bare_names), 0
+    return left

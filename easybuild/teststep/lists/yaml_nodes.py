@@ -126,7 +126,7 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
     """PyYAML's composer with our limits, which apply while it reads."""
 
     def __init__(self, text: str, path: Path) -> None:
-        _Parser.__init__(self, re.sub(r"[ \t]+$", "", text, flags=re.M))
+        _Parser.__init__(self, "\n".join(line.rstrip(" \t") for line in text.split("\n")))
         self.anchors = {}
         self._path = path
         self._depth = self._count = 0

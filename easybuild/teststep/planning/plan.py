@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from easybuild.teststep.errors import PlanningStopped
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
-from easybuild.teststep.lists.selectors import NameIndex, excluded_names
+from easybuild.teststep.lists.selectors import Selector, SelectorSet, without_match
 from easybuild.teststep.paths import TEST_SUITES
 from easybuild.teststep.planning.budget import Cost
-from easybuild.teststep.planning.selection import SelectedGroup, holds, select_groups
+from easybuild.teststep.planning.known_failures import KnownFailures
+from easybuild.teststep.planning.selection import SelectedGroup, check_floors, check_needs, holds, select_groups
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.planning.timings import FileTimings, Timings
 from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.shell import after_prefix
+from easybuild.teststep.targets.environment import thread_environment
 
 # Leaving a process and tidying up after it, which a split pays for once more.
 EXIT_SECONDS = 0.5
@@ -23,6 +28,8 @@ _USABLE_MEMORY = 0.9
 _UNKNOWN_MEMORY_MB = 500
 _ORDINARY_MEMORY_MB = 1500
 _UNKNOWN_FILE_SECONDS = 30.0
+_NAMES_BETWEEN_LOOKS = 200
+_SHIPPED = str(TEST_SUITES)
 # Commands may build on each other, and share a folder.
 _COMMAND_RULES = FileRules(exclusive=OWN_MACHINE)
 
@@ -68,20 +75,31 @@ class Slice:
 class Plan:
     """What runs where, and at what cost. It reads no file, starts no process, and never changes."""
 
-    def __init__(self, options: Options, installation: Installation, timings: Timings) -> None:
+    def __init__(
+        self, options: Options, installation: Installation, timings: Timings, is_stopped: Callable[[], object] = bool
+    ) -> None:
+        self._is_stopped, self._matched = is_stopped, itertools.count(1)
         self.options = options
         self.installation = installation
         facts, test_list = installation.facts, options.test_list
+        check_floors(test_list, (suite.name for suite in installation.suites))
         selection = select_groups(test_list, installation.suites, facts, options.excluded_files)
         self.groups = {selected.group.name: selected for selected in selection}
-        self.known_failures = [known for known in test_list.known_failures if holds(known.when, facts)]
+        self.known_failures = KnownFailures([known for known in test_list.known_failures if holds(known.when, facts)])
         self._timings = timings
         self.capacity = Capacity(
-            slots=options.jobs or max(1, facts.hardware.cpus // options.threads),
+            slots=min(options.jobs or max(1, facts.hardware.cpus // options.threads), facts.machine.max_workers),
             memory_mb=int(facts.hardware.free_memory_mb * _USABLE_MEMORY),
             gpus=len(facts.hardware.gpus),
         )
         self.assignment = ShardAssignment(self._work_by_file(), options.shard.count) if options.shard else None
+
+    def watch(self, names: Iterable[str]) -> Iterator[str]:
+        """Pass names through to be matched, which can take long. Raise PlanningStopped if the run has to end."""
+        for name in names:
+            if next(self._matched) % _NAMES_BETWEEN_LOOKS == 0 and self._is_stopped():
+                raise PlanningStopped
+            yield name
 
     def with_startups(self, seconds: Mapping[str, float]) -> Plan:
         """Copy the plan, with the times that these files have just taken to load."""
@@ -97,6 +115,18 @@ class Plan:
     def rules(self, group: str, file: str) -> FileRules:
         suite = self.suite(group, file)
         return suite.rules.get(file, FileRules()) if suite else _COMMAND_RULES
+
+    def check_needs(self) -> None:
+        """Refuse to run files that are certain to fail of something that the machine lacks."""
+        files = (file for selected in self.groups.values() for file in self.files(selected) if file in selected.files)
+        check_needs(files, self.installation.suites, self.installation.facts.machine)
+
+    def command_line(self, group: str, name: str) -> list[str]:
+        return ["bash", "-c", after_prefix(self.options.command_prefix, self.groups[group].commands[name])]
+
+    def command_variables(self, group: str) -> dict[str, str]:
+        threads = self.groups[group].group.threads
+        return thread_environment(threads) if threads else {}
 
     def timings(self, file: str) -> FileTimings:
         return self._timings.get(file) or FileTimings()
@@ -118,25 +148,31 @@ class Plan:
         runner = self.rules(selected.group.name, file).runner
         return list(runner.names(selected.takes_whole(file))) if runner else None
 
-    def tests(self, selected: SelectedGroup, file: str, index: NameIndex) -> list[str]:
+    def selected_tests(self, selected: SelectedGroup, file: str, names: Collection[str]) -> list[str]:
         # Only the external runner knows the tests of a file that is handed over.
-        names = index.names if self.rules(selected.group.name, file).runner else selected.tests(file, index)
-        shard = self.options.shard
-        return self.assignment.tests(shard.number, file, names) if shard and self.assignment else names
+        return list(names) if self.rules(selected.group.name, file).runner else selected.tests(file, names, self.watch)
 
-    def idle_exclusions(self, listed: Mapping[str, NameIndex]) -> list[str]:
+    def tests(self, selected: SelectedGroup, file: str, names: Collection[str]) -> list[str]:
+        """This shard's part of the selected tests."""
+        shard, chosen = self.options.shard, self.selected_tests(selected, file, names)
+        return self.assignment.tests(shard.number, file, chosen) if shard and self.assignment else chosen
+
+    def idle_exclusions(self, listed: Mapping[str, Sequence[str]]) -> list[str]:
         """Warn of a user's exclusions that match nothing, given the tests of every file that could be listed."""
-        selection = [selected for selected in self.groups.values() if selected.all_files]
-        idle = {each for selected in selection for each in selected.exclusions}
-        idle = {each for each in idle if not each.origin.startswith(str(TEST_SUITES))}
-        idle.difference_update(*(selected.used_on_files for selected in self.groups.values()))
-        for selected in selection:
+        used = set().union(*(selected.used_on_files for selected in self.groups.values()))
+        tests: dict[SelectorSet, dict[str, Collection[str]]] = {}
+        for selected in self.groups.values():
             for file in selected.all_files:
                 if self.rules(selected.group.name, file).runner:
-                    idle.difference_update(selected.plain_exclusions(file))
-                elif index := NameIndex(selected.commands) if file not in selected.files else listed.get(file):
-                    covered = excluded_names(idle.intersection(selected.exclusions), file, index)
-                    idle -= {exclusion for exclusion, names in covered.items() if names}
+                    used.update(selected.plain_exclusions(file))
+                names = listed.get(file, ()) if file in selected.files else selected.commands
+                for exclusions in selected.exclusions:
+                    tests.setdefault(exclusions, {})[file] = names
+        idle: set[Selector] = set()
+        for exclusions, files in tests.items():
+            due = (each for each in exclusions.selectors if not (each in used or each.origin.startswith(_SHIPPED)))
+            given = ((exclusions.files.matching(file), self.watch(names)) for file, names in files.items())
+            idle |= without_match(due, given, bare_names=True)
         return sorted(f"{each.origin}: the exclusion '{each.text}' matches nothing that is selected" for each in idle)
 
     def listing(self, group: str, file: str) -> Slice:
@@ -179,7 +215,7 @@ class Plan:
             timings, demand = self.timings(file), self._demand(group, file)
             selected = self.groups[group]
             if names is None:
-                names = self.tests(selected, file, NameIndex(self.fixed_names(selected, file) or timings.tests))
+                names = self.tests(selected, file, self.fixed_names(selected, file) or timings.tests)
             elif not names:
                 continue
             seconds = list(map(timings.seconds, names))
@@ -199,8 +235,8 @@ class Plan:
         for selected in self.groups.values():
             for file in selected.all_files:
                 timings, fixed = self.timings(file), self.fixed_names(selected, file)
-                recorded = NameIndex(name for name in fixed or timings.tests if name in timings.tests)
-                names = recorded.names if fixed else selected.tests(file, recorded)
+                recorded = [name for name in fixed or timings.tests if name in timings.tests]
+                names = recorded if fixed else selected.tests(file, recorded, self.watch)
                 earlier = work.get(file, FileWork({}))
                 tests = {**earlier.tests, **{name: timings.seconds(name) for name in names}}
                 untimed = self._untimed_seconds(selected, file) if tests else _UNKNOWN_FILE_SECONDS

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists.model import Condition, Group, Needs, TestList
-from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, NameIndex, Selector, excluded_names
-from easybuild.teststep.planning.suite import Suite, suite_of
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, FileParts, Selector, SelectorSet, without_match
+from easybuild.teststep.lists.wildcards import has_wildcard
+from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.targets.hardware import Hardware
+from easybuild.teststep.targets.machine import Machine
 
 COMMANDS = "commands"
+# Passes test names through, and raises PlanningStopped when the run has to end.
+Watch = Callable[[Iterable[str]], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,23 @@ class Facts:
     missing_modules: Collection[str] = ()
     # The versions of those of the list's packages that are installed.
     packages: Mapping[str, str] = field(default_factory=dict)
+    machine: Machine = field(default_factory=Machine)
 
 
 @dataclass(frozen=True)
 class SelectedGroup:
     group: Group
-    files: Mapping[str, Sequence[Selector]] = field(default_factory=dict)
+    # Each file, with the file parts of the selectors that stand for it.
+    files: Mapping[str, Set[str]] = field(default_factory=dict)
     # Why it, or its part that needs an absent suite, does not run.
     skipped: str = ""
     has_commands: bool = False
     # The list's and its own, and those of them that left out a whole file.
-    exclusions: Sequence[Selector] = ()
+    exclusions: Sequence[SelectorSet] = ()
     used_on_files: frozenset[Selector] = frozenset()
     warnings: Sequence[str] = ()
+    # By file and name, whether it takes a test. Each is asked about several times.
+    _takes: dict[str, dict[str, bool]] = field(default_factory=dict)
 
     @property
     def commands_file(self) -> str:
@@ -51,10 +59,17 @@ class SelectedGroup:
     def all_files(self) -> list[str]:
         return [*self.files, *([self.commands_file] if self.has_commands else [])]
 
-    def takes_whole(self, file: str) -> bool:
-        return any(not selector.name for selector in self.files.get(file, ()))
+    @cached_property
+    def _selectors(self) -> SelectorSet:
+        return SelectorSet(self.group.tests)
 
-    @property
+    def selectors_of(self, file: str) -> list[Selector]:
+        return [selector for selector in self.group.tests if selector.file in self.files[file]]
+
+    def takes_whole(self, file: str) -> bool:
+        return any(self._selectors.of_whole_file(self.files.get(file, set())))
+
+    @cached_property
     def commands(self) -> dict[str, str]:
         """Its commands, by test name. The same command may be listed twice."""
         named: dict[str, str] = {}
@@ -63,29 +78,48 @@ class SelectedGroup:
             named[f"{name} #{len(named) + 1}" if name in named else name] = command
         return named
 
-    def tests(self, file: str, index: NameIndex) -> list[str]:
-        """Its tests in one file, in the file's order."""
-        chosen = {name for selector in self.files.get(file, [Selector("", file)]) for name in index.select(selector)}
-        chosen.difference_update(*excluded_names(self.exclusions, file, index).values())
-        return [name for name in index.names if name in chosen]
+    def tests(self, file: str, names: Collection[str], watch: Watch) -> list[str]:
+        """Those of a file's tests that it takes, in their order."""
+        is_whole = file not in self.files or self.takes_whole(file)
+        exclusions = [(each, each.files.matching(file)) for each in self.exclusions if each.selectors]
+        if is_whole and not exclusions:
+            return list(names)
+        takes = self._takes.setdefault(file, {})
+        for name in watch([name for name in names if name not in takes]):
+            is_selected = is_whole or any(self._selectors.of_name(self.files[file], name))
+            takes[name] = is_selected and not any(any(each.covering(parts, name)) for each, parts in exclusions)
+        return [name for name in names if takes[name]]
 
     def plain_exclusions(self, file: str) -> list[Selector]:
         """The exclusions that an external runner can apply to a file."""
-        return [each for each in self.exclusions if each.matches_file(file) and each.last_name.isidentifier()]
+        return [
+            selector
+            for each in self.exclusions
+            for selector in each.selectors
+            if selector.file in each.files.matching(file) and selector.last_name.isidentifier()
+        ]
 
-    def unmatched_tests(self, listed: Mapping[str, NameIndex]) -> Iterator[str]:
+    def unmatched(self, listed: Mapping[str, Sequence[str]], watch: Watch) -> dict[Selector, list[str]]:
+        """Find the selectors that match none of the tests listed so far. Return each with all its files."""
+        files_of: dict[str, list[str]] = {}
+        for file, parts in self.files.items():
+            for part in parts:
+                files_of.setdefault(part, []).append(file)
+        begun = {part for part, files in files_of.items() if any(file in listed for file in files)}
+        due = [each for each in self.group.tests if each.file in begun and each.file != DEFAULT_SELECTION]
+        left = without_match(due, ((parts, watch(listed.get(file, ()))) for file, parts in self.files.items()))
+        return {selector: files_of[selector.file] for selector in due if selector in left}
+
+    def unmatched_tests(
+        self, unmatched: Mapping[Selector, Sequence[str]], listed: Mapping[str, Sequence[str]]
+    ) -> Iterator[str]:
         """Warn of, or refuse, each selector that matches no test, unless one of its files could not be listed."""
-        files_of: dict[Selector, list[str]] = {}
-        for file, selectors in self.files.items():
-            for selector in selectors:
-                files_of.setdefault(selector, []).append(file)
-        for selector, files in files_of.items():
-            if all(file in listed and not listed[file].select(selector) for file in files):
+        for selector, files in unmatched.items():
+            if all(file in listed for file in files):
                 depth = selector.name.count("::") + 1
-                names = (name.split("::") for file in files for name in listed[file].names)
-                choices = {"::".join(part) for parts in names for part in (parts[:depth], parts[-depth:])}
-                if selector.file != DEFAULT_SELECTION:
-                    yield _unmatched(self.group, selector, "test", choices)
+                names = (name.split("::") for file in files for name in listed[file])
+                choices = ("::".join(part) for parts in names for part in (parts[:depth], parts[-depth:]))
+                yield _unmatched(self.group, selector, "test", choices)
 
 
 def holds(condition: Condition, facts: Facts) -> bool:
@@ -131,12 +165,32 @@ def select_groups(
 ) -> list[SelectedGroup]:
     """Find the files of each group that applies. Required groups come first."""
     applicable = [group for group in test_list.groups if holds(group.when, facts)]
+    exclusions = SelectorSet(test_list.exclude, bare_names=True)
     return [
         _skipped_group(group, suites, unmet)
         if (unmet := _unmet(group.needs, facts))
-        else _with_files(group, suites, test_list.exclude + group.exclude, tuple(excluded_files))
+        else _with_files(group, suites, (exclusions, SelectorSet(group.exclude, True)), tuple(excluded_files))
         for group in sorted(applicable, key=lambda group: not group.required)
     ]
+
+
+def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
+    """Refuse a floor in `min_tests` that no test could ever count for."""
+    names = [*suite_names, COMMANDS]
+    for name in test_list.min_tests:
+        if name not in names:
+            raise InputError(
+                f"{test_list.path}: 'min_tests' has no kind of tests '{name}'.{did_you_mean(name, names)} "
+                f"Use one of: {', '.join(names)}."
+            )
+
+
+def check_needs(files: Iterable[str], suites: Sequence[Suite], machine: Machine) -> None:
+    for file in files if machine.lacks else ():
+        suite = suite_of(file, suites)
+        for need in suite.rules.get(file, FileRules()).needs if suite else ():
+            if need in machine.lacks:
+                raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[need]}.")
 
 
 def _skipped_group(group: Group, suites: Sequence[Suite], unmet: str) -> SelectedGroup:
@@ -146,47 +200,59 @@ def _skipped_group(group: Group, suites: Sequence[Suite], unmet: str) -> Selecte
 
 
 def _with_files(
-    group: Group, suites: Sequence[Suite], exclusions: Sequence[Selector], excluded_prefixes: tuple[str, ...]
+    group: Group, suites: Sequence[Suite], exclusions: Sequence[SelectorSet], excluded_prefixes: tuple[str, ...]
 ) -> SelectedGroup:
-    files: dict[str, list[Selector]] = {}
     # A pasted list names the same few files thousands of times.
+    suite_by_part = {part: suite_of(part, suites) for part in dict.fromkeys(each.file for each in group.tests)}
     matches: dict[str, Sequence[str]] = {}
+    for present in (each for each in suites if each.root):
+        matches.update(matching_files([part for part, each in suite_by_part.items() if each is present], present))
     skipped, warnings = "", []
     for selector in group.tests:
-        suite = suite_of(selector.file, suites)
+        suite = suite_by_part[selector.file]
         if suite is None:
             raise InputError(f"{selector.origin}: this software has no test files to select. Use 'commands:'.")
         if suite.root is None and not group.shipped:
             raise InputError(f"{selector.origin}: '{selector.text}' cannot be found: {suite.absent}.")
         if suite.root is None:
             skipped = suite.absent
-            continue
-        if selector.file not in matches:
-            matches[selector.file] = matching_files(selector, suite)
-        if not matches[selector.file] and selector.file != DEFAULT_SELECTION:
-            warnings.append(
-                _unmatched(group, selector, "test file", (file.removesuffix(".py") for file in suite.files))
-            )
-        for file in matches[selector.file]:
-            if not file.startswith(excluded_prefixes):
-                files.setdefault(file, []).append(selector)
-    covering = {file: [each for each in exclusions if each.covers_file(file)] for file in files}
-    kept = {file: selectors for file, selectors in files.items() if not covering[file]}
-    used = frozenset(itertools.chain(*covering.values()))
-    return SelectedGroup(group, kept, skipped, bool(group.commands), exclusions, used, warnings)
+        elif not matches[selector.file] and selector.file != DEFAULT_SELECTION:
+            choices = (file.removesuffix(".py") for file in suite.files)
+            warnings.append(_unmatched(group, selector, "test file", choices))
+    files: dict[str, set[str]] = {}
+    for part in suite_by_part:
+        for file in matches.get(part, ()):
+            files.setdefault(file, set()).add(part)
+    kept, used = {}, set()
+    for file, parts in files.items():
+        covering = [selector for each in exclusions for selector in each.of_whole_file(each.files.matching(file))]
+        used.update(covering)
+        if not covering and not file.startswith(excluded_prefixes):
+            kept[file] = parts
+    if group.required and files and not kept and not group.commands:
+        raise InputError(
+            f"{group.origin}: the required group '{group.name}' has no tests left once "
+            f"{'exclude' if used else 'excluded_tests'} is applied. Exclude less, or list a known failure."
+        )
+    return SelectedGroup(group, kept, skipped, bool(group.commands), exclusions, frozenset(used), warnings)
 
 
-def matching_files(selector: Selector, suite: Suite) -> Sequence[str]:
-    """The files that a selector names. A name that is no file's is taken for a folder's."""
-    if selector.file == DEFAULT_SELECTION:
+def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:
+    """The files that each file part of a selector names. A name that is no file's is taken for a folder's."""
+    folders = {part: f"{part}/*" for part in parts if not has_wildcard(part)}
+    index = FileParts([*parts, *folders.values()])
+    found: dict[str, list[str]] = {}
+    for file in suite.files if parts else ():
+        for part in index.matching(file):
+            # A wildcard is not meant for the helper modules beside the tests.
+            if part in folders or _is_test_file(file):
+                found.setdefault(part, []).append(file)
+    named: dict[str, Sequence[str]] = {part: found.get(part) or found.get(folders.get(part, ""), []) for part in parts}
+    if DEFAULT_SELECTION in named:
         if suite.default_files is None:
             raise InputError(f"'{DEFAULT_SELECTION}' has no meaning for these tests. Name the files.")
-        return suite.default_files
-    found = list(filter(selector.matches_file, suite.files))
-    if selector.names_one_file:
-        return found or matching_files(Selector.parse(selector.file + "/"), suite)
-    # A wildcard is not meant for the helper modules beside the tests.
-    return list(filter(_is_test_file, found))
+        named[DEFAULT_SELECTION] = suite.default_files
+    return named
 
 
 def _unmatched(group: Group, selector: Selector, what: str, choices: Iterable[str]) -> str:

@@ -53,6 +53,8 @@ class FileRules:
     divisible: bool = True
     process_per_test: bool = False
     runner: ExternalRunner | None = None
+    # What the machine must have, by the names in targets/machine.py.
+    needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class PytestSetup:
     uses_top_conftest: bool = True
     # The marker of tests that need the machine to themselves.
     alone_marker: str = ""
+    # Functions by which a script starts its tests, beside the `main` of pytest and of unittest.
+    starters: tuple[str, ...] = ()
     # Pure-Python packages that are lent, beside pytest, to a target that lacks them.
     lent: tuple[str, ...] = ()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +11,14 @@ from typing import Any
 import yaml
 
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.planning.selection import COMMANDS
 from easybuild.teststep.request import ReproduceOptions
+from easybuild.teststep.shell import for_pasting
 
 SLOWEST_SHOWN = 10
 
@@ -31,12 +32,19 @@ class FinishedRun:
     # Why its reports could not be written.
     write_error: OSError | None = None
 
+    @property
+    def storage_problem(self) -> str:
+        if self.write_error is None:
+            return ""
+        cause = self.write_error.strerror or self.write_error
+        return f"the reports could not be written to {self.directory.path} ({cause})"
+
     def reproduce_command(self, result: Result) -> str:
         """The shell command that runs one test again, if there is one."""
         file, name = split_id(result.id)
         group, templates = self.state.groups[result.group], self.reproduce_options
         if group.files.get(file) == COMMANDS:
-            return name
+            return group.commands.get(name, "")
         if not self.state.header.reproduce:
             return ""
         words = [
@@ -44,7 +52,7 @@ class FinishedRun:
             *(templates.test if file in group.files else templates.installation),
         ]
         test = file if name.startswith("<") else result.id
-        return shlex.join(
+        return for_pasting(
             [*self.state.header.reproduce, *(word.format(test=test, threads=group.threads) for word in words)]
         )
 
@@ -71,6 +79,24 @@ def describe_counts(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in results.OUTCOMES if counts[outcome])
 
 
+def describe_skips(state: RunState) -> str:
+    """Say how many groups were skipped, and for lack of what. A verdict on the others says nothing of them."""
+    causes = Counter(group.skipped.partition(";")[0] for group in state.groups.values() if group.skipped)
+    return "; ".join(f"{count} group(s) skipped: {cause}" for cause, count in causes.items())
+
+
+def describe_installation(header: Header) -> str:
+    location, variables = header.installation.get("location"), header.installation.get("variables") or {}
+    settings = " ".join(f"{name}={value}" for name, value in variables.items())
+    words = [header.software, header.version, location and f"in {location}", settings and f"with {settings}"]
+    return " ".join(filter(None, words))
+
+
+def as_selector(test_id: str) -> str:
+    """Put a wildcard for each byte of a name that is no text, which YAML cannot hold."""
+    return test_id.encode(errors="replace").decode()
+
+
 def slowest(state: RunState) -> list[Result]:
     tests = (result for result in state.results.values() if not split_id(result.id)[1].startswith("<"))
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
@@ -78,7 +104,7 @@ def slowest(state: RunState) -> list[Result]:
 
 def exclude_snippet(tests: list[Result]) -> str:
     """Write the YAML that excludes these tests, each with its time as a comment."""
-    ids = (yaml.safe_dump(test.id, default_style='"', width=math.inf).strip() for test in tests)
+    ids = (yaml.safe_dump(as_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
     return "exclude:\n" + "".join(f"  - {quoted}  # {test.seconds:.1f}s\n" for quoted, test in zip(ids, tests))
 
 

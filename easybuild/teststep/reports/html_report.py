@@ -38,10 +38,11 @@ _WORST_FIRST = (
 def write_html(run: FinishedRun, path: Path) -> None:
     state, verdict, header = run.state, run.verdict, run.state.header
     slowest = content.slowest(state)
-    title = f"{header.software} {header.version}, mode {header.mode}"
-    notes = [*verdict.explanations, *(f"Warning: {warning}" for warning in state.warnings)]
+    title = f"{header.software} {header.version}, {header.title}"
+    notes = [*verdict.explanations, *filter(None, [content.describe_skips(state)])]
+    notes += [f"Warning: {warning}" for warning in state.warnings]
     notes += [f"A known failure passed: {result.id}" for result in state.results.values() if result.unexpected_pass]
-    facts = asdict(replace(header, groups=(), shard=None))
+    facts = asdict(replace(header, groups=(), shard=None, test_files={}))
     page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
         style=shared_style(),
         title=_text(title),

@@ -23,7 +23,7 @@ FORMAT = 1
 _OWN_KEYS = (
     "format", "verdict", "reasons", "reason_codes", "mode", "seconds", "stopped", "counts", "warnings", "software",
     "installation", "fingerprint", "hardware", "versions", "list", "reproduce", "allowed_failures", "shard",
-    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests",
+    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests", "title", "fine_fingerprint",
 )  # fmt: skip
 
 
@@ -53,13 +53,15 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "reasons": verdict.explanations,
         "reason_codes": [reason.code for reason in verdict.reasons],
         "mode": header.mode,
+        "title": header.title,
         "seconds": round(state.seconds, 2),
         "stopped": state.stopped,
         "counts": dict(verdict.totals),
-        "warnings": state.warnings,
+        "warnings": list(state.warnings),
         "software": header.software,
         "installation": header.installation,
         "fingerprint": header.fingerprint,
+        "fine_fingerprint": header.fine_fingerprint,
         "hardware": asdict(header.hardware),
         "versions": header.versions,
         "list": asdict(header.list),

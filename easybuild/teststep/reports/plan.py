@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.reports.content import describe_installation
 from easybuild.teststep.units import format_duration
 
 
@@ -25,7 +26,7 @@ def announcement(plan: Plan, state: RunState) -> str:
     files = {file for group in state.groups.values() for file in group.files}
     is_timed = not state.results and all(plan.timings(file).tests for file in files)
     return (
-        f"Testing {plan.installation.software} {plan.installation.facts.version}: mode {plan.options.mode}, "
+        f"Testing {describe_installation(state.header)}: {state.header.title}, "
         f"{len(files)} file(s), {plan.capacity.slots} worker(s)"
         + (f", about {format_duration(estimate.seconds(plan.capacity.slots))}" if is_timed else "")
     )
@@ -58,7 +59,7 @@ def describe_plan(preview: Preview, max_time: float | None) -> Iterator[str]:
         ]
         figures = f"{len(tests):>7} tests {format_duration(cost.seconds(workers)):>7}"
         table.append(f"  {name:<{max(map(len, costs))}} {figures}  {'; '.join(filter(None, notes))}".rstrip())
-    yield from ("", "Plan:", *table)
+    yield from ("", f"Installation: {describe_installation(state.header)}", "Plan:", *table)
     yield from (f"WARNING: {warning}" for warning in state.warnings)
     yield from (f"{failure.outcome.upper()} {failure.id}: {failure.message}" for failure in state.failures())
     estimate = sum((costs[name] for name in in_time), Cost()).seconds(workers)

@@ -24,7 +24,7 @@ _FAILURES_SHOWN = 50
 class Progress:
     def __init__(self, write_line: Callable[[str], None] = print_line, live: bool | None = None) -> None:
         self._write_line = write_line
-        self._live = sys.stdout.isatty() if live is None else live
+        self._live = bool(sys.stdout and sys.stdout.isatty()) if live is None else live
         self._gap = _LIVE_INTERVAL if self._live else _FIRST_GAP
         self._due = time.monotonic() + self._gap
         self._shown = False

@@ -37,14 +37,18 @@ def summarise(run: FinishedRun) -> str:
     left_out = Counter(split_id(test.id)[0] for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])
-    warnings = first_few(state.warnings, 3 * _SHOWN, "there are {} more warnings in the report")
+    warnings = first_few(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
     lines += ["", *(f"WARNING: {warning}" for warning in warnings)]
     reasons = f": {'; '.join(verdict.explanations)}" if verdict.reasons else ""
+    skips, title = content.describe_skips(state), state.header.title
     lines += [
-        f"Verdict: {verdict.name}{reasons}",
-        f"Mode {state.header.mode}, {format_duration(state.seconds)}: "
+        f"Tested: {content.describe_installation(state.header)}",
+        f"Verdict: {verdict.name}{reasons}" + (f" ({skips})" if skips else ""),
+        f"{title[:1].upper()}{title[1:]}, {format_duration(state.seconds)}: "
         + (content.describe_counts(verdict.totals) or "no tests"),
-        f"Report: {run.directory.html}",
+        f"No report: {run.storage_problem}; --resume writes them"
+        if run.write_error
+        else f"Report: {run.directory.html}",
     ]
     return "\n".join(lines)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.shell import for_pasting
 from easybuild.teststep.targets.local import (
     BOOT_SCRIPT,
     Target,
@@ -49,6 +50,9 @@ class ContainerTarget(Target):
         variables = [f"{name}={value}" for name, value in environment.items()]
         start = [*self.launcher, *bind_options(visible), "--pwd", str(folder), self.image]
         return [*start, "env", "-i", *variables, *argv], _host_environment()
+
+    def shell_line(self, argv: Sequence[str], folder: Path) -> str:
+        return for_pasting([*self.launcher, *bind_options([folder]), "--pwd", str(folder), self.image, *argv])
 
 
 def container_target(typed: str) -> ContainerTarget:

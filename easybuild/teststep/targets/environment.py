@@ -7,13 +7,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 
 # Socket paths end at 107 bytes, and tests create theirs a few levels below $TMPDIR.
 _MAX_TEMP_PARENT = 32
+_LEAST_FREE_BYTES = 50 * 2**20
+_LEAST_FREE_INODES = 1000
 # pytest, and what it needs.
 _LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
 _ALSO_PART_OF = {"pytest": ("_pytest", "py")}
@@ -26,20 +29,57 @@ _DROPPED = re.compile(
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "BLIS", "FLEXIBLAS")
 
 
-def make_scratch() -> Path:
-    candidates = dict.fromkeys([tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"])
-    for parent in candidates:
-        if len(os.fsencode(parent)) <= _MAX_TEMP_PARENT:
-            try:
-                scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=parent))
-                for name in ("home/.cache", "t"):
-                    (scratch / name).mkdir(parents=True)
-            except OSError:
-                continue
-            return scratch
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    scratch = _make_scratch()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _make_scratch() -> Path:
+    """Make a private folder in the first place with a short name and room, if possible one where programs can run."""
+    given = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
+    candidates = dict.fromkeys([*given, "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~")])
+    absolute = [os.path.abspath(each) for each in candidates if os.path.isdir(each)]
+    usable = [each for each in absolute if len(os.fsencode(each)) <= _MAX_TEMP_PARENT and _has_room(each)]
+    for parent in sorted(usable, key=lambda each: not allows_programs(each)):
+        try:
+            scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=parent))
+        except OSError:
+            continue
+        for name in ("home/.cache", "t"):
+            (scratch / name).mkdir(parents=True)
+        return scratch
     raise InputError(
-        f"No temporary folder is usable. Set $TMPDIR to a writable path of at most {_MAX_TEMP_PARENT} bytes."
+        f"No temporary folder is usable. Set $TMPDIR to a writable path of at most {_MAX_TEMP_PARENT} bytes, "
+        f"with {_LEAST_FREE_BYTES >> 20} MB and {_LEAST_FREE_INODES} inodes free."
     )
+
+
+def allows_programs(folder: Path | str) -> bool:
+    return not os.statvfs(folder).f_flag & os.ST_NOEXEC
+
+
+def _has_room(folder: str) -> bool:
+    # A file system that has no fixed number of either gives 0 as the total.
+    disk = os.statvfs(folder)
+    has_bytes = not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES
+    return has_bytes and (not disk.f_files or disk.f_favail >= _LEAST_FREE_INODES)
+
+
+def startup_environment() -> dict[str, str]:
+    """The environment that this Python started in. `eb` has since loaded and unloaded modules."""
+    try:
+        return parse_environment(Path("/proc/self/environ").read_bytes())
+    except OSError:
+        return dict(os.environ)
+
+
+def parse_environment(data: bytes) -> dict[str, str]:
+    entries = (entry.partition("=") for entry in os.fsdecode(data).split("\0"))
+    return {name: value for name, _, value in entries if name}
 
 
 def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:

@@ -23,41 +23,43 @@ class Hardware:
 
 def detect_hardware(root: Path = Path("/")) -> Hardware:
     cpus = len(os.sched_getaffinity(0))
-    meminfo = _read(root / "proc/meminfo")
-    total = _field(meminfo, "MemTotal") // 1024
-    free = _field(meminfo, "MemAvailable") // 1024 or total
-    for folder in _cgroup_folders(root):
+    meminfo = read_or_empty(root / "proc/meminfo")
+    total = number_field(meminfo, "MemTotal") // 1024
+    free = number_field(meminfo, "MemAvailable") // 1024 or total
+    for folder in cgroup_folders(root):
         if quota := _cpu_quota(folder):
             cpus = min(cpus, math.ceil(quota))
-        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        limit = read_or_empty(folder / "memory.max") or read_or_empty(folder / "memory.limit_in_bytes")
         if limit.isdigit():
-            stat = _read(folder / "memory.stat")
+            stat = read_or_empty(folder / "memory.stat")
             # The page cache counts towards the limit, but gives way.
-            used = _field(stat, "anon") or _field(stat, "total_rss")
+            used = number_field(stat, "anon") or number_field(stat, "total_rss")
             total, free = min(total, int(limit) >> 20), min(free, (int(limit) - used) >> 20)
-    model = re.search(r"^(?:model name|cpu|CPU part)\s*: (.*)", _read(root / "proc/cpuinfo"), re.M)
+    model = re.search(r"^(?:model name|cpu|CPU part)\s*: (.*)", read_or_empty(root / "proc/cpuinfo"), re.M)
     return Hardware(platform.machine(), model[1] if model else "unknown", cpus, total, free)
 
 
-def _cgroup_folders(root: Path) -> Iterator[Path]:
+def cgroup_folders(root: Path) -> Iterator[Path]:
     """Our cgroups and their ancestors, in both versions: Slurm sets its limits on the job, above the task."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in read_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         for group in (Path(path), *Path(path).parents):
             yield root / "sys/fs/cgroup" / controllers / str(group).lstrip("/")
 
 
 def _cpu_quota(folder: Path) -> float | None:
-    words = _read(folder / "cpu.max").split() or [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+    words = read_or_empty(folder / "cpu.max").split() or [
+        read_or_empty(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")
+    ]
     return int(words[0]) / int(words[1]) if all(map(str.isdigit, words)) else None
 
 
-def _field(text: str, name: str) -> int:
+def number_field(text: str, name: str) -> int:
     match = re.search(rf"^{name}:?\s+(\d+)", text, re.M)
     return int(match[1]) if match else 0
 
 
-def _read(path: Path) -> str:
+def read_or_empty(path: Path) -> str:
     try:
         return path.read_text(errors="replace").strip()
     except OSError:

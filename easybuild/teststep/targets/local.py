@@ -15,6 +15,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from easybuild.teststep import worker
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.targets.environment import parse_environment
 
 BOOT_SCRIPT = Path(worker.__file__).with_name("boot.py")
 _MODULE_LOAD_TIMEOUT = 300
@@ -39,6 +41,12 @@ class Target:
     name: TargetName | None = None
     limits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     cpus: Sequence[int] = ()
+    # The variables of the caller's shell that were left out of `environment`.
+    dropped: Sequence[str] = ()
+    # Python's search paths without what the caller's shell adds. None if that was not looked into.
+    own_search_paths: Mapping[str, str] | None = None
+    # True for a module that brings no interpreter.
+    borrows_python: bool = False
     # True if it has a file system of its own, and sees only the folders that are shared with it.
     isolated: ClassVar[bool] = False
 
@@ -52,6 +60,15 @@ class Target:
     ) -> tuple[list[str], Mapping[str, str]]:
         """The command and the environment that run `argv` in the target, in `folder`, seeing `shared`."""
         return list(argv), environment
+
+    def shell_line(self, argv: Sequence[str], folder: Path) -> str:
+        """Text for a user's shell that runs `argv` in the target, in `folder`, and leaves that shell as it was."""
+        steps = [for_pasting(["cd", str(folder)])]
+        if self.name and self.name.kind == "module":
+            steps.append(for_pasting(["module", "load", *self.name.name.split()]))
+        elif self.name and self.environment.get("PATH") != os.environ.get("PATH"):
+            steps.append(f'export PATH={for_pasting([self.environment["PATH"].partition(os.pathsep)[0]])}:"$PATH"')
+        return f"({' && '.join([*steps, for_pasting(argv)])})"
 
 
 def python_target(typed: str) -> Target:
@@ -79,17 +96,9 @@ def python_target(typed: str) -> Target:
 
 def module_target(name: str) -> Target:
     """The `python` that is on the path once the module is loaded. `name` may list several, with spaces between."""
-    tool = os.environ.get("LMOD_CMD") or os.environ.get("MODULES_CMD") or shutil.which("modulecmd")
-    if not tool:
-        raise InputError("--module needs Lmod or Environment Modules, and neither is set up here. Use --python PATH.")
-    if not name.split() or any(word.startswith("-") for word in name.split()):
-        raise InputError(f"'{name}' is not a module name. Name one that `module avail` shows.")
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot.json")
-        script = (
-            f'code=$({shlex.join([tool, "bash", "load", *name.split()])}) && eval "$code" && '
-            f'"$(command -v python || command -v python3)" {snapshot_arguments(snapshot)}'
-        )
+        script = f'{_loading(name)} && "$(command -v python || command -v python3)" {snapshot_arguments(snapshot)}'
         complaint = complaint_of(["bash", "-c", script], _MODULE_LOAD_TIMEOUT)
         if not snapshot.exists():
             raise InputError(
@@ -97,6 +106,25 @@ def module_target(name: str) -> Target:
                 "In a hierarchy, name the toolchain's module first."
             )
         return target_from_snapshot(snapshot, None, TargetName("module", name))
+
+
+def module_environment(name: str, base: Mapping[str, str]) -> dict[str, str] | None:
+    """The variables once a module is loaded on top of `base`, or None if it does not load there."""
+    with tempfile.TemporaryDirectory() as folder:
+        snapshot = Path(folder, "snapshot")
+        script = f"{_loading(name)} && /usr/bin/env -0 > {shlex.quote(str(snapshot))}"
+        complaint_of([shutil.which("bash") or "bash", "-c", script], _MODULE_LOAD_TIMEOUT, env=base)
+        return parse_environment(snapshot.read_bytes()) if snapshot.exists() else None
+
+
+def _loading(name: str) -> str:
+    """Shell text that loads modules."""
+    tool = os.environ.get("LMOD_CMD") or os.environ.get("MODULES_CMD") or shutil.which("modulecmd")
+    if not tool:
+        raise InputError("--module needs Lmod or Environment Modules, and neither is set up here. Use --python PATH.")
+    if not name.split() or any(word.startswith("-") for word in name.split()):
+        raise InputError(f"'{name}' is not a module name. Name one that `module avail` shows.")
+    return f'code=$({shlex.join([tool, "bash", "load", *name.split()])}) && eval "$code"'
 
 
 def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:

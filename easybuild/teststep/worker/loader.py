@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import os
 import sys
@@ -38,16 +39,34 @@ def run(channel: Channel, order: dict[str, Any]) -> None:
     start_section(1, f"importing {order['path']}")
     with open(path, "rb") as file:
         source = file.read()
-    if order["as_script"] and b"__main__" in source:
-        _run_script(channel, order, path, source)
+    code = _script_code(source, path) if order["as_script"] else None
+    if code:
+        _run_script(channel, order, source, code)
     else:
         _run_pytest(channel, order, path, None)
 
 
-def _run_script(channel: Channel, order: dict[str, Any], path: str, source: bytes) -> None:
+def _script_code(source: bytes, path: str) -> types.CodeType | None:
+    """Compile a file that has a `__main__` block. Any other, and one that does not compile, is for pytest to load."""
+    try:
+        code = compile(source, path, "exec", dont_inherit=True) if b"__main__" in source else None
+    except (SyntaxError, ValueError):
+        return None
+    return code if code and "__name__" in code.co_names and "__main__" in code.co_consts else None
+
+
+def _can_start_tests(source: bytes, starters: list[str]) -> bool:
+    for call in (node.func for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
+        owner, name = getattr(getattr(call, "value", None), "id", ""), getattr(call, "attr", getattr(call, "id", ""))
+        if name in starters or (name == "main" and owner in ("unittest", "pytest")):
+            return True
+    return False
+
+
+def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: types.CodeType) -> None:
     """Run the file's `__main__` block, which may set things up or decline, and take over where it starts its tests."""
     script = types.ModuleType("__main__")
-    script.__file__ = path
+    script.__file__ = path = code.co_filename
     sys.modules["__main__"] = sys.modules["__mp_main__"] = script
     taken_over = False
 
@@ -58,21 +77,24 @@ def _run_script(channel: Channel, order: dict[str, Any], path: str, source: byte
         _run_pytest(channel, order, path, script)
 
     pytest.main = unittest.main = take_over  # type: ignore[assignment]
-    reason = "the file starts no tests on this system"
+    reason = ""
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), script.__dict__)
+        exec(code, script.__dict__)
     except BaseException as error:
         if taken_over:
             raise
         if isinstance(error, (unittest.SkipTest, pytest.skip.Exception)):
-            reason = str(error)
+            reason = str(error) or "the file skips itself"
         elif not isinstance(error, SystemExit) or error.code:
             traceback.print_exc()
             channel.send("unloadable", outcome="error", message=f"{type(error).__name__}: {error}")
             os._exit(0)
-    if not taken_over:
-        channel.send("unloadable", outcome="skipped", message=reason)
-        os._exit(0)
+    if taken_over:
+        return
+    if not reason and not _can_start_tests(source, order["starters"]):
+        take_over()  # Its block is for something else, so it has not declined.
+    channel.send("unloadable", outcome="skipped", message=reason or "the file starts no tests on this system")
+    os._exit(0)
 
 
 def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:

@@ -10,11 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session, describe_exit
+from easybuild.teststep.execution.session import ScriptExit, Session, describe_exit
 from easybuild.teststep.execution.supervisor import Timeouts
+from easybuild.torchtools.scripts.probe import stamp
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
-_NOT_FOR_REPORTS = ("files", "libraries", "missing_modules", "packages")
+_NOT_FOR_REPORTS = (
+    "files",
+    "libraries",
+    "missing_modules",
+    "packages",
+    "stamps",
+    "other_stamps",
+    "headers",
+    "settings",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,16 @@ class Probe:
         return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
 
     @property
+    def fine_fingerprint(self) -> str:
+        identity = [self.answers.get(key) for key in ("stamps", "other_stamps", "headers", "settings")]
+        return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
+
+    def changed_file(self) -> str:
+        """Name a file of the installation that is no longer as it was found. The target must share our file system."""
+        stamps = (*self.answers.get("stamps", ()), *self.answers.get("other_stamps", ()))
+        return next((each[0] for each in stamps if stamp(each[0]) != tuple(each)), "")
+
+    @property
     def problem(self) -> str:
         return self.failed_step and "\n".join(
             [f"{self.failed_step} failed: the process {self.ending}", *self.last_lines]
@@ -59,16 +79,24 @@ class Probe:
         return self.failed_step and f"{self.failed_step} failed (the process {self.ending}{_last(self.last_lines)})"
 
 
-def probe(session: Session, **steps: object) -> Probe:
-    """Find torch, take these steps of the script with their arguments, and look for GPUs."""
+def take_steps(
+    session: Session, steps: Mapping[str, object], environment: Mapping[str, str]
+) -> tuple[dict[str, Any], ScriptExit]:
+    """Find torch, and take these steps of the script with their arguments."""
     output = session.scratch / "probe.jsonl"
     output.write_text("")
     session.share(SCRIPTS)
-    arguments = [str(SCRIPTS / "probe.py"), str(output), json.dumps({"place": None, **steps, "devices": None})]
-    finished = session.run_python(arguments, Timeouts().server, {})
+    arguments = [str(SCRIPTS / "probe.py"), str(output), json.dumps({"place": None, **steps})]
+    finished = session.run_python(arguments, Timeouts().server, environment)
+    lines = [] if session.stop_reason else output.read_text().splitlines()
+    return {key: value for line in lines for key, value in json.loads(line).items()}, finished
+
+
+def probe(session: Session, **steps: object) -> Probe:
+    """Take these steps, and look for GPUs."""
+    found, finished = take_steps(session, {**steps, "devices": None}, {})
     if session.stop_reason:
         return Probe()
-    found = {key: value for line in output.read_text().splitlines() for key, value in json.loads(line).items()}
     target = " ".join(session.target.options) or session.target.python
     ending = "never ended" if finished.code is None else describe_exit(finished.code)
     last_lines = finished.output.strip().splitlines()[-7:]

@@ -8,7 +8,8 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -51,11 +52,27 @@ def absolute_path(typed: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(typed)))
 
 
-def fresh_folder(stem: str) -> Path:
-    """A default --output-dir. It is not made yet."""
+@contextmanager
+def output_folder(given: Path | None, stem: str) -> Iterator[Path]:
+    """Yield --output-dir, or claim a fresh folder against runs that start in the same second. Leave no empty one."""
+    if given:
+        yield given
+        return
     name = time.strftime(f"{stem}-%Y%m%d-%H%M%S")
-    candidates = (Path.cwd() / (f"{name}-{number}" if number else name) for number in itertools.count())
-    return next(path for path in candidates if not path.exists())
+    for number in itertools.count():
+        folder = Path.cwd() / (f"{name}-{number}" if number else name)
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(f"{folder} cannot be created ({error.strerror}). Choose another --output-dir.") from None
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 class JoinModules(argparse.Action):

@@ -39,7 +39,7 @@ from easybuild.torchtools.commands.arguments import (
     absolute_path,
     add_repeated_target_options,
     chosen_targets,
-    fresh_folder,
+    output_folder,
     positive_integer,
 )
 
@@ -71,6 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    with output_folder(arguments.output_dir, "pytorch-benchmark") as folder:
+        return _benchmark(arguments, folder)
+
+
+def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
     if not 2 <= len(arguments.targets) <= len(_LABELS):
         raise InputError(
             f"benchmark compares 2 to {len(_LABELS)} installations, and {len(arguments.targets)} are named. "
@@ -80,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--rounds {arguments.rounds} is too few for an interval. Give {FEWEST_ROUNDS} or more.")
     workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
     nodes = _nodes(arguments)
-    output_dir = _output_dir(arguments.output_dir, nodes)
+    _check_output_dir(output_dir, nodes)
     targets = chosen_targets(arguments)
     cpus = _cpus(arguments.threads, targets)
     progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
@@ -158,12 +163,10 @@ def _nodes(arguments: argparse.Namespace) -> Nodes:
     return Nodes(count, rank, address[1], int(address[2]))
 
 
-def _output_dir(given: Path | None, nodes: Nodes) -> Path:
-    folder = given or fresh_folder("pytorch-benchmark")
+def _check_output_dir(folder: Path, nodes: Nodes) -> None:
     RunDirectory(folder).check_writable()
     if nodes.rank == 0 and any(os.path.lexists(folder / name) for name in (_JSON, _HTML)):
         raise InputError(f"{folder} holds an earlier benchmark. Choose another --output-dir, or remove that one.")
-    return folder
 
 
 def _cpus(threads: int | None, targets: Sequence[Target]) -> list[int]:

@@ -9,7 +9,8 @@ from dataclasses import asdict
 from typing import Any
 
 from easybuild.teststep.analysis import compare
-from easybuild.teststep.journal.header import Aspect, Header
+from easybuild.teststep.journal.header import Header
+from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.text import first_few
@@ -55,7 +56,7 @@ def _installations(before: Report, after: Report) -> Iterator[str]:
         return
     rows = compare.changed_facts(_facts(before.header), _facts(after.header))
     rows = [row for row in rows if row[0] != "hardware.free_memory_mb"]
-    is_same = not before.header.mismatch(after.header, [Aspect.INSTALLATION])
+    is_same = not difference(before.header, after.header, [Aspect.INSTALLATION])
     yield "Both runs tested the same installation." if is_same else "The installations differ."
     for name, *values in rows:
         yield f"  {name}"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
 from easybuild.teststep.reports.text import align, print_line, printable
 from easybuild.torchtools.builds.build import TITLES, Build, Requirement
 from easybuild.torchtools.builds.installed import describe_installation
@@ -50,7 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
         parts += [f"{broken}, so this is only what its files tell."] if broken else []
         parts += [_describe_agreements(agreements, stack)] if stack else []
         print_line(printable("\n\n".join(parts)))
-    return EXIT_CODES[FAILED] if broken or any(agreement.status in DISAGREEMENTS for agreement in agreements) else 0
+    if broken or any(agreement.status in DISAGREEMENTS for agreement in agreements):
+        return EXIT_CODES[FAILED]
+    return EXIT_CODES[INCOMPLETE] if stack and stack.toolchain in stack.unread else 0
 
 
 def _describe(build: Build, location: str, is_installed: bool) -> str:
@@ -78,7 +80,11 @@ def _describe_agreements(agreements: Sequence[Agreement], stack: Stack) -> str:
         given = agreement.easyconfig + (f" (through {agreement.through})" if agreement.through else "")
         rows.append((status, agreement.name, agreement.build, given))
     count = sum(agreement.status in DISAGREEMENTS for agreement in agreements)
-    lines = [f"Against {stack.path.name}: {count} disagreement(s)", align(rows)]
+    result = f"{count} disagreement(s)"
+    if stack.unread:
+        what = f"its toolchain {stack.toolchain}" if stack.toolchain in stack.unread else "a dependency"
+        result = f"{f'at least {result}; ' if count else ''}the comparison is incomplete, as {what} was not found"
+    lines = [f"Against {stack.path.name}: {result}", align(rows)]
     if stack.unread:
         lines.append(
             f"No readable easyconfig was found for {', '.join(stack.unread)}, so what they provide is unknown. "

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep import modes
 from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
 from easybuild.teststep.lists.loader import find_list, list_of, load_list
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.sharding import Shard
@@ -24,12 +25,13 @@ from easybuild.torchtools.commands.arguments import (
     add_target_options,
     checked,
     chosen_target,
-    fresh_folder,
+    output_folder,
     positive_integer,
 )
 from easybuild.torchtools.easyconfigs.installed import under_installed_easyconfig
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import for_tests
 from easybuild.torchtools.suites.examine import examine
 from easybuild.torchtools.suites.reproduction import Reproduction
 
@@ -88,14 +90,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = read_options(arguments)
+    with output_folder(options.output_dir if arguments.list else arguments.output_dir, "pytorch-tests") as folder:
+        return _run(arguments, replace(options, output_dir=folder))
+
+
+def _run(arguments: argparse.Namespace, options: Options) -> int:
     on_nodes = arguments.slurm and not arguments.list
     if on_nodes:
         run_on_slurm.check_arguments(arguments, options)
     elif not arguments.list:
         engine.check_output_dir(options)
     progress = Progress()
-    with Session(chosen_target(arguments), None if arguments.list or on_nodes else arguments.max_time) as session:
-        examination = examine(session, options, arguments.test_dir)
+    runs_here = not (arguments.list or on_nodes)
+    with Session(for_tests(chosen_target(arguments)), arguments.max_time if runs_here else None) as session:
+        examination = examine(session, options, arguments.test_dir, runs_here=runs_here)
         options = under_installed_easyconfig(options, session, examination)
         reproduction = Reproduction(session.target.name, arguments.test_dir, arguments.waive)
         installation = examination.installation(options, reproduction)
@@ -114,6 +122,8 @@ def run(arguments: argparse.Namespace) -> int:
         progress.say("Interrupted before any shard had begun; there is no report")
         return EXIT_CODES[INCOMPLETE]
     progress.say(summarise(finished))
+    if finished.write_error and finished.verdict.name == PASSED:
+        raise InputError(f"The tests passed, but {finished.storage_problem}. Free some space, and use --resume.")
     return EXIT_CODES[finished.verdict.name]
 
 
@@ -127,7 +137,7 @@ def read_options(arguments: argparse.Namespace) -> Options:
     return Options(
         mode=test_list.mode_or(arguments.mode or modes.BASIC),
         test_list=test_list,
-        output_dir=arguments.output_dir or fresh_folder("pytorch-tests"),
+        output_dir=arguments.output_dir or Path.cwd(),
         attempt=arguments.attempt or NEW,
         jobs=arguments.jobs,
         threads=arguments.threads,
@@ -135,7 +145,6 @@ def read_options(arguments: argparse.Namespace) -> Options:
         shard=arguments.shard,
         timings=arguments.timings,
         details={"expectations": expected, "waived": arguments.waive},
-        fixed_details={"expectations": "expected features"},
     )
 
 

@@ -29,12 +29,13 @@ from easybuild.torchtools.commands.arguments import (
     add_target_options,
     checked,
     chosen_target,
-    fresh_folder,
+    output_folder,
     positive_integer,
     target_of,
 )
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.checks import CHECKS
+from easybuild.torchtools.suites.environment import for_tests
 from easybuild.torchtools.suites.examine import examine
 from easybuild.torchtools.suites.reproduction import Reproduction
 from easybuild.torchtools.suites.stock_results import read_run
@@ -56,13 +57,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    with output_folder(arguments.output_dir, "pytorch-triage") as folder:
+        return _triage(arguments, folder)
+
+
+def _triage(arguments: argparse.Namespace, folder: Path) -> int:
     past, progress = read_run(arguments.run), Progress()
-    reference_target = chosen_target(arguments)
+    reference_target = for_tests(chosen_target(arguments))
     failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
-    folder = arguments.output_dir or fresh_folder("pytorch-triage")
     test_list = list_of_failures(failures, past.header.groups)
     expected = past.header.details.get("expectations") or expectations.for_any_build()
     options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={"expectations": expected})
@@ -72,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         options, output_dir=folder / "reference", details={"expectations": expectations.for_any_build()}
     )
 
-    with Session(_tested_target(arguments, past), arguments.max_time and arguments.max_time / 2) as here:
+    with Session(for_tests(_tested_target(arguments, past)), arguments.max_time and arguments.max_time / 2) as here:
         tested = _examined(here, options, _test_dir(arguments, past))
         tests = tested.suites[-1].root
         if tests is None and any(

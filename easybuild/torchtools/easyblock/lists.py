@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
-from easybuild.teststep.planning.selection import Facts, select_groups
+from easybuild.teststep.planning.selection import Facts, check_floors, check_needs, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.teststep.targets.machine import Machine
 from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, Terms, read_terms
-from easybuild.torchtools.suites.checks import SHIPPED, check_files
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED, check_files
 from easybuild.torchtools.suites.examine import is_supported
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
@@ -67,6 +68,7 @@ def check_before_fetching(ec: Any, test_list: TestList) -> None:
     has_tests = not is_bundle(ec) and not only_wheels
     if not has_tests and test_list.mode_or("") == modes.FULL:
         raise InputError(f"Mode full cannot test {ec.path}: {why_no_tests(ec)}.")
+    check_floors(test_list, (CHECKS, UPSTREAM))
     refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, None, why_no_tests(ec)))
 
 
@@ -86,4 +88,15 @@ def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -
         # What run_test.py selects depends on the finished build.
         return file != DEFAULT_SELECTION or upstream.root is None
 
-    select_groups(test_list.narrowed(is_known), known, Facts(ec["version"], detect_hardware()))
+    select_groups(test_list.narrowed(is_known), known, _facts(ec), terms_of(ec).excluded_files)
+
+
+def refuse_lacking_machine(ec: Any, test_list: TestList, machine: Machine, waived: Collection[str]) -> None:
+    checks = check_files(waived)
+    own = test_list.narrowed(lambda file: file.startswith(checks.prefix))
+    groups = select_groups(own, [checks], _facts(ec), terms_of(ec).excluded_files)
+    check_needs((file for selected in groups for file in selected.files), [checks], machine)
+
+
+def _facts(ec: Any) -> Facts:
+    return Facts(ec["version"], detect_hardware())

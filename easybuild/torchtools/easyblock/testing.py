@@ -15,7 +15,12 @@ from typing import Any
 from easybuild.easyblocks.p.pytorch import get_test_results
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.eb.python_package import changed_parameters, install_for_tests, loaded_target
+from easybuild.teststep.eb.python_package import (
+    as_the_build_set_up,
+    changed_parameters,
+    install_for_tests,
+    loaded_target,
+)
 from easybuild.teststep.eb.step import Step, module_name, modules_to_load
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
@@ -28,7 +33,9 @@ from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.run import adopt
+from easybuild.teststep.targets.environment import scratch_folder
 from easybuild.teststep.targets.local import Target, TargetName
+from easybuild.teststep.targets.machine import check_machine
 from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import remove_dir
@@ -38,13 +45,14 @@ from easybuild.torchtools.easyblock.build_inputs import conditions_of_tests
 from easybuild.torchtools.easyblock.keeping import BuildKeeper, write_launcher
 from easybuild.torchtools.easyblock.stock_files import StockFiles
 from easybuild.torchtools.suites import archive, expectations
-from easybuild.torchtools.suites.environment import without_ranks
+from easybuild.torchtools.suites.environment import SETTINGS, without_ranks
 from easybuild.torchtools.suites.examine import OLDEST_SUPPORTED, examine, is_supported
 from easybuild.torchtools.suites.reproduction import Reproduction
 from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 _STRUCTURAL_GROUP = "structure"
+_REPEAT_TITLE = "structural checks with the module loaded"
 _VARIABLE_SETTING = re.compile(r"""(?<!\S)[A-Z_][A-Z0-9_]*=[^\s'"`;&|()]*(?=\s)""")
 
 
@@ -86,7 +94,13 @@ class PyTorchTester:
                     f"will run for {self.block.version}. That can take a day.",
                     log=self.block.log,
                 )
-        elif self._tests and not self.block.dry_run:
+            return
+        if self.block.dry_run:
+            return
+        with refusing(), scratch_folder() as folder:
+            machine = check_machine(folder, {})
+            lists.refuse_lacking_machine(self.cfg, self.step.test_list, machine, self._expectations()["waived"])
+        if self._tests:
             with refusing(), tempfile.TemporaryDirectory() as scratch:
                 if not self.from_wheel and not (self._tests / "test" / "run_test.py").is_file():
                     raise InputError(
@@ -191,13 +205,13 @@ class PyTorchTester:
         options = replace(options, details={**options.details, "runner": "stock", "command": command})
         with self.step.session(without_ranks(target), limited=False) as session:
             try:
-                examination = examine(session, options, None)
+                examination = examine(session, options, None, runs_here=False)
             except InputError as error:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return
         installation = examination.installation(options, self._reproduction(target, Path(block.start_dir), ()))
         finished = adopt(options, installation, ForeignRun(UPSTREAM, found, seconds, problem))
-        self.step.put_on_record(finished, "mode full")
+        self.step.put_on_record(finished)
         if finished.write_error:
             print_warning(f"There is no report.json: {finished.write_error}", log=block.log)
 
@@ -218,12 +232,13 @@ class PyTorchTester:
             return
         with _module_loaded(block):
             target = Target(block.python_cmd, dict(os.environ), module_name(block))
-            options = replace(self._options(), test_list=replace(self.step.test_list, groups=groups, min_tests={}))
+            test_list = replace(self.step.test_list, groups=groups, min_tests={}, name=_REPEAT_TITLE)
+            options = replace(self._options(), test_list=test_list)
             finished = self._run(target, replace(options, allowed_failures=0), None, limited=False)
         if finished.verdict.name == verdict.PASSED:
             remove_dir(str(finished.directory.path))  # The log has its summary, and one report says more than two.
         try:
-            self.step.conclude(finished, "structural checks with the module loaded")
+            self.step.conclude(finished)
         except EasyBuildError as error:
             block.report_test_failure(error)
 
@@ -235,6 +250,7 @@ class PyTorchTester:
         limited: bool = True,
         earlier_passes: Mapping[str, EarlierPass] | None = None,
     ) -> FinishedRun:
+        target = as_the_build_set_up(self.block, target, SETTINGS)
         reproduction = self._reproduction(target, tests, list(options.details["expectations"]["waived"]))
 
         def examined(session: Session) -> Installation:
@@ -261,7 +277,8 @@ class PyTorchTester:
                 "modules_to_load": modules_to_load(self.block),
             },
             excluded_files=terms.excluded_files,
-            command_folder=Path(self.block.builddir if self.from_wheel else self.block.start_dir),
+            # With --sanity-check-only, nothing was unpacked.
+            command_folder=Path((not self.from_wheel and self.block.start_dir) or self.block.builddir),
             max_cpus=int(self.cfg.parallel),
         )
         mode = mode or options.mode

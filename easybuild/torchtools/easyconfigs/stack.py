@@ -45,6 +45,8 @@ class Stack:
     # Both by canonical name.
     software: dict[str, Provided] = field(default_factory=dict)
     extensions: dict[str, Provided] = field(default_factory=dict)
+    # As it would stand in `unread`. Empty for the system's.
+    toolchain: str = ""
     # Dependencies whose easyconfigs were not found or could not be read.
     unread: list[str] = field(default_factory=list)
 
@@ -90,6 +92,7 @@ def _walk(stack: Stack, top: Mapping[str, Any], folders: Sequence[Path]) -> None
     toolchains = {_SYSTEM[1]}
     toolchain = _toolchain(top["toolchain"])
     parts = [] if toolchain == _SYSTEM else [_Dependency(*toolchain, "", _SYSTEM)]
+    stack.toolchain = "".join(map(str, parts))
     direct = list(_dependencies(top))
     stack.software.update({canonicalize_name(item.name): Provided(item.version) for item in direct})
     seen = set()

@@ -12,7 +12,9 @@ import importlib.util
 import json
 import os
 import platform
+import re
 import sys
+import sysconfig
 from collections.abc import Callable
 from typing import Any
 
@@ -39,13 +41,15 @@ def version_of(package: str) -> str | None:
         return None
 
 
-def file_stamps(folder: str) -> list[tuple[str, int, int]]:
-    stamps = []
+def files_of(folder: str) -> tuple[list[str], list[str]]:
+    """List the files that run, and the headers. Those are half of all, and on a network file system each look costs."""
+    files: list[str] = []
+    headers: list[str] = []
     for parent, folders, names in os.walk(folder):
-        # Half of the files are headers, and on a network file system each look costs.
-        folders[:] = sorted(set(folders) - {"__pycache__", "include"})
-        stamps += [stamp(os.path.join(parent, name)) for name in sorted(names)]
-    return stamps
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        is_header = "include" in parent[len(folder) :].split(os.sep)
+        (headers if is_header else files).extend(os.path.join(parent, name) for name in sorted(names))
+    return files, headers
 
 
 def stamp(path: str) -> tuple[str, int, int]:
@@ -53,7 +57,30 @@ def stamp(path: str) -> tuple[str, int, int]:
         status = os.stat(path)
     except OSError:
         return path, 0, 0
-    return path, status.st_size, int(status.st_mtime)
+    return path, status.st_size, status.st_mtime_ns
+
+
+def coarse_digest(stamps: list[tuple[str, int, int]]) -> str:
+    """Digest them with whole seconds, as stored fingerprints have them."""
+    return digest([(path, size, int(time // 10**9 + time % 10**9 * 1e-9)) for path, size, time in stamps])
+
+
+def module_files() -> list[str]:
+    """The files of the packages that torch has imported or requires."""
+    required = importlib.metadata.requires("torch") if version_of("torch") else None
+    names = (re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in ["numpy", *(required or ())])
+    files = [getattr(importlib.util.find_spec(name), "origin", None) for name in names if is_importable(name)]
+    modules = (each for name, each in list(sys.modules.items()) if name.partition(".")[0] not in ("torch", "__main__"))
+    files += [vars(module).get("__file__") for module in modules if type(module) is type(sys)]
+    system = ("/usr/lib", "/lib", __file__)
+    found = {file for file in files if isinstance(file, str) and not file.startswith(system)}
+    return sorted(file for file in found if "-packages" in file or not file.startswith(sysconfig.get_path("stdlib")))
+
+
+def is_temporary(path: str) -> bool:
+    """Whether an import has just written it, in the private folders that tests get."""
+    folders = [os.environ.get(name) for name in ("TMPDIR", "HOME")]
+    return path.startswith(tuple(form(each) + os.sep for each in folders if each for form in (str, os.path.realpath)))
 
 
 def loaded_libraries() -> list[str]:
@@ -76,11 +103,24 @@ def place(_: None) -> dict[str, Any]:
     return {"python": platform.python_version(), "executable": sys.executable, "location": torch_folder()}
 
 
+def set_up(_: None) -> dict[str, Any]:
+    """Tell whether this is an environment or a wrapper, as against a bare interpreter."""
+    is_environment = sys.prefix != sys.base_prefix or os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+    return {"is_environment": is_environment or bool(os.environ.get("PYTHONPATH")), "base_prefix": sys.base_prefix}
+
+
+def settings(pattern: str) -> dict[str, Any]:
+    return {"settings": {name: os.environ[name] for name in sorted(os.environ) if re.fullmatch(pattern, name)}}
+
+
 def identity(modules: list[str]) -> dict[str, Any]:
     """Digest torch's files, and look each name up as a module and as a package."""
-    location = torch_folder()
+    files, headers = files_of(torch_folder() or "")
+    stamps = list(map(stamp, files))
     return {
-        "files": digest(file_stamps(location) if location else None),
+        "files": coarse_digest(stamps),
+        "stamps": stamps,
+        "headers": digest(headers),
         "missing_modules": [module for module in modules if not is_importable(module)],
         "packages": {name: version for name in modules if (version := version_of(name))},
     }
@@ -89,13 +129,15 @@ def identity(modules: list[str]) -> dict[str, Any]:
 def version(_: None) -> dict[str, Any]:
     import torch
 
+    library_stamps = list(map(stamp, loaded_libraries()))
     return {
         "version": str(torch.__version__),
         "git_version": getattr(torch.version, "git_version", None),
         "cuda": torch.version.cuda,
         "rocm": getattr(torch.version, "hip", None),
         "configuration": torch.__config__.show(),
-        "libraries": digest([stamp(path) for path in loaded_libraries()]),
+        "libraries": coarse_digest(library_stamps),
+        "other_stamps": [each for each in (*library_stamps, *map(stamp, module_files())) if not is_temporary(each[0])],
     }
 
 
@@ -182,7 +224,7 @@ def libraries(_: None) -> dict[str, Any]:
 
 
 STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
-    step.__name__: step for step in (place, identity, metadata, version, libraries, devices)
+    step.__name__: step for step in (place, set_up, settings, identity, metadata, version, libraries, devices)
 }
 
 

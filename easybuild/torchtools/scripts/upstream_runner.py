@@ -1,7 +1,7 @@
 """Talks to the run_test.py of the tree under test.
 
-upstream_runner.py select TESTS OUTPUT          writes what it would run, and how, as JSON
-upstream_runner.py run TESTS I/N ARGUMENT...    runs it in a copy of the tree in the current folder
+upstream_runner.py select TESTS OUTPUT                     writes what it would run, and how, as JSON
+upstream_runner.py run TESTS PYTEST_INI I/N ARGUMENT...    runs it in a copy of the tree in the current folder
 """
 
 from __future__ import annotations
@@ -53,10 +53,6 @@ def copy_tree(tests: str) -> str:
         for name in set(names) - {*_LEFT_BEHIND, *os.listdir(copy)}:
             if os.path.exists(os.path.join(source, name)):
                 os.symlink(os.path.join(source, name), os.path.join(copy, name))
-    if not os.path.exists("pytest.ini"):
-        # Marks pytest's root. With another root, run_test.py cannot go on after a failure.
-        with open("pytest.ini", "w") as file:
-            file.write("[pytest]\n")
     return os.path.abspath("test")
 
 
@@ -71,7 +67,9 @@ def keep_to_part(runner: Any, part: int, parts: int) -> None:
     runner.run_test = run_part
 
 
-def run(tests: str, part: str, *arguments: str) -> None:
+def run(tests: str, settings: str, part: str, *arguments: str) -> None:
+    # It also marks pytest's root. With another root, run_test.py cannot go on after a failure.
+    shutil.copyfile(settings, "pytest.ini")
     os.chdir(copy := copy_tree(tests))
     runner = load(copy, list(arguments))
     if hasattr(runner, "download_test_times"):

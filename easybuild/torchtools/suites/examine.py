@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,16 +12,20 @@ from packaging.version import InvalidVersion, Version
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.execution.session import Session, server_spec
 from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.selection import Facts, due_selectors
+from easybuild.teststep.planning.selection import Facts, check_floors, due_selectors
 from easybuild.teststep.planning.suite import Suite, suite_of
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.teststep.targets.local import Target
+from easybuild.teststep.targets.machine import Machine, check_machine
+from easybuild.torchtools.builds.build import release_of
 from easybuild.torchtools.builds.probe import Probe, probe
-from easybuild.torchtools.suites import archive
-from easybuild.torchtools.suites.checks import SHIPPED, SOFTWARE, checks_suite
-from easybuild.torchtools.suites.environment import PYTEST, test_environment
+from easybuild.torchtools.suites import archive, contents
+from easybuild.torchtools.suites.checks import CHECKS, SHIPPED, SOFTWARE, check_files, checks_suite
+from easybuild.torchtools.suites.environment import KERNEL_CHOICES, PYTEST, SETTINGS, test_environment
+from easybuild.torchtools.suites.ownership import check_own_torch
 from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS, Reproduction
-from easybuild.torchtools.suites.upstream import NO_TESTS, UPSTREAM, upstream_suite, with_files
+from easybuild.torchtools.suites.upstream import NO_TESTS, UPSTREAM, upstream_suite, version_of_tests, with_files
 
 OLDEST_SUPPORTED = "2.1"
 
@@ -42,15 +47,24 @@ class Examination:
     upstream: Suite
     warnings: Sequence[str]
     scratch: Path
+    # For each suite that the list uses, the digests of its files.
+    test_files: Mapping[str, Mapping[str, str]]
+    # True if we cannot see the installation's files.
+    is_isolated: bool
 
     def installation(self, options: Options, reproduction: Reproduction) -> Installation:
         """Describe it to the engine, to be held to the expectations in the options' details."""
+        settings = self.found.answers.get("settings", {})
+        choices = {name: value for name, value in settings.items() if re.fullmatch(KERNEL_CHOICES, name)}
         return Installation(
             software=SOFTWARE,
             facts=self.facts,
             suites=[checks_suite(self.scratch, options.details["expectations"]), self.upstream],
-            description=self.found.description,
+            description={**self.found.description, "variables": choices},
             fingerprint=self.found.fingerprint,
+            fine_fingerprint=self.found.fine_fingerprint,
+            test_files=self.test_files,
+            find_change=self._find_change,
             broken=self.found.problem,
             warnings=self.warnings,
             command_environment=test_environment(self.scratch),
@@ -60,26 +74,47 @@ class Examination:
             details=reproduction.details,
         )
 
+    def _find_change(self) -> str:
+        suites = (suite for suite in (check_files(), self.upstream) if suite.name in self.test_files)
+        changes = (contents.changed_file(suite, self.test_files[suite.name]) for suite in suites)
+        return next(filter(None, changes), "" if self.is_isolated else self.found.changed_file())
 
-def examine(session: Session, options: Options, test_dir: Path | None, absent: str = NO_TESTS) -> Examination:
+
+def examine(
+    session: Session, options: Options, test_dir: Path | None, absent: str = NO_TESTS, runs_here: bool = True
+) -> Examination:
     """Probe the target, and find PyTorch's tests for it. `absent` explains it if there are none."""
-    scratch, test_list = session.scratch, options.test_list
+    scratch, test_list, target = session.scratch, options.test_list, session.target
+    check_floors(test_list, (CHECKS, UPSTREAM))
+    machine = check_machine(scratch, target.limits) if runs_here else Machine()
     checks = checks_suite(scratch, options.details["expectations"])
     upstream = upstream_suite(scratch, test_dir and archive.locate_tests(test_dir, scratch), absent)
     session.share(SHIPPED, *filter(None, [upstream.root]))
-    is_upstream_used = UPSTREAM in _warm_up(session, options, [checks, upstream])
+    used = _warm_up(session, options, [checks, upstream])
     names = {module for group in test_list.groups for module in group.needs.modules} | test_list.packages
-    found = probe(session, identity=sorted(names), version=None)
-    if upstream.root is None and is_upstream_used and found.answers:
+    found = probe(session, settings=f"{KERNEL_CHOICES}|{SETTINGS}", identity=sorted(names), version=None)
+    warnings = check_own_torch(session, found.answers["location"]) if found.answers else []
+    if found.problem and machine.memory_limits:
+        raise InputError(f"{found.problem_on_one_line}, which may be for this machine: {machine.memory_limits[0]}.")
+    if upstream.root is None and UPSTREAM in used and found.answers:
         kept = archive.find_kept_tests(Path(found.answers["location"]), session.readable)
         upstream = upstream_suite(scratch, kept and archive.locate_tests(kept, scratch), absent)
-    if upstream.root is None and options.mode == FULL and is_upstream_used and found.version:
+    if upstream.root is None and options.mode == FULL and UPSTREAM in used and found.version:
         raise InputError(f"Mode full cannot run: {absent}.")
-    facts = _facts(session, found, options.max_cpus)
+    facts = replace(_facts(session, found, options.max_cpus), machine=machine)
     selectors = [each for each in due_selectors(test_list, facts) if not each.file.startswith(checks.prefix)]
     upstream = with_files(upstream, selectors, None if found.problem else session, bool(found.gpus))
-    warnings = [*_warnings(found), *_idle_exclusions(options.excluded_files, checks, upstream)]
-    return Examination(found, facts, upstream, warnings, scratch)
+    warnings += [
+        *_warnings(found),
+        *_other_version(upstream, found.version),
+        *_dropped(target),
+        *machine.warnings,
+        *_idle_exclusions(options.excluded_files, checks, upstream),
+    ]
+    test_files = {
+        each.name: contents.digests_of(each) for each in (checks, upstream) if each.root and each.name in used
+    }
+    return Examination(found, facts, upstream, warnings, scratch, test_files, target.isolated)
 
 
 def _facts(session: Session, found: Probe, max_cpus: int | None) -> Facts:
@@ -113,6 +148,19 @@ def _warnings(found: Probe) -> list[str]:
     if not is_supported(found.version):
         warnings.append(f"the shipped lists are for PyTorch {OLDEST_SUPPORTED} and newer, and this is {found.version}")
     return warnings
+
+
+def _other_version(upstream: Suite, version: str) -> list[str]:
+    # A patch release often leaves version.txt as it was.
+    tests, tested = (release_of(each) for each in (version_of_tests(upstream.root) if upstream.root else "", version))
+    if tests and tested and tests.split(".")[:2] != tested.split(".")[:2]:
+        return [f"the tests are those of PyTorch {tests}, and the installation is {version}; they may not fit it"]
+    return []
+
+
+def _dropped(target: Target) -> list[str]:
+    names = ", ".join(target.dropped)
+    return [f"the tests do not get the caller's {names}; a module or a wrapper script can set them"] if names else []
 
 
 def _idle_exclusions(excluded: Sequence[str], checks: Suite, upstream: Suite) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import configparser
 import glob
 import json
 import re
@@ -19,6 +20,8 @@ from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.selection import matching_files
 from easybuild.teststep.planning.suite import ExternalResult, ExternalRunner, FileRules, Suite
+from easybuild.teststep.targets.hardware import read_or_empty
+from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
 from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.suites.environment import PYTEST, test_environment
 from easybuild.torchtools.suites.stock_results import read_stock_results
@@ -38,6 +41,14 @@ _PROCESS_PER_TEST = "run_test_with_subprocess"
 _PARTS = {"distributed/test_distributed_spawn": 16}
 # Most distributed tests start this many ranks, or fewer.
 _RANKS = 4
+_NEEDS = {
+    LOOPBACK: ("distributed/",),
+    SHARED_MEMORY: ("test_dataloader", "test_multiprocessing"),
+    PROGRAMS: ("inductor/", "test_cpp_extensions"),
+}
+# What is taken from the tree's pytest.ini. Nothing of it can select tests.
+_PYTEST_KEYS = ("filterwarnings", "junit_logging_reruns", "markers", "xfail_strict")
+_PYTEST_OPTIONS = re.compile(r"(?<!\S)(?:-r\w+|--(?:tb|capture|assert)=\w+|-p no:warnings)(?!\S)")
 _SETS_UP_BEFORE_IMPORT = re.compile(rb"^(os\.environ(\[.*\] *=|\.setdefault|\.update)|sys\.argv\.)", re.M)
 _FIXED_PORT = re.compile(rb"""(?i)port["'\]]* *[=:,] *(str\()?["']?[0-9]{4,5}|(localhost|127\.0\.0\.1):[0-9]{4,5}""")
 
@@ -60,6 +71,7 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
     has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd"))
     # Some easyconfigs put upstream's list of tests that are known to be broken here.
     disabled = root and root / ".pytorch-disabled-tests.json"
+    settings = root and _write_pytest_settings(root, scratch)
     return Suite(
         UPSTREAM,
         root,
@@ -72,9 +84,7 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
             "SKIP_TEST_BOTTLENECK": "1",
         },
         # The top conftest.py serves run_test.py, and only some versions of pytest.
-        pytest=replace(
-            PYTEST, settings=root and root.parent / "pytest.ini", options=("--assert=plain",), uses_top_conftest=False
-        ),
+        pytest=replace(PYTEST, settings=settings, options=("--assert=plain",), uses_top_conftest=False),
         script_arguments=(
             "--use-pytest",
             *([f"--import-disabled-tests={disabled}"] if disabled and disabled.exists() else []),
@@ -85,6 +95,29 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
     )
 
 
+def _write_pytest_settings(root: Path, scratch: Path) -> Path:
+    """Copy the settings that PyTorch's tests rely on. Any other pytest.ini that lies above tests is not theirs."""
+    given, kept = configparser.RawConfigParser(strict=False), configparser.RawConfigParser()
+    try:
+        given.read([root.parent / "pytest.ini"] if (root / RUNNER).is_file() else [], encoding="utf-8")
+    except (configparser.Error, UnicodeError) as error:
+        raise InputError(f"{root.parent}/pytest.ini cannot be read ({type(error).__name__}). Restore it.") from None
+    values = dict(given["pytest"]) if "pytest" in given else {}
+    kept["pytest"] = {key: values[key] for key in _PYTEST_KEYS if key in values}
+    kept["pytest"]["addopts"] = " ".join(_PYTEST_OPTIONS.findall(values.get("addopts", "")))
+    # In a folder of its own, or pytest would find it above every temporary folder.
+    path = scratch / "settings" / "pytest.ini"
+    path.parent.mkdir(exist_ok=True)
+    with open(path, "w", encoding="utf-8") as file:
+        kept.write(file)
+    return path
+
+
+def version_of_tests(root: Path) -> str:
+    """The version that the tree gives itself, if it does."""
+    return read_or_empty(root.parent / "version.txt")
+
+
 def with_files(suite: Suite, selectors: Sequence[Selector], session: Session | None, has_gpus: bool) -> Suite:
     """Add the suite's files, and the rules for those that are selected. `session` is None if torch cannot run."""
     if suite.root is None:
@@ -92,11 +125,11 @@ def with_files(suite: Suite, selectors: Sequence[Selector], session: Session | N
     known = RunnerRules(_written_handlers(suite.root))
     # Some names that run_test.py takes, such as `doctests`, are not files.
     files = sorted({*python_files(suite.root), *(f"{name}.py" for name in known.handlers)})
-    by_file = {selector.file: selector for selector in selectors}
-    if session and DEFAULT_SELECTION in by_file:
+    parts = {selector.file for selector in selectors}
+    if session and DEFAULT_SELECTION in parts:
         known = ask_runner(session, suite.root) or known
     suite = replace(suite, files=files, default_files=[f"{name}.py" for name in known.selected])
-    selected = {file for selector in by_file.values() for file in matching_files(selector, suite)}
+    selected = {file for files in matching_files(parts, suite).values() for file in files}
     return replace(suite, rules={file: _rules(suite, file, known, has_gpus) for file in selected})
 
 
@@ -147,6 +180,7 @@ def _rules(suite: Suite, file: str, known: RunnerRules, has_gpus: bool) -> FileR
         divisible=name not in known.indivisible,
         process_per_test=handler is not None,
         runner=None if handler in (None, _PROCESS_PER_TEST) else run_test_for(suite, name),
+        needs=tuple(need for need, starts in _NEEDS.items() if name.startswith(starts)),
     )
 
 
@@ -161,7 +195,7 @@ def _arguments(suite: Suite, name: str, only: Sequence[str], without: Sequence[s
     narrowing = ["-k", " and ".join(conditions)] if conditions else []
     for_tests = ["--save-xml", *(each for each in suite.script_arguments or () if each != "--use-pytest")]
     options = ["--continue-through-error", "--verbose", *narrowing, "--include", name]
-    return [_SCRIPT, "run", str(suite.root), part, *options, "--", *for_tests]
+    return [_SCRIPT, "run", str(suite.root), str(suite.pytest.settings), part, *options, "--", *for_tests]
 
 
 def _read_reports(folder: Path) -> Sequence[ExternalResult]:

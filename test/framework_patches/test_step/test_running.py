@@ -75,7 +75,7 @@ def test_each_command_is_a_test_in_the_build_directory_with_pretestopts(site):
     assert [test["outcome"] for test in site.report()["tests"]] == ["passed", "passed", "failed"]
     assert "cause 42" in output
     assert f"Results of the test step are in {site.run_directories()[0]}" in output
-    assert "mode basic, verdict failed (2 passed, 1 failed" in (site.folder / "report.md").read_text()
+    assert "list list.yml, verdict failed (2 passed, 1 failed" in (site.folder / "report.md").read_text()
     assert not (site.folder / "modules/all/toy/1.0.lua").exists()
 
     shutil.rmtree(site.run_directories()[0])
@@ -83,6 +83,12 @@ def test_each_command_is_a_test_in_the_build_directory_with_pretestopts(site):
     (directory,) = site.run_directories()
     assert (directory.parent / directory.name.replace("-tests", ".log")).is_file()
     assert directory.parent == site.folder / "software/toy/1.0/easybuild"
+
+
+def test_no_part_of_a_command_runs_if_pretestopts_fails(site):
+    site.write("list.yml", "groups: [{name: a, commands: ['false; true']}]")
+    toy = site.easyconfig(more="pretestopts = 'cd nowhere && '")
+    assert "nowhere: No such file" in site.eb(toy, "--test-step-input=list.yml", succeeds=False)
 
 
 def test_results_of_a_failed_build_go_with_its_copied_log(site):

@@ -37,3 +37,11 @@ def test_tests_that_turn_out_too_large_together_run_one_after_the_other(suite):
     write_snapshot(timings, {f"test_{name}.py": FileTimings(0.1, {"test_x": (1, 50)}) for name in "ab"})
     assert run_with_memory(suite, 900, "--timings", timings) == 0
     assert [note.split()[0] for note in suite.notes()][-3:] == ["frees", "holds", "frees"]
+
+
+def test_a_test_that_was_too_large_for_this_machine_is_not_run(suite):
+    suite.write("test_a.py", "def test_small(): pass\ndef test_large(): assert False")
+    timings = suite.folder / "timings.json.gz"
+    write_snapshot(timings, {"test_a.py": FileTimings(0.1, {"test_large": (1, 6000)})})
+    assert run_with_memory(suite, 4000, "--timings", timings) == 3
+    assert run_with_memory(suite, 10_000, "--timings", timings, "--resume") == 1

@@ -36,11 +36,19 @@ def test_a_journal_cut_at_any_byte_keeps_its_whole_lines_and_can_be_continued(tm
     assert path.read_bytes() == JOURNAL
 
 
-def test_a_damaged_line_is_named(tmp_path):
+def test_an_entry_that_makes_no_sense_is_named(tmp_path):
     lines = JOURNAL.splitlines(keepends=True)
-    (tmp_path / "journal.jsonl").write_bytes(b"".join([*lines[:3], b"\0\0\0\n", *lines[3:]]))
+    (tmp_path / "journal.jsonl").write_bytes(b"".join([*lines[:3], b'{"type": "result"}\n', *lines[3:]]))
     with pytest.raises(InputError, match="line 4: the journal is damaged"):
         read_journal(tmp_path / "journal.jsonl")
+
+
+def test_format_2_opens_whole():
+    state = read_journal(ROOT / "test/stored/format-2/journal.jsonl")
+    assert judge(state).totals == {"passed": 4, "failed": 1, "not-run": 1}
+    assert [result.id for result in state.awaiting_exit()] == ["test_hangs.py::test_x"]
+    assert (state.header.title, len(state.header.test_files["pytorch"])) == ("list list.yml", 3)
+    assert state.groups["site"].commands == {"true": "(cd /tmp/stored && bash -c true)"}
 
 
 def test_what_the_first_release_stored_opens_whole(tmp_path):

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from easybuild.teststep.errors import InputError
-from easybuild.teststep.lists.loader import load_list
-from easybuild.teststep.lists.selectors import NameIndex
+from easybuild.teststep.errors import InputError, PlanningStopped
+from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.planning.suite import Suite
@@ -17,7 +16,6 @@ FILES = {
     "nn/test_embedding.py": ["test_bag[1]", "test_bag[2]"],
     "nn/helpers.py": [],
 }
-INDEXES = {file: NameIndex(names) for file, names in FILES.items()}
 FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000), packages={"numpy": "2.2.0rc1"})
 
 
@@ -28,9 +26,10 @@ def select(folder, text, shipped=False, excluded=()):
     suite = Suite("pytorch", folder / "never read", files=list(FILES))
     plan = Plan(Options("basic", test_list, folder, excluded_files=excluded), Installation("it", FACTS, [suite]), {})
     groups = plan.groups.values()
-    warnings = [warning for each in groups for warning in (*each.warnings, *each.unmatched_tests(INDEXES))]
-    names = [name for each in groups for file in each.files for name in plan.tests(each, file, INDEXES[file])]
-    return names, [*warnings, *plan.idle_exclusions(INDEXES)]
+    warnings = [warning for each in groups for warning in each.warnings]
+    warnings += [warning for each in groups for warning in each.unmatched_tests(each.unmatched(FILES, iter), FILES)]
+    names = [name for each in groups for file in each.files for name in plan.tests(each, file, FILES[file])]
+    return names, [*warnings, *plan.idle_exclusions(FILES)]
 
 
 @pytest.mark.parametrize(
@@ -77,3 +76,11 @@ def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
     text = "groups: [{name: a, tests: ['*'], commands: [make], exclude: ['*bag*', '*large*', test_linalg, make]}]"
     (warning,) = select(tmp_path, text)[1]
     assert "'*large*' matches nothing" in warning
+
+
+def test_matching_gives_way_to_a_signal_or_the_time_limit(tmp_path):
+    suite = Suite("pytorch", tmp_path, files=["test_a.py"])
+    options = Options("basic", list_of(["test_a::*7*"], "--only"), tmp_path)
+    plan = Plan(options, Installation("it", FACTS, [suite]), {}, is_stopped=lambda: True)
+    with pytest.raises(PlanningStopped):
+        plan.tests(plan.groups["tests"], "test_a.py", [f"test_{number}" for number in range(1000)])

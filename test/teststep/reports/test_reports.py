@@ -106,7 +106,7 @@ def test_the_page_in_a_browser(done):
             [...document.querySelectorAll('article')].some(each => each.textContent.includes('onerror'))]);
     """
     seen = json.loads(evaluate(done.directory / "report.html", script))
-    assert seen == ["failed: PyTorch 2.7.1, mode basic", 0, "failed", len(done.outcomes), ["flaky"], True, True]
+    assert seen == ["failed: PyTorch 2.7.1, list list.yml", 0, "failed", len(done.outcomes), ["flaky"], True, True]
     assert "http" not in (done.directory / "report.html").read_text()
 
 

@@ -117,6 +117,13 @@ def test_a_dependency_that_cannot_be_read_is_not_blamed(cuda_wheel, tmp_path, ca
     output = " ".join(capsys.readouterr().out.split())
     assert "unknown sympy" in output
     assert "No readable easyconfig was found for bundle/1" in output
+    assert "0 disagreement" not in output
+
+
+def test_without_the_toolchain_the_comparison_is_incomplete(cuda_wheel, tmp_path, capsys):
+    path = stack(tmp_path, more="toolchain = {'name': 'foss', 'version': '1999z'}")
+    assert main(["inspect", str(cuda_wheel), "--easyconfig", str(path)]) == 3
+    assert ": the comparison is incomplete, as its toolchain foss/1999z was not found" in capsys.readouterr().out
 
 
 def test_stock_easyconfigs_are_followed_through_toolchain_and_bundles(cuda_wheel, inspect):

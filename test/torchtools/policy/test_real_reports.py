@@ -1,7 +1,6 @@
 """Reports of real runs, as the policy needs them: they name their easyconfig, and can be published."""
 
 import json
-import re
 
 import pytest
 
@@ -87,7 +86,7 @@ def test_nor_do_the_report_and_the_test_report_of_eb(site):
     (test,) = site.report()["tests"]
     assert "[hidden]" in test["message"] and SECRET not in json.dumps(site.report())
     for text in ((site.folder / "report.md").read_text().partition("#### Time info")[0], site.logs()):
-        assert re.search(r"mode \w+, verdict failed", text)
+        assert "list list.yml, verdict failed" in text
     assert SECRET not in (site.folder / "report.md").read_text()
 
 

@@ -115,5 +115,7 @@ def check_compiled_block(device: str) -> None:
             x, weight = (pattern(size, width, phase=size).to(place, dtype).requires_grad_() for size in (rows, width))
             output = function(x, weight)
             results.append([output, *torch.autograd.grad(output.square().sum(), (x, weight))])
+        # A setting can make torch.compile hand the function back, or fall back to it without a word.
+        assert results[0][0].grad_fn.name() != results[1][0].grad_fn.name(), "torch.compile ran the function uncompiled"
         for what, actual, wanted in zip(("the result", "the gradient of x", "the gradient of weight"), *results):
             assert_close(actual, wanted, what, terms=width, slack=16)

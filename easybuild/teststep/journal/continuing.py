@@ -1,0 +1,74 @@
+"""Decides whether --resume or --rerun-failed may build on the results in a run directory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
+from easybuild.teststep.journal.identity import Aspect, Difference, difference
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.planning.selection import COMMANDS
+from easybuild.teststep.request import RERUN_FAILED, Options
+
+_SHARD = "shard, or the timings that it was dealt by,"
+# Each with its name in a message. The options come first: a wrong one is refused, whatever else has changed.
+_ASPECTS = {
+    Aspect.TEST_LIST: "test list",
+    Aspect.SHARD_NUMBER: _SHARD,
+    Aspect.SHARD_COUNT: _SHARD,
+    Aspect.INSTALLATION: "installation",
+    Aspect.TEST_FILES: "test file {file}",
+    Aspect.EXPECTED: "set of expected and waived features",
+    Aspect.TERMS: "easyconfig's excluded_tests or max_failed_tests",
+    Aspect.GPUS: "presence of a GPU",
+    Aspect.SHARD_ASSIGNMENT: _SHARD,
+    Aspect.SELECTION: "choice of test files",
+}
+# Trying the failures again after a repair is what --rerun-failed is for.
+_REPAIRS = (Aspect.INSTALLATION, Aspect.TEST_FILES)
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """What --rerun-failed runs: single tests by their ids, and whole files."""
+
+    tests: frozenset[str]
+    whole_files: frozenset[str]
+    # All that either is in.
+    files: frozenset[str]
+
+    @classmethod
+    def of(cls, state: RunState) -> Rerun:
+        """A crash, a command or a failure outside any test may stem from what ran before, so it takes its file."""
+        planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
+        failures = {result: split_id(result.id)[0] for result in state.failures()}
+        whole = (
+            file
+            for result, file in failures.items()
+            if result.id not in planned
+            or result.outcome == results.CRASHED
+            or state.groups[result.group].files.get(file) == COMMANDS
+        )
+        return cls(frozenset(result.id for result in failures), frozenset(whole), frozenset(failures.values()))
+
+
+def why_anew(earlier: RunState, header: Header, options: Options) -> str:
+    """Say why none of the earlier results holds, or nothing if all do. Refuse to go on with another run."""
+    before = earlier.header
+    if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
+        return "The earlier run has no results to go on from"
+    if not header.fingerprint:
+        raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
+    is_mixed = earlier.is_mixed or any(problem.code == reasons.CHANGED for problem in earlier.problems)
+    found = difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
+    if found is None:
+        return ""
+    change = f"The {_ASPECTS[found.aspect].format(file=found.file)} has changed since the run in {options.output_dir}"
+    if found.aspect not in _REPAIRS:
+        raise InputError(f"{change} ({before.title}). Repeat that run's options, or drop --{options.attempt}.")
+    if options.attempt != RERUN_FAILED:
+        raise InputError(f"{change}, so its results no longer hold. Drop --resume, or use --{RERUN_FAILED}.")
+    return change

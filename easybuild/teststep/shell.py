@@ -1,0 +1,32 @@
+"""Shell text that does just what it stands for."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+
+_ENDS_A_COMMAND = re.compile(r"(&&|\|\||[;|&\n])[ \t]*\Z")
+_JOINS_COMMANDS = re.compile(r"[;&|\n(]")
+
+
+def for_pasting(words: Iterable[str]) -> str:
+    """Quote a command as one line of plain ASCII, which no log, locale or terminal alters."""
+    return " ".join(shlex.quote(word) if word.isascii() and word.isprintable() else _escaped(word) for word in words)
+
+
+def _escaped(word: str) -> str:
+    named = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
+    characters = map(chr, os.fsencode(word))
+    return "$'" + "".join(named.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in characters) + "'"
+
+
+def after_prefix(prefix: str, command: str) -> str:
+    """Put text such as `cd test && ` or `mpirun ` before a command, so that it governs all of the command's parts."""
+    if not prefix.strip():
+        return command
+    if not _JOINS_COMMANDS.search(command):
+        return f"{prefix} {command}"
+    # `eval` keeps the functions and variables that the prefix has set, but a program cannot start it.
+    return f"{prefix} {'eval' if _ENDS_A_COMMAND.search(prefix) else 'bash -c'} {shlex.quote(command)}"

@@ -1,0 +1,72 @@
+"""Tells what a target sets up itself from what only the caller's shell brings."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from easybuild.teststep.targets.local import Target, module_environment
+
+# These change what tests do. The numbers of threads are set for each group anyway.
+_FOR_ANY_SOFTWARE = (
+    r"(?!\w+_NUM_THREADS$)(OMP|GOMP|KMP)_.*|MKL_(DYNAMIC|DOMAIN_NUM_THREADS|VERBOSE)|HYPOTHESIS_.*|COVERAGE_.*"
+    r"|PYTHON(OPTIMIZE|INSPECT|WARNINGS|SAFEPATH|DEVMODE|VERBOSE|PROFILEIMPORTTIME|TRACEMALLOC|MALLOC|IOENCODING)"
+    r"|PYTEST_(ADDOPTS|PLUGINS)"
+)
+# Where Python finds packages, each with the value that adds none.
+_SEARCH_PATHS = {"PYTHONPATH": "", "EBPYTHONPREFIXES": "", "PYTHONUSERBASE": os.devnull}
+# How Lmod and Environment Modules remember what is loaded.
+_MODULE_STATE = re.compile(r"LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|__LMOD_.*|__MODULES_.*|\w+_modshare")
+
+
+def as_it_is_set_up(target: Target, settings: str) -> Target:
+    """Drop the caller's variables that change what tests do, and those that match `settings`, and note its paths."""
+    if target.isolated:
+        return target
+    own: Mapping[str, str] = {}
+    if target.name and target.name.kind == "module":
+        # The caller may have loaded it already, so only a load from nothing shows what it sets.
+        pattern = _pattern(settings)
+        clean = {
+            name: value
+            for name, value in os.environ.items()
+            if not (name in _SEARCH_PATHS or pattern.fullmatch(name) or _MODULE_STATE.fullmatch(name))
+        }
+        loaded = module_environment(target.name.name, {**clean, "PATH": os.defpath})
+        own = added_to(os.environ, target.environment) if loaded is None else loaded
+        folders = set(own.get("PATH", "").split(os.pathsep)) - set(os.defpath.split(os.pathsep))
+        target = replace(target, borrows_python=loaded is not None and os.path.dirname(target.python) not in folders)
+    return without_callers(target, settings, os.environ, own)
+
+
+def without_callers(target: Target, settings: str, caller: Mapping[str, str], own: Mapping[str, str]) -> Target:
+    """As `as_it_is_set_up`, given the caller's variables and those that the target sets itself."""
+    pattern, given = _pattern(settings), target.environment
+    dropped = [name for name in given if pattern.fullmatch(name) and caller.get(name) == given[name] != own.get(name)]
+    return replace(
+        target,
+        environment={name: value for name, value in given.items() if name not in dropped},
+        dropped=tuple(sorted(dropped)),
+        own_search_paths={name: own.get(name, nothing) for name, nothing in _SEARCH_PATHS.items()},
+    )
+
+
+def added_to(caller: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that differ from the caller's. Of a search path, the entries that are new or EasyBuild's."""
+    added = {name: value for name, value in environment.items() if caller.get(name) != value}
+    for name in ("PYTHONPATH", "EBPYTHONPREFIXES"):
+        old, new = (each.get(name, "").split(os.pathsep) for each in (caller, environment))
+        added[name] = os.pathsep.join(each for each in new if each not in old or is_in_a_module(each, environment))
+    return added
+
+
+def is_in_a_module(path: str, environment: Mapping[str, str]) -> bool:
+    """Whether a path is in the prefix of one of EasyBuild's modules that is loaded."""
+    roots = (os.path.realpath(value) + os.sep for name, value in environment.items() if name.startswith("EBROOT"))
+    return bool(path) and (os.path.realpath(path) + os.sep).startswith(tuple(roots))
+
+
+def _pattern(settings: str) -> re.Pattern[str]:
+    return re.compile(f"{_FOR_ANY_SOFTWARE}|{settings}")

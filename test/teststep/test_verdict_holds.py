@@ -1,0 +1,142 @@
+"""No sequence of runs, kills, limits, resumes, reruns, shards, merges and changes passes unless a plain run would."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from easybuild.teststep import run as engine
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal.file import read_journal
+from easybuild.teststep.journal.history import write_snapshot
+from easybuild.teststep.journal.merge import read_runs
+from easybuild.teststep.journal.run_directory import RunDirectory
+from easybuild.teststep.journal.verdict import judge
+from easybuild.teststep.lists.model import Group
+from easybuild.teststep.lists.model import TestList as List
+from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.sharding import Shard
+from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options, ReproduceOptions
+from easybuild.teststep.targets.hardware import Hardware
+from test.support.simulated import CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
+
+TESTS = {"test_a.py": ["test_1", "test_2", "test_3"], "test_b.py": ["test_1", "test_2"]}
+LIST = List(tuple(Group(file, (Selector.parse(file),), timeout=10) for file in TESTS), digest="list")
+FACTS = Facts("1.0", Hardware("x86_64", "", 2, 8000, 8000))
+PLACES = st.sampled_from(["test_1", "test_2", "<import>", "<exit>", "<exit>"])
+FAULTS = st.none() | st.builds(Fault, st.sampled_from(list(TESTS)), PLACES, st.sampled_from([FAILS, CRASHES, HANGS]))
+PARTS = st.sampled_from(["installation", "dependency", "test_files", "expected"])
+MOMENTS = st.integers(1, 24)
+ENDINGS = st.one_of(st.just({}), *(st.fixed_dictionaries({way: MOMENTS}) for way in ("max_time", "killed_at")))
+SHARDS = {"whole": None, "1": Shard(1, 2), "2": Shard(2, 2)}
+
+
+@dataclass(frozen=True)
+class World:
+    """A change to any part may bring a fault, move it, or mend it."""
+
+    fault: Fault = None
+    installation: int = 0
+    dependency: int = 0
+    test_files: int = 0
+    expected: int = 0
+
+
+class Site(RuleBasedStateMachine):
+    @initialize(fault=FAULTS, ending=ENDINGS)
+    def begin(self, fault, ending):
+        self.folder, self.world = Path(tempfile.mkdtemp()), World(fault)
+        self.worlds = {repr(self.world): self.world}
+        (self.folder / "tests").mkdir()
+        write_snapshot(self.folder / "timings", {})
+        self.run("whole", NEW, ending)
+
+    def teardown(self):
+        if hasattr(self, "folder"):
+            self.all_can_still_be_finished()
+            shutil.rmtree(self.folder)
+
+    def all_can_still_be_finished(self):
+        """The other way round: none of this leaves a healthy installation unable to pass."""
+        self.run("whole", RERUN_FAILED, {})
+        if self.world.fault is None and (finished := self.run("whole", RESUME, {})):
+            assert finished.verdict.name == "passed", finished.verdict
+
+    @rule(name=st.sampled_from(list(SHARDS)), attempt=st.sampled_from([NEW, RESUME, RERUN_FAILED]), ending=ENDINGS)
+    def start(self, name, attempt, ending):
+        self.run(name, attempt, ending)
+
+    @rule(attempt=st.sampled_from([RESUME, RERUN_FAILED]))
+    def go_on(self, attempt):
+        self.run("whole", attempt, {})
+
+    @rule(part=PARTS, fault=FAULTS)
+    def change(self, part, fault):
+        self.world = replace(self.world, fault=fault, **{part: len(self.worlds)})
+        self.worlds[repr(self.world)] = self.world
+
+    @rule(name=st.sampled_from(list(SHARDS)), back=st.integers(0, 1500), length=st.sampled_from([20, 300]))
+    def lose_bytes(self, name, back, length):
+        journal = RunDirectory(self.folder / name).journal
+        if journal.exists():
+            data = bytearray(journal.read_bytes())
+            start = max(0, len(data) - back - length)
+            data[start : start + length] = bytes(length)
+            journal.write_bytes(data)
+
+    @rule(ending=ENDINGS, names=st.sampled_from([("1", "2"), ("2", "1"), ("1",)]))
+    def merge(self, ending, names):
+        for name in names:
+            if not (self.folder / name).exists():
+                self.run(name, NEW, ending)
+        whole = RunDirectory(self.folder / "whole")
+        with suppress(InputError), whole.locked():
+            runs = read_runs([self.folder / name for name in names])
+            if engine.merge(runs, whole, self.folder / "timings", ReproduceOptions()).verdict.name == "passed":
+                (world,) = {self.world_of(state) for state in runs.values()}
+                assert world.fault is None
+
+    def run(self, name, attempt, ending):
+        world = self.world
+        options = Options(
+            "basic", LIST, self.folder / name, attempt, shard=SHARDS[name], timings=self.folder / "timings"
+        )
+        options = replace(options, details={"expectations": world.expected, "world": repr(world)})
+        installation = Installation(
+            "it",
+            FACTS,
+            [Suite("tests", self.folder / "tests", files=list(TESTS), retry=True)],
+            fingerprint=str(world.installation),
+            fine_fingerprint=str(world.dependency),
+            test_files={"tests": {"test_a.py": str(world.test_files)}},
+        )
+        session = SimulatedSession(self.folder, TESTS, world.fault, **ending)
+        with suppress(Killed, InputError):
+            engine.check_output_dir(options)
+            finished = engine.run(session, options, installation, Progress(lambda _: None))
+            assert self.world_of(finished.state) == world
+            if finished.verdict.name == "passed" and not options.shard:
+                assert world.fault is None
+                assert finished.verdict.totals == {"passed": sum(map(len, TESTS.values()))}
+            assert judge(read_journal(finished.directory.journal)).name == finished.verdict.name
+            return finished
+        return None
+
+    def world_of(self, state):
+        return self.worlds[state.header.details["world"]]
+
+
+def test_nothing_passes_unless_a_plain_run_would(monkeypatch):
+    # These would take most of the time, and none bears on the verdict.
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    monkeypatch.setattr("easybuild.teststep.journal.header._package_versions", dict)
+    monkeypatch.setattr(engine, "write_reports", lambda _: None)
+    run_state_machine_as_test(Site, settings=settings(max_examples=250, stateful_step_count=10))
