@@ -28,6 +28,8 @@ class Options:
     max_cpus: int | None = None
     threads: int = 1
     fail_fast: bool = False
+    # False if no failed test may run again to find its cause.
+    experiments: bool = True
     shard: Shard | None = None
     timings: Path | None = None
     # Starts of file names, as in the easyconfig parameter `excluded_tests`.
@@ -78,5 +80,8 @@ class Installation:
     # The command that tests it again.
     reproduce: Sequence[str] = ()
     reproduce_options: ReproduceOptions = ReproduceOptions()
+    # Its causes.yml, and a pytest plugin in a package of its own that watches failed tests run again.
+    knowledge: Path | None = None
+    watcher: Path | None = None
     # Joins the `details` of the options.
     details: Mapping[str, Any] = field(default_factory=dict)

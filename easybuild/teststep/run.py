@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from easybuild.teststep.causes.diagnosis import diagnose, diagnose_messages
 from easybuild.teststep.errors import InputError, PlanningStopped, StorageError
 from easybuild.teststep.execution.clock import Clock
 from easybuild.teststep.execution.launcher import Launcher
@@ -79,6 +80,7 @@ def run(
                     history.add(state.timings())
                 journal.warn(history.warnings)
                 journal.write("end", stopped=supervisor.stop_reason, at=round(clock.now, 2))
+                _diagnose(session, plan, journal, progress)
             except StorageError as error:
                 if not state.has_begun:
                     raise InputError(f"{error}. Free some space, or choose another --output-dir.") from None
@@ -115,6 +117,21 @@ def _test(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, prog
         rounds.run()
 
 
+def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress) -> None:
+    """Add the causes of the failures. The run has ended, so that nothing from here on can alter its verdict."""
+    if not (failures := journal.state.failures()):
+        return
+    if plan.installation.knowledge and not session.stop_reason:
+        progress.say(f"Looking for the cause of {len(failures)} failure(s), for at most a minute")
+    try:
+        causes, origins = diagnose(session, plan, failures, plan.options.output_dir)
+        journal.write_diagnosis(causes, origins.records())
+    except (StorageError, OSError) as error:
+        journal.state.warn(f"the causes could not be looked for: {error}")
+    except Exception as error:  # No reason to lose the report of a day's run.
+        journal.state.warn(f"the causes could not be looked for, which is a fault in the runner itself: {error!r}")
+
+
 def preview(session: Session, options: Options, installation: Installation, progress: Progress) -> Preview:
     """List and plan, but run nothing and write nothing."""
     timings = load_timings(history_of(options, installation), installation.software)
@@ -134,6 +151,10 @@ def adopt(options: Options, installation: Installation, foreign: ForeignRun) -> 
     directory = RunDirectory(options.output_dir)
     with directory.locked(), closing(Journal(directory.journal)) as journal:
         write_foreign(journal, options, installation, foreign)
+        if failures := journal.state.failures():
+            journal.write_diagnosis(
+                diagnose_messages(failures, installation.knowledge, installation.facts.hardware.arch)
+            )
         return finish(journal.state, directory, installation.reproduce_options)
 
 

@@ -10,21 +10,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from test.faults import history, operators, routines, runs
+from test.faults import causes, field, history, operators, routines, runs
 from test.faults.copies import fresh_copy
 from test.faults.runs import MODES
 
-PARTS = ("history", "routines", "operators")
+PARTS = ("history", "routines", "operators", "field")
 RANDOM_KIND = "random operator faults"
 RANDOM_TARGET = 0.95
 
-# `mode` must catch it; a random fault has none, and only their share counts.
-Fault = collections.namedtuple("Fault", "kind name mode run")
+# `mode` must catch it; a random fault has none, and only their share counts. `explain` judges its causes.
+Fault = collections.namedtuple("Fault", "kind name mode run explain")
+FIELD_KIND = "field cases"
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m test.faults", description=__doc__)
     parser.add_argument("--part", action="append", choices=PARTS, help="repeatable (default: all)")
+    parser.add_argument("--causes", action="store_true", help="judge the causes; only this has the part `field`")
+    parser.add_argument("--sample", type=int, metavar="N", help="only so many faults of each part, by the seed")
     parser.add_argument("--match", default="", metavar="TEXT", help="only the faults with this in their name")
     parser.add_argument("--count", type=int, default=200, help="of random operator faults (default: 200)")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="default: a fresh one")
@@ -39,7 +42,8 @@ def run_case(case, control):
 
 
 def history_faults(control):
-    return [Fault(case.kind, case.name, case.mode, partial(run_case, case, control)) for case in history.CASES]
+    for case in history.CASES:
+        yield Fault(case.kind, case.name, case.mode, partial(run_case, case, control), partial(causes.of_case, case))
 
 
 def routine_faults(interposed, reaching):
@@ -47,7 +51,8 @@ def routine_faults(interposed, reaching):
     for kind, names in kinds.items():
         for name in names:
             copy = interposed.with_variables(FAULT_ROUTINE=name)
-            yield Fault(kind, name, "minimal", partial(runs.run_reaching, copy, reaching.get(name)))
+            explain = partial(causes.of_reaching, copy, reaching.get(name), causes.culprit_of_routine(name))
+            yield Fault(kind, name, "minimal", partial(runs.run_reaching, copy, reaching.get(name)), explain)
 
 
 def operator_faults(interposed, reaching, count, seed):
@@ -57,7 +62,8 @@ def operator_faults(interposed, reaching, count, seed):
     print(f"Seed {seed} draws from {len(places)} places in {len(names)} operators; basic reaches {reached} of them")
     for place in operators.draw(places, count, seed):
         copy = interposed.with_variables(FAULT_OPERATOR=f"{place} wrong")
-        yield Fault(RANDOM_KIND, place, None, partial(runs.run_reaching, copy, reaching.get(place)))
+        explain = partial(causes.of_reaching, copy, reaching.get(place), causes.culprit_of_operator(place))
+        yield Fault(RANDOM_KIND, place, None, partial(runs.run_reaching, copy, reaching.get(place)), explain)
 
 
 def passing_control(interposed):
@@ -98,20 +104,55 @@ def missed_targets(faults, modes):
     return missed
 
 
+def judge_causes(faults):
+    """One at a time, since a diagnosis does less where it gets less of the processor."""
+    rows = collections.defaultdict(list)
+    for fault in faults:
+        start = time.monotonic()
+        if (judgement := fault.explain()) is None:
+            print(f"not run: {fault.name}, which this processor cannot show")
+            continue
+        word = "named" if judgement.is_named else "INNOCENT" if judgement.innocents else "UNNAMED"
+        print(f"{word:8}{time.monotonic() - start:4.0f} s  {fault.name}\n{judgement.text}", flush=True)
+        rows[fault.kind].append(judgement)
+    print(f"\n{'kind':34}{'faults':>7}{'named':>7}{'with an innocent':>18}")
+    for kind, found in rows.items():
+        named, innocent = sum(each.is_named for each in found), sum(bool(each.innocents) for each in found)
+        print(f"{kind:34}{len(found):7}{named:7}{innocent:18}")
+    real = rows.pop(FIELD_KIND, [])
+    made = [each for found in rows.values() for each in found]
+    is_met = sum(each.is_named for each in made) >= causes.TARGET * len(made) and all(each.is_named for each in real)
+    return [] if is_met and not any(each.innocents for each in made) else ["The causes miss their target."]
+
+
+def chosen_faults(arguments, interposed):
+    parts = arguments.part or PARTS
+    needs_control = {"routines", "operators", *["history"] * (not arguments.causes)} & set(parts)
+    control, reaching = passing_control(interposed) if needs_control else (None, None)
+    real = [Fault(FIELD_KIND, name, None, None, explain) for name, explain in field.CASES.items() if arguments.causes]
+    by_part = {
+        "history": history_faults(control),
+        "routines": routine_faults(interposed, reaching),
+        "operators": operator_faults(interposed, reaching, arguments.count, arguments.seed),
+        "field": real,
+    }
+    for part in parts:
+        faults = [fault for fault in by_part[part] if arguments.match in fault.name]
+        is_sampled = arguments.sample and arguments.sample < len(faults)
+        yield from random.Random(arguments.seed).sample(faults, arguments.sample) if is_sampled else faults
+
+
 def main():
     arguments = parse_arguments()
-    parts = arguments.part or PARTS
     with fresh_copy() as interposed, ThreadPoolExecutor(arguments.jobs) as pool:
         runs.interpose(interposed)
-        control, reaching = passing_control(interposed)
-        faults = history_faults(control) if "history" in parts else []
-        if "routines" in parts:
-            faults += routine_faults(interposed, reaching)
-        if "operators" in parts:
-            faults += operator_faults(interposed, reaching, arguments.count, arguments.seed)
-        faults = [fault for fault in faults if arguments.match in fault.name]
+        if arguments.causes:
+            interposed.hide_preloads()
+        faults = list(chosen_faults(arguments, interposed))
         if not faults:
             sys.exit(f"No fault has '{arguments.match}' in its name")
+        if arguments.causes:
+            sys.exit("\n".join(judge_causes(faults)) or 0)
         results = list(pool.map(try_fault, faults))
     print_table(faults, results)
     sys.exit("\n".join(missed_targets(faults, [mode for mode, _ in results])) or 0)

@@ -80,6 +80,12 @@ class Copy:
     def preload(self, library):
         self.environment["LD_PRELOAD"] = f"{self.environment.get('LD_PRELOAD', '')} {library}".strip()
 
+    def hide_preloads(self):
+        """Have torch itself load them, so that no change of the environment mends the fault."""
+        libraries = self.environment.pop("LD_PRELOAD", "").split()
+        loading = "".join(f"ctypes.CDLL({library!r}, ctypes.RTLD_GLOBAL)\n" for library in libraries)
+        self.edit(self.package_file("torch/__init__.py"), "\nimport ctypes\n", f"\nimport ctypes\n{loading}")
+
     def with_variables(self, **variables):
         return replace(self, environment={**self.environment, **variables})
 

@@ -30,7 +30,7 @@ class Catch(NamedTuple):
     evidence: str
 
 
-def run_suite(copy, *options, groups=None):
+def run_suite(copy, *options, groups=None, experiments=False):
     """The report of a run of run-test-suite."""
     command = ["easybuild.torchtools", "run-test-suite"]
     if copy.dependencies:
@@ -41,7 +41,7 @@ def run_suite(copy, *options, groups=None):
             (folder / "list.yml").write_text(json.dumps({"groups": groups}))
             options = [*options, "--input", folder / "list.yml"]
         places = ["--python", copy.installation.python, *(["--test-dir", copy.test_dir] if copy.test_dir else [])]
-        places += ["--output-dir", folder / "run", "--timings", folder]
+        places += ["--output-dir", folder / "run", "--timings", folder, *["--no-experiments"] * (not experiments)]
         environment = {**os.environ, **copy.environment}
         done = subprocess.run(
             [sys.executable, "-m", *command, *places, *options],
@@ -82,7 +82,7 @@ def run_named(copy, selectors, control):
     named = [Selector.parse(text) for text in selectors]
     tests = [test for test in control["tests"] if any(each.covers(*split_id(test["id"])) for each in named)]
     # Any test will do to show that torch cannot be imported.
-    report = run_suite(copy, "--jobs", "1", groups=_in_their_groups(tests or control["tests"][:1]))
+    report = run_suite(copy, "--jobs", "1", groups=in_their_groups(tests or control["tests"][:1]))
     catches = []
     for selector in named:
         seen = [test for test in failures(report) if selector.covers(*split_id(test["id"]))]
@@ -111,14 +111,14 @@ def run_reaching(copy, tests):
     """Runs only these tests, the quickest of minimal first. The others never meet the fault, and pass as before."""
     if not tests:
         return Catch(None, "no test reaches it")
-    report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=_in_their_groups(tests))
+    report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=in_their_groups(tests))
     # A failure at import or exit, or of another test, is no catch.
     reaching = {test["id"] for test in tests}
     seen = [test for test in failures(report) if test["id"] in reaching]
     return _quickest(seen) if seen else Catch(None, f"no test that reaches it failed: {report['reasons']}")
 
 
-def _in_their_groups(tests):
+def in_their_groups(tests):
     batches = collections.defaultdict(list)
     for test in sorted(tests, key=lambda test: (MODES.index(quickest_mode(test["group"])), test["seconds"])):
         batches[test["group"], test["id"].partition("::")[0]].append(test["id"])

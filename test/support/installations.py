@@ -54,6 +54,11 @@ ENVIRONMENTS = {
             "ninja",
         ],
     ),
+    # Defective on a processor with AVX512-BF16.
+    "2.1.2-openblas-0.3.20": (
+        ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "setuptools 69.5.1", "libopenblas 0.3.20", "pip"],
+        [],
+    ),
     # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.
     "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),
     "2.5.1": (["pytorch ==2.5.1 cpu_generic_py311_h41d1b62_17", "numpy 2.2.*", "pip"], UPSTREAM_TEST_TOOLS),

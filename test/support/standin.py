@@ -66,8 +66,8 @@ def eb_pytorch(*arguments, directory=None, cwd=None, **variables):
 
 
 class StandIn:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, experiments=False):
+        self.folder, self.experiments = folder, experiments
         self.tests = folder / "tree" / "test"
         self.tests.mkdir(parents=True)
         self.out = folder / "out"
@@ -103,6 +103,7 @@ class StandIn:
         chooses = {"--only", "--mode", "--input"} & set(more)
         default = ["--input", self.folder / "list.yml"] if (self.folder / "list.yml").exists() else ["--only", "*"]
         where = ["--python", python or self.python, "--test-dir", self.tests, "--output-dir", out or self.out]
+        where += [] if self.experiments else ["--no-experiments"]
         return [str(word) for word in ("run-test-suite", *where, *([] if chooses else default), *more)]
 
     def run(self, *more, out=None, python=None, **variables):

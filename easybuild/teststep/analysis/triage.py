@@ -10,14 +10,15 @@ from dataclasses import dataclass
 import yaml
 
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import Cause, completed, gist
 from easybuild.teststep.journal.results import Result
+from easybuild.teststep.reports.causes import details_of
 from easybuild.teststep.reports.content import as_selector
 from easybuild.teststep.reports.text import first_few
 
 ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED = "fails only here", "fails on the reference too", "flaky", "undecided"
 KINDS = (ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED)
 _PASSES = (results.PASSED, results.FLAKY)
-_VARYING = re.compile(r"(?:/[\w.+-]+){2,}|0x[0-9a-f]+|(?<![A-Za-z_0-9])[-+]?[0-9][0-9.]*(?:e[-+]?[0-9]+)?")
 _TESTS_PER_CAUSE = 20
 
 
@@ -29,8 +30,8 @@ class Finding:
     note: str = ""
 
 
-def sort_failure(failure: Result, again: Result | None, reference: Result | None) -> Finding:
-    """Tell whose fault a failure is. Only the same kind of failure on the reference clears this build."""
+def sort_failure(failure: Result, again: Result | None, reference: Result | None, is_same_build: bool) -> Finding:
+    """Tell whose fault a failure is. Only the same kind of failure on another build clears this one."""
     if again is None or not again.ran:
         return Finding(failure, UNDECIDED, f"it could not be run again{_reason(again)}")
     if again.outcome in _PASSES:
@@ -41,39 +42,38 @@ def sort_failure(failure: Result, again: Result | None, reference: Result | None
         return Finding(failure, ONLY_HERE)
     if _error_type(reference) != _error_type(again):
         return Finding(failure, UNDECIDED, f"it fails differently on the reference{_reason(reference)}")
+    if is_same_build:
+        return Finding(failure, UNDECIDED, "it fails in the other environment too, which has the same build")
     return Finding(failure, REFERENCE_TOO)
 
 
 def _reason(result: Result | None) -> str:
-    return f" ({cause(result)})" if result else ""
+    return f" ({gist(result)})" if result else ""
 
 
 def _error_type(result: Result) -> tuple[str, str]:
-    first = cause(result)
+    first = gist(result)
     return result.outcome, "AssertionError" if first.startswith("assert ") else first.partition(":")[0]
 
 
-def cause(result: Result) -> str:
-    """The message's first line, without the numbers and paths that vary between failures of one cause."""
-    first = next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
-    return _VARYING.sub("#", first)[:160]
+def by_cause(findings: Sequence[Finding], kind: str, causes: Sequence[Cause]) -> list[tuple[list[str], list[Finding]]]:
+    """Group the findings of one kind, the commonest cause first, each with the lines that describe it."""
+    own = {each.failure.id: each for each in findings if each.kind == kind}
+    groups = []
+    for cause in completed(causes, [each.failure for each in own.values()]):
+        members = [own[test] for test in cause.tests]
+        notes = dict.fromkeys(f"Undecided: {each.note}" for each in members if each.note)
+        details = details_of(cause) if cause.is_known else cause.evidence
+        groups.append(([cause.summary, *(f"  {line}" for line in (*details, *first_few(list(notes), 3)))], members))
+    return groups
 
 
-def by_cause(findings: Sequence[Finding], kind: str) -> list[tuple[str, list[Finding]]]:
-    """Group the findings of one kind, the commonest cause first."""
-    groups: dict[str, list[Finding]] = {}
-    for finding in (each for each in findings if each.kind == kind):
-        title = "; ".join(filter(None, [cause(finding.failure), finding.note]))
-        groups.setdefault(title, []).append(finding)
-    return sorted(groups.items(), key=lambda item: -len(item[1]))
-
-
-def overview(findings: Sequence[Finding]) -> Iterator[str]:
+def overview(findings: Sequence[Finding], causes: Sequence[Cause]) -> Iterator[str]:
     for kind in KINDS:
-        if groups := by_cause(findings, kind):
+        if groups := by_cause(findings, kind, causes):
             yield f"\n{kind.capitalize()} ({sum(len(group) for _, group in groups)}):"
-        for title, group in groups:
-            yield f"  {title}"
+        for lines, group in groups:
+            yield from (f"  {line}" for line in lines)
             yield from (f"    {name}" for name in _names(group))
 
 
@@ -89,7 +89,7 @@ def known_failures(findings: Sequence[Finding], reference: str, version: str) ->
         entries.append(
             {
                 "test": as_selector(finding.failure.id),
-                "reason": f"{why}: {cause(finding.failure)}".encode(errors="backslashreplace").decode(),
+                "reason": f"{why}: {gist(finding.failure)}".encode(errors="backslashreplace").decode(),
                 **({"when": {"version": f"=={version}"}} if version else {}),
                 **({"flaky": True} if finding.kind == FLAKY else {}),
             }
@@ -97,15 +97,17 @@ def known_failures(findings: Sequence[Finding], reference: str, version: str) ->
     return yaml.safe_dump({"known_failures": entries}, sort_keys=False, width=math.inf) if entries else ""
 
 
-def issue_text(findings: Sequence[Finding], title: str, facts: Sequence[str], commands: dict[str, str]) -> str:
+def issue_text(
+    findings: Sequence[Finding], causes: Sequence[Cause], title: str, facts: Sequence[str], commands: dict[str, str]
+) -> str:
     """Write Markdown about the rest. `commands` reproduce a failure, by its id."""
     lines = []
     for kind in (ONLY_HERE, UNDECIDED):
-        for summary, group in by_cause(findings, kind):
+        for description, group in by_cause(findings, kind, causes):
             first = group[0].failure
             lines += [
                 f"### {kind.capitalize()}: {len(group)} test(s)",
-                _fenced("\n".join([summary, "", *_names(group)])),
+                _fenced("\n".join([*description, "", *_names(group)])),
             ]
             lines += ["The first one's message:", _fenced(first.message)]
             lines += ["To reproduce it:", _fenced(commands[first.id])] if commands.get(first.id) else []

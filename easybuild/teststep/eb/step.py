@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from easybuild.teststep.request import Installation, Options
     from easybuild.teststep.targets.local import Target, TargetName
 
+_CAUSES_ON_RECORD = 5
+
 
 class BuildTests:
     """What the test steps of one installation share, those of its extensions and components too."""
@@ -133,13 +135,15 @@ class Step:
         verdict = finished.verdict
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
-        self.statements.append(statement)
+        causes = [f"{cause.summary} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
+        self.statements.append("\n   * ".join([statement, *first_few(causes, _CAUSES_ON_RECORD)]))
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
 
     def conclude(self, finished: FinishedRun) -> None:
         from easybuild.teststep.execution.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
+        from easybuild.teststep.reports.causes import describe_causes
 
         statement = self.put_on_record(finished)
         if finished.write_error:
@@ -152,7 +156,8 @@ class Step:
             )
         elif finished.verdict.name != verdict.PASSED:
             names = "".join(f"\n  {failure.id}" for failure in finished.state.failures()[:10])
-            raise EasyBuildError("%s; see %s%s", statement, finished.directory.html, names)
+            causes = "".join(f"{line}\n" for line in describe_causes(finished.causes))
+            raise EasyBuildError("%s%s; see %s%s", causes, statement, finished.directory.html, names)
 
 
 def modules_to_load(block: EasyBlock) -> list[str]:

@@ -124,6 +124,11 @@ class Pool:
             )
         return self._servers[spec]
 
+    def retire(self, spec: ServerSpec) -> None:
+        """End a server that will get no more files."""
+        if server := self._servers.pop(spec, None):
+            self.stop(server.keeper)
+
     def start_file(self, spec: ServerSpec, **order: Any) -> Process:
         process = self._add(**order)
         process.server = self.warm(spec)

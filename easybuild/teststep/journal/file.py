@@ -6,12 +6,13 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, Header
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import DAMAGED, RunState
@@ -107,6 +108,17 @@ class Journal:
 
     def write_problem(self, problem: Reason) -> None:
         self.write("problem", code=problem.code, message=problem.text)
+
+    def write_diagnosis(self, causes: Iterable[Cause], origins: Iterable[Mapping[str, str]] = ()) -> None:
+        def hidden(text: str) -> str:
+            return redact(text, self._secrets)
+
+        safe = (
+            replace(c, summary=hidden(c.summary), evidence=tuple(map(hidden, c.evidence)), advice=hidden(c.advice))
+            for c in causes
+        )
+        places = [{key: hidden(value) for key, value in origin.items()} for origin in origins]
+        self.write("diagnosis", causes=list(map(asdict, safe)), origins=places)
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

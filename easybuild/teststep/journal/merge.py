@@ -141,6 +141,8 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
         journal.warn(state.warnings)
         for problem in state.problems:
             journal.write_problem(problem)
+        if state.causes:
+            journal.write_diagnosis(state.causes, state.origins)
     shards = [state.header.shard or ShardEntry() for state in states]
     missing = sorted(set(range(1, shards[0].count + 1)) - {shard.number for shard in shards})
     absent = ", ".join(f"shard {number}/{shards[0].count} is missing" for number in missing)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, GroupEntry, Header, with_stored
 from easybuild.teststep.journal.reasons import Reason, stored_reason
 from easybuild.teststep.journal.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, Result, split_id
@@ -53,6 +54,9 @@ class RunState:
     warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
+    # Of every diagnosis, the latest first. `completed` makes of them the causes of the present failures.
+    causes: list[Cause] = field(default_factory=list)
+    origins: list[dict[str, str]] = field(default_factory=list)
     seconds: float = 0.0
     stopped: str | None = None
     # Of the latest attempt, without the failures that are still to be retried.
@@ -97,6 +101,9 @@ class RunState:
         elif kind == "problem":
             problem = stored_reason(fields.get("code"), fields["message"])
             self.problems += [] if problem in self.problems else [problem]
+        elif kind == "diagnosis":
+            self.causes[:0] = map(Cause.from_stored, fields["causes"])
+            self.origins = fields["origins"] or self.origins
         elif kind == "run":
             self.header = Header.from_stored(fields)
             self.groups = {group.name: group for group in self.header.groups}
@@ -123,6 +130,7 @@ class RunState:
     def _forget(self, tests: set[str], files: Iterable[Sequence[str]]) -> None:
         for test_id in tests:
             self.results.pop(test_id, None)
+        self.causes = [replace(c, tests=tuple(test for test in c.tests if test not in tests)) for c in self.causes]
         for number, ran in self.open_processes.items():
             self.open_processes[number] = [test_id for test_id in ran if test_id not in tests]
         for group, file in files:

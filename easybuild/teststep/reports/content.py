@@ -6,11 +6,13 @@ import heapq
 import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import yaml
 
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
@@ -31,6 +33,10 @@ class FinishedRun:
     reproduce_options: ReproduceOptions
     # Why its reports could not be written.
     write_error: OSError | None = None
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return completed(self.state.causes, self.state.failures())
 
     @property
     def storage_problem(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
@@ -12,16 +13,19 @@ from string import Template
 from typing import Any
 
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import headline
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.causes import details_of
 from easybuild.teststep.reports.content import FinishedRun
+from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
 
 _TEMPLATE = Path(__file__).with_name("page.html")
-_FAILURES_IN_FULL = 50
+_FAILURES_IN_FULL, _FAILURES_NAMED = 50, 500
 # Narrower bars than this share of the timeline cannot be seen.
 _NARROWEST_BAR = 1 / 4000
 _COLOURS = 8
@@ -55,6 +59,7 @@ def write_html(run: FinishedRun, path: Path) -> None:
         timeline="".join(_timeline(state)),
         snippet=_text(content.exclude_snippet(slowest)),
         facts="".join(_facts({key: facts[key] for key in ("installation", "hardware", "list", "versions", "details")})),
+        origins="".join(_origins(state)),
         data=_data(state),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -70,18 +75,46 @@ def _text(value: object) -> str:
 
 
 def _failures(run: FinishedRun) -> Iterator[str]:
-    failures = run.state.failures()
-    if failures:
-        yield f"<h2>Failures ({len(failures)})</h2>"
-    for failure in failures[:_FAILURES_IN_FULL]:
-        log = log_name(split_id(failure.id)[0])
-        yield (
-            f'<article><h3><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h3>'
-            f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'
-            f"<code>{_text(run.reproduce_command(failure))}</code></article>"
-        )
-    if len(failures) > _FAILURES_IN_FULL:
-        yield '<p>The other failures lead the table of <a href="#tests">tests</a>.</p>'
+    if run.causes:
+        yield f"<h2>{headline(run.causes)}</h2>"
+    room = _FAILURES_IN_FULL
+    for number, cause in enumerate(run.causes[:_FAILURES_IN_FULL], 1):
+        # Each later cause keeps room for one failure.
+        shown = cause.tests[: max(1, room - (len(run.causes) - number))]
+        room -= len(shown)
+        yield f'<section class="cause"><h3>{_text(cause.summary)}</h3><ul>'
+        yield from (f"<li>{_linked(line)}</li>" for line in details_of(cause))
+        yield f"</ul><details{'' if cause.is_known else ' open'}><summary>{len(cause.tests)} failure(s)</summary>"
+        yield from (_failure(run, run.state.results[test]) for test in shown)
+        if len(shown) < len(cause.tests):
+            yield f"<pre>{_text(chr(10).join(first_few(cause.tests[len(shown) :], _FAILURES_NAMED)))}</pre>"
+        yield "</details></section>"
+    if len(run.state.failures()) > _FAILURES_IN_FULL:
+        yield '<p>All failures lead the table of <a href="#tests">tests</a>.</p>'
+
+
+def _linked(line: str) -> str:
+    return re.sub(r"^See (https://[\w./#-]+)$", r'See <a href="\1">\1</a>', _text(line))
+
+
+def _failure(run: FinishedRun, failure: Result) -> str:
+    log = log_name(split_id(failure.id)[0])
+    return (
+        f'<article><h4><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h4>'
+        f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'
+        f"<code>{_text(run.reproduce_command(failure))}</code></article>"
+    )
+
+
+def _origins(state: RunState) -> Iterator[str]:
+    if state.origins:
+        yield '<details id="origins"><summary>Where its packages and libraries come from</summary><table>'
+        yield "<tr><th>Name</th><th>Version</th><th>Owner</th><th>File</th></tr>"
+        for each in state.origins:
+            file = "; ".join(filter(None, [each["file"], each["hides"] and f"hides {each['hides']}", each["unmet"]]))
+            cells = (each["name"], each["version"], each["owner"], file)
+            yield f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>"
+        yield "</table></details>"
 
 
 def _groups(state: RunState, verdict: Verdict) -> Iterator[str]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, Header, with_stored
 from easybuild.teststep.journal.reasons import Reason, stored_reason
 from easybuild.teststep.journal.results import Result
@@ -23,7 +24,8 @@ FORMAT = 1
 _OWN_KEYS = (
     "format", "verdict", "reasons", "reason_codes", "mode", "seconds", "stopped", "counts", "warnings", "software",
     "installation", "fingerprint", "hardware", "versions", "list", "reproduce", "allowed_failures", "shard",
-    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests", "title", "fine_fingerprint",
+    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests", "title", "fine_fingerprint", "causes",
+    "origins",
 )  # fmt: skip
 
 
@@ -39,6 +41,8 @@ class Report:
     stopped: str | None = None
     header: Header = field(default_factory=Header)
     attempts: Sequence[Attempt] = ()
+    # Empty for a report that is older than causes.
+    causes: Sequence[Cause] = ()
 
     def failures(self) -> list[Result]:
         return [test for test in self.tests.values() if test.outcome in results.FAILURES]
@@ -52,6 +56,7 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "verdict": verdict.name,
         "reasons": verdict.explanations,
         "reason_codes": [reason.code for reason in verdict.reasons],
+        "causes": list(map(asdict, run.causes)),
         "mode": header.mode,
         "title": header.title,
         "seconds": round(state.seconds, 2),
@@ -71,6 +76,7 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "shard": header.shard and {"number": header.shard.number, "count": header.shard.count},
         "attempts": list(map(asdict, state.attempts)),
         "workers": {"count": header.workers, **content.utilisation(state)},
+        "origins": state.origins,
         "groups": content.group_rows(state, verdict),
         "slowest": [result.id for result in slowest],
         "exclude_slowest": content.exclude_snippet(slowest),
@@ -114,6 +120,7 @@ def read_report(path: Path) -> Report:
                 {**stored, "details": details, "workers": stored.get("workers", {}).get("count")}
             ),
             attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
+            causes=list(map(Cause.from_stored, stored.get("causes", ()))),
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
+from easybuild.teststep.reports.causes import describe_causes
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
@@ -22,8 +24,10 @@ _MESSAGE_LINES = 8
 
 def summarise(run: FinishedRun) -> str:
     state, verdict = run.state, run.verdict
-    lines = ["", *_group_lines(state, verdict)]
-    failures = state.failures()
+    lines = ["", *describe_causes(run.causes), *[""] * bool(run.causes), *_group_lines(state, verdict)]
+    # One failure of each cause says more than ten of the first.
+    in_turns = itertools.chain.from_iterable(itertools.zip_longest(*(cause.tests for cause in run.causes)))
+    failures = [state.results[test] for test in in_turns if test]
     for failure in failures[:_SHOWN]:
         lines += _failure_lines(run, failure)
     lines += first_few([failure.id for failure in failures[_SHOWN:]], 0, "\n... and {} more failures, in the report")

@@ -10,11 +10,12 @@ import signal
 import sys
 import traceback
 
-from . import keeper
+from . import change, keeper
 from .channel import Channel
 
 
 def main(address: str, name: str) -> None:
+    change.restart_with_changed_variables()
     keeper.enable_stack_traces()
     channel = Channel(address, name)
     setup = channel.receive()
@@ -29,6 +30,7 @@ def main(address: str, name: str) -> None:
             importlib.import_module(module)
         except Exception:
             traceback.print_exc()  # Each file that needs the module reports this as its own import error.
+    change.run_statement()
     from . import loader
 
     loader.warm_up()

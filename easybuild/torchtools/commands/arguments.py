@@ -84,10 +84,9 @@ class JoinModules(argparse.Action):
 
 
 def add_target_options(
-    parser: argparse.ArgumentParser, role: str = "the installation to test", required: bool = False
+    parser: argparse.ArgumentParser, role: str = "the installation to test", default: str = "python on $PATH"
 ) -> None:
-    title = role if required else f"{role} (default: python on $PATH)"
-    group = parser.add_argument_group(title).add_mutually_exclusive_group(required=required)
+    group = parser.add_argument_group(f"{role} (default: {default})").add_mutually_exclusive_group()
     for kind, (metavar, purpose, _) in _KINDS.items():
         if kind == "module":
             group.add_argument("--module", action=JoinModules, metavar=metavar, help=f"{purpose}; {REPEATABLE}")

@@ -89,6 +89,7 @@ def _shard_command(arguments: argparse.Namespace, target: Target, options: Optio
     }
     words = [f"{option}={value}" for option, given in values.items() for value in given if value]
     words += ["--fail-fast"] if arguments.fail_fast else []
+    words += ["--no-experiments"] if arguments.no_experiments else []
     return [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *target.options, *words]
 
 

@@ -63,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
     how.add_argument("--threads", type=positive_integer, default=1, metavar="N", help="threads per worker (default: 1)")
     how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
+    how.add_argument("--no-experiments", action="store_true", help="run no failed test again to find its cause")
     how.add_argument(
         "--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it"
     )
@@ -142,6 +143,7 @@ def read_options(arguments: argparse.Namespace) -> Options:
         jobs=arguments.jobs,
         threads=arguments.threads,
         fail_fast=arguments.fail_fast,
+        experiments=not arguments.no_experiments,
         shard=arguments.shard,
         timings=arguments.timings,
         details={"expectations": expected, "waived": arguments.waive},

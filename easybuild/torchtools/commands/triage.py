@@ -11,11 +11,14 @@ from pathlib import Path
 from easybuild.teststep import modes
 from easybuild.teststep import run as engine
 from easybuild.teststep.analysis import triage
-from easybuild.teststep.analysis.rerun import list_of_failures, result_of
+from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.rerun import list_of_failures, result_of
 from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.reports.causes import describe_causes
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import Installation, Options
@@ -29,12 +32,13 @@ from easybuild.torchtools.commands.arguments import (
     add_target_options,
     checked,
     chosen_target,
+    names_target,
     output_folder,
     positive_integer,
     target_of,
 )
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import CHECKS
+from easybuild.torchtools.suites.checks import CHECKS, KNOWLEDGE
 from easybuild.torchtools.suites.environment import for_tests
 from easybuild.torchtools.suites.examine import examine
 from easybuild.torchtools.suites.reproduction import Reproduction
@@ -44,7 +48,7 @@ from easybuild.torchtools.suites.upstream import NO_TESTS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=absolute_path, metavar="RUN", help="a run directory, or a test-reports folder")
-    add_target_options(parser, "the reference installation, such as the official wheel", required=True)
+    add_target_options(parser, "the reference: another build, or this one in another environment", default="none")
     tested = parser.add_argument_group("the tested installation (default: the run's own, else python on $PATH)")
     either = tested.add_mutually_exclusive_group()
     either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
@@ -63,18 +67,26 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _triage(arguments: argparse.Namespace, folder: Path) -> int:
     past, progress = read_run(arguments.run), Progress()
-    reference_target = for_tests(chosen_target(arguments))
+    reference_target = for_tests(chosen_target(arguments)) if names_target(arguments) else None
     failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
+    past_causes = past.causes or diagnose_messages(failures, KNOWLEDGE, past.header.hardware.arch)
+    if reference_target is None:
+        progress.say("\n".join(describe_causes(completed(past_causes, failures))))
+        progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")
+        return EXIT_CODES[INCOMPLETE]
     test_list = list_of_failures(failures, past.header.groups)
     expected = past.header.details.get("expectations") or expectations.for_any_build()
     options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={"expectations": expected})
     engine.check_output_dir(options)
     # The reference was not built from this easyconfig, and need not keep its promises.
     for_reference = replace(
-        options, output_dir=folder / "reference", details={"expectations": expectations.for_any_build()}
+        options,
+        output_dir=folder / "reference",
+        experiments=False,
+        details={"expectations": expectations.for_any_build()},
     )
 
     with Session(for_tests(_tested_target(arguments, past)), arguments.max_time and arguments.max_time / 2) as here:
@@ -85,7 +97,8 @@ def _triage(arguments: argparse.Namespace, folder: Path) -> int:
         ):
             raise InputError(f"The failures cannot be run again: {NO_TESTS}.")
         with Session(reference_target) as trial:
-            _check_reference(_examined(trial, replace(options, test_list=replace(test_list, groups=())), None), tested)
+            other = _examined(trial, replace(options, test_list=replace(test_list, groups=())), None)
+        _check_reference(other, tested, _is_same_environment(here.target, reference_target))
         again = engine.run(here, replace(options, output_dir=folder / "tested"), tested, progress)
         # Within the first session, which may have unpacked the tests.
         with Session(reference_target, arguments.max_time and arguments.max_time - here.clock.elapsed) as there:
@@ -93,11 +106,22 @@ def _triage(arguments: argparse.Namespace, folder: Path) -> int:
             on_reference = engine.run(there, for_reference, reference, progress)
 
     findings = [
-        triage.sort_failure(each, result_of(each, again.state), result_of(each, on_reference.state))
+        triage.sort_failure(
+            each, result_of(each, again.state), result_of(each, on_reference.state), _is_same_build(tested, reference)
+        )
         for each in failures
     ]
     commands = {test_id: again.reproduce_command(result) for test_id, result in again.state.results.items()}
-    _present(findings, commands, _warnings(past.header, tested, reference), tested, reference, folder, progress)
+    _present(
+        findings,
+        [*again.causes, *past_causes],
+        commands,
+        _warnings(past.header, tested, reference),
+        tested,
+        reference,
+        folder,
+        progress,
+    )
     kinds = {finding.kind for finding in findings}
     return (
         EXIT_CODES[FAILED] if triage.ONLY_HERE in kinds else EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
@@ -136,11 +160,23 @@ def _test_dir(arguments: argparse.Namespace, past: Report) -> Path | None:
     return next((path for path in (past.path, past.path.parent) if (path / "run_test.py").is_file()), None)
 
 
-def _check_reference(reference: Installation, tested: Installation) -> None:
+def _check_reference(reference: Installation, tested: Installation, is_same_environment: bool) -> None:
     if reference.broken:
         raise InputError(f"The reference does not work ({reference.broken.splitlines()[-1]}). Name one that does.")
-    if reference.fingerprint and reference.fingerprint == tested.fingerprint:
-        raise InputError("The reference is the tested installation itself. Name another, such as the official wheel.")
+    if is_same_environment and _is_same_build(tested, reference):
+        raise InputError(
+            "The reference is the tested installation itself. Name another, such as the official wheel, "
+            "or this one through a module or a wrapper script that changes its environment."
+        )
+
+
+def _is_same_environment(one: Target, other: Target) -> bool:
+    return (one.python, one.environment) == (other.python, other.environment)
+
+
+def _is_same_build(one: Installation, other: Installation) -> bool:
+    places = [(each.description.get("location"), each.description.get("configuration")) for each in (one, other)]
+    return bool(one.fingerprint) and (one.fingerprint == other.fingerprint or places[0] == places[1])
 
 
 def _warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
@@ -159,6 +195,7 @@ def _warnings(past: Header, tested: Installation, reference: Installation) -> li
 
 def _present(
     findings: Sequence[triage.Finding],
+    causes: Sequence[Cause],
     commands: dict[str, str],
     warnings: Sequence[str],
     tested: Installation,
@@ -179,9 +216,11 @@ def _present(
         "known-failures.yml": triage.known_failures(
             findings, f"the reference {reference.facts.version}", release_of(tested.facts.version)
         ),
-        "issue.md": triage.issue_text(findings, f"Test failures of PyTorch {tested.facts.version}", facts, commands),
+        "issue.md": triage.issue_text(
+            findings, causes, f"Test failures of PyTorch {tested.facts.version}", facts, commands
+        ),
     }
-    progress.say("\n".join(triage.overview(findings)))
+    progress.say("\n".join(triage.overview(findings, causes)))
     for name, text in texts.items():
         if text or (folder / name).exists():
             (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -11,6 +11,7 @@ from typing import Any
 
 from easybuild.teststep import modes
 from easybuild.teststep.journal import reasons, results, verdict
+from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.reports.json_report import Report, read_report, refusing_damage
 from easybuild.teststep.request import RERUN_FAILED
@@ -51,6 +52,7 @@ class Evidence:
     pytorch_tests: int
     excluded_files: int
     failures: tuple[str, ...]
+    causes: tuple[Cause, ...]
     passes_in_eb: bool
     is_broken: bool
     # Each is a reason why the run counts for nothing.
@@ -94,6 +96,7 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
         pytorch_tests=sum(test.ran and not test.id.startswith(_NOT_PYTORCH) for test in tests),
         excluded_files=len(excluded),
         failures=failures,
+        causes=tuple(completed(report.causes, [report.tests[test] for test in failures])),
         passes_in_eb=len(failures) <= allowed and not is_rejected,
         is_broken=any(test.group == BROKEN_INSTALLATION for test in tests),
         flaws=(

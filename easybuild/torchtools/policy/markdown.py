@@ -11,6 +11,7 @@ from easybuild.torchtools.policy.evidence import Evidence
 from easybuild.torchtools.policy.thresholds import EXPERIMENTAL, MATURE, SHIPPED_POLICY, Policy
 
 _FAILURES_SHOWN = 60
+_FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s]+/)+")
 
 
 def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidence]) -> str:
@@ -62,10 +63,17 @@ def _row(rating: Rating) -> str:
 
 
 def _failures(rating: Rating) -> Iterator[str]:
-    failures = rating.run.failures
+    causes = rating.run.causes[:_FAILURES_SHOWN]
     task = "too many to tolerate" if rating.is_blocking else "record them in an issue"
     yield f"Failures in {_plain(rating.run.name)} ({task}):"
-    yield "\n".join(f"- {line}" for line in first_few(list(map(_code, failures)), _FAILURES_SHOWN, "and {} more"))
+    lines = []
+    for cause in causes:
+        # A public comment should not show whose folders were involved.
+        lines.append(f"- {_plain(_FOLDERS.sub('.../', cause.summary))}")
+        tests = first_few(list(map(_code, cause.tests)), _FAILURES_SHOWN // len(causes), "and {} more")
+        lines += (f"  - {test}" for test in tests)
+    more = len(rating.run.causes) - len(causes)
+    yield "\n".join([*lines, *[f"- and {more} more causes"] * bool(more)])
 
 
 def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:

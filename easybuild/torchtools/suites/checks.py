@@ -15,6 +15,7 @@ from easybuild.torchtools.suites.environment import PYTEST, test_environment
 
 SOFTWARE = "PyTorch"
 SHIPPED = suite_folder(SOFTWARE)
+KNOWLEDGE = SHIPPED / "causes.yml"
 CHECKS = "checks"
 _NEEDS = {
     "test_compilers": (PROGRAMS,),

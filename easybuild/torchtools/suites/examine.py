@@ -19,9 +19,9 @@ from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.targets.machine import Machine, check_machine
 from easybuild.torchtools.builds.build import release_of
-from easybuild.torchtools.builds.probe import Probe, probe
+from easybuild.torchtools.builds.probe import SCRIPTS, Probe, probe
 from easybuild.torchtools.suites import archive, contents
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED, SOFTWARE, check_files, checks_suite
+from easybuild.torchtools.suites.checks import CHECKS, KNOWLEDGE, SHIPPED, SOFTWARE, check_files, checks_suite
 from easybuild.torchtools.suites.environment import KERNEL_CHOICES, PYTEST, SETTINGS, test_environment
 from easybuild.torchtools.suites.ownership import check_own_torch
 from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS, Reproduction
@@ -71,6 +71,8 @@ class Examination:
             gpu_variable="HIP_VISIBLE_DEVICES" if self.found.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
             reproduce=reproduction.command,
             reproduce_options=REPRODUCE_OPTIONS,
+            knowledge=KNOWLEDGE,
+            watcher=SCRIPTS / "watcher.py",
             details=reproduction.details,
         )
 

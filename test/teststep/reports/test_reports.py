@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from collections import Counter
 from xml.etree import ElementTree
@@ -107,7 +108,7 @@ def test_the_page_in_a_browser(done):
     """
     seen = json.loads(evaluate(done.directory / "report.html", script))
     assert seen == ["failed: PyTorch 2.7.1, list list.yml", 0, "failed", len(done.outcomes), ["flaky"], True, True]
-    assert "http" not in (done.directory / "report.html").read_text()
+    assert not re.search(r"(src=|url\(|<link)\S*http", (done.directory / "report.html").read_text())
 
 
 def test_a_terminal_gets_a_live_line_with_the_time_left(suite):

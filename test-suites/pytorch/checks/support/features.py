@@ -21,6 +21,7 @@ from support.ranks import listening_socket, serve_store
 
 NO_DYNAMO = re.compile(r"not supported on Python|Python 3\.[0-9]+\+ not yet supported")
 TORCH_DIR = Path(torch.__file__).parent
+NOT_A_BUILD_OPTION = ("cmake", "compiler", "headers", "speed", "triton", "vectorization")
 
 
 @functools.cache
@@ -62,12 +63,16 @@ def compiler() -> str | None:
     return shutil.which((os.environ.get("CXX") or "c++").split()[0])
 
 
-def _runs(action: Callable[[], object]) -> bool:
+def _error_of(action: Callable[[], object]) -> str:
     try:
         action()
-    except (RuntimeError, ImportError):
-        return False
-    return True
+    except (RuntimeError, ImportError) as error:
+        return f"{type(error).__name__}: {error}"
+    return ""
+
+
+def _runs(action: Callable[[], object]) -> bool:
+    return not _error_of(action)
 
 
 def _distributed_has(backend: str) -> bool:
@@ -180,6 +185,17 @@ def is_usable(feature: str) -> bool:
     return feature not in expectations()["waived"] and not why_impossible(feature) and is_present(feature)
 
 
+def _lack(feature: str, why_expected: str) -> str:
+    """Only what was left out of the build can have been left out on purpose."""
+    error = _error_of(lambda: torch.ones(1).numpy()) if feature == "numpy" else ""
+    if feature in NOT_A_BUILD_OPTION or (error and "compiled without NumPy" not in error):
+        return f"{feature} does not work here, but {why_expected}. {error}".strip()
+    return (
+        f"{feature} was not built, but {why_expected}. If that is intended, "
+        f"switch it off in the easyconfig's custom_opts or pass --waive {feature} to run-test-suite."
+    )
+
+
 def need(*features: str) -> None:
     """Go on only with these features. Lacking one is a failure if it is expected, and else a skip that says why."""
     for feature in features:
@@ -190,9 +206,5 @@ def need(*features: str) -> None:
         if is_present(feature):
             continue
         if feature in expectations()["required"]:
-            pytest.fail(
-                f"{feature} is missing, but {expectations()['required'][feature]}. If that is intended, "
-                f"switch it off in the easyconfig's custom_opts or pass --waive {feature} to run-test-suite.",
-                pytrace=False,
-            )
+            pytest.fail(_lack(feature, expectations()["required"][feature]), pytrace=False)
         pytest.skip(f"{feature} is not available, and nothing says that it should be")

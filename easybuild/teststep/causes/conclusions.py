@@ -1,0 +1,65 @@
+"""Turns suspects, and what experiments have shown of them, into causes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from easybuild.teststep.causes.knowledge import Experiment
+from easybuild.teststep.causes.origins import Origins
+from easybuild.teststep.causes.suspects import PROVEN, RECOGNISED, UNEXPLAINED, Suspect
+from easybuild.teststep.causes.trials import UNCHANGED
+from easybuild.teststep.journal.causes import Cause, alike, has_wrong_numbers, unknown_cause
+from easybuild.teststep.reports.text import first_few
+
+_OTHERS_SHOWN = 4
+
+
+def conclude(suspects: Sequence[Suspect], origins: Origins, package: str) -> list[Cause]:
+    """Join the suspects that the same change mends. Those without any explanation are grouped by what they share."""
+    groups: dict[object, list[Suspect]] = {}
+    unexplained = []
+    for suspect in sorted(suspects, key=lambda each: (each.standing, each.rank, -len(each.symptoms))):
+        if mend := _mend(suspect):
+            groups.setdefault(mend.change, []).append(suspect)
+        elif suspect.standing == UNEXPLAINED:
+            unexplained.append(suspect)
+        else:
+            groups[id(suspect)] = [suspect]
+    return [*(_cause(group, origins) for group in groups.values()), *_unknown(unexplained, origins, package)]
+
+
+def _mend(suspect: Suspect) -> Experiment | None:
+    return None if suspect.mended_by is UNCHANGED else suspect.mended_by
+
+
+def _cause(group: Sequence[Suspect], origins: Origins) -> Cause:
+    first, mend = group[0], _mend(group[0])
+    summary, advice, evidence = first.summary, first.advice, list(first.evidence)
+    if mend:
+        evidence += [*origins.describe(mend.shows), f"They pass {mend.change}."]
+    if mend and first.standing != PROVEN:
+        sentences = [summary, mend.summary]
+        summary = " ".join(filter(None, sentences[::-1] if first.standing >= RECOGNISED else sentences))
+        advice = mend.advice
+    evidence += first_few([f"Also: {each.summary}" for each in group[1:] if each.summary], _OTHERS_SHOWN)
+    tests = tuple(symptom.result.id for suspect in group for symptom in suspect.symptoms)
+    return Cause(summary, tuple(dict.fromkeys(evidence)), advice, tests)
+
+
+def _unknown(suspects: Sequence[Suspect], origins: Origins, package: str) -> Iterator[Cause]:
+    members = {each.result.id: (each, suspect) for suspect in suspects for each in suspect.symptoms}
+    for failures in alike(symptom.result for symptom, _ in members.values()):
+        symptoms, own = zip(*(members[each.id] for each in failures))
+        frames = Counter(each.last_frame for each in symptoms if not has_wrong_numbers(each.result))
+        evidence = []
+        for frame, _ in frames.most_common(1):
+            if ends_in := origins.package_with(frame):
+                evidence.append(f"The traceback ends in {ends_in.title}, in {frame.rpartition('-packages/')[2]}.")
+                evidence += origins.describe([f"{re.escape(ends_in.name)}$"] if ends_in.name != package else [])
+        if all(suspect.mended_by is UNCHANGED for suspect in own):
+            evidence.append("Run again alone, they pass: they depend on timing, or on the tests before them.")
+        elif changes := [each.change for each in own[0].tried if all(each in other.tried for other in own)]:
+            evidence.append(f"They still fail {'; '.join(changes)}.")
+        yield unknown_cause(failures, evidence)

@@ -1,0 +1,103 @@
+"""Finds the causes of a run's failures: from where things come from, from a watcher, and by experiments."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+from easybuild.teststep.causes.conclusions import conclude
+from easybuild.teststep.causes.experiments import experiments_for
+from easybuild.teststep.causes.knowledge import Experiment, Knowledge, load_knowledge
+from easybuild.teststep.causes.origins import Origins
+from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, recognise
+from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
+from easybuild.teststep.causes.trials import UNCHANGED, Trials
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import Cause, has_wrong_numbers
+from easybuild.teststep.journal.results import Result
+from easybuild.teststep.planning.plan import Plan
+
+# Matching takes time too. When even more fail, the rest is grouped by its messages.
+_MOST_FAILURES = 3000
+_SHARE_FOR_WATCHING = 0.5
+_WATCHING_SLOWS, _LEAST_WATCHED_SECONDS = 3, 0.1
+_MOST_REPRESENTATIVES, _SECONDS_PER_EXPERIMENT = 30, 4.0
+_MOST_PREPARED = 3
+
+
+def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Path) -> tuple[list[Cause], Origins]:
+    knowledge = load_knowledge(plan.installation.knowledge)
+    trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
+    origins, may_repeat = trials.origins(), plan.options.experiments
+    watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
+    suspects = find_suspects(symptoms, watched, knowledge, origins, plan.installation.facts.hardware.arch)
+    if may_repeat and origins.things:
+        _experiment(trials, suspects, experiments_for(knowledge, origins))
+    return conclude(suspects, origins, knowledge.package), origins
+
+
+def diagnose_messages(failures: Sequence[Result], knowledge_file: Path | None, arch: str) -> list[Cause]:
+    """Do what can be done without the installation."""
+    knowledge, symptoms = load_knowledge(knowledge_file), list(map(Symptom, failures[:_MOST_FAILURES]))
+    return conclude(find_suspects(symptoms, {}, knowledge, Origins(), arch), Origins(), knowledge.package)
+
+
+def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) -> dict[str, Symptom]:
+    """Watch as many as there is time for: the quickest of each test function, then the next of each."""
+    by_function: dict[str, list[Result]] = {}
+    for symptom in sorted(symptoms, key=lambda each: each.result.seconds):
+        result = symptom.result
+        if result.is_outside_tests or not trials.can_repeat(result):
+            continue
+        is_explained = symptom.lacking_package or recognise(symptom, knowledge.causes, Origins())
+        if has_wrong_numbers(result) or result.outcome == results.CRASHED or not is_explained:
+            by_function.setdefault(result.id.partition("[")[0], []).append(result)
+    seconds = trials.time_left * _SHARE_FOR_WATCHING
+    chosen, room = [], seconds * trials.workers
+    for result in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_function.values()))):
+        if (cost := _LEAST_WATCHED_SECONDS + result.seconds * _WATCHING_SLOWS) <= room:
+            chosen.append(result)
+            room -= cost
+    return {each.result.id: each for each in trials.watch(chosen, seconds) if each.result.outcome != results.NOT_RUN}
+
+
+def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
+    """Note in each suspect the first change that mends it. The control goes first, as a flaky test would mislead."""
+    waiting = _representatives(trials, suspects)
+    waiting = [(suspect, test) for suspect, test in waiting if any(_suits(each, suspect) for each in experiments)]
+    series = [UNCHANGED, *experiments]
+    for number, experiment in enumerate(series):
+        due = [(suspect, test) for suspect, test in waiting if _suits(experiment, suspect)]
+        if not due or not trials.time_left:
+            continue
+        tests = [test for _, test in due]
+        later = (each for each in series[number + 1 :] if any(_suits(each, suspect) for suspect, _ in due))
+        trials.prepare(tests, itertools.islice(later, min(_MOST_PREPARED, trials.workers - 1)))
+        outcomes = trials.outcomes(tests, experiment)
+        for suspect, test in due:
+            outcome = outcomes.get(test.id)
+            if outcome == results.PASSED:
+                suspect.mended_by = experiment
+            elif outcome in results.FAILURES and experiment is not UNCHANGED:
+                suspect.tried.append(experiment)
+            if outcome == results.PASSED or (experiment is UNCHANGED and outcome not in results.FAILURES):
+                waiting = [pair for pair in waiting if pair[0] is not suspect]
+
+
+def _suits(experiment: Experiment, suspect: Suspect) -> bool:
+    """Where a signature says what is wrong, other kernels tell nothing more. What brought it about is still open."""
+    return experiment is UNCHANGED or experiment.is_removal or suspect.standing != RECOGNISED
+
+
+def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
+    """Pick the quickest failure of each suspect, as far as one experiment has time. The largest go first."""
+    chosen, room = [], _SECONDS_PER_EXPERIMENT * trials.workers
+    for suspect in sorted(suspects, key=lambda each: (each.standing == UNEXPLAINED, -len(each.symptoms))):
+        candidates = filter(trials.can_repeat, (each.result for each in suspect.symptoms))
+        test = min(candidates, key=lambda each: each.seconds, default=None)
+        if test and (not chosen or test.seconds <= room):
+            chosen.append((suspect, test))
+            room -= test.seconds
+    return chosen[:_MOST_REPRESENTATIVES]

@@ -1,0 +1,104 @@
+"""Chooses the experiments that make sense for an installation, the likeliest first."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from easybuild.teststep.causes.knowledge import Experiment, Knowledge
+from easybuild.teststep.causes.origins import (
+    LIBRARY,
+    LIBRARY_PATH,
+    PACKAGE,
+    PRELOAD,
+    PYTHON_PATH,
+    USER_SITE,
+    Origin,
+    Origins,
+    entries,
+)
+from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.targets.hardware import read_or_empty
+
+_WHERE = "in the shell, module or wrapper script that sets it"
+
+
+def experiments_for(knowledge: Knowledge, origins: Origins) -> list[Experiment]:
+    places = list(_places(knowledge, origins))
+    return [
+        *(experiment for experiment, hides in places if hides),
+        *_preloads(origins),
+        *_variables(knowledge, origins),
+        *(each for each in knowledge.experiments if _applies(each, origins)),
+        *(experiment for experiment, hides in places if not hides),
+    ]
+
+
+def _applies(experiment: Experiment, origins: Origins) -> bool:
+    settings = experiment.variables.items()
+    if settings and all(origins.variables.get(name) == value for name, value in settings):
+        return False
+    has_flag = not experiment.cpu_flag or experiment.cpu_flag in read_or_empty(Path("/proc/cpuinfo")).split()
+    return has_flag and (not experiment.library or origins.has_library(experiment.library))
+
+
+def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment, bool]]:
+    """Yield the removal of each place that brings something foreign, and whether that hides anything."""
+    own = origins.package(knowledge.package)
+    users = [each for each in origins.things if each.owner == USER_SITE and each.kind == PACKAGE]
+    if users and own not in users:
+        advice = f"remove it from {users[0].entry}, or set PYTHONNOUSERSITE=1."
+        yield _removal(USER_SITE, {"PYTHONNOUSERSITE": "1"}, users, advice), any(each.hides for each in users)
+    for variable, kind in ((PYTHON_PATH, PACKAGE), (LIBRARY_PATH, LIBRARY)):
+        folders = entries(origins.variables.get(variable, ""))
+        for folder in dict.fromkeys(folders):
+            things = [e for e in origins.things if e.kind == kind and e.entry and _is_same(e.entry, folder)]
+            hides = any(each.hides for each in things)
+            is_foreign = not _is_in_a_module(folder, origins) and (things or kind == PACKAGE)
+            if own not in things and (hides or is_foreign):
+                rest = os.pathsep.join(each for each in folders if each != folder) or None
+                advice = f"take that folder out of {variable}, {_WHERE}."
+                yield _removal(f"{folder} in {variable}", {variable: rest}, things, advice), hides
+
+
+def _is_same(one: str, other: str) -> bool:
+    return os.path.abspath(one) == os.path.abspath(other)
+
+
+def _is_in_a_module(folder: str, origins: Origins) -> bool:
+    return f"{folder}/".startswith(tuple(f"{root}/" for n, root in origins.variables.items() if n.startswith("EBROOT")))
+
+
+def _removal(place: str, variables: dict[str, str | None], things: Sequence[Origin], advice: str) -> Experiment:
+    shown = [each for each in things if each.hides] or things
+    names = ", ".join(first_few([each.title for each in shown], 3, "and {} more"))
+    if len(shown) == 1 and shown[0].hides:
+        summary = f"{names} from {place} hides the installation's own {shown[0].hides.title}."
+    elif shown and shown[0].hides:
+        summary = f"{names} from {place} hide the installation's own."
+    else:
+        summary = f"What comes from {place} is at fault{f': {names}' if names else ''}."
+    shows = [f"{re.escape(each.name)}$" for each in shown[:3]]
+    return Experiment(f"without {place}", summary, advice, variables, shows=shows, is_removal=True)
+
+
+def _preloads(origins: Origins) -> Iterator[Experiment]:
+    files = entries(origins.variables.get(PRELOAD, ""), "[: ]")
+    for file in files:
+        rest = " ".join(each for each in files if each != file) or None
+        yield Experiment(
+            f"without {file} in {PRELOAD}",
+            f"{file} in {PRELOAD} is at fault.",
+            f"take it out of {PRELOAD}, {_WHERE}.",
+            {PRELOAD: rest},
+            is_removal=True,
+        )
+
+
+def _variables(knowledge: Knowledge, origins: Origins) -> Iterator[Experiment]:
+    for name, value in sorted(origins.variables.items()):
+        if re.fullmatch(knowledge.variables, name):
+            summary = f"The setting {name}={value} is at fault."
+            yield Experiment(f"without {name}", summary, f"unset {name}, {_WHERE}.", {name: None}, is_removal=True)

@@ -1,0 +1,173 @@
+"""Where things come from in the target: the file, version and owner of each, and what hides what."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+USER_SITE, PRELOAD, LIBRARY_PATH, PYTHON_PATH = "the user site", "LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH"
+LIBRARY, PACKAGE = "library", "package"
+_SHOWN_PER_PATTERN = 4
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: str
+    name: str
+    file: str
+    version: str
+    owner: str
+    # The folder of the search path that it was found in.
+    entry: str = ""
+    loaded_by: str = ""
+    hides: Origin | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}" if self.kind == PACKAGE and self.version else self.name
+
+    @property
+    def place(self) -> str:
+        return f"{self.file} ({self.owner})" if self.owner else self.file
+
+    def goes_by(self, pattern: str) -> bool:
+        """A library is asked for by one name, such as libblas.so.3, and may have another."""
+        return bool(re.match(pattern, self.name) or re.match(pattern, os.path.basename(self.file)))
+
+    def describe(self) -> str:
+        loader = f", loaded by {self.loaded_by}" if self.loaded_by else ""
+        hidden = f"; it hides {self.hides.title}, {self.hides.place}" if self.hides else ""
+        return f"{self.title}: {self.place}{loader}{hidden}"
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Empty if the target could not be asked."""
+
+    imports: bool = False
+    things: tuple[Origin, ...] = ()
+    parts: Mapping[str, Origin] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # The name of a package: the requirement that it does not meet, in words.
+    unmet: Mapping[str, str] = field(default_factory=dict)
+
+    def package(self, name: str) -> Origin | None:
+        return next((each for each in self.things if each.kind == PACKAGE and each.name == name), None)
+
+    def package_with(self, file: str) -> Origin | None:
+        """The package that a file belongs to. pytest may have made its path relative to a folder that is gone."""
+        tail = os.sep + re.sub(r"^(\.\./)+", "", file).lstrip(os.sep)
+        packages = (each for each in self.things if each.kind == PACKAGE)
+        return next((each for each in packages if f"{os.sep.join(each.file.split(os.sep)[-2:])}/" in tail), None)
+
+    def has_library(self, pattern: str) -> bool:
+        return pattern in self.parts or any(each.goes_by(pattern) for each in self.things if each.kind == LIBRARY)
+
+    def describe(self, patterns: Iterable[str]) -> Iterator[str]:
+        """Yield a line for each part, library, package and variable whose name begins with one of the patterns."""
+        for pattern in patterns:
+            if pattern in self.parts:
+                yield f"{pattern}: {self.parts[pattern].place}"
+                continue
+            lines = [each.describe() for each in self.things if each.goes_by(pattern)]
+            lines += [text for name, text in self.unmet.items() if re.match(pattern, name)]
+            lines += [f"{name}={value} is set" for name, value in self.variables.items() if re.match(pattern, name)]
+            yield from lines[:_SHOWN_PER_PATTERN]
+
+    def records(self) -> list[dict[str, str]]:
+        """As they go into the report."""
+        fields = ("kind", "name", "version", "file", "owner", "loaded_by")
+        return [
+            {
+                **{name: getattr(each, name) for name in fields},
+                "hides": each.hides.file if each.hides else "",
+                "unmet": self.unmet.get(each.name, ""),
+            }
+            for each in self.things
+        ]
+
+
+def read_origins(found: Mapping[str, Any]) -> Origins:
+    """Interpret what worker/origins.py wrote."""
+    libraries = {each["real"]: _library(each, found) for each in found["libraries"]}
+    packages = [_package(name, copies, found) for name, copies in found["packages"].items()]
+    standard = found["standard_library"]
+    packages = [each for each in packages if each.entry not in (standard, os.path.join(standard, "lib-dynload"))]
+    parts = {
+        symbol: libraries.get(file) or Origin(LIBRARY, os.path.basename(file), file, "", _owner(file, found))
+        for symbol, file in found["providers"].items()
+    }
+    things = (*packages, *(each for each in libraries.values() if ".cpython-" not in each.name))
+    return Origins(found["imports"], things, parts, found["variables"], dict(_unmet(found)))
+
+
+def _library(library: Mapping[str, Any], found: Mapping[str, Any]) -> Origin:
+    real, name = library["real"], os.path.basename(library["name"])
+    owner = _owner(real, found, LIBRARY_PATH if library["by_variable"] else "")
+    is_preloaded = library["name"] in entries(found["variables"].get(PRELOAD, ""), "[: ]")
+    version = re.search(r"\d+(\.\d+)+", os.path.basename(real))
+    hidden = library["hides"]
+    return Origin(
+        LIBRARY,
+        name,
+        real,
+        version[0] if version else "",
+        PRELOAD if is_preloaded else owner,
+        os.path.dirname(library["file"]) if library["by_variable"] else "",
+        "" if is_preloaded else os.path.normpath(library["loaded_by"]),
+        Origin(LIBRARY, name, os.path.normpath(hidden), "", _owner(hidden, found)) if hidden else None,
+    )
+
+
+def _package(name: str, copies: list[Mapping[str, str]], found: Mapping[str, Any]) -> Origin:
+    first, *others = copies
+    search_path = map(os.path.abspath, entries(found["variables"].get(PYTHON_PATH, "")))
+    owner = _owner(first["file"], found, PYTHON_PATH if first["entry"] in search_path else "")
+    hidden = _package(name, others, found) if others else None
+    return Origin(PACKAGE, name, first["file"], first["version"], owner, first["entry"], hides=hidden)
+
+
+def entries(search_path: str, separators: str = ":") -> list[str]:
+    return list(filter(None, re.split(separators, search_path)))
+
+
+def _owner(file: str, found: Mapping[str, Any], variable: str = "") -> str:
+    def is_below(folder: str | None) -> bool:
+        return bool(folder) and file.startswith((f"{folder}/", f"{os.path.realpath(str(folder))}/"))
+
+    variables = found["variables"]
+    if is_below(found["user_site"]):
+        return USER_SITE
+    for name in (name.removeprefix("EBROOT") for name in variables if name.startswith("EBROOT")):
+        # A module that only stands for the system's software has /usr as its root.
+        if (root := variables[f"EBROOT{name}"]) not in ("/", "/usr") and is_below(root):
+            spelt = os.path.basename(os.path.dirname(root))
+            is_spelt = spelt.upper().replace("-", "MIN").replace("+", "PLUS") == name
+            return f"module {spelt if is_spelt else name} {variables.get(f'EBVERSION{name}', '')}".strip()
+    if variable:
+        return variable
+    if found["prefix"] not in ("/", "/usr") and is_below(found["prefix"]):
+        return "the Python environment"
+    return "the system" if file.startswith(("/usr/", "/lib")) else ""
+
+
+def _unmet(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    python = found["python"]
+    markers = {"python_full_version": python, "python_version": python.rpartition(".")[0], "extra": ""}
+    for text, (owner, version) in found["requirements"].items():
+        try:
+            required = Requirement(text)
+        except InvalidRequirement:
+            continue
+        if required.marker and not required.marker.evaluate(markers):
+            continue
+        name, wanted = required.name.replace("-", "_").lower(), f"{owner} requires {required.name}{required.specifier}"
+        if version is None and name not in found["packages"]:
+            yield name, f"{wanted}, which is not installed"
+        elif version and not required.specifier.contains(version, prereleases=True):
+            yield name, f"{wanted}, and gets {version}"

@@ -1,0 +1,154 @@
+"""Sorts failures into suspects, which are causes in the making. All of this is pure."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from easybuild.teststep.causes.knowledge import Experiment, Knowledge, KnownCause
+from easybuild.teststep.causes.origins import Origins
+from easybuild.teststep.causes.symptoms import Symptom
+from easybuild.teststep.journal.causes import gist, has_wrong_numbers
+from easybuild.teststep.journal.results import split_id
+
+# How much is known of a suspect: the faulty part itself, what is wrong, a signature, or nothing.
+PROVEN, MEASURED, RECOGNISED, UNEXPLAINED = range(4)
+# Tests that there was no time to watch follow a finding that so many of the watched ones show.
+_CLEAR_MAJORITY = 0.8
+
+
+@dataclass
+class Suspect:
+    standing: int
+    symptoms: list[Symptom]
+    summary: str = ""
+    advice: str = ""
+    evidence: list[str] = field(default_factory=list)
+    # Among those of one standing, the lowest is what the others stand on.
+    rank: int = 0
+    # Names by which tests of the faulty thing go.
+    words: Sequence[str] = ()
+    mended_by: Experiment | None = None
+    # The experiments that did not mend it.
+    tried: list[Experiment] = field(default_factory=list)
+
+
+def find_suspects(
+    symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], knowledge: Knowledge, origins: Origins, arch: str
+) -> list[Suspect]:
+    """Put each symptom into one suspect. `watched` has those that ran again under the watcher, by their id."""
+    signatures = [each for each in knowledge.causes if re.match(each.arch, arch)]
+    suspects = list(_measured(symptoms, watched, signatures, origins))
+    taken = {each.result.id for suspect in suspects for each in suspect.symptoms}
+    left = _follow([each for each in symptoms if each.result.id not in taken], suspects, watched)
+    others: dict[object, Suspect] = {suspect.summary: suspect for suspect in suspects}
+    for symptom in left:
+        again = watched.get(symptom.result.id)
+        both = replace(symptom, log=f"{symptom.log}\n{again.text}") if again else symptom
+        found = recognise(both, signatures, origins) or _of_a_package(symptom, knowledge, origins)
+        key = found.summary if found else _cluster(symptom)
+        others.setdefault(key, found or Suspect(UNEXPLAINED, [])).symptoms.append(symptom)
+    return list(others.values())
+
+
+def _cluster(symptom: Symptom) -> tuple[str, ...]:
+    """Failures that one experiment can speak for. Wrong numbers all read alike, so they go by the test function."""
+    result = symptom.result
+    return (result.id.partition("[")[0],) if has_wrong_numbers(result) else (gist(result), symptom.last_frame)
+
+
+def recognise(
+    symptom: Symptom, signatures: Iterable[KnownCause], origins: Origins, finding: str = ""
+) -> Suspect | None:
+    """Make a suspect, as yet without symptoms, of the first signature that fits."""
+    for known in (each for each in signatures if bool(each.finding) == bool(finding)):
+        searches = ((known.test, symptom.result.id), (known.finding, finding), (known.message, symptom.text))
+        groups: dict[str, str] = {}
+        for pattern, text in searches:
+            if not (found := re.search(pattern, text, re.MULTILINE)):
+                break
+            groups.update(found.groupdict(""))
+        else:
+            shows = [each.format_map({name: re.escape(text) for name, text in groups.items()}) for each in known.shows]
+            pointers = [known.link and f"See {known.link}", known.patch and f"EasyBuild's patch: {known.patch}"]
+            evidence = [*origins.describe(shows), *filter(None, pointers)]
+            return Suspect(RECOGNISED, [], known.summary.format_map(groups), known.advice.format_map(groups), evidence)
+    return None
+
+
+def _of_a_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> Suspect | None:
+    """Blame another package that the error names or ends in, if it lacks something or is not the one required."""
+    named = symptom.lacking_package
+    ends_in = origins.package_with(symptom.last_frame) if not has_wrong_numbers(symptom.result) else None
+    name = named or (ends_in.name if ends_in and ends_in.name in origins.unmet else "")
+    package = origins.package(name)
+    if name in ("", knowledge.package) or not (package or name in origins.unmet):
+        return None
+    if package is None:
+        summary = f"The required package {name} is missing."
+    elif name in origins.unmet:
+        summary = f"{package.title} is not the version that is required."
+    else:
+        summary = f"{package.title} lacks what is asked of it."
+    errors = [line.strip() for line in symptom.result.message.splitlines() if name in line][-1:]
+    evidence = [*errors, *origins.describe([f"{re.escape(name)}$"])]
+    return Suspect(RECOGNISED, [], summary, f"install a version of {name} that fits {knowledge.package}.", evidence)
+
+
+def _measured(
+    symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], signatures: Sequence[KnownCause], origins: Origins
+) -> Iterator[Suspect]:
+    """Explain the watched failures by as few findings as possible."""
+    shown = {test: each.findings for test, each in watched.items()}
+    found = {finding["key"] for findings in shown.values() for finding in findings}
+    keys = {
+        test: {next((key for key in each["rests_on"] if key in found), each["key"]) for each in findings}
+        for test, findings in shown.items()
+    }
+    left = [each for each in symptoms if keys.get(each.result.id)]
+    while left:
+        counts = Counter(key for each in left for key in sorted(keys[each.result.id]))
+        key = counts.most_common(1)[0][0]
+        members = [each for each in left if key in keys[each.result.id]]
+        left = [each for each in left if key not in keys[each.result.id]]
+        findings = [each for findings in shown.values() for each in findings if each["key"] == key]
+        suspect = _of_findings(sorted(findings, key=lambda each: each["rank"]), origins)
+        known = recognise(members[0], signatures, origins, "\n".join([suspect.summary, *suspect.evidence]))
+        if known:
+            suspect = replace(known, evidence=[*suspect.evidence[:1], *known.evidence], words=suspect.words)
+        yield replace(suspect, symptoms=members)
+
+
+def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Suspect:
+    first = findings[0]
+    others = dict.fromkeys(each["summary"] for each in findings if each["summary"] != first["summary"])
+    evidence = [*first["evidence"], *origins.describe(first["shows"]), *(f"Also: {each}" for each in others)]
+    standing = PROVEN if first["is_proven"] else MEASURED
+    return Suspect(standing, [], first["summary"], first["advice"], evidence, first["rank"], first["words"])
+
+
+def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mapping[str, Symptom]) -> list[Symptom]:
+    """Add to the suspects the wrong numbers that the watcher could not see, where they plainly belong. Return the rest.
+
+    It sees nothing of another process, and a fault under everything fails more tests than there is time to watch.
+    """
+    lines = [set().union(*(each.numeric_lines for each in suspect.symptoms)) for suspect in suspects]
+    seen = sum(len(suspect.symptoms) for suspect in suspects)
+    seen += sum(each.result.id in watched and has_wrong_numbers(each.result) for each in left)
+    leader = next((each for each in suspects if len(each.symptoms) >= max(5, _CLEAR_MAJORITY * seen)), None)
+    rest = []
+    for symptom in left:
+        owner = None
+        if suspects and has_wrong_numbers(symptom.result):
+            own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", split_id(symptom.result.id)[1]))
+            fitting = (
+                suspect
+                for suspect, theirs in zip(suspects, lines)
+                if own_lines & theirs or any(f"_{word}_" in name for word in suspect.words)
+            )
+            owner = next(fitting, None if symptom.result.id in watched else leader)
+        (owner.symptoms if owner else rest).append(symptom)
+    return rest

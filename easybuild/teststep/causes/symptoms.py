@@ -1,0 +1,88 @@
+"""A failure together with its part of the log, and what can be read from that."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result, split_id
+from easybuild.teststep.journal.run_directory import log_name
+
+# A watcher prints this, and then a JSON object.
+FINDING = "teststep finding: "
+_KEPT_LINES, _LONGEST_LINE = 150, 2000
+# As Python and as pytest write a frame.
+_FRAME = re.compile(r'^(?:E\s+)?\s*File "(.+)", line \d+, in |^(\S+\.py):\d+: in ', re.MULTILINE)
+_LACKING = re.compile(r"(?:module '|No module named '|cannot import name '\w+' from (?:partially [a-z ]+)?')(\w+)")
+_LINE_START = re.compile(r"^(E\s+)?(Failed: |\w+Error: )?")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    result: Result
+    log: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.result.message}\n{self.log}"
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        found = []
+        for line in (line for line in self.log.splitlines() if line.startswith(FINDING)):
+            with suppress(ValueError):  # A crash may have cut it short.
+                found.append(json.loads(line.removeprefix(FINDING)))
+        return found
+
+    @property
+    def last_frame(self) -> str:
+        """The file in which the traceback ends."""
+        frames = _FRAME.findall(self.text)
+        return "".join(frames[-1]) if frames else ""
+
+    @property
+    def lacking_package(self) -> str:
+        """The package that the error says is missing, or lacks a name."""
+        found = _LACKING.search(self.result.message)
+        return found[1] if found else ""
+
+    @property
+    def numeric_lines(self) -> set[str]:
+        """The lines that report numbers, cut to three decimals. Two failures that share one have gone the same way."""
+        lines = (_LINE_START.sub("", line.strip()) for line in self.text.splitlines())
+        return {re.sub(r"(\.\d{3})\d+", r"\1", line) for line in lines if len(re.findall(r"\d\.\d{4}", line)) > 1}
+
+
+def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
+    """Pair results with the end of what each printed last in the logs below `folder`."""
+    by_file: dict[str, dict[str, Result]] = {}
+    for result in results:
+        file, name = split_id(result.id)
+        by_file.setdefault(file, {})[name] = result
+    symptoms = []
+    for file, named in by_file.items():
+        sections = _sections(folder / log_name(file), named)
+        symptoms += [Symptom(result, "".join(sections.get(name, ()))) for name, result in named.items()]
+    return symptoms
+
+
+def _sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
+    wanted, sections = set(names), {}
+    lines: list[str] | None = None
+    with suppress(OSError), open(log, encoding="utf-8", errors="replace") as file:
+        for line in file:
+            if line.startswith("=== "):
+                title = line[4:].rstrip("\n")
+                name = AT_IMPORT if title.startswith("importing ") else AT_EXIT if title == "exiting" else title
+                lines = None
+                if name in wanted:
+                    lines = sections[name] = []
+            elif lines is not None:
+                lines.append(line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}\n")
+                del lines[:-_KEPT_LINES]
+    return sections

@@ -1,0 +1,249 @@
+"""Gets a second opinion on one call of an operator: from plain Python, or from the operator in another dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_map
+
+MATH_FUNCTIONS = (
+    "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "asinh",
+    "acosh", "atanh", "erf", "erfc", "lgamma", "sqrt",
+)  # fmt: skip
+HALVES = (torch.float16, torch.bfloat16)
+_WIDER = {**dict.fromkeys((*HALVES, torch.float32), torch.float64), torch.complex64: torch.complex128}
+_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
+_OTHER_INTEGER = {
+    **dict.fromkeys((torch.uint8, torch.int8, torch.int16, torch.int32), torch.int64),
+    **{torch.int64: torch.int32, torch.bool: torch.uint8},
+}
+_MOST_ELEMENTS, _MOST_IN_PYTHON = 2**21, 4096
+# Far above the rounding errors of single precision.
+_TOLERANCE, _FLOOR = 1e-4, 1e-6
+_LARGEST = 1e37
+
+
+class Disagreement(NamedTuple):
+    actual: str
+    wanted: str
+    # Where the second value was computed.
+    witness: str
+
+
+class FaultyCopy(Exception):
+    """The audit's own conversion of an input went wrong."""
+
+
+class Invocation(NamedTuple):
+    function: Callable[..., Any]
+    name: str
+    arguments: Sequence[Any]
+    options: dict[str, Any]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [each for each in tree_flatten((self.arguments, self.options))[0] if isinstance(each, Tensor)]
+
+    @property
+    def subject(self) -> Tensor:
+        """The input whose dtype decides on the kernel."""
+        tensors = self.tensors
+        return next((each for each in tensors if _is_inexact(each.dtype)), tensors[0])
+
+    def converted(self, convert: Callable[[Any], Any]) -> Invocation:
+        arguments, options = tree_map(convert, (self.arguments, self.options))
+        return self._replace(arguments=arguments, options=options)
+
+    def results(self) -> list[Tensor]:
+        """Run it on copies. Of a forward kernel, only the first output counts: the rest is for its backward."""
+        copy = self.converted(lambda each: _copy(each, each.dtype) if isinstance(each, Tensor) else each)
+        returned = self.function(*copy.arguments, **copy.options)
+        outputs = tree_flatten(copy.arguments[0] if returned is None else returned)[0]
+        return outputs if "backward" in self.name else outputs[:1]
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).rpartition(".")[2]
+
+
+def is_plain(tensor: Tensor) -> bool:
+    is_dense = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided and not tensor.is_nested
+    return (
+        is_dense
+        and tensor.dtype in (*_WIDER, *_NARROWER, *_OTHER_INTEGER)
+        and tensor.device.type in ("cpu", "cuda")
+        and tensor.numel() <= _MOST_ELEMENTS
+        and not (tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+    )
+
+
+def audit(call: Invocation) -> Disagreement | None:
+    """Raise FaultyCopy if it is copying that is wrong. An operator that refuses the other dtype cannot be judged."""
+    subject = call.subject
+    try:
+        if call.name in MATH_FUNCTIONS and subject.dtype in (torch.float32, torch.float64):
+            return _against_math(call)
+        if call.name in ("dot", "vdot") and subject.dtype not in HALVES and subject.numel() <= _MOST_IN_PYTHON:
+            return _against_a_sum(call)
+        if call.name in ("copy", "to_copy", "clone"):
+            call.results()
+            _copy(call.tensors[-1], call.options.get("dtype") or call.tensors[0].dtype)
+            return None
+        return _against_a_float(call) if _is_inexact(subject.dtype) else _against_an_integer(call)
+    except (RuntimeError, TypeError, ValueError, IndexError, OverflowError):
+        return None
+
+
+def _is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def _copy(tensor: Tensor, dtype: torch.dtype, device: Any = None, factors: Callable[..., Any] | None = None) -> Tensor:
+    """Copy a tensor with its strides, on which the choice of kernel depends."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride())) if tensor.numel() else 0
+    flat = tensor.detach().as_strided((span,), (1,))
+    copy = flat.to(device or flat.device, dtype, copy=True)
+    for position in (0, -1) if span and (dtype == tensor.dtype or _is_inexact(dtype)) else ():
+        given, copied = flat[position].item(), copy[position].item()
+        info = torch.finfo(dtype) if _is_inexact(dtype) else None
+        is_comparable = dtype.is_complex >= tensor.is_complex() and (not info or info.tiny < abs(given) < info.max)
+        if is_comparable and abs(copied - given) > (info.eps * abs(given) if info else 0):
+            raise FaultyCopy(f"from {name_of(tensor.dtype)} to {name_of(dtype)}, {given:.9g} becomes {copied:.9g}")
+    return (copy * factors(copy) if factors else copy).as_strided(tensor.shape, tensor.stride())
+
+
+def _values(tensor: Tensor) -> list[Any]:
+    values = [tensor.tolist()]
+    for _ in range(tensor.dim()):
+        values = [value for part in values for value in part]
+    return (
+        values if len(values) <= _MOST_IN_PYTHON else values[: _MOST_IN_PYTHON // 2] + values[-_MOST_IN_PYTHON // 2 :]
+    )
+
+
+def _against_math(call: Invocation) -> Disagreement | None:
+    result = call.results()[0]
+    for given, actual in zip(_values(call.subject), _values(result)):
+        try:
+            wanted = getattr(math, call.name)(given)
+        except (ValueError, OverflowError):
+            continue
+        is_in_range = math.isfinite(given) and abs(wanted) < torch.finfo(result.dtype).max / 2
+        if is_in_range and result.dtype not in HALVES and not abs(actual - wanted) <= _TOLERANCE * abs(wanted) + _FLOOR:
+            return Disagreement(f"{call.name}({given:.9g}) is {actual:.9g}", f"{wanted:.9g}", "Python's math")
+    return None
+
+
+def _against_a_sum(call: Invocation) -> Disagreement | None:
+    pairs = zip(*map(_values, call.tensors[:2]))
+    terms = [(x.conjugate() if call.name == "vdot" else x) * y for x, y in pairs]
+    actual, wanted = call.results()[0].item(), sum(terms)
+    is_wrong = _is_inexact(call.subject.dtype) and abs(actual - wanted) > _TOLERANCE * sum(map(abs, terms)) + _FLOOR
+    return Disagreement(f"{actual:.9g}", f"{wanted:.9g}", "plain Python") if is_wrong else None
+
+
+def _in_dtypes(call: Invocation, dtypes: Any, device: Any = None, factors: Any = None) -> Invocation:
+    def convert(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return _copy(value, dtypes.get(value.dtype, value.dtype), device, _is_inexact(value.dtype) and factors)
+        if isinstance(value, torch.device):
+            return torch.device(device or value)
+        return dtypes.get(value, value) if isinstance(value, torch.dtype) else value
+
+    return call.converted(convert)
+
+
+def _against_a_float(call: Invocation) -> Disagreement | None:
+    dtype, is_on_gpu = call.subject.dtype, call.subject.is_cuda
+    dtypes = _NARROWER if dtype in _NARROWER and not is_on_gpu else _WIDER
+    if dtypes is _NARROWER:
+        # Both sides have to start from the same numbers.
+        call = _in_dtypes(_in_dtypes(call, _NARROWER), {narrow: wide for wide, narrow in _NARROWER.items()})
+    coarse = [each.dtype for each in call.tensors if each.dtype in HALVES]
+    has_tf32 = torch.backends.cuda.matmul.allow_tf32 or ("conv" in call.name and torch.backends.cudnn.allow_tf32)
+    coarse += [torch.float16] * (is_on_gpu and dtype == torch.float32 and has_tf32)
+    epsilon = torch.finfo(coarse[0] if coarse else torch.float32).eps
+    actuals, wanteds = call.results(), _in_dtypes(call, dtypes, "cpu").results()
+
+    def with_noise(sign: int) -> list[Tensor]:
+        generator = torch.Generator().manual_seed(0)
+        size = sign * epsilon * (1 if coarse else 64)
+
+        def noise(flat: Tensor) -> Tensor:
+            return 1 + size * (torch.rand(flat.shape, generator=generator, dtype=torch.float64) - 0.5).to(flat)
+
+        return _in_dtypes(call, dtypes, "cpu", noise).results()
+
+    tolerance = 2 * epsilon if coarse else _TOLERANCE
+    for number, (actual, wanted) in enumerate(zip(actuals, wanteds)):
+        if _is_comparable(actual, wanted) and _worst(actual, wanted, tolerance, []):
+            # What changes this much with the inputs' last bits is ill-conditioned, and not wrong.
+            shaken = [with_noise(sign)[number] for sign in (1, -1)]
+            if example := _worst(actual, wanted, tolerance, shaken):
+                return Disagreement(*example, name_of(dtypes.get(dtype, dtype)) + " on the CPU" * is_on_gpu)
+    return None
+
+
+def _against_an_integer(call: Invocation) -> Disagreement | None:
+    dtype = call.subject.dtype
+    limit = 1 if dtype == torch.bool else min(torch.iinfo(dtype).max, 2**14)
+    numbers = [each for each in tree_flatten(call.arguments)[0] if isinstance(each, int) and not isinstance(each, bool)]
+    # What overflows, wraps around or is shifted out rightly differs between the two.
+    if dtype != torch.bool and any(abs(each) > limit or (each < 0 and not dtype.is_signed) for each in numbers):
+        return None
+    if any(each.numel() and not _is_inexact(each.dtype) and each.long().abs().max() > 2**30 for each in call.tensors):
+        return None
+    if dtype == torch.bool and "bitwise_not" in call.name:
+        return None
+    for actual, wanted in zip(call.results(), _in_dtypes(call, {dtype: _OTHER_INTEGER[dtype]}, "cpu").results()):
+        if _is_comparable(actual, wanted) and not _is_inexact(actual.dtype):
+            narrow = min(actual.dtype, wanted.dtype, key=lambda each: (each != torch.bool) * _bytes(each))
+            if example := _worst(actual.to(narrow), wanted.to(narrow), 0, []):
+                return Disagreement(*example, name_of(_OTHER_INTEGER[dtype]))
+    return None
+
+
+def _bytes(dtype: torch.dtype) -> int:
+    return torch.empty(0, dtype=dtype).element_size()
+
+
+def _is_comparable(actual: Any, wanted: Any) -> bool:
+    both = all(isinstance(each, Tensor) and is_plain(each) for each in (actual, wanted))
+    return both and actual.shape == wanted.shape and actual.numel() > 0
+
+
+def _is_beyond_rounding(actual: Tensor, wanted: Tensor, tolerance: float) -> bool:
+    """Healthy kernels for 16 bits miss single elements by a few roundings. A wrong one misses all, the end, or far."""
+    error, size = ((each.abs().nan_to_num(0, 0, 0)) for each in (actual - wanted, wanted))
+    is_far = error.max() > size.max() / 4
+    return bool(
+        is_far or any(error[part].sum() > tolerance * size[part].sum() for part in (slice(None), slice(-4, None)))
+    )
+
+
+def _worst(actual: Tensor, wanted: Tensor, tolerance: float, shaken: Sequence[Tensor]) -> tuple[str, str] | None:
+    """Give the element that differs most, if too much. Python confirms it, as our own operators may be at fault."""
+    wide = torch.complex128 if actual.is_complex() or wanted.is_complex() else torch.float64
+    one, other = actual.to("cpu", wide), wanted.to(wide)
+    size = other.abs().nan_to_num(0, 0, 0)
+    allowed = torch.zeros_like(size)
+    if _is_inexact(actual.dtype):
+        typical = (size.clamp(max=1e100).square().sum() / size.count_nonzero().clamp(min=1)).sqrt()
+        allowed = tolerance * (size + typical / 4) + max(_FLOOR, torch.finfo(actual.dtype).tiny)
+    for each in shaken:
+        allowed = allowed + (each.to(wide) - other).abs().nan_to_num(math.inf)
+    if tolerance > _TOLERANCE and not _is_beyond_rounding(one.flatten(), other.flatten(), tolerance):
+        return None
+    excess = ((one - other).abs() - allowed).nan_to_num(-1, -1, -1).where(size < _LARGEST, -1.0)
+    position = excess.flatten().argmax().item()
+    index: list[int] = []
+    for length in reversed(actual.shape):
+        position, rest = divmod(position, length)
+        index.insert(0, rest)
+    found, expected = actual[tuple(index)].item(), wanted[tuple(index)].item()
+    is_wrong = allowed[tuple(index)].item() < abs(found - expected) < math.inf and abs(expected) < _LARGEST
+    return (f"{found:.9g}", f"{expected:.9g}") if is_wrong else None

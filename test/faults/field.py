@@ -1,0 +1,95 @@
+"""Broken installations from public reports, rebuilt from real packages, whose cause the report has to name."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from test.faults import causes, routines, runs
+from test.faults.copies import Copy, fresh_copy, reference
+from test.support import debian, installations
+from test.support.installations import Installation, fetch_once, pip
+
+CASES = {}
+
+
+def case(function):
+    CASES[function.__doc__] = function
+    return function
+
+
+def minimal(copy):
+    return runs.run_suite(copy, "--mode", "minimal", experiments=True)
+
+
+@case
+def wrong_dgemm():
+    """dgemm is 0.1% off"""
+    with fresh_copy() as copy:
+        copy.preload(routines.library())
+        copy.hide_preloads()
+        report = minimal(copy.with_variables(FAULT_ROUTINE="dgemm_"))
+    return causes.judge(report, r"\ADouble-precision matrix products are wrong \(dgemm\)")
+
+
+@case
+def cooperlake():
+    """OpenBLAS 0.3.20 with its Cooperlake kernels (numpy/numpy 24903)"""
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        return None
+    copy = Copy(installations.conda("2.1.2-openblas-0.3.20"), {"OPENBLAS_CORETYPE": "Cooperlake"})
+    return causes.judge(minimal(copy), "OpenBLAS 0.3.20, Cooperlake kernels.*They pass .*OPENBLAS_CORETYPE")
+
+
+@case
+def users_numpy():
+    """NumPy 2 in ~/.local hides NumPy 1 (PyTorch 132179)"""
+    installation = installations.conda("2.1.2-openblas-0.3.20")
+
+    def install(base):
+        pip(installation.python, "install", "--target", base / "lib/python3.11/site-packages", "numpy==2.1.1")
+
+    variables = {"PYTHONUSERBASE": str(fetch_once("users-numpy", install)), "OPENBLAS_CORETYPE": "Nehalem"}
+    report = minimal(Copy(installation, variables))
+    assert "--waive" not in json.dumps([report["causes"], runs.failures(report)])
+    return causes.judge(report, r"\Anumpy 2.1.1 from the user site hides the installation's own numpy 1")
+
+
+@case
+def foreign_libraries():
+    """another PyTorch's torch/lib on LD_LIBRARY_PATH (PyTorch 56126)"""
+    folder = installations.conda("2.1.2-openblas-0.3.20").site_packages / "torch/lib"
+    report = minimal(Copy(installations.wheel(), {"LD_LIBRARY_PATH": str(folder)}))
+    return causes.judge(report, rf"\A[^\n]*{folder} in LD_LIBRARY_PATH")
+
+
+@case
+def wrapper_without_vectors():
+    """a wrapper script sets ATEN_CPU_CAPABILITY=default"""
+    with tempfile.TemporaryDirectory() as folder:
+        report = minimal(Copy(_wrapper(folder, f'ATEN_CPU_CAPABILITY=default exec {reference().python} "$@"')))
+    assert "--waive" not in json.dumps([report["causes"], runs.failures(report)])
+    return causes.judge(report, r"\AThe setting ATEN_CPU_CAPABILITY=default")
+
+
+@case
+def debians_package():
+    """Debian's python3-torch, which has five defects"""
+    packages = ["python3-torch", "python3-numpy", "libopenblas0-openmp"]
+    root = fetch_once("debian-torch", lambda folder: debian.bootstrap(folder, packages, "--variant=apt"))
+    debian.add_runner(root)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--python", "/usr/bin/python3", "--mode", "minimal", "--output-dir", folder, "--timings", folder]
+        command = [debian.RUNNER, "-m", "easybuild.torchtools", "run-test-suite", *options]
+        subprocess.run(debian.inside(root, *command, shared=[folder]), stdout=subprocess.DEVNULL)
+        report = json.loads(Path(folder, "report.json").read_text())
+    defects = ("without libuv", "Complex dot products are zero", "log1p.*libsleef", "without fbgemm", "headers are not")
+    return causes.judge(report, defects[0], defects[1:])
+
+
+def _wrapper(folder, line):
+    wrapper = Installation(Path(folder))
+    wrapper.python.parent.mkdir()
+    wrapper.python.write_text(f"#!/bin/sh\n{line}\n")
+    wrapper.python.chmod(0o755)
+    return wrapper

@@ -1,0 +1,76 @@
+import re
+import string
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from easybuild.teststep.causes.diagnosis import diagnose_messages
+from easybuild.teststep.causes.knowledge import load_knowledge
+from easybuild.teststep.causes.origins import read_origins
+from easybuild.teststep.journal.causes import Cause, completed
+from easybuild.teststep.journal.results import Result
+from easybuild.torchtools.suites.checks import KNOWLEDGE
+
+SHIPPED = load_knowledge(KNOWLEDGE)
+MESSAGES = ("", "KeyError: 3", "KeyError: 4", "Tensor-likes are not close!", "Failed: gloo was not built, but")
+
+
+@pytest.mark.parametrize("known", SHIPPED.causes, ids=lambda known: known.summary[:40])
+def test_a_known_cause_has_a_signature_its_groups_and_its_patch(known):
+    assert known.message or known.finding
+    groups = {name for pattern in (known.test, known.message, known.finding) for name in re.compile(pattern).groupindex}
+    texts = (known.summary, known.advice, *known.shows)
+    assert {name for text in texts for _, name, _, _ in string.Formatter().parse(text) if name} <= groups
+    assert not known.patch or Path(sys.prefix, "easybuild/easyconfigs/p/PyTorch", known.patch).is_file()
+    assert "--waive" not in known.advice or "was not built" in known.message
+
+
+def test_the_statements_of_the_experiments_are_python():
+    statements = [each.statement for each in SHIPPED.experiments if each.statement]
+    assert statements
+    assert all(compile(statement, "causes.yml", "exec") for statement in statements)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.lists(st.sampled_from(MESSAGES), max_size=12), st.lists(st.sets(st.integers(0, 14)), max_size=3))
+def test_each_failure_is_in_exactly_one_cause(messages, earlier):
+    failures = [Result(f"a.py::test_{n}", "a", "failed", message=message) for n, message in enumerate(messages)]
+    stale = [Cause("Earlier.", tests=tuple(f"a.py::test_{n}" for n in numbers)) for numbers in earlier]
+    causes = completed([*diagnose_messages(failures[::2], KNOWLEDGE, "x86_64"), *stale], failures)
+    assert sorted(test for cause in causes for test in cause.tests) == sorted(each.id for each in failures)
+    sizes = [len(cause.tests) for cause in causes]
+    assert sizes == sorted(sizes, reverse=True)
+    assert 0 not in sizes
+
+
+def test_without_evidence_only_what_the_failures_share_is_said():
+    names = ("TestA::test_sign_cpu_uint8", "TestB::test_large_sign_cpu_uint8")
+    failures = [Result(f"test_unary.py::{name}", "a", "failed", message="Scalars are not equal!") for name in names]
+    (cause,) = diagnose_messages(failures, KNOWLEDGE, "x86_64")
+    assert cause.summary == "Cause unknown: wrong results, in test_unary.py, in tests whose names have sign, cpu, uint8"
+
+
+def test_each_file_gets_its_owner():
+    def library(file, by_variable=False):
+        return {"name": file, "file": file, "real": file, "loaded_by": "/x", "by_variable": by_variable, "hides": ""}
+
+    found = {
+        "imports": True, "providers": {}, "requirements": {}, "python": "3.11.3", "prefix": "/venv",
+        "standard_library": "/usr/lib/python3.11", "user_site": "/home/u/.local/site",
+        "variables": {
+            "EBROOTSCIPYMINBUNDLE": "/sw/SciPy-bundle/2024", "EBVERSIONSCIPYMINBUNDLE": "2024", "EBROOTGCC": "/usr",
+            "LD_PRELOAD": "/usr/lib/liba.so /b.so",
+        },
+        "packages": {"numpy": [{"entry": "/home/u/.local/site", "file": "/home/u/.local/site/numpy", "version": "2"}]},
+        "libraries": [
+            library("/usr/lib/liba.so"), library("/usr/lib/libm.so.6"), library("/venv/lib/libz.so.1.3"),
+            library("/sw/SciPy-bundle/2024/lib/libc.so", True), library("/opt/libd.so", True),
+        ],
+    }  # fmt: skip
+    assert [each.owner for each in read_origins(found).things] == [
+        "the user site", "LD_PRELOAD", "the system", "the Python environment", "module SciPy-bundle 2024",
+        "LD_LIBRARY_PATH",
+    ]  # fmt: skip
