@@ -152,9 +152,7 @@ def adopt(options: Options, installation: Installation, foreign: ForeignRun) -> 
     with directory.locked(), closing(Journal(directory.journal)) as journal:
         write_foreign(journal, options, installation, foreign)
         if failures := journal.state.failures():
-            journal.write_diagnosis(
-                diagnose_messages(failures, installation.knowledge, installation.facts.hardware.arch)
-            )
+            journal.write_diagnosis(diagnose_messages(failures, installation.knowledge))
         return finish(journal.state, directory, installation.reproduce_options)
 
 

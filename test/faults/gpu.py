@@ -3,10 +3,11 @@
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from test.faults import runs
+from test.faults import causes, runs
 from test.faults.copies import Copy, run_python, stand_in
 from test.support.installations import Installation
 
@@ -16,6 +17,17 @@ libraries = {"cuDNN": torch._C._cudnn.getCompileVersion(), "NCCL": torch.cuda.nc
 versions = {name: ".".join(map(str, numbers)) for name, numbers in libraries.items()}
 print(json.dumps([{"CUDA": torch.version.cuda, **versions}, "%d.%d" % torch.cuda.get_device_capability()]))
 """
+# What the cause of each fault has to say.
+CULPRITS = {
+    "cuBLAS is 0.1% off": "on the GPU.*cuBLAS",
+    "CUPTI records nothing": "CUPTI",
+    "an older NCCL is loaded": "Another NCCL",
+    "another cuDNN than declared": "Another cuDNN",
+    "another NCCL than declared": "Another NCCL",
+    "no code for a declared architecture": "GPU architectures",
+    "a float16 kernel is missing": "erfc.* is missing for Half",
+    "Triton's assembler fails": "TRITON_PTXAS_PATH",
+}
 
 
 def truly_declared(installation):
@@ -57,12 +69,19 @@ def broken_variants(healthy):
     }
 
 
+def try_fault(name, variant, check, control):
+    report = runs.run_only_named(variant, [f"checks/{check}"], control, experiments=True)
+    catch, judgement = runs.catch_in(report, [f"checks/{check}"]), causes.judge(report, CULPRITS[name])
+    named = "named" if judgement.is_named else "UNNAMED"
+    print(f"{catch.mode or 'MISSED':8}{named:8}{name}  <-  {catch.evidence}\n{judgement.text}", flush=True)
+    return catch.mode and judgement.is_named
+
+
 if __name__ == "__main__":
-    healthy, missed = truly_declared(Installation(Path(sys.argv[1]).absolute())), []
+    healthy = truly_declared(Installation(Path(sys.argv[1]).absolute()))
     control = runs.run_suite(healthy, "--mode", "basic")
     runs.insist_on_pass(control)
-    for name, (variant, check) in broken_variants(healthy).items():
-        catch = runs.run_named(variant, [f"checks/{check}"], control)
-        print(f"{catch.mode or 'MISSED':8}{name}  <-  {catch.evidence}", flush=True)
-        missed += [] if catch.mode else [name]
+    with ThreadPoolExecutor() as pool:
+        tries = {name: pool.submit(try_fault, name, *each, control) for name, each in broken_variants(healthy).items()}
+    missed = [name for name, done in tries.items() if not done.result()]
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)

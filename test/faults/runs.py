@@ -75,16 +75,22 @@ def quickest_mode(group):
 
 
 def run_named(copy, selectors, control):
-    """Run the checks that should see a fault. It is caught only if each selector matches one that fails.
+    return catch_in(run_only_named(copy, selectors, control), selectors)
 
-    `control` is the report of `basic` on the healthy installation, which tells the checks and their groups.
-    """
+
+def run_only_named(copy, selectors, control, experiments=False):
+    """Run the checks that should see a fault. The report of a healthy `basic` tells them and their groups."""
     named = [Selector.parse(text) for text in selectors]
     tests = [test for test in control["tests"] if any(each.covers(*split_id(test["id"])) for each in named)]
     # Any test will do to show that torch cannot be imported.
-    report = run_suite(copy, "--jobs", "1", groups=in_their_groups(tests or control["tests"][:1]))
+    groups = in_their_groups(tests or control["tests"][:1])
+    return run_suite(copy, "--jobs", "1", groups=groups, experiments=experiments)
+
+
+def catch_in(report, selectors):
+    """A fault is caught only if each selector matches a check that fails."""
     catches = []
-    for selector in named:
+    for selector in map(Selector.parse, selectors):
         seen = [test for test in failures(report) if selector.covers(*split_id(test["id"]))]
         if not seen:
             return Catch(None, f"{selector.text} did not see it; failed: {[each['id'] for each in failures(report)]}")

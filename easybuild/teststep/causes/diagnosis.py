@@ -32,16 +32,16 @@ def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Pat
     trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
     origins, may_repeat = trials.origins(), plan.options.experiments
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
-    suspects = find_suspects(symptoms, watched, knowledge, origins, plan.installation.facts.hardware.arch)
+    suspects = find_suspects(symptoms, watched, knowledge, origins)
     if may_repeat and origins.things:
         _experiment(trials, suspects, experiments_for(knowledge, origins))
     return conclude(suspects, origins, knowledge.package), origins
 
 
-def diagnose_messages(failures: Sequence[Result], knowledge_file: Path | None, arch: str) -> list[Cause]:
+def diagnose_messages(failures: Sequence[Result], knowledge_file: Path | None) -> list[Cause]:
     """Do what can be done without the installation."""
     knowledge, symptoms = load_knowledge(knowledge_file), list(map(Symptom, failures[:_MOST_FAILURES]))
-    return conclude(find_suspects(symptoms, {}, knowledge, Origins(), arch), Origins(), knowledge.package)
+    return conclude(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
 
 
 def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) -> dict[str, Symptom]:
@@ -87,8 +87,9 @@ def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequen
 
 
 def _suits(experiment: Experiment, suspect: Suspect) -> bool:
-    """Where a signature says what is wrong, other kernels tell nothing more. What brought it about is still open."""
-    return experiment is UNCHANGED or experiment.is_removal or suspect.standing != RECOGNISED
+    """Other kernels tell nothing about a missing feature or file. What brought it about is still open."""
+    is_of_kernels = suspect.standing != RECOGNISED or has_wrong_numbers(suspect.symptoms[0].result)
+    return experiment is UNCHANGED or experiment.is_removal or is_of_kernels
 
 
 def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:

@@ -20,7 +20,6 @@ class KnownCause:
     message: str = ""
     # In what the watcher found. Such a cause takes the finding's place.
     finding: str = ""
-    arch: str = ""
     # The parts, libraries, packages and variables whose origins are evidence.
     shows: Sequence[str] = ()
     link: str = ""

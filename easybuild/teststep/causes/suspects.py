@@ -37,10 +37,10 @@ class Suspect:
 
 
 def find_suspects(
-    symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], knowledge: Knowledge, origins: Origins, arch: str
+    symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], knowledge: Knowledge, origins: Origins
 ) -> list[Suspect]:
     """Put each symptom into one suspect. `watched` has those that ran again under the watcher, by their id."""
-    signatures = [each for each in knowledge.causes if re.match(each.arch, arch)]
+    signatures = knowledge.causes
     suspects = list(_measured(symptoms, watched, signatures, origins))
     taken = {each.result.id for suspect in suspects for each in suspect.symptoms}
     left = _follow([each for each in symptoms if each.result.id not in taken], suspects, watched)

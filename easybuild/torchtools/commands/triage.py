@@ -72,7 +72,7 @@ def _triage(arguments: argparse.Namespace, folder: Path) -> int:
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
-    past_causes = past.causes or diagnose_messages(failures, KNOWLEDGE, past.header.hardware.arch)
+    past_causes = past.causes or diagnose_messages(failures, KNOWLEDGE)
     if reference_target is None:
         progress.say("\n".join(describe_causes(completed(past_causes, failures))))
         progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")

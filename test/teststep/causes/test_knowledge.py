@@ -39,7 +39,7 @@ def test_the_statements_of_the_experiments_are_python():
 def test_each_failure_is_in_exactly_one_cause(messages, earlier):
     failures = [Result(f"a.py::test_{n}", "a", "failed", message=message) for n, message in enumerate(messages)]
     stale = [Cause("Earlier.", tests=tuple(f"a.py::test_{n}" for n in numbers)) for numbers in earlier]
-    causes = completed([*diagnose_messages(failures[::2], KNOWLEDGE, "x86_64"), *stale], failures)
+    causes = completed([*diagnose_messages(failures[::2], KNOWLEDGE), *stale], failures)
     assert sorted(test for cause in causes for test in cause.tests) == sorted(each.id for each in failures)
     sizes = [len(cause.tests) for cause in causes]
     assert sizes == sorted(sizes, reverse=True)
@@ -49,7 +49,7 @@ def test_each_failure_is_in_exactly_one_cause(messages, earlier):
 def test_without_evidence_only_what_the_failures_share_is_said():
     names = ("TestA::test_sign_cpu_uint8", "TestB::test_large_sign_cpu_uint8")
     failures = [Result(f"test_unary.py::{name}", "a", "failed", message="Scalars are not equal!") for name in names]
-    (cause,) = diagnose_messages(failures, KNOWLEDGE, "x86_64")
+    (cause,) = diagnose_messages(failures, KNOWLEDGE)
     assert cause.summary == "Cause unknown: wrong results, in test_unary.py, in tests whose names have sign, cpu, uint8"
 
 
