@@ -27,7 +27,7 @@ from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import AT_IMPORT, Result, split_id
 from easybuild.teststep.journal.run_directory import RunDirectory
-from easybuild.teststep.journal.verdict import judge
+from easybuild.teststep.journal.verdict import PASSED, judge
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.plan import Preview, announcement
@@ -120,6 +120,10 @@ def _test(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, prog
 def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress) -> None:
     """Add the causes of the failures. The run has ended, so that nothing from here on can alter its verdict."""
     if not (failures := journal.state.failures()):
+        return
+    if judge(journal.state).name == PASSED:
+        with suppress(StorageError):
+            journal.write_diagnosis(diagnose_messages(failures, plan.installation.knowledge))
         return
     if plan.installation.knowledge and not session.stop_reason:
         progress.say(f"Looking for the cause of {len(failures)} failure(s), for at most a minute")

@@ -54,7 +54,7 @@ experiments:
     shows: [oneDNN]
   - change: on one thread
     variables: {OMP_NUM_THREADS: "1", MKL_NUM_THREADS: "1", OPENBLAS_NUM_THREADS: "1", FLEXIBLAS_NUM_THREADS: "1"}
-    statement: import torch; torch.set_num_threads = lambda count, set=torch.set_num_threads:set(1)
+    statement: "import torch; torch.set_num_threads = lambda _, real=torch.set_num_threads: real(1)"
     summary: It goes wrong only on several threads.
     advice: check that one OpenMP runtime is loaded, and that BLAS is built for it. If so, report it to PyTorch.
     shows: [OpenMP]

@@ -54,6 +54,16 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     assert "FAILED test_bad.py::test_x" in later.stdout
 
 
+def test_the_cause_leads_ebs_error_and_is_in_its_test_report(site):
+    site.write("list.yml", "- test_*")
+    test = "import os\ndef test_x(): assert 1 / ('MKL_FAST' not in os.environ)"
+    settings = SETTINGS.replace("FROM=pretestopts", "MKL_FAST=1")
+    easyconfig = tiny_release(site, {"run_test.py": "", "test_a.py": test}, settings)
+    done = site.run(["eb", easyconfig, f"--dump-test-report={site.folder}/report.md"])
+    assert re.search(r"ERROR.*1 cause explains the failure\s+The setting MKL_FAST=1 is at fault", done.stdout)
+    assert "\n   * The setting MKL_FAST=1 is at fault. [1 failure(s)]" in (site.folder / "report.md").read_text()
+
+
 def test_settings_reach_the_tests_from_the_easyconfig_but_not_from_the_shell(site):
     site.write("list.yml", "- test_*")
     test = "import os\ndef test_x(): assert {'OMP_DYNAMIC', 'EXPECTTEST_ACCEPT'} & set(os.environ) == {'OMP_DYNAMIC'}"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from easybuild.teststep.causes.knowledge import Experiment
 from easybuild.teststep.causes.origins import Origins
-from easybuild.teststep.causes.suspects import PROVEN, RECOGNISED, UNEXPLAINED, Suspect
+from easybuild.teststep.causes.suspects import MEASURED, PROVEN, RECOGNISED, UNEXPLAINED, Suspect
 from easybuild.teststep.causes.trials import UNCHANGED
 from easybuild.teststep.journal.causes import Cause, alike, has_wrong_numbers, unknown_cause
 from easybuild.teststep.reports.text import first_few
@@ -40,9 +40,10 @@ def _cause(group: Sequence[Suspect], origins: Origins) -> Cause:
     if mend:
         evidence += [*origins.describe(mend.shows), f"They pass {mend.change}."]
     if mend and first.standing != PROVEN:
-        sentences = [summary, mend.summary]
-        summary = " ".join(filter(None, sentences[::-1] if first.standing >= RECOGNISED else sentences))
-        advice = mend.advice
+        # A signature only says what is wrong. What had to be taken away says why, and so comes first.
+        is_the_root = first.standing == UNEXPLAINED or (first.standing == RECOGNISED and mend.is_removal)
+        summary = " ".join(filter(None, [mend.summary, summary] if is_the_root else [summary, mend.summary]))
+        advice = mend.advice if is_the_root or first.standing == MEASURED else advice
     evidence += first_few([f"Also: {each.summary}" for each in group[1:] if each.summary], _OTHERS_SHOWN)
     tests = tuple(symptom.result.id for suspect in group for symptom in suspect.symptoms)
     return Cause(summary, tuple(dict.fromkeys(evidence)), advice, tests)
@@ -59,7 +60,9 @@ def _unknown(suspects: Sequence[Suspect], origins: Origins, package: str) -> Ite
                 evidence.append(f"The traceback ends in {ends_in.title}, in {frame.rpartition('-packages/')[2]}.")
                 evidence += origins.describe([f"{re.escape(ends_in.name)}$"] if ends_in.name != package else [])
         if all(suspect.mended_by is UNCHANGED for suspect in own):
-            evidence.append("Run again alone, they pass: they depend on timing, or on the tests before them.")
+            evidence.append(
+                "Run again alone, they do not always fail: they depend on timing, or on the tests before them."
+            )
         elif changes := [each.change for each in own[0].tried if all(each in other.tried for other in own)]:
             evidence.append(f"They still fail {'; '.join(changes)}.")
         yield unknown_cause(failures, evidence)

@@ -76,14 +76,26 @@ def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequen
         later = (each for each in series[number + 1 :] if any(_suits(each, suspect) for suspect, _ in due))
         trials.prepare(tests, itertools.islice(later, min(_MOST_PREPARED, trials.workers - 1)))
         outcomes = trials.outcomes(tests, experiment)
+        mended = [test for test in tests if outcomes.get(test.id) == results.PASSED and experiment is not UNCHANGED]
+        by_chance = _by_chance(trials, mended, experiment) if mended else set()
         for suspect, test in due:
             outcome = outcomes.get(test.id)
             if outcome == results.PASSED:
-                suspect.mended_by = experiment
+                suspect.mended_by = UNCHANGED if test.id in by_chance else experiment
             elif outcome in results.FAILURES and experiment is not UNCHANGED:
                 suspect.tried.append(experiment)
             if outcome == results.PASSED or (experiment is UNCHANGED and outcome not in results.FAILURES):
                 waiting = [pair for pair in waiting if pair[0] is not suspect]
+
+
+def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
+    """Repeat both sides. A test that fails only now and then would sooner or later pass under some change."""
+    changed, unchanged = trials.outcomes(tests, experiment), trials.outcomes(tests, UNCHANGED)
+    return {
+        test.id
+        for test in tests
+        if changed.get(test.id) in results.FAILURES or unchanged.get(test.id) == results.PASSED
+    }
 
 
 def _suits(experiment: Experiment, suspect: Suspect) -> bool:
@@ -94,7 +106,8 @@ def _suits(experiment: Experiment, suspect: Suspect) -> bool:
 
 def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
     """Pick the quickest failure of each suspect, as far as one experiment has time. The largest go first."""
-    chosen, room = [], _SECONDS_PER_EXPERIMENT * trials.workers
+    chosen: list[tuple[Suspect, Result]] = []
+    room = _SECONDS_PER_EXPERIMENT * trials.workers
     for suspect in sorted(suspects, key=lambda each: (each.standing == UNEXPLAINED, -len(each.symptoms))):
         candidates = filter(trials.can_repeat, (each.result for each in suspect.symptoms))
         test = min(candidates, key=lambda each: each.seconds, default=None)

@@ -39,10 +39,10 @@ class Origin:
         """A library is asked for by one name, such as libblas.so.3, and may have another."""
         return bool(re.match(pattern, self.name) or re.match(pattern, os.path.basename(self.file)))
 
-    def describe(self) -> str:
+    def describe(self, role: str = "") -> str:
         loader = f", loaded by {self.loaded_by}" if self.loaded_by else ""
         hidden = f"; it hides {self.hides.title}, {self.hides.place}" if self.hides else ""
-        return f"{self.title}: {self.place}{loader}{hidden}"
+        return f"{role or self.title}: {self.place}{loader}{hidden}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Origins:
         """Yield a line for each part, library, package and variable whose name begins with one of the patterns."""
         for pattern in patterns:
             if pattern in self.parts:
-                yield f"{pattern}: {self.parts[pattern].place}"
+                yield self.parts[pattern].describe(pattern)
                 continue
             lines = [each.describe() for each in self.things if each.goes_by(pattern)]
             lines += [text for name, text in self.unmet.items() if re.match(pattern, name)]

@@ -139,7 +139,7 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
     seen = sum(len(suspect.symptoms) for suspect in suspects)
     seen += sum(each.result.id in watched and has_wrong_numbers(each.result) for each in left)
     leader = next((each for each in suspects if len(each.symptoms) >= max(5, _CLEAR_MAJORITY * seen)), None)
-    rest = []
+    rest: list[Symptom] = []
     for symptom in left:
         owner = None
         if suspects and has_wrong_numbers(symptom.result):

@@ -72,7 +72,8 @@ def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
 
 
 def _sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
-    wanted, sections = set(names), {}
+    wanted = set(names)
+    sections: dict[str, list[str]] = {}
     lines: list[str] | None = None
     with suppress(OSError), open(log, encoding="utf-8", errors="replace") as file:
         for line in file:

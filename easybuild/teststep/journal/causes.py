@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.planning.selection import COMMANDS
 
 UNKNOWN = "Cause unknown"
 _WRONG_NUMBERS = re.compile(
@@ -17,6 +18,7 @@ _WRONG_NUMBERS = re.compile(
 )
 _VARYING = re.compile(r"(?:/[\w.+-]+){2,}|0x[0-9a-f]+|(?<![A-Za-z_0-9])[-+]?[0-9][0-9.]*(?:e[-+]?[0-9]+)?")
 _WRONG = "wrong results"
+_ADVICE = "read the log of one of these tests; `triage` tells whether another installation fails them too."
 _NO_CLUE = {"test", "tests", "Test", "py"}
 
 
@@ -76,7 +78,7 @@ def unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> C
     return Cause(
         f"{UNKNOWN}: {what}, in {_shared_place(failures)}",
         tuple(evidence),
-        "read the log of one of these tests; `triage` tells whether another installation fails them too.",
+        "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
         tuple(each.id for each in failures),
     )
 

@@ -19,7 +19,7 @@ def restart_with_changed_variables() -> None:
         environment = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
         with open("/proc/self/cmdline", "rb") as file:
             arguments = file.read().split(b"\0")[1:-1]
-        os.execve(sys.executable, [sys.executable, *arguments], environment)
+        os.execve(sys.executable, [os.fsencode(sys.executable), *arguments], environment)
 
 
 def run_statement() -> None:

@@ -24,7 +24,8 @@ _OTHER_INTEGER = {
 _MOST_ELEMENTS, _MOST_IN_PYTHON = 2**21, 4096
 # Far above the rounding errors of single precision.
 _TOLERANCE, _FLOOR = 1e-4, 1e-6
-_LARGEST = 1e37
+# Beyond it, single precision has no numbers.
+_LARGEST = 3e38
 
 
 class Disagreement(NamedTuple):
@@ -149,7 +150,9 @@ def _against_a_sum(call: Invocation) -> Disagreement | None:
 def _in_dtypes(call: Invocation, dtypes: Any, device: Any = None, factors: Any = None) -> Invocation:
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
-            return _copy(value, dtypes.get(value.dtype, value.dtype), device, _is_inexact(value.dtype) and factors)
+            return _copy(
+                value, dtypes.get(value.dtype, value.dtype), device, factors if _is_inexact(value.dtype) else None
+            )
         if isinstance(value, torch.device):
             return torch.device(device or value)
         return dtypes.get(value, value) if isinstance(value, torch.dtype) else value

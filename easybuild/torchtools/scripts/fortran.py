@@ -37,7 +37,7 @@ def file_of(symbol: str) -> str:
     # Dl_info is four pointers, of which the first is the file's name.
     info = (ctypes.c_char_p * 4)()
     ctypes.CDLL(None).dladdr(find_routine(symbol), info)
-    return os.path.realpath(os.fsdecode(info[0]))
+    return os.path.realpath(os.fsdecode(info[0] or b""))
 
 
 class Precision:

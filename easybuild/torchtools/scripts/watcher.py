@@ -30,7 +30,7 @@ _FACTORISATION = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|lu_|triangul
 _PRODUCT = re.compile(r"(^|_)(add|b|addb|badd|sp)?m[mv]($|_)|v?dot$|conv|attention|rnn|linear$|euclidean|transformer")
 # Their results are random, not unique, undefined, or say what the dtype is.
 _NOT_TO_JUDGE = re.compile(r"empty|resize|^set$|nextafter|frexp|nan_to_num|unique|histc|_like$|^new_|^view|dense$")
-_GPU_LIBRARIES = {"conv|batch_norm|rnn": "cuDNN", "fft": "cuFFT", _PRODUCT.pattern: "cuBLAS"}
+_GPU_LIBRARIES = {"conv|cudnn": "cuDNN", "fft": "cuFFT", r"^(add|b|addb|badd)?m[mv]$|^v?dot$": "cuBLAS"}
 _LOOKS_AT_ITS_OWN_OPERATOR = 4
 _audited: dict[Any, Finding] = {}
 
@@ -93,9 +93,9 @@ def _in_a_named_frame(operator: Any) -> Callable[..., Any]:
 def _can_be_judged(operator: Any) -> bool:
     schema, name = operator._schema, _short_name(operator.name())
     is_view = any(each.alias_info and not each.alias_info.is_write for each in schema.returns)
-    is_excepted = {torch.Tag.nondeterministic_seeded, torch.Tag.inplace_view} & set(operator.tags)
-    # Attention is only random with dropout, and no two such results would agree however they are shaken.
-    is_excepted = is_excepted and "attention" not in name
+    # Attention is only random with dropout, and then shaking its inputs shows it to be beyond judging.
+    is_random = torch.Tag.nondeterministic_seeded in operator.tags and "attention" not in name
+    is_excepted = is_random or torch.Tag.inplace_view in operator.tags
     return operator.namespace == "aten" and not (
         is_view or is_excepted or _NOT_TO_JUDGE.search(name) or _FACTORISATION.search(name)
     )
@@ -155,15 +155,17 @@ def _of_an_operator(call: Invocation) -> Finding:
         return None
     layout = "contiguous" if all(each.is_contiguous() for each in call.tensors) else "not contiguous"
     inputs = f"{tuple(subject.shape)}, {layout}, on {torch.get_num_threads()} thread(s)"
+    # The operators that go to one library of the GPU are one matter.
+    library = next((part for pattern, part in _GPU_LIBRARIES.items() if where and re.search(pattern, call.name)), "")
     return _finding(
-        key=call.name + where,
+        key=library or call.name + where,
         summary=f"The operator {call.name} gives wrong results{where}.",
         evidence=[f"For {inputs}: {found.actual} in {name_of(subject.dtype)}, but {found.wanted} in {found.witness}."],
-        advice=advice,
+        advice=f"try another version of {library}. If that does not help, {advice}" if library else advice,
         rank=0 if call.name in MATH_FUNCTIONS else 1,
         rests_on=[name + where for name in _called_within(call) if name != call.name],
         words=[call.name],
-        shows=[part for pattern, part in _GPU_LIBRARIES.items() if where and re.search(pattern, call.name)][:1],
+        shows=[library] * bool(library),
     )
 
 
@@ -174,8 +176,8 @@ def _called_within(call: Invocation) -> list[str]:
             call.results()
     except RuntimeError:
         return []
-    tops = [event for event in profile.function_events if _short_name(event.name) == call.name]
-    waiting, names = list(tops), []
+    waiting = [event for event in profile.function_events if _short_name(event.name) == call.name]
+    names: list[str] = []
     while waiting:
         event = waiting.pop(0)
         names.insert(0, _short_name(event.name))

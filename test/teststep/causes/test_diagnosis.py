@@ -139,12 +139,16 @@ def test_a_foreign_library_that_crashes_the_import_is_found(suite):
     assert f"loaded by {own}/libouter.so; it hides libinner.so, {own}/libinner.so" in text_of(cause)
 
 
-def test_a_test_that_passes_unchanged_accuses_no_change(suite):
-    suite.write("test_a.py", "def test_x():\n    note('ran')\n    assert (HERE / 'notes').read_text().count('ran') > 2")
+# It runs first with its retry, then as the control, and then in the first experiment.
+@pytest.mark.parametrize("lucky_turn", [3, 4])
+def test_a_test_that_passes_by_chance_accuses_no_change(suite, lucky_turn):
+    suite.write(
+        "test_a.py", f"def test_x():\n    note(1)\n    assert (HERE / 'notes').stat().st_size == 2 * {lucky_turn}"
+    )
     done = suite.run(python=wrapper(suite, "MKL_HARMLESS=1"))
     (cause,) = done.report["causes"]
     assert (done.code, cause["summary"][:13]) == (1, "Cause unknown")
-    assert "Run again alone, they pass" in text_of(cause)
+    assert "they do not always fail" in text_of(cause)
 
 
 def test_a_passing_run_and_no_experiments_repeat_nothing(suite):

@@ -180,8 +180,16 @@ def test_maturity_needs_full_on_each_generation(report, check):
 def test_a_few_failures_elsewhere_are_listed_and_do_not_block(report, check):
     answer, text = check(report(), report(failed=5, processor="Xeon"))
     assert answer == "experimental"
-    assert "Failures in run2 (record them in an issue):\n\n- `test_nn.py::T::test_0`" in text
+    assert re.search(r"run2 \(record them in an issue\):\n\n- Cause unknown.*\n  - `test_nn.py::T::test_0`", text)
     assert check(report("basic", CUDA, [A100]), report("basic", CUDA, [H100], failed=2))[0] == "experimental"
+
+
+def test_failures_are_listed_under_their_cause_without_anyones_folders(report, check):
+    summary, tests = "numpy from /home/u/lib in PYTHONPATH is at fault.", ["test_nn.py::T::test_0"]
+    causes = [{"summary": summary, "evidence": ["/home/u/lib/numpy"], "advice": "", "tests": tests}]
+    _, text = check(report(failed=1, causes=causes))
+    assert "- numpy from .../lib in PYTHONPATH is at fault.\n  - `test_nn.py::T::test_0`" in text
+    assert "/home/u" not in text
 
 
 def test_one_run_must_pass(report, check):
