@@ -60,7 +60,9 @@ def test_the_cause_leads_ebs_error_and_is_in_its_test_report(site):
     settings = SETTINGS.replace("FROM=pretestopts", "MKL_FAST=1")
     easyconfig = tiny_release(site, {"run_test.py": "", "test_a.py": test}, settings)
     done = site.run(["eb", easyconfig, f"--dump-test-report={site.folder}/report.md"])
-    assert re.search(r"ERROR.*1 cause explains the failure\s+The setting MKL_FAST=1 is at fault", done.stdout)
+    assert re.search(r"FAILED: .*: 1 cause explains the failure\s+The setting MKL_FAST=1 is at fault", done.stdout), (
+        done.stdout
+    )
     assert "\n   * The setting MKL_FAST=1 is at fault. [1 failure(s)]" in (site.folder / "report.md").read_text()
 
 

@@ -51,13 +51,14 @@ def gemv(p: Precision, name: str, n: int) -> Iterator[Any]:
 def dot(p: Precision, name: str, n: int) -> Iterator[Any]:
     x, y = p.draw(n, 1, n), p.draw(n, 1, n)
     wanted = times(adjoint(x) if name == "dotc" else transposed(x), y)
-    if p.is_complex:
-        # Fortran's own returns its result in a way on which compilers disagree.
-        result = p.empty(1)
-        find_routine(symbol_of(p.letter, name))(n, p.array(x), 1, p.array(y), 1, result)
-        yield p.read(result, 1), wanted
-    else:
+    if name == "dot":
         yield [[p.call(name, n, p.array(x), 1, p.array(y), 1, result=p.real)]], wanted
+        return
+    # PyTorch prefers C's interface, as Fortran compilers disagree on how such a result is returned.
+    routine, result = find_routine(symbol_of(p.letter, name)), p.empty(1)
+    routine.restype = p.real
+    returned = routine(n, p.array(x), 1, p.array(y), 1, result)
+    yield p.read(result, 1) if p.is_complex else [[returned]], wanted
 
 
 def vector_update(p: Precision, name: str, n: int) -> Iterator[Any]:
@@ -201,7 +202,7 @@ _QR = "qr|householder|lstsq|svd|eig|pinv"
 ROUTINES = {
     "gemm": Routine(gemm, "matrix products"),
     "gemv": Routine(gemv, "products of a matrix and a vector"),
-    "dot": Routine(dot, "dot products", letters="sd"),
+    **dict.fromkeys(("dot", "cblas_dot"), Routine(dot, "dot products", letters="sd")),
     **dict.fromkeys(("dotu", "dotc"), Routine(dot, "dot products", letters="cz")),
     "scal": Routine(vector_update, "multiples of a vector"),
     "axpy": Routine(vector_update, "sums of vectors"),
@@ -229,6 +230,8 @@ ROUTINES = {
 
 
 def symbol_of(letter: str, name: str) -> str:
+    if name == "cblas_dot":
+        return f"cblas_{letter}dot"
     return f"cblas_{letter}{name}_sub" if name in ("dotu", "dotc") else f"{letter}{name}_"
 
 

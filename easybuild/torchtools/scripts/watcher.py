@@ -130,7 +130,7 @@ def _of_a_routine(letter: str, name: str) -> Finding:
     precision = _PRECISIONS.get(letter, "Double-precision complex")
     return _finding(
         key=file,
-        summary=f"{precision} {routine.computes} are wrong ({letter}{name}).",
+        summary=f"{precision} {routine.computes} are wrong ({letter}{name.rpartition('_')[2]}).",
         evidence=[f"{part}: {', '.join(filter(None, [about, file]))}", f"Called without PyTorch, {error}."],
         advice=f"rebuild or update that {part}; PyTorch itself need not be rebuilt."
         if "libtorch" not in Path(file).name

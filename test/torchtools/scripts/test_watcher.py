@@ -1,5 +1,7 @@
 """The watcher on the real reference, with faults that no change of the environment takes away."""
 
+import pytest
+
 from easybuild.torchtools.builds.probe import SCRIPTS
 from test.faults import causes, operators, routines, runs
 from test.faults.copies import Copy, fresh_copy, reference, run_python
@@ -21,6 +23,7 @@ def test_a_wrong_routine_takes_the_operators_that_it_or_their_reference_stands_o
     assert (cause["summary"], len(cause["tests"])) == ("Double-precision matrix products are wrong (dgemm).", 4)
 
 
+@pytest.mark.slow
 def test_a_wrong_operator_is_named_in_pytorchs_own_tests_and_its_blas_is_not_accused():
     with fresh_copy() as copy:
         copy.load_with_torch(operators.library())
