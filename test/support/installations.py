@@ -56,7 +56,7 @@ ENVIRONMENTS = {
     ),
     # Defective on a processor with AVX512-BF16.
     "2.1.2-openblas-0.3.20": (
-        ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "setuptools 69.5.1", "libopenblas 0.3.20", "pip"],
+        ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "setuptools <70", "libopenblas ==0.3.20", "pip"],
         [],
     ),
     # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.

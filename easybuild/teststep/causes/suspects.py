@@ -44,7 +44,9 @@ def find_suspects(
     suspects = list(_measured(symptoms, watched, signatures, origins))
     taken = {each.result.id for suspect in suspects for each in suspect.symptoms}
     left = _follow([each for each in symptoms if each.result.id not in taken], suspects, watched)
-    others: dict[object, Suspect] = {suspect.summary: suspect for suspect in suspects}
+    others: dict[object, Suspect] = {}
+    for suspect in suspects:
+        others.setdefault(suspect.summary, replace(suspect, symptoms=[])).symptoms += suspect.symptoms
     for symptom in left:
         again = watched.get(symptom.result.id)
         both = replace(symptom, log=f"{symptom.log}\n{again.text}") if again else symptom
@@ -125,7 +127,10 @@ def _measured(
 def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Suspect:
     first = findings[0]
     others = dict.fromkeys(each["summary"] for each in findings if each["summary"] != first["summary"])
-    evidence = [*first["evidence"], *origins.describe(first["shows"]), *(f"Also: {each}" for each in others)]
+    # A finding about a library has that file as its key.
+    place = next((each.place for each in origins.things if each.file == first["key"]), first["key"])
+    own = (line.replace(first["key"], place) for line in first["evidence"])
+    evidence = [*own, *origins.describe(first["shows"]), *(f"Also: {each}" for each in others)]
     standing = PROVEN if first["is_proven"] else MEASURED
     return Suspect(standing, [], first["summary"], first["advice"], evidence, first["rank"], first["words"])
 

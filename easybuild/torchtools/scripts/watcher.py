@@ -27,10 +27,10 @@ _LETTERS = {torch.float64: "d", torch.complex64: "c", torch.complex128: "z"}
 _OTHER_LETTER = {"s": "d", "d": "s", "c": "z", "z": "c"}
 _PRECISIONS = {"s": "Single-precision", "d": "Double-precision", "c": "Single-precision complex"}
 _FACTORISATION = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|lu_|triangular_solve|geqrf|ormqr")
-_PRODUCT = re.compile(r"(^|_)(add|b|addb|badd|sp)?m[mv]($|_)|v?dot$|conv|attention|rnn|linear$|euclidean|transformer")
+_PRODUCT = re.compile(r"m[mv]($|_)|v?dot$|conv|attention|rnn|linear$|euclidean|transformer")
 # Their results are random, not unique, undefined, or say what the dtype is.
 _NOT_TO_JUDGE = re.compile(r"empty|resize|^set$|nextafter|frexp|nan_to_num|unique|histc|_like$|^new_|^view|dense$")
-_GPU_LIBRARIES = {"conv|cudnn": "cuDNN", "fft": "cuFFT", r"^(add|b|addb|badd)?m[mv]$|^v?dot$": "cuBLAS"}
+_GPU_LIBRARIES = {"conv|cudnn": "cuDNN", "fft": "cuFFT", "m[mv]$|^v?dot$": "cuBLAS"}
 _LOOKS_AT_ITS_OWN_OPERATOR = 4
 _audited: dict[Any, Finding] = {}
 

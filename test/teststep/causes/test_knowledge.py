@@ -1,3 +1,4 @@
+import json
 import re
 import string
 import sys
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.causes.knowledge import load_knowledge
-from easybuild.teststep.causes.origins import read_origins
+from easybuild.teststep.causes.origins import Origins, read_origins
+from easybuild.teststep.causes.suspects import find_suspects
+from easybuild.teststep.causes.symptoms import FINDING, Symptom
 from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.results import Result
 from easybuild.torchtools.suites.checks import KNOWLEDGE
@@ -51,6 +54,32 @@ def test_without_evidence_only_what_the_failures_share_is_said():
     failures = [Result(f"test_unary.py::{name}", "a", "failed", message="Scalars are not equal!") for name in names]
     (cause,) = diagnose_messages(failures, KNOWLEDGE)
     assert cause.summary == "Cause unknown: wrong results, in test_unary.py, in tests whose names have sign, cpu, uint8"
+
+
+def watched(name, operator=None, evidence="", rests_on=()):
+    finding = {
+        "key": operator, "summary": f"The operator {operator} is wrong.", "evidence": [evidence], "advice": "",
+        "is_proven": False, "rank": 0, "rests_on": rests_on, "words": [operator], "shows": [],
+    }  # fmt: skip
+    failure = Result(f"a.py::{name}", "a", "failed", message="Tensor-likes are not close!")
+    return Symptom(failure, FINDING + json.dumps(finding) if operator else "")
+
+
+def suspects_of(seen, unseen=()):
+    found = find_suspects([*seen, *unseen], {each.result.id: each for each in seen}, SHIPPED, Origins())
+    return [(each.summary[:20], len(each.symptoms)) for each in found]
+
+
+def test_findings_with_one_known_cause_are_one_suspect():
+    seen = [watched(f"test_{name}", name, "For (3,): 0+0j in complex64") for name in ("dot", "vdot")]
+    assert suspects_of(seen) == [("Complex dot products", 2)]
+
+
+def test_the_innermost_operator_is_accused_and_an_unrelated_failure_is_left_alone():
+    seen = [watched("test_mean", "mean", rests_on=["fill", "sum"]), watched("test_sum", "sum"), watched("test_other")]
+    assert suspects_of(seen, [watched("test_sum_of_many"), watched("test_summit")]) == [
+        ("The operator sum is ", 3), ("", 1), ("", 1),
+    ]  # fmt: skip
 
 
 def test_each_file_gets_its_owner():
