@@ -29,11 +29,11 @@ from easybuild.teststep.targets.hardware import Hardware
 from test.support.simulated import CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
 
 TESTS = {"test_a.py": ["test_1", "test_2", "test_3"], "test_b.py": ["test_1", "test_2"]}
-LIST = List(tuple(Group(file, (Selector.parse(file),), timeout=10) for file in TESTS), digest="list")
+LIST = List(tuple(Group(file, (Selector.parse(file),), timeout=10) for file in TESTS))
 FACTS = Facts("1.0", Hardware("x86_64", "", 2, 8000, 8000))
 PLACES = st.sampled_from(["test_1", "test_2", "<import>", "<exit>", "<exit>"])
 FAULTS = st.none() | st.builds(Fault, st.sampled_from(list(TESTS)), PLACES, st.sampled_from([FAILS, CRASHES, HANGS]))
-PARTS = st.sampled_from(["installation", "dependency", "test_files", "expected"])
+PARTS = st.sampled_from(["installation", "dependency", "test_files", "test_list", "expected"])
 MOMENTS = st.integers(1, 24)
 ENDINGS = st.one_of(st.just({}), *(st.fixed_dictionaries({way: MOMENTS}) for way in ("max_time", "killed_at")))
 SHARDS = {"whole": None, "1": Shard(1, 2), "2": Shard(2, 2)}
@@ -47,6 +47,7 @@ class World:
     installation: int = 0
     dependency: int = 0
     test_files: int = 0
+    test_list: int = 0
     expected: int = 0
 
 
@@ -106,8 +107,9 @@ class Site(RuleBasedStateMachine):
 
     def run(self, name, attempt, ending):
         world = self.world
+        test_list = replace(LIST, digest=str(world.test_list))
         options = Options(
-            "basic", LIST, self.folder / name, attempt, shard=SHARDS[name], timings=self.folder / "timings"
+            "basic", test_list, self.folder / name, attempt, shard=SHARDS[name], timings=self.folder / "timings"
         )
         options = replace(options, details={"expectations": world.expected, "world": repr(world)})
         installation = Installation(
