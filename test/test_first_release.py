@@ -10,6 +10,8 @@ import shutil
 
 import pytest
 
+from easybuild.teststep.journal.file import read_journal
+from easybuild.teststep.journal.verdict import judge
 from easybuild.torchtools.benchmark.tables import as_text
 from test.support.installations import ROOT
 from test.support.standin import eb_pytorch
@@ -46,6 +48,20 @@ def test_an_interrupted_run_resumes_and_its_failures_run_again(suite, restore):
     (suite.folder / "repaired").touch()
     done = suite.run("--rerun-failed", out=run)
     assert (done.code, done.report["counts"], suite.notes()) == (0, {"passed": 9}, ["second", "third"])
+
+
+def test_failures_that_passed_on_another_installation_do_not_pass_the_run(suite, restore):
+    run = restore("failed")
+    rerun_elsewhere = [
+        {"type": "attempt", "kind": "rerun-failed", "started": "2026-12-25T21:00:00+00:00", "fingerprint": "other"},
+        {"type": "result", "id": "test_b.py::test_x[0]", "group": "b", "outcome": "passed"},
+        {"type": "end", "stopped": None},
+    ]
+    with (run / "journal.jsonl").open("a") as journal:
+        journal.writelines(json.dumps(entry) + "\n" for entry in rerun_elsewhere)
+    assert [reason.code for reason in judge(read_journal(run / "journal.jsonl")).reasons] == ["changed"]
+    done = suite.run("--rerun-failed", out=run)
+    assert (done.code, done.report["counts"]) == (1, {"passed": 8, "failed": 1}), done.output
 
 
 def test_shards_merge_with_each_other_and_with_a_new_one(suite, restore):
