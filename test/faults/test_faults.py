@@ -113,9 +113,9 @@ def test_draws_repeat_with_the_seed_and_favour_no_operator():
 
 
 def test_targets():
-    named = [Fault("kind", "quick", "minimal", None), Fault("kind", "slow", "basic", None)]
+    named = [Fault("kind", "quick", "minimal", None, None), Fault("kind", "slow", "basic", None, None)]
     assert missed_targets(named, ["minimal", "minimal"]) == []
     assert missed_targets(named, ["basic", None]) == ["minimal missed: quick", "basic missed: slow"]
-    drawn = [Fault(RANDOM_KIND, "", None, None)] * 20
+    drawn = [Fault(RANDOM_KIND, "", None, None, None)] * 20
     assert missed_targets(drawn, ["basic"] * 19 + [None]) == []
     assert missed_targets(drawn, ["basic"] * 18 + [None] * 2) == ["basic caught 18 of 20 random faults, below 95%"]

@@ -33,9 +33,10 @@ def test_a_wrong_operator_is_named_in_pytorchs_own_tests_and_its_blas_is_not_acc
     assert judgement.is_named, judgement.text
 
 
-# The shim reads its variable once per routine, at the first call.
+# The shim reads its variable once per routine, at the first call, and importing NumPy would call cblas_sdot.
 EACH_ROUTINE = """
 import os, sys
+sys.modules["numpy"] = None
 sys.path.append(sys.argv[1])
 from scripts import routines
 for name, routine in routines.ROUTINES.items():
