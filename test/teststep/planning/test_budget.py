@@ -1,4 +1,5 @@
 import json
+import re
 
 from easybuild.teststep.journal.history import write_snapshot
 from easybuild.teststep.planning.budget import Cost, fitting
@@ -33,7 +34,8 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     plan = suite.run("--list", "--max-time", "1m", *options)
     assert (plan.code, suite.notes(), suite.out.exists()) == (0, [], False)
     assert "16m41s  does not fit" in plan.output
-    assert "Estimated time: 3." in plan.output
+    # The estimate has each file's start as measured just now, so only its bounds are known.
+    assert 2 < float(re.search(r"Estimated time: ([0-9.]+)s for 2 tests", plan.output)[1]) < 60
 
     done = suite.run("--max-time", "12s", *options)
     assert suite.notes() == ["required", "short", "long"]
