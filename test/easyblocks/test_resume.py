@@ -298,6 +298,8 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
     site.write("modules/all/writer/1.lua", f'prepend_path("PYTHONPATH", "{site.write("xml/xmlrunner.py", "").parent}")')
     command += "builddependencies = [('writer', '1')]\n"
     easyconfig, _ = fail(site, tests, command, "--test-step-mode=full")
+    (kept_report,) = site.folder.glob("software/.kept-builds/*/runs/1/report.json")
+    assert json.loads(kept_report.read_text())["reason_codes"] == ["failures", "failures"]
     append(easyconfig, "max_failed_tests = 1")
     assert "1 test file(s) had passed" in site.eb(easyconfig, RESUME, "--test-step-mode=full")
     # One did not come to its end, and to exclude test_b or test_good would take another along.

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.easyblocks.p.pytorch import get_test_results
+from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_log
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.python_package import (
@@ -157,7 +157,7 @@ class PyTorchTester:
                 with self._also_excluding(files.held, options.excluded_files):
                     stock_step()
             except EasyBuildError as error:
-                self._report_stock(options, time.monotonic() - start, stock_problem(error.msg))
+                self._report_stock(options, time.monotonic() - start, error)
                 raise
             else:
                 self._report_stock(options, time.monotonic() - start, None)
@@ -188,11 +188,14 @@ class PyTorchTester:
     def _say(self, text: str) -> None:
         print_msg(text, log=self.block.log, silent=build_option("silent"))
 
-    def _report_stock(self, options: Options, seconds: float, problem: Reason | None) -> None:
-        block = self.block
+    def _report_stock(self, options: Options, seconds: float, failure: EasyBuildError | None) -> None:
+        block, problem = self.block, None
+        found = read_stock_results(Path(block.start_dir, "test", "test-reports"))
         if self.step.build_tests.watchdog.expired:
             problem = Reason(reasons.TIME_LIMIT, "the stock test step was ended at the time limit")
-        found = read_stock_results(Path(block.start_dir, "test", "test-reports"))
+        elif failure:
+            failed_files = parse_test_log(self.step.stock_output).all_failed_suites
+            problem = stock_problem(failure.msg, found, failed_files, options.allowed_failures)
         if not found and not problem:
             self.step.statements.append("mode full, passed by the stock test step, which left no XML reports")
             print_warning("There is no report.json, as PyTorch's tests need unittest-xml-reporting for that.")

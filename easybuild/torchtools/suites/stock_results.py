@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import tempfile
 import xml.etree.ElementTree as ElementTree
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons, results
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.reports.json_report import Report, read_report
 
 GROUP = "full"
 _OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
 _MAX_MESSAGE = 1000
+_UNREADABLE = "<report "
 
 
 def read_run(path: Path) -> Report:
@@ -47,7 +48,7 @@ def read_stock_results(folder: Path) -> list[Result]:
             except (ValueError, OSError) as error:
                 copy.unlink(missing_ok=True)
                 file, message = path.parent.name.replace(".", "/") + ".py", str(error).replace(str(copy), str(path))
-                found.append(Result(f"{file}::<report {path.name}>", GROUP, results.ERROR, message=message))
+                found.append(Result(f"{file}::{_UNREADABLE}{path.name}>", GROUP, results.ERROR, message=message))
         for suite in get_test_results(readable).values():
             for case in suite.get_tests():
                 test_id, outcome = _test_id(suite.name, case.name), _OUTCOMES[case.state.value]
@@ -103,7 +104,14 @@ def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str
         yield _test_id(suite, f"{case.get('classname')}.{case.get('name')}"), (seconds, next(notes, "")[:_MAX_MESSAGE])
 
 
-def stock_problem(message: str) -> Reason:
-    """Give the stock step's error a code. That step raises one kind of exception, whatever went wrong."""
-    code = reasons.FAILURES if message.startswith("Too many failed tests") else reasons.OTHER
+def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
+    """Give the stock step's error a code. That step raises one kind of exception, whatever went wrong.
+
+    Failed tests are all that is amiss if there are too many, and the reports count them for each file that failed.
+    """
+    failures = [split_id(result.id) for result in found if result.outcome in results.FAILURES]
+    counted = {file.removesuffix(".py") for file, _ in failures}
+    is_unreadable = any(name.startswith(_UNREADABLE) for _, name in failures)
+    only_failures = len(failures) > allowed and failed_files and failed_files <= counted and not is_unreadable
+    code = reasons.FAILURES if only_failures else reasons.OTHER
     return Reason(code, f"the stock test step failed: {message.splitlines()[0]}")

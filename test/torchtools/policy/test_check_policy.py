@@ -24,7 +24,6 @@ from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.stock_command import read_command
 from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY, load_policy
 from easybuild.torchtools.suites.checks import SHIPPED
-from easybuild.torchtools.suites.stock_results import stock_problem
 
 CPU = ("PyTorch-2.9.1-foss-2025b.eb", "name = 'PyTorch'\nversion = '2.9.1'\nexperimental = True\n")
 CUDA = ("PyTorch-2.9.1-foss-2025b-CUDA-12.9.1.eb", CPU[1] + "versionsuffix = '-CUDA-12.9.1'\n")
@@ -215,7 +214,7 @@ def test_a_torch_that_cannot_be_imported_blocks(report, check):
 
 
 def test_full_passes_within_the_lower_of_the_two_limits(report, check):
-    too_many = stock_problem("Too many failed tests (11), maximum allowed is 10")
+    too_many = reasons.Reason(reasons.FAILURES, "the stock test step failed: Too many failed tests (11)")
     assert check(report("full", failed=10))[0] == "mature"
     assert check(report("full", failed=11))[0] == "not yet"
     assert check(report("full", failed=21, allowed=400))[0] == "not yet"

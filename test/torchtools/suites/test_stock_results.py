@@ -1,4 +1,7 @@
-from easybuild.torchtools.suites.stock_results import read_stock_results
+import pytest
+
+from easybuild.teststep.journal.results import Result
+from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
 
 RERUN = '<rerun message="at first"/>'
 ATTEMPTS = [("bad", RERUN), ("bad", RERUN), ("bad", '<failure message="still"/>'), ("flaky", RERUN), ("flaky", "")]
@@ -14,3 +17,18 @@ def test_attempts_that_are_written_as_test_cases_count_once(tmp_path):
         ("nn/test_a.py::T::test_bad", "failed", "still"),
         ("nn/test_a.py::T::test_flaky", "flaky", "at first"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("failed", "failed_files", "code"),
+    [
+        (["nn/test_a.py::x", "test_b.py::y"], {"nn/test_a", "test_b"}, "failures"),
+        (["nn/test_a.py::x"], {"nn/test_a"}, "other"),
+        (["nn/test_a.py::x", "nn/test_a.py::y"], {"nn/test_a", "test_crashed"}, "other"),
+        (["nn/test_a.py::x", "nn/test_a.py::<report a.xml>"], {"nn/test_a"}, "other"),
+        (["nn/test_a.py::x", "nn/test_a.py::y"], set(), "other"),
+    ],
+)
+def test_the_stock_steps_error_gets_its_code_from_the_results(failed, failed_files, code):
+    found = [Result("test_c.py::z", "full", "passed"), *(Result(each, "full", "failed") for each in failed)]
+    assert stock_problem("Too many failed tests", found, failed_files, allowed=1).code == code
