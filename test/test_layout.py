@@ -68,7 +68,7 @@ def test_planning_reaches_no_file_process_or_clock():
 
 
 def test_the_engine_names_no_software():
-    naming = r"(?i)torch|expecttest|\bserial\b"
+    naming = r"(?i)torch|expecttest|\bserial\b|\brun_test\b|\btest/"
     assert [path for path in sources("teststep") if re.search(naming, path.read_text())] == []
 
 

@@ -80,6 +80,8 @@ class Installation:
     # The command that tests it again.
     reproduce: Sequence[str] = ()
     reproduce_options: ReproduceOptions = ReproduceOptions()
+    # Files whose names mean something else to the reader of its JUnit reports.
+    reserved_reports: Sequence[str] = ()
     # Its causes.yml, and a pytest plugin in a package of its own that watches failed tests run again.
     knowledge: Path | None = None
     watcher: Path | None = None

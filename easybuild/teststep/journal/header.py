@@ -90,6 +90,7 @@ class Header:
     # Another runner ran the tests, and judged their flakiness by its own rules.
     is_foreign: bool = False
     reproduce: tuple[str, ...] = ()
+    reserved_reports: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     workers: int = 1
     min_tests: Mapping[str, int] = field(default_factory=dict)
@@ -147,6 +148,7 @@ def unplanned_header(options: Options, installation: Installation) -> Header:
         versions=_package_versions(),
         allowed_failures=options.allowed_failures,
         reproduce=tuple(installation.reproduce),
+        reserved_reports=tuple(installation.reserved_reports),
         details={**options.details, **installation.details},
     )
 

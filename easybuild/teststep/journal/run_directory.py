@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +19,11 @@ from easybuild.teststep.journal.lock import DirectoryLock
 SHARDS = "shards"
 
 
-def _safe_parts(file: str) -> list[str]:
+def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
     """Turn a test file's name into path components. Stock EasyBuild reads a dot in a report's name as a slash."""
     stem = file.removesuffix(".py")
     parts = [re.sub(r"[^A-Za-z0-9_+-]", "_", part) or "_" for part in stem.split("/")]
-    if "/".join(parts) != stem or stem == "run_test" or stem.startswith(("TEST-", "-")):
+    if "/".join(parts) != stem or file in reserved or stem.startswith(("TEST-", "-")):
         parts[-1] += "_" + hashlib.sha256(ascii(file).encode()).hexdigest()[:6]
         parts[0] = re.sub(r"^(TEST)?-", r"\1_", parts[0])
     return parts
@@ -33,8 +33,9 @@ def log_name(file: str) -> str:
     return "/".join(["logs", *_safe_parts(file)]) + ".log"
 
 
-def xml_name(file: str) -> str:
-    suite = ".".join(_safe_parts(file))
+def xml_name(file: str, reserved: Collection[str] = ()) -> str:
+    """Place a file's JUnit report. The layout is a released format, and the same for all software."""
+    suite = ".".join(_safe_parts(file, reserved))
     return f"test-reports/python-pytest/{suite}/{suite}-0.xml"
 
 
@@ -68,10 +69,12 @@ class RunDirectory:
 
     def set_earlier_run_aside(self, coming_files: Iterable[str], *other_names: str) -> Path | None:
         """Move what an earlier run wrote, and whatever has a name that this run will write, to earlier/N."""
-        files = set(coming_files)
+        files, reserved = set(coming_files), set[str]()
         with suppress(InputError, OSError):
-            files.update(file for group in read_journal(self.journal).groups.values() for file in group.files)
-        names = [name(file) for file in files for name in (log_name, xml_name)]
+            earlier = read_journal(self.journal)
+            files.update(file for group in earlier.groups.values() for file in group.files)
+            reserved.update(earlier.header.reserved_reports)
+        names = [name for file in files for name in (log_name(file), xml_name(file, reserved))]
         names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
         for folder in map(self.path.joinpath, ["logs", self.test_reports.name, *["earlier"] * bool(present)]):

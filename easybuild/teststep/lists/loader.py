@@ -73,17 +73,27 @@ def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()
     )
 
 
-def list_of(names: Sequence[str], origin: str) -> TestList:
+def list_of(names: Sequence[str], origin: str, shipped_folder: Path) -> TestList:
     """A list with just these selectors."""
-    group = Group("tests", tests=tuple(Selector.parse(name, origin) for name in names), origin=origin)
+    folder = _folder_of_tests(shipped_folder)
+    group = Group("tests", tests=tuple(Selector.parse(name, origin, folder) for name in names), origin=origin)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
     return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest(), name=name)
+
+
+def _folder_of_tests(shipped_folder: Path) -> str:
+    """Read from a software's suite.yml, if it has one, which folder of its sources holds the tests."""
+    if not (path := shipped_folder / "suite.yml").is_file():
+        return ""
+    keys = fields.mapping(yaml_nodes.parse(yaml_nodes.read_text(path), path), ("folder",), "a suite")
+    return fields.text(keys["folder"])
 
 
 class _Loader:
     def __init__(self, shipped_folder: Path, search_path: Sequence[Path]) -> None:
         self.shipped_folder = shipped_folder
         self.search_path = search_path
+        self.folder = _folder_of_tests(shipped_folder)
         # Each file as it was named, by its real path.
         self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
@@ -98,7 +108,7 @@ class _Loader:
         self.digest.update(text.encode() + b"\0")
         root = yaml_nodes.parse(text, path)
         if not root.is_mapping:
-            if tests := _tests(root):
+            if tests := _tests(root, self.folder):
                 self.add(
                     Group(self.unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin),
                     root,
@@ -109,9 +119,9 @@ class _Loader:
         for entry in fields.items(keys.get("include")):
             self.include(entry, (*including, path))
         for entry in fields.items(keys.get("groups")):
-            self.add(replace(_group(entry), shipped=is_shipped(path)), entry)
-        self.known_failures += map(_known_failure, fields.items(keys.get("known_failures")))
-        self.exclude += _selectors(keys.get("exclude"))
+            self.add(replace(_group(entry, self.folder), shipped=is_shipped(path)), entry)
+        self.known_failures += (_known_failure(each, self.folder) for each in fields.items(keys.get("known_failures")))
+        self.exclude += _selectors(keys.get("exclude"), self.folder)
         for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
             self.min_tests[source] = fields.count(value)
 
@@ -148,26 +158,26 @@ def _check_format(root: Value) -> None:
         raise value.error(f"test list format {fields.text(value)} is newer than {FORMAT}. Upgrade easybuild-teststep.")
 
 
-def _selector(value: Value) -> Selector:
-    return fields.converted(value, lambda typed: Selector.parse(typed, value.origin))
+def _selector(value: Value, folder: str) -> Selector:
+    return fields.converted(value, lambda typed: Selector.parse(typed, value.origin, folder))
 
 
-def _selectors(value: Value | None) -> tuple[Selector, ...]:
-    return tuple(map(_selector, fields.items(value)))
+def _selectors(value: Value | None, folder: str) -> tuple[Selector, ...]:
+    return tuple(_selector(entry, folder) for entry in fields.items(value))
 
 
-def _tests(value: Value | None) -> tuple[Selector, ...]:
+def _tests(value: Value | None, folder: str) -> tuple[Selector, ...]:
     for entry in fields.items(value):
         if entry.is_mapping:
             raise entry.error("a test name is expected here. Groups go under a top-level 'groups:' key.")
-    selectors = _selectors(value)
+    selectors = _selectors(value, folder)
     for selector in selectors:
         if re.search(r"[\s,;]", selector.file):
             raise InputError(f"{selector.origin}: '{selector.text}' is not one test name. Give each its own entry.")
     return selectors
 
 
-def _group(value: Value) -> Group:
+def _group(value: Value, folder: str) -> Group:
     keys = fields.mapping(value, _GROUP_KEYS, "a group")
     name = fields.text(keys["name"]) if "name" in keys else ""
     if not name:
@@ -176,9 +186,9 @@ def _group(value: Value) -> Group:
         raise value.error("a group's name cannot hold '::' or more than 100 characters. Rename it.")
     group = Group(
         name=name,
-        tests=_tests(keys.get("tests")),
+        tests=_tests(keys.get("tests"), folder),
         commands=tuple(map(fields.text, fields.items(keys.get("commands")))),
-        exclude=_selectors(keys.get("exclude")),
+        exclude=_selectors(keys.get("exclude"), folder),
         when=_condition(keys.get("when")),
         needs=_needs(keys.get("needs")),
         timeout=fields.converted(keys["timeout"], parse_duration) if "timeout" in keys else None,
@@ -226,13 +236,13 @@ def _needs(value: Value | None) -> Needs:
     )
 
 
-def _known_failure(value: Value) -> KnownFailure:
+def _known_failure(value: Value, folder: str) -> KnownFailure:
     keys = fields.mapping(value, ("test", "reason", "link", "when", "flaky"), "a known failure")
     for key in ("test", "reason"):
         if key not in keys or not fields.text(keys[key]):
             raise value.error(f"this known failure has no '{key}'. Each needs a 'test' and a 'reason'.")
     return KnownFailure(
-        test=_selector(keys["test"]),
+        test=_selector(keys["test"], folder),
         reason=fields.text(keys["reason"]),
         link=fields.text(keys["link"]) if "link" in keys else "",
         when=_condition(keys.get("when")),

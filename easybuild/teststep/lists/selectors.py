@@ -26,12 +26,13 @@ class Selector:
     origin: str = ""
 
     @classmethod
-    def parse(cls, typed: str, origin: str = "") -> Selector:
+    def parse(cls, typed: str, origin: str = "", folder: str = "") -> Selector:
+        """Read a selector, which may begin with the `folder` that its software keeps its tests in."""
         text = typed.strip()
         if len(text) > _MAX_LENGTH:
             raise InputError(f"A test name has {len(text)} characters. Keep it under {_MAX_LENGTH}.")
         file, _, name = map(str.strip, text.partition("::"))
-        file = re.sub(r"^(?:\./)*(?:test/)?", "", file.replace("\\", "/"))
+        file = re.sub(r"^(?:\./)*", "", file.replace("\\", "/")).removeprefix(folder and f"{folder}/")
         file = re.sub(r"\.py$", "", file, flags=re.IGNORECASE)
         if not file:
             raise InputError(f"'{text}' names no file. Write file, file::Class or file::Class::test.")

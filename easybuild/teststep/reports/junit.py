@@ -27,7 +27,7 @@ def write_junit(state: RunState, run_directory: Path) -> None:
     for result in state.tests():
         by_file.setdefault(split_id(result.id)[0], []).append(result)
     for file, tests in by_file.items():
-        with replacing(run_directory / xml_name(file)) as temporary:
+        with replacing(run_directory / xml_name(file, state.header.reserved_reports)) as temporary:
             ElementTree(_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
 
 

@@ -152,7 +152,7 @@ def read_options(arguments: argparse.Namespace) -> Options:
 
 def _test_list(arguments: argparse.Namespace) -> TestList:
     if arguments.only:
-        return list_of(arguments.only, "--only")
+        return list_of(arguments.only, "--only", SHIPPED)
     if arguments.input is not None:
         return load_list(find_list(arguments.input, [Path.cwd(), SHIPPED]), SHIPPED)
     return load_list(SHIPPED / f"{arguments.mode or modes.BASIC}.yml", SHIPPED)

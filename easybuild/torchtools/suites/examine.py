@@ -71,6 +71,7 @@ class Examination:
             gpu_variable="HIP_VISIBLE_DEVICES" if self.found.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
             reproduce=reproduction.command,
             reproduce_options=REPRODUCE_OPTIONS,
+            reserved_reports=("run_test.py",),
             knowledge=KNOWLEDGE,
             watcher=SCRIPTS / "watcher.py",
             details=reproduction.details,

@@ -74,6 +74,13 @@ def load(folder, content, name="list.yml"):
     return load_list(path, SUITE)
 
 
+def test_only_a_software_that_names_its_folder_of_tests_has_it_dropped(tmp_path):
+    path = tmp_path / "list.yml"
+    path.write_text("- test/test_a.py")
+    files = [load_list(path, shipped).groups[0].tests[0].file for shipped in (SUITE, tmp_path / "other")]
+    assert files == ["test_a", "test/test_a"]
+
+
 @pytest.mark.parametrize("kind", SAME)
 def test_lists_as_people_save_them(tmp_path, kind):
     groups = load(tmp_path, SAME[kind]).groups

@@ -69,6 +69,12 @@ def test_stock_get_test_results_agrees_for_every_outcome(done):
         )
 
 
+def test_a_file_with_the_name_of_the_stock_runner_keeps_its_report(suite):
+    suite.write("run_test.py", "class TestA:\n    def test_x(self): pass")
+    done = suite.run("--only", "run_test")
+    assert [each.num_tests for each in get_test_results(done.directory / "test-reports").values()] == [1]
+
+
 def test_a_path_is_summarised_as_the_stock_module_does(done):
     assert f"Total tests: {len(done.outcomes)}" in eb_pytorch(done.directory).output
 
