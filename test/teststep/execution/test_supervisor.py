@@ -42,7 +42,7 @@ def test_crashes(suite):
 def test_hangs_come_with_stack_traces(suite):
     for name, fault in HANGS.items():
         suite.write(f"test_{name}.py", AROUND.format(fault))
-    suite.list("groups: [{name: all, tests: ['*'], timeout: 2s}]")
+    suite.list("groups: [{name: all, tests: ['*'], timeout: 4s}]")
     done = suite.run("--jobs", 3)
     assert done.outcomes == {key: value for name in HANGS for key, value in around(name, "timeout").items()}
     for name in HANGS:

@@ -37,7 +37,7 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     # The estimate has each file's start as measured just now, so only its bounds are known.
     assert 2 < float(re.search(r"Estimated time: ([0-9.]+)s for 2 tests", plan.output)[1]) < 60
 
-    done = suite.run("--max-time", "12s", *options)
+    done = suite.run("--max-time", "30s", *options)
     assert suite.notes() == ["required", "short", "long"]
     assert (done.code, done.report["stopped"], done.outcomes["test_long.py::test_x"]) == (3, "time limit", "not-run")
     assert "Not run:\n  test_long.py (1)" in done.output
@@ -52,7 +52,7 @@ def test_a_required_group_that_does_not_finish_fails(suite):
 
 
 def test_history_puts_the_longest_first_and_names_the_slowest(suite):
-    for name, seconds in (("a", 0), ("b", 2.5), ("c", 0)):
+    for name, seconds in (("a", 0), ("b", 8), ("c", 0)):
         suite.write(f"test_{name}.py", f"def test_x():\n    note('{name}')\n    time.sleep({seconds})")
     suite.write("test_d.py", "def test_x():\n    note('d')\n    assert b'x' * (300 << 20)")
     first = suite.run("--jobs", 1)

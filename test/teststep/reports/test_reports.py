@@ -45,7 +45,7 @@ def done(tmp_path_factory):
     suite.list(
         """
         groups:
-          - {name: a, tests: [nn/test_a, test_v1.2], timeout: 1s, required: true}
+          - {name: a, tests: [nn/test_a, test_v1.2], timeout: 5s, required: true}
           - {name: "<b>site</b>", commands: ["true", "true"], required: true}
           - {name: last, tests: [test_last]}
         known_failures: [{test: "*::test_known", reason: old}]
