@@ -73,9 +73,9 @@ def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()
     )
 
 
-def list_of(names: Sequence[str], origin: str, shipped_folder: Path) -> TestList:
+def list_of(names: Sequence[str], origin: str, shipped_folder: Path | None = None) -> TestList:
     """A list with just these selectors."""
-    folder = _folder_of_tests(shipped_folder)
+    folder = _folder_of_tests(shipped_folder) if shipped_folder else ""
     group = Group("tests", tests=tuple(Selector.parse(name, origin, folder) for name in names), origin=origin)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
     return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest(), name=name)
