@@ -20,28 +20,37 @@ check_readelf_rpath = False
 sanity_check_paths = {{'files': [], 'dirs': ['lib']}}
 moduleclass = 'ai'
 """
+# It is its own build backend, since starting setuptools would take a third of a test's time.
+PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]\n'
 SETUP = """\
-import os, shutil
-from setuptools import setup
-from setuptools.command.build_py import build_py
+import os, zipfile
+from pathlib import Path
 
-class Build(build_py):
-    def run(self):
-        for folder in {prebuilt!r}:
-            built = os.path.join(self.build_lib, os.path.basename(folder))
-            if not os.path.exists(built):
-                shutil.copytree(folder, built, ignore=shutil.ignore_patterns("__pycache__"))
-        # The easyblock patches this file, as it would before a real build.
-        if os.path.exists({helpers!r}):
-            shutil.copy({helpers!r}, os.path.join(self.build_lib, {helpers!r}))
-            # conda-forge's build looks for its own headers in $CONDA_PREFIX/include.
-            with open(os.path.join(self.build_lib, "torch", "__init__.py"), "a") as file:
-                print("import os; os.environ['CONDA_PREFIX'] = os.path.dirname(__file__)", file=file)
-
-setup(
-    name="torch", version=os.environ["PYTORCH_BUILD_VERSION"], packages=["torch"], cmdclass={{"build_py": Build}},
-    options={{"bdist_wheel": {{"compression": "stored"}}}},
-)
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    version = os.environ["PYTORCH_BUILD_VERSION"]
+    files = {{
+        os.path.relpath(os.path.join(parent, name), os.path.dirname(package)): os.path.join(parent, name)
+        for package in {prebuilt!r}
+        for parent, _, names in os.walk(package, followlinks=True) if "__pycache__" not in parent
+        for name in names
+    }}
+    texts = {{
+        f"torch-{{version}}.dist-info/METADATA": f"Metadata-Version: 2.1\\nName: torch\\nVersion: {{version}}\\n",
+        f"torch-{{version}}.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
+        f"torch-{{version}}.dist-info/RECORD": "",
+    }}
+    # The easyblock patches this file, as it would before a real build.
+    if os.path.exists({helpers!r}):
+        files[{helpers!r}] = {helpers!r}
+        # conda-forge's build looks for its own headers in $CONDA_PREFIX/include.
+        more = "\\nimport os; os.environ['CONDA_PREFIX'] = os.path.dirname(__file__)\\n"
+        texts["torch/__init__.py"] = Path(files.pop("torch/__init__.py")).read_text() + more
+    with zipfile.ZipFile(Path(folder, f"torch-{{version}}-py3-none-any.whl"), "w", strict_timestamps=False) as wheel:
+        for name, path in files.items():
+            wheel.write(path, name)
+        for name, text in texts.items():
+            wheel.writestr(name, text)
+    return os.path.basename(wheel.filename)
 """
 HELPERS = "torch/testing/_internal/common_utils.py"
 OWN_PACKAGES = ("torch", "functorch", "torchgen")
@@ -50,6 +59,7 @@ OWN_PACKAGES = ("torch", "functorch", "torchgen")
 def _pack(site, version, prebuilt, parts):
     tree = site.folder / "release"
     site.write("release/setup.py", SETUP.format(prebuilt=list(map(str, prebuilt)), helpers=HELPERS))
+    site.write("release/pyproject.toml", PYPROJECT)
     site.write("release/torch/__init__.py", "raise ImportError('this is the source tree, not the build')")
     with tarfile.open(site.folder / "sources" / f"pytorch-v{version}.tar.gz", "w:gz", compresslevel=1) as tar:
         for name, path in {"": tree, **parts}.items():
@@ -78,6 +88,8 @@ def tiny_release(site, tests, more="", version="2.7.1"):
     for name, source in tests.items():
         site.write(f"release/test/{name}", source)
     _pack(site, version, [package], {})
+    # Else each of EasyBuild's six looks at distutils imports setuptools.
+    site.environment["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"
     _blas_module(site)
     return _easyconfig(site, version, more)
 

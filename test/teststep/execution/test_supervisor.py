@@ -158,6 +158,7 @@ def test_a_failed_test_is_retried_once_alone_in_a_fresh_process(suite):
 
 def test_our_own_checks_are_never_retried(reference, tmp_path):
     options = ["--python", reference.python, "--only", "checks/test_features::test_feature_is_present[vectorization]"]
+    options += ["--no-experiments"]
     done = eb_pytorch(
         "run-test-suite", *options, "--output-dir", tmp_path, directory=tmp_path, ATEN_CPU_CAPABILITY="default"
     )

@@ -36,7 +36,7 @@ def test_basic_passes_on_the_reference_with_its_own_tests(reference, tmp_path):
 
 
 def test_a_broken_copy_fails_and_the_test_is_named(reference, tmp_path):
-    tests = ["--test-dir", reference.sources, "--only", "test_complex::*::test_conj_copy*"]
+    tests = ["--test-dir", reference.sources, "--only", "test_complex::*::test_conj_copy*", "--no-experiments"]
     assert run(tmp_path, "--python", reference.python, *tests).code == 0
     done = run(tmp_path, "--python", broken_copy(reference, tmp_path / "copy", WRONG_CONJUGATE), *tests)
     assert done.code == 1

@@ -70,7 +70,7 @@ def test_a_report_holds_no_secrets_from_the_environment(site):
     site.write("tree/test/run_test.py", "")
     tests = site.write("list.yml", "groups: [{name: site, tests: [test_site], commands: ['env; false']}]")
     arguments = ["--python", installations.wheel().python, "--test-dir", "tree/test", "--input", tests]
-    report = run_test_suite(site, *arguments, SITE_TOKEN=SECRET)
+    report = run_test_suite(site, *arguments, "--no-experiments", SITE_TOKEN=SECRET)
     assert "easyconfig" not in report
     assert report["counts"] == {"passed": 1, "failed": 5}
     run = site.folder / "run"

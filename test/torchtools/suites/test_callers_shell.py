@@ -99,5 +99,5 @@ def test_the_compile_check_fails_where_the_installation_switches_compiling_off(r
     wrapper.write_text(f'#!/bin/sh\nTORCHDYNAMO_DISABLE=1 exec "{reference.python}" "$@"\n')
     wrapper.chmod(0o755)
     arguments = ["--python", wrapper, "--only", "checks/test_compilers::test_compile_with_dynamic_shapes"]
-    done = eb_pytorch("run-test-suite", *arguments, "--output-dir", tmp_path / "out")
+    done = eb_pytorch("run-test-suite", *arguments, "--no-experiments", "--output-dir", tmp_path / "out")
     assert (done.code, "ran the function uncompiled" in done.output) == (1, True)
