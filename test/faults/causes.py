@@ -95,4 +95,6 @@ def culprit_of_routine(name):
 
 def culprit_of_operator(place):
     name = place.split()[0].partition("::")[2].partition(".")[0].strip("_")
-    return rf"\A[^\n]*(operator {name} |\({name}_\))"
+    # These operators are the way into oneDNN, and nothing else.
+    library = "|oneDNN is at fault" * name.startswith("mkldnn_")
+    return rf"\A[^\n]*(operator {name} |\({name}_\){library})"

@@ -21,7 +21,8 @@ WHEELS = {
     "2.1.2": ({"CUDA": "12.1", "cuDNN": "8.9", "NCCL": "2.18"}, [SYMMETRIC_MEMORY, "torch.nn.attention"]),
     "2.3.0": ({"CUDA": "12.1", "cuDNN": "8.9", "NCCL": "2.20"}, [SYMMETRIC_MEMORY]),
     "2.7.1": ({"CUDA": "12.6", "cuDNN": "9.5", "NCCL": "2.26"}, ["module.set_backend"]),
-    "2.9.1": ({"CUDA": "12.8", "cuDNN": "9.10", "NCCL": "2.27"}, []),
+    # It was compiled against cuDNN 9.8, and comes with 9.10.
+    "2.9.1": ({"CUDA": "12.8", "cuDNN": "9", "NCCL": "2.27"}, []),
 }
 
 

@@ -1,29 +1,32 @@
-"""Gets a second opinion on one call of an operator: from plain Python, or from the operator in another dtype."""
+"""Gets a second opinion on one call of an operator: from plain Python, another dtype, or its decomposition."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_map
+from torch._decomp import decomposition_table
+from torch.utils._pytree import tree_flatten
+
+from .invocation import HALVES, REFUSALS, Invocation, calls_within, copy_of, is_inexact, is_plain, name_of
 
 MATH_FUNCTIONS = (
     "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "asinh",
     "acosh", "atanh", "erf", "erfc", "lgamma", "sqrt",
 )  # fmt: skip
-HALVES = (torch.float16, torch.bfloat16)
 _WIDER = {**dict.fromkeys((*HALVES, torch.float32), torch.float64), torch.complex64: torch.complex128}
 _NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _OTHER_INTEGER = {
     **dict.fromkeys((torch.uint8, torch.int8, torch.int16, torch.int32), torch.int64),
     **{torch.int64: torch.int32, torch.bool: torch.uint8},
 }
-_MOST_ELEMENTS, _MOST_IN_PYTHON = 2**21, 4096
+_MOST_IN_PYTHON = 4096
 # Far above the rounding errors of single precision.
 _TOLERANCE, _FLOOR = 1e-4, 1e-6
+_SHAKE = 64 * torch.finfo(torch.float32).eps
 # Beyond it, single precision has no numbers.
 _LARGEST = 3e38
 
@@ -33,56 +36,11 @@ class Disagreement(NamedTuple):
     wanted: str
     # Where the second value was computed.
     witness: str
+    # The calls that it was computed by, unless that was the same operator.
+    stands_on: Sequence[Invocation] = ()
 
 
-class FaultyCopy(Exception):
-    """The audit's own conversion of an input went wrong."""
-
-
-class Invocation(NamedTuple):
-    function: Callable[..., Any]
-    name: str
-    arguments: Sequence[Any]
-    options: dict[str, Any]
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        return [each for each in tree_flatten((self.arguments, self.options))[0] if isinstance(each, Tensor)]
-
-    @property
-    def subject(self) -> Tensor:
-        """The input whose dtype decides on the kernel."""
-        tensors = self.tensors
-        return next((each for each in tensors if _is_inexact(each.dtype)), tensors[0])
-
-    def converted(self, convert: Callable[[Any], Any]) -> Invocation:
-        arguments, options = tree_map(convert, (self.arguments, self.options))
-        return self._replace(arguments=arguments, options=options)
-
-    def results(self) -> list[Tensor]:
-        """Run it on copies. Of a forward kernel, only the first output counts: the rest is for its backward."""
-        copy = self.converted(lambda each: _copy(each, each.dtype) if isinstance(each, Tensor) else each)
-        returned = self.function(*copy.arguments, **copy.options)
-        outputs = tree_flatten(copy.arguments[0] if returned is None else returned)[0]
-        return outputs if "backward" in self.name else outputs[:1]
-
-
-def name_of(dtype: torch.dtype) -> str:
-    return str(dtype).rpartition(".")[2]
-
-
-def is_plain(tensor: Tensor) -> bool:
-    is_dense = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided and not tensor.is_nested
-    return (
-        is_dense
-        and tensor.dtype in (*_WIDER, *_NARROWER, *_OTHER_INTEGER)
-        and tensor.device.type in ("cpu", "cuda")
-        and tensor.numel() <= _MOST_ELEMENTS
-        and not (tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
-    )
-
-
-def audit(call: Invocation) -> Disagreement | None:
+def audit(call: Invocation, closely: bool) -> Disagreement | None:
     """Raise FaultyCopy if it is copying that is wrong. An operator that refuses the other dtype cannot be judged."""
     subject = call.subject
     try:
@@ -91,30 +49,19 @@ def audit(call: Invocation) -> Disagreement | None:
         if call.name in ("dot", "vdot") and subject.dtype not in HALVES and subject.numel() <= _MOST_IN_PYTHON:
             return _against_a_sum(call)
         if call.name in ("copy", "to_copy", "clone"):
-            call.results()
-            _copy(call.tensors[-1], call.options.get("dtype") or call.tensors[0].dtype)
-            return None
-        return _against_a_float(call) if _is_inexact(subject.dtype) else _against_an_integer(call)
-    except (RuntimeError, TypeError, ValueError, IndexError, OverflowError):
+            return _against_the_source(call)
+        found = _against_a_float(call) if is_inexact(subject.dtype) else _against_an_integer(call)
+        return found or (_against_its_decomposition(call) if closely else None)
+    except REFUSALS:
         return None
 
 
-def _is_inexact(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
-
-
-def _copy(tensor: Tensor, dtype: torch.dtype, device: Any = None, factors: Callable[..., Any] | None = None) -> Tensor:
-    """Copy a tensor with its strides, on which the choice of kernel depends."""
-    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride())) if tensor.numel() else 0
-    flat = tensor.detach().as_strided((span,), (1,))
-    copy = flat.to(device or flat.device, dtype, copy=True)
-    for position in (0, -1) if span and (dtype == tensor.dtype or _is_inexact(dtype)) else ():
-        given, copied = flat[position].item(), copy[position].item()
-        info = torch.finfo(dtype) if _is_inexact(dtype) else None
-        is_comparable = dtype.is_complex >= tensor.is_complex() and (not info or info.tiny < abs(given) < info.max)
-        if is_comparable and abs(copied - given) > (info.eps * abs(given) if info else 0):
-            raise FaultyCopy(f"from {name_of(tensor.dtype)} to {name_of(dtype)}, {given:.9g} becomes {copied:.9g}")
-    return (copy * factors(copy) if factors else copy).as_strided(tensor.shape, tensor.stride())
+def in_other_dtypes(call: Invocation) -> Invocation:
+    """The call that gives the second opinion."""
+    dtype = call.subject.dtype
+    if not is_inexact(dtype):
+        return _in_dtypes(call, {dtype: _OTHER_INTEGER[dtype]}, "cpu")
+    return _in_dtypes(call, _NARROWER if dtype in _NARROWER and not call.subject.is_cuda else _WIDER, "cpu")
 
 
 def _values(tensor: Tensor) -> list[Any]:
@@ -143,15 +90,54 @@ def _against_a_sum(call: Invocation) -> Disagreement | None:
     pairs = zip(*map(_values, call.tensors[:2]))
     terms = [(x.conjugate() if call.name == "vdot" else x) * y for x, y in pairs]
     actual, wanted = call.results()[0].item(), sum(terms)
-    is_wrong = _is_inexact(call.subject.dtype) and abs(actual - wanted) > _TOLERANCE * sum(map(abs, terms)) + _FLOOR
+    is_wrong = is_inexact(call.subject.dtype) and abs(actual - wanted) > _TOLERANCE * sum(map(abs, terms)) + _FLOOR
     return Disagreement(f"{actual:.9g}", f"{wanted:.9g}", "plain Python") if is_wrong else None
+
+
+def _against_the_source(call: Invocation) -> Disagreement | None:
+    source, result = call.tensors[-1], call.results()[0]
+    # Whole numbers are cut and wrap around, and a real number loses the imaginary part.
+    is_faithful = result.dtype == source.dtype or (
+        is_inexact(result.dtype) and result.is_complex() >= source.is_complex()
+    )
+    if not is_faithful or not _is_comparable(result, source):
+        return None
+    info = torch.finfo(result.dtype) if is_inexact(result.dtype) else None
+    for given, actual in zip(_values(source), _values(result)):
+        is_in_range = not info or info.tiny < abs(given) < info.max
+        if is_in_range and abs(actual - given) > (info.eps * abs(given) if info else 0):
+            return Disagreement(f"{actual:.9g}", f"{given:.9g}", "its input")
+    return None
+
+
+def _against_its_decomposition(call: Invocation) -> Disagreement | None:
+    """Find what is wrong in every dtype alike, with PyTorch's own definition of the operator by simpler ones."""
+    definition = decomposition_table.get(call.operator)
+    if not definition or call.subject.dtype not in (torch.float32, torch.float64):
+        return None
+    wide = _in_dtypes(call, _WIDER, "cpu")
+    for number, (actual, wanted) in enumerate(zip(call.results(), wide.results(definition))):
+        if _is_comparable(actual, wanted) and _worst(actual, wanted, _TOLERANCE, []):
+            shaken = [_shaken(call, _WIDER, sign * _SHAKE).results(definition)[number] for sign in (1, -1)]
+            if example := _worst(actual, wanted, _TOLERANCE, shaken):
+                return Disagreement(*example, "its definition by simpler operators", calls_within(wide, definition))
+    return None
+
+
+def _shaken(call: Invocation, dtypes: Any, size: float) -> Invocation:
+    generator = torch.Generator().manual_seed(0)
+
+    def noise(flat: Tensor) -> Tensor:
+        return 1 + size * (torch.rand(flat.shape, generator=generator, dtype=torch.float64) - 0.5).to(flat)
+
+    return _in_dtypes(call, dtypes, "cpu", noise)
 
 
 def _in_dtypes(call: Invocation, dtypes: Any, device: Any = None, factors: Any = None) -> Invocation:
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
-            return _copy(
-                value, dtypes.get(value.dtype, value.dtype), device, factors if _is_inexact(value.dtype) else None
+            return copy_of(
+                value, dtypes.get(value.dtype, value.dtype), device, factors if is_inexact(value.dtype) else None
             )
         if isinstance(value, torch.device):
             return torch.device(device or value)
@@ -171,21 +157,13 @@ def _against_a_float(call: Invocation) -> Disagreement | None:
     coarse += [torch.float16] * (is_on_gpu and dtype == torch.float32 and has_tf32)
     epsilon = torch.finfo(coarse[0] if coarse else torch.float32).eps
     actuals, wanteds = call.results(), _in_dtypes(call, dtypes, "cpu").results()
-
-    def with_noise(sign: int) -> list[Tensor]:
-        generator = torch.Generator().manual_seed(0)
-        size = sign * epsilon * (1 if coarse else 64)
-
-        def noise(flat: Tensor) -> Tensor:
-            return 1 + size * (torch.rand(flat.shape, generator=generator, dtype=torch.float64) - 0.5).to(flat)
-
-        return _in_dtypes(call, dtypes, "cpu", noise).results()
-
     tolerance = 2 * epsilon if coarse else _TOLERANCE
     for number, (actual, wanted) in enumerate(zip(actuals, wanteds)):
         if _is_comparable(actual, wanted) and _worst(actual, wanted, tolerance, []):
             # What changes this much with the inputs' last bits is ill-conditioned, and not wrong.
-            shaken = [with_noise(sign)[number] for sign in (1, -1)]
+            shaken = [
+                _shaken(call, dtypes, sign * (epsilon if coarse else _SHAKE)).results()[number] for sign in (1, -1)
+            ]
             if example := _worst(actual, wanted, tolerance, shaken):
                 return Disagreement(*example, name_of(dtypes.get(dtype, dtype)) + " on the CPU" * is_on_gpu)
     return None
@@ -198,12 +176,12 @@ def _against_an_integer(call: Invocation) -> Disagreement | None:
     # What overflows, wraps around or is shifted out rightly differs between the two.
     if dtype != torch.bool and any(abs(each) > limit or (each < 0 and not dtype.is_signed) for each in numbers):
         return None
-    if any(each.numel() and not _is_inexact(each.dtype) and each.long().abs().max() > 2**30 for each in call.tensors):
+    if any(each.numel() and not is_inexact(each.dtype) and each.long().abs().max() > 2**30 for each in call.tensors):
         return None
-    if dtype == torch.bool and "bitwise_not" in call.name:
-        return None
-    for actual, wanted in zip(call.results(), _in_dtypes(call, {dtype: _OTHER_INTEGER[dtype]}, "cpu").results()):
-        if _is_comparable(actual, wanted) and not _is_inexact(actual.dtype):
+    for actual, wanted in zip(call.results(), in_other_dtypes(call).results()):
+        if dtype == torch.bool and call.name == "bitwise_not":
+            wanted = wanted % 2
+        if _is_comparable(actual, wanted) and not is_inexact(actual.dtype):
             narrow = min(actual.dtype, wanted.dtype, key=lambda each: (each != torch.bool) * _bytes(each))
             if example := _worst(actual.to(narrow), wanted.to(narrow), 0, []):
                 return Disagreement(*example, name_of(_OTHER_INTEGER[dtype]))
@@ -234,7 +212,7 @@ def _worst(actual: Tensor, wanted: Tensor, tolerance: float, shaken: Sequence[Te
     one, other = actual.to("cpu", wide), wanted.to(wide)
     size = other.abs().nan_to_num(0, 0, 0)
     allowed = torch.zeros_like(size)
-    if _is_inexact(actual.dtype):
+    if is_inexact(actual.dtype):
         typical = (size.clamp(max=1e100).square().sum() / size.count_nonzero().clamp(min=1)).sqrt()
         allowed = tolerance * (size + typical / 4) + max(_FLOOR, torch.finfo(actual.dtype).tiny)
     for each in shaken:

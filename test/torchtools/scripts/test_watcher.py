@@ -33,6 +33,38 @@ def test_a_wrong_operator_is_named_in_pytorchs_own_tests_and_its_blas_is_not_acc
     assert judgement.is_named, judgement.text
 
 
+# found() replaces kernels, watches an action, and prints the keys of the findings.
+WATCHED = """
+import contextlib, io, json, sys, pytest, torch
+from torch.nn import functional as F
+sys.path.append(sys.argv[1])
+from scripts.watcher import Watcher
+
+def found(action, test="", **spoiled):
+    library, output, watcher = torch.library.Library("aten", "IMPL"), io.StringIO(), Watcher(test)
+    for name, wrong in spoiled.items():
+        library.impl(name, wrong, "CPU")
+    with contextlib.redirect_stdout(output):
+        with contextlib.suppress(pytest.fail.Exception), watcher:
+            action()
+        watcher.look_again()
+    print(*[json.loads(line.partition(": ")[2])["key"] for line in output.getvalue().splitlines() if line] or ["-"])
+
+x, slope = torch.linspace(-2, 2, 40).view(4, 10), torch.ops.aten.leaky_relu_backward
+in_single = lambda x, factor: x * (factor if x.dtype == torch.float32 else 1)
+found(lambda: (x.logsumexp(1), F.elu(x), slope(x, x, 0.1, False)))
+found(lambda: x[1:].logsumexp(1), exp_=lambda x: x.copy_(in_single(torch.exp2(x * 1.442695041), 1.01)))
+found(lambda: F.elu(x[:2]), elu=lambda x, *_: x.where(x > 0, 1.01 * x.expm1()))
+spoiled = lambda g, x, slope, _: in_single(g.where(x > 0, g * slope), 1.01)
+found(lambda: slope(x[3:], x[3:], 0.1, False), leaky_relu_backward=spoiled)
+"""
+
+
+def test_it_names_an_operator_inside_another_and_one_that_is_wrong_in_every_dtype():
+    keys = run_python(Copy(reference()), "-W", "ignore", "-c", WATCHED, SCRIPTS.parent).split()
+    assert keys == ["-", "exp", "elu", "leaky_relu_backward"]
+
+
 # The shim reads its variable once per routine, at the first call, and importing NumPy would call cblas_sdot.
 EACH_ROUTINE = """
 import os, sys
