@@ -141,6 +141,7 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
     It sees nothing of another process, and a fault under everything fails more tests than there is time to watch.
     """
     lines = [set().union(*(each.numeric_lines for each in suspect.symptoms)) for suspect in suspects]
+    cases = [{each.result.id.partition("[")[2][:-1] for each in suspect.symptoms} for suspect in suspects]
     seen = sum(len(suspect.symptoms) for suspect in suspects)
     seen += sum(each.result.id in watched and has_wrong_numbers(each.result) for each in left)
     leader = next((each for each in suspects if len(each.symptoms) >= max(5, _CLEAR_MAJORITY * seen)), None)
@@ -149,10 +150,14 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
         owner = None
         if suspects and has_wrong_numbers(symptom.result):
             own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", split_id(symptom.result.id)[1]))
+            # A test of many cases begins a line with each that fails.
+            own_cases = {line.split()[0] for line in own_lines}
             fitting = (
                 suspect
-                for suspect, theirs in zip(suspects, lines)
-                if own_lines & theirs or any(f"_{word}_" in name for word in suspect.words)
+                for suspect, their_lines, their_cases in zip(suspects, lines, cases)
+                if own_lines & their_lines
+                or own_cases & their_cases
+                or any(f"_{word}_" in name for word in suspect.words)
             )
             owner = next(fitting, None if symptom.result.id in watched else leader)
         (owner.symptoms if owner else rest).append(symptom)

@@ -89,8 +89,9 @@ def _in_a_named_frame(operator: Any) -> Callable[..., Any]:
 class _Recorder(TorchDispatchMode):
     """Keeps one call of each kind, with its inputs as they were before."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_last: Callable[[Invocation], Any]) -> None:
         super().__init__()
+        self._is_last = is_last
         self.calls: dict[Any, Invocation] = {}
 
     def __torch_dispatch__(self, operator: Any, _types: Any, arguments: Any = (), options: Any = None) -> Any:
@@ -102,12 +103,16 @@ class _Recorder(TorchDispatchMode):
         is_wanted = len(self.calls) < _MOST_INNER_CALLS and not operator.is_view and all(map(is_plain, call.tensors))
         if is_wanted and call.kind not in self.calls:
             self.calls[call.kind] = call.copied()
+            if self._is_last(call):
+                raise ValueError("The kernel is stopped here")
         return call.run()
 
 
-def calls_within(call: Invocation, function: Callable[..., Any] | None = None) -> list[Invocation]:
+def calls_within(
+    call: Invocation, function: Callable[..., Any] | None = None, until: Callable[[Invocation], Any] = lambda _: False
+) -> list[Invocation]:
     """The operators that its kernel calls, or a function that stands for it."""
-    copy, recorder = call.copied(), _Recorder()
+    copy, recorder = call.copied(), _Recorder(until)
     if function := function or _kernel_of(call.operator, call.subject.device.type.upper(), *_EXPLICIT, _COMPOSITE):
         with contextlib.suppress(*REFUSALS), recorder:
             copy.run(function)

@@ -106,17 +106,28 @@ class Watcher(TorchDispatchMode):
 
     def _look_into(self, call: Invocation, closely: bool) -> Finding:
         can_be_judged = not (_NOT_TO_JUDGE.search(call.name) or findings.FACTORISATION.search(call.name))
-        found = audit(call, closely) if can_be_judged else None
-        if can_be_judged and not found and not closely:
+        # From the inside out, since a wrong index from within may crash the kernel that goes on with it.
+        if (closely or not can_be_judged) and (inner := self._first_within(call, closely)):
+            return inner
+        if not (found := can_be_judged and audit(call, closely)):
             return None
-        within = calls_within(call)
-        if found:
-            # The second opinion may be the wrong one.
-            if finding := findings.of_routines_under(call, findings.OTHER_PRECISION):
-                return finding
-            within += found.stands_on or calls_within(in_other_dtypes(call))
-        inner = next(filter(None, (self._examine(each, closely or bool(found)) for each in within)), None)
-        return inner or (found and findings.of_an_operator(call, found, within))
+        # The second opinion may be the wrong one.
+        within = [*calls_within(call), *(found.stands_on or calls_within(in_other_dtypes(call)))]
+        return (
+            findings.of_routines_under(call, findings.OTHER_PRECISION)
+            or next(filter(None, (self._examine(each, closely=True) for each in within)), None)
+            or findings.of_an_operator(call, found, within)
+        )
+
+    def _first_within(self, call: Invocation, closely: bool) -> Finding:
+        found = [None]
+
+        def is_wrong(inner: Invocation) -> Finding:
+            found.append(self._examine(inner, closely))
+            return found[-1]
+
+        calls_within(call, until=is_wrong)
+        return found[-1]
 
 
 @functools.lru_cache(None)

@@ -1,5 +1,6 @@
 """Usage: sweep_tables.py pointwise|shaped. A brief sweep, for settings that PyTorch reads once per process."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import torch
 from support.sweep import WITH_TAIL, Setting, sweep
 from tables.everything import POINTWISE, SHAPED
 
-failures = []
+failures = {}
 # Complex dot products are BLAS's alone, which these settings do not reach.
 shaped = [row for row in SHAPED if not row.name.startswith("complex_dot")]
 for row in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
@@ -19,7 +20,9 @@ for row in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
     except pytest.skip.Exception:
         continue
     except (AssertionError, pytest.fail.Exception) as failure:
-        failures.append(str(failure))
+        failures[row.name] = str(failure)
 if failures:
-    sys.exit("\n".join(failures))
+    # The functions of the vector maths library first, since others stand on them. The end of a log is what is kept.
+    wrong = sorted((name for name in failures if "result" in failures[name]), key=lambda name: not hasattr(math, name))
+    sys.exit("\n".join([*failures.values(), f"Wrong results of: {', '.join(wrong[:8])}"]))
 print("checked with", torch.backends.cpu.get_cpu_capability())
