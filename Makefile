@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 8 --d
 # The tests start Python thousands of times, and each start would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench faults real-build clean
+.PHONY: demo test test-all lint bench faults field real-build clean
 
 demo: .venv/ready
 	$(BIN)/python -m test.demo
@@ -29,6 +29,9 @@ bench: .venv/ready
 
 faults: .venv/ready
 	$(BIN)/python -m test.faults $(ARGS)
+
+field: .venv/ready
+	$(BIN)/python -m test.faults --causes --part field $(ARGS)
 
 real-build: .venv/ready
 	$(BIN)/python -m test.real_build $(ARGS)

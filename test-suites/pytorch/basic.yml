@@ -8,6 +8,7 @@ groups:
     timeout: 10m
     tests:
       - checks/test_compilers
+      - checks/test_headers
   - name: numerics-in-depth
     timeout: 5m
     tests:
@@ -19,6 +20,16 @@ groups:
       - checks/test_backends
       - checks/test_random
       - checks/test_training
+      - checks/test_uncommon
+  - name: every-operator
+    timeout: 5m
+    tests:
+      - checks/test_samples
+  - name: jobs
+    timeout: 5m
+    tests:
+      - checks/test_jobs
+      - checks/test_neighbours
   - name: gpu-in-depth
     when: {accelerator: [cuda, rocm]}
     needs: {gpus: 1}
@@ -139,15 +150,10 @@ groups:
       - test_type_promotion::*CPU
       - test_complex::*CPU
 known_failures:
-  # The defect of structure.yml, as PyTorch's own tests meet it.
-  - &complex-dot
-    test: test_linalg::*::test_*dot_vs_numpy_cpu_complex*
-    reason: Complex dot products are zero in conda-forge's 2.1 builds
-    link: https://github.com/pytorch/pytorch/issues/99868
-    when: {version: "<2.2"}
-    flaky: true  # other builds of 2.1 pass
-  - <<: *complex-dot
-    test: test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu_complex*
+  - test: checks/test_linalg::test_batch_of_large_matrices_on_threads[mkl-lu]
+    reason: After set_num_threads(), PyTorch has MKL factorise a batch on threads within threads, which gives invalid pivots
+    link: https://github.com/pytorch/pytorch/issues/141358
+    flaky: true  # it depends on MKL's version and on the processor
   - &before-numpy-2
     test: test_binary_ufuncs::*::test_shift_limits_cpu_uint8
     reason: The test predates NumPy 2, which refuses to put a negative number into an unsigned array

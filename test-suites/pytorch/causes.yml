@@ -130,6 +130,11 @@ causes:
     advice: keep the host's MKL out of the environment, and rebuild PyTorch if it is linked to that.
     shows: [BLAS, libmkl_(rt|core)]
     link: https://github.com/easybuilders/easybuild-easyblocks/issues/2448
+  - test: test_batch_of_large_matrices_on_threads\[mkl-lu
+    message: Parameter 6 was incorrect|Pivots given to lu_solve|killed by signal 27
+    summary: MKL gives invalid pivots for a batch of large matrices after set_num_threads().
+    advice: this is PyTorch's own defect. Choose the threads with OMP_NUM_THREADS, and do not call set_num_threads().
+    link: https://github.com/pytorch/pytorch/issues/141358
   - message: a matrix product takes [\d.]+ times as long as a loop
     summary: "BLAS is not tuned: its matrix product is slower than a plain loop."
     advice: use a tuned BLAS, such as OpenBLAS, or make one FlexiBLAS's default.
@@ -173,6 +178,10 @@ causes:
   - message: '^(Failed: )?(?P<tool>cmake|compiler|triton) does not work here'
     summary: The easyconfig promises {tool}, and there is none.
     advice: load its module, or add it to the easyconfig's dependencies.
+  - message: 'headers that are included and not installed: (?P<header>\S+)'
+    summary: The header {header} is not installed.
+    advice: reinstall PyTorch's headers, or patch its setup.py to install that folder.
+    link: *headers
   - message: 'fatal error: (?P<header>(torch|ATen|c10|caffe2)/\S+): No such file'
     summary: The header {header} is not installed.
     advice: reinstall PyTorch's headers, or patch its setup.py to install that folder.
@@ -196,7 +205,32 @@ causes:
     summary: DataLoader's helper program, torch/bin/torch_shm_manager, cannot be run.
     advice: see that the file is there, and make it executable.
 
+  # Neighbours
+  - message: 'changed for (this process|a forked child): the cores that it may use'
+    summary: Using PyTorch binds the process or its children to fewer cores.
+    advice: use another version of the OpenMP runtime. Until then, KMP_AFFINITY=disabled may avoid it.
+    shows: [OpenMP]
+    link: https://github.com/pytorch/pytorch/issues/99625
+  - message: 'changed for this process: subnormal numbers'
+    summary: A library that PyTorch loads flushes subnormal numbers to zero in the whole process.
+    advice: rebuild the library that was linked with -Ofast or -ffast-math.
+  - message: 'changed for a new interpreter: .*MKL_THREADING_LAYER'
+    summary: MKL leaves a threading layer in the environment that Python processes started from there refuse.
+    advice: set MKL_THREADING_LAYER=GNU in the module.
+    shows: [MKL, OpenMP]
+    link: https://github.com/pytorch/pytorch/issues/37377
+  - test: test_companion\[(?P<package>\w+)
+    message: 'operator \S+ does not exist|has no attribute|Couldn''t load custom C\+\+ ops|Could not load this library'
+    summary: The compiled operators of {package} do not load into this PyTorch.
+    advice: install the {package} that was built for this version of PyTorch.
+    link: https://github.com/pytorch/pytorch/issues/122494
+
   # Crashes
+  - test: test_local_store|test_torchrun
+    message: 'SIGSEGV[\s\S]*test_local_store|killed by signal 11'
+    summary: The stores that torchrun's rendezvous stands on crash.
+    advice: on Python 3.12, use PyTorch 2.4 or newer.
+    link: https://github.com/pytorch/pytorch/issues/123983
   - test: test_cpp_exception_reaches_python
     message: the process was killed by SIG(ABRT|SEGV)
     summary: A C++ exception ends the process, and does not reach Python.
@@ -224,6 +258,11 @@ causes:
     advice: build PyTorch and its BLAS on this kind of node, or for an older one with --optarch.
 
   # Kernels that the watcher cannot judge
+  - test: test_narrower_instruction_set\[(?P<set>\w+)-pointwise
+    message: 'Wrong results of: (?P<operators>\w.*)'
+    summary: "With ATEN_CPU_CAPABILITY={set}, as on older processors, these operators give wrong results: {operators}."
+    advice: rebuild the vector maths library, or PyTorch with another compiler.
+    shows: [Vector maths]
   - test: test_quantization\.py::test_(?P<kind>elementwise|pooling|linear|convolution)\[
     message: in assert_steps
     summary: The quantized {kind} kernels give wrong results.

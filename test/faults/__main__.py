@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from test.faults import causes, field, history, operators, routines, runs
-from test.faults.copies import fresh_copy
+from test.faults import causes, coverage, field, history, operators, routines, runs
+from test.faults.copies import Copy, fresh_copy, reference
 from test.faults.runs import MODES
 
 PARTS = ("history", "routines", "operators", "field")
@@ -56,8 +56,8 @@ def routine_faults(interposed, reaching):
 
 
 def operator_faults(interposed, reaching, count, seed):
-    places = operators.places_in_models(interposed)
-    names = {place.split()[0] for place in places}
+    places = operators.places_to_draw_from(interposed, reaching)
+    names = set(map(coverage.base_name, places))
     reached = sum(bool(reaching.get(place)) for place in places)
     print(f"Seed {seed} draws from {len(places)} places in {len(names)} operators; basic reaches {reached} of them")
     for place in operators.draw(places, count, seed):
@@ -113,22 +113,20 @@ def judge_causes(faults):
             print(f"not run: {fault.name}, which this processor cannot show")
             continue
         word = "named" if judgement.is_named else "INNOCENT" if judgement.innocents else "UNNAMED"
-        print(f"{word:8}{time.monotonic() - start:4.0f} s  {fault.name}\n{judgement.text}", flush=True)
+        word = f"{'caught' if judgement.is_caught else 'MISSED'} {word}"
+        print(f"{word:15}{time.monotonic() - start:4.0f} s  {fault.name}\n{judgement.text}", flush=True)
         rows[fault.kind].append(judgement)
-    print(f"\n{'kind':34}{'faults':>7}{'named':>7}{'with an innocent':>18}")
+    print(f"\n{'kind':34}{'faults':>7}{'caught':>8}{'named':>7}{'with an innocent':>18}")
     for kind, found in rows.items():
         named, innocent = sum(each.is_named for each in found), sum(bool(each.innocents) for each in found)
-        print(f"{kind:34}{len(found):7}{named:7}{innocent:18}")
+        print(f"{kind:34}{len(found):7}{sum(each.is_caught for each in found):8}{named:7}{innocent:18}")
     real = rows.pop(FIELD_KIND, [])
     made = [each for found in rows.values() for each in found]
     is_met = sum(each.is_named for each in made) >= causes.TARGET * len(made) and all(each.is_named for each in real)
     return [] if is_met and not any(each.innocents for each in made) else ["The causes miss their target."]
 
 
-def chosen_faults(arguments, interposed):
-    parts = arguments.part or PARTS
-    needs_control = {"routines", "operators", *["history"] * (not arguments.causes)} & set(parts)
-    control, reaching = passing_control(interposed) if needs_control else (None, None)
+def chosen_faults(arguments, parts, interposed, control, reaching):
     real = [Fault(FIELD_KIND, name, None, None, explain) for name, explain in field.CASES.items() if arguments.causes]
     by_part = {
         "history": history_faults(control),
@@ -146,16 +144,21 @@ def main():
     arguments = parse_arguments()
     with fresh_copy() as interposed, ThreadPoolExecutor(arguments.jobs) as pool:
         runs.interpose(interposed)
+        interposed.load_with_torch(coverage.library(Copy(reference())))
         if arguments.causes:
             interposed.hide_preloads()
-        faults = list(chosen_faults(arguments, interposed))
+        parts = arguments.part or PARTS
+        needs_control = {"routines", "operators", *["history"] * (not arguments.causes)} & set(parts)
+        control, reaching = passing_control(interposed) if needs_control else (None, None)
+        too_few = coverage.print_share(interposed, reaching, "cpu") if control else []
+        faults = list(chosen_faults(arguments, parts, interposed, control, reaching))
         if not faults:
             sys.exit(f"No fault has '{arguments.match}' in its name")
         if arguments.causes:
             sys.exit("\n".join(judge_causes(faults)) or 0)
         results = list(pool.map(try_fault, faults))
     print_table(faults, results)
-    sys.exit("\n".join(missed_targets(faults, [mode for mode, _ in results])) or 0)
+    sys.exit("\n".join([*too_few, *missed_targets(faults, [mode for mode, _ in results])]) or 0)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ CULPRITS = {
     "C++ exceptions end the process": r"C\+\+ exception",
     "headers are not installed": "headers are not installed",
     "one inner header is not installed": "torch/csrc/utils/pybind.h",
+    "the headers for AVX2 are not installed": "ATen/cpu/vec/vec256",
     "an extension builds, but computes wrongly": "extension.*headers",
     "wrong code from torch.compile": "torch.compile generates",
     "find_package(Torch) fails": "find_package",
@@ -58,6 +59,7 @@ class Judgement(NamedTuple):
     # Causes that claim to know, and do not name the culprit.
     innocents: list[str]
     text: str
+    is_caught: bool = False
 
 
 def judge(report, culprit, others=()):
@@ -70,7 +72,7 @@ def judge(report, culprit, others=()):
     is_first = bool(known) and known[0] == texts[0] and any(each.search(texts[0]) for each in defects)
     is_named = is_first and len(causes) <= MOST_CAUSES + len(others) and all(any(map(d.search, known)) for d in defects)
     lines = (f"{len(each['tests']):4}  {text}".replace("\n", "\n        ") for each, text in zip(causes, texts))
-    return Judgement(is_named and not innocents, innocents, "\n".join(lines))
+    return Judgement(is_named and not innocents, innocents, "\n".join(lines), bool(causes))
 
 
 def of_case(case):
@@ -89,7 +91,7 @@ def of_reaching(copy, tests, culprit):
 
 def culprit_of_routine(name):
     if sleef := re.fullmatch(r"Sleef_(\w+?)(f8|d4|f16|d8)(_u\d+)?", name):
-        return rf"operator \w*{sleef[1]}\w* .*Vector maths"
+        return rf"(operator |operators give wrong results: [^\n]*)\w*{sleef[1]}\w*\b.*Vector maths"
     return rf"\A[^\n]*\({re.sub('^cblas_|_sub$|_$', '', name)}\)"
 
 

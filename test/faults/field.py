@@ -1,8 +1,10 @@
-"""Broken installations from public reports, rebuilt from real packages, whose cause the report has to name."""
+"""Broken installations from public reports, rebuilt from real packages, which have to fail, with their cause named."""
 
+import contextlib
 import json
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from test.faults import causes, routines, runs
@@ -85,6 +87,79 @@ def debians_package():
         report = json.loads(Path(folder, "report.json").read_text())
     defects = ("without libuv", "Complex dot products are zero", "log1p.*libsleef", "without fbgemm", "headers are not")
     return causes.judge(report, defects[0], defects[1:])
+
+
+def named_checks(copy, *checks):
+    """All of these are in basic. Its other checks do not meet the defect, and would take minutes."""
+    options = [word for check in checks for word in ("--only", f"checks/{check}")]
+    return runs.run_suite(replace(copy, test_dir=None), "--mode", "basic", *options, experiments=True)
+
+
+@case
+def cmake_prefix_path():
+    """torch.utils.cmake_prefix_path leads to a missing folder (conda-forge's PyTorch 479)"""
+    report = named_checks(Copy(installations.conda("2.9.1-cmake")), "test_compilers::test_find_package")
+    return causes.judge(report, "find_package")
+
+
+@case
+def crashing_store():
+    """compare_set crashes on Python 3.12 (PyTorch 123983)"""
+    copy = Copy(installations.conda("2.3.1"))
+    report = named_checks(copy, "test_distributed::test_local_store", "test_jobs::test_torchrun")
+    return causes.judge(report, "stores .* crash")
+
+
+@case
+def sqlite_after_torch():
+    """`import torch, sqlite3` fails on the C++ runtime (PyTorch 115138)"""
+    with _wheel_with(python=installations.conda("newer-icu").python) as copy:
+        report = named_checks(copy, "test_neighbours::test_import_order")
+    return causes.judge(report, r"libstdc\+\+ is too old")
+
+
+@case
+def batch_on_mkl():
+    """inverting a batch on two threads raises with MKL (PyTorch 141358), which only a list of ours excuses"""
+    checks = ["checks/test_linalg::test_batch_of_large_matrices_on_threads"]
+    report = runs.run_suite(Copy(installations.wheel()), groups=[{"name": "lu", "tests": checks}], experiments=True)
+    return causes.judge(report, "MKL.*141358")
+
+
+@case
+def foreign_torchvision():
+    """torchvision for another PyTorch (PyTorch 122494)"""
+
+    def install(folder):
+        pip(installations.wheel().python, "install", "--no-deps", "--target", folder, "torchvision==0.29.1", "pillow")
+
+    with _wheel_with(fetch_once("foreign-torchvision", install)) as copy:
+        return causes.judge(named_checks(copy, "test_neighbours::test_companion"), "operators of torchvision")
+
+
+@case
+def zero_complex_dot():
+    """complex dot products are zero (PyTorch 99868)"""
+    copy = Copy(installations.conda("2.1.2"))
+    return causes.judge(named_checks(copy, "test_interpreter"), "Complex dot products are zero")
+
+
+@case
+def children_on_one_core():
+    """LLVM's OpenMP 16 binds forked children to one core (PyTorch 101850)"""
+    report = named_checks(Copy(installations.conda("2.1.2-llvm-openmp-16")), "test_neighbours::test_the_process*")
+    return causes.judge(report, "binds the process or its children")
+
+
+@contextlib.contextmanager
+def _wheel_with(*folders, python=None):
+    """An environment with the wheel's packages, these others, and perhaps another interpreter."""
+    with tempfile.TemporaryDirectory() as prefix:
+        subprocess.run([python or installations.wheel().python, "-m", "venv", "--without-pip", prefix], check=True)
+        installation = Installation(Path(prefix))
+        paths = [installations.wheel().site_packages, *folders]
+        (installation.site_packages / "packages.pth").write_text("".join(f"{path}\n" for path in paths))
+        yield Copy(installation)
 
 
 def _wrapper(folder, line):

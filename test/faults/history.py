@@ -243,6 +243,11 @@ def without_inner_header(copy):
     (copy.prefix / "include/torch/csrc/utils/pybind.h").unlink()
 
 
+@case(COMPILERS, "the headers for AVX2 are not installed", "test_headers::test_all_*", mode="basic")
+def without_avx2_headers(copy):
+    shutil.rmtree(copy.prefix / "include/ATen/cpu/vec/vec256")
+
+
 @case(COMPILERS, "an extension builds, but computes wrongly", "test_compilers::test_cpp_extension", mode="basic")
 def mismatched_header(copy):
     # As when headers and libraries are of different builds.

@@ -1,4 +1,4 @@
-"""Random faults of operators, each for one dtype and one condition under which a real model runs it."""
+"""Random faults of operators, each for one dtype and one condition under which it is used."""
 
 import collections
 import random
@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from test.faults.copies import NATIVE, compiled, reference, run_python
+from test.faults.coverage import base_name
 from test.faults.traces import read_trace
 
 # These compute no values, or only zeros, which stay right when they are scaled.
@@ -19,13 +20,19 @@ def library():
     return compiled((NATIVE / "operators.cpp").read_text(), *flags, language="c++")
 
 
-def places_in_models(interposed):
-    """'OPERATOR OUTPUT DTYPE CONDITION' for all that the models of zoo.py reach."""
+def places_to_draw_from(interposed, in_basic):
+    """'OPERATOR OUTPUT DTYPE CONDITION' for all that real models and PyTorch's own samples reach.
+
+    Neither knows of our checks. Only for an operator that both leave out are the places those of `basic`.
+    """
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace")
         traced = interposed.with_variables(FAULT_TRACE=str(trace), OMP_WAIT_POLICY="PASSIVE")
-        run_python(traced, "-P", Path(__file__).with_name("zoo.py"))
-        return sorted(filter(_is_a_result, read_trace(trace)))
+        for program in ("zoo.py", "every_sample.py"):
+            run_python(traced, "-P", Path(__file__).with_name(program))
+        places = set(filter(_is_a_result, read_trace(trace)))
+    known = {base_name(place) for place in places}
+    return sorted(places | {place for place in filter(_is_a_result, in_basic) if base_name(place) not in known})
 
 
 def _is_a_result(place):
@@ -37,11 +44,11 @@ def _is_a_result(place):
 
 
 def draw(places, count, seed):
-    """Each operator is as likely as any other, however many dtypes and conditions it has."""
+    """Each operator is as likely as any other, however many overloads, dtypes and conditions it has."""
     generator = random.Random(seed)
     left = collections.defaultdict(list)
     for place in places:
-        left[place.split()[0]].append(place)
+        left[base_name(place)].append(place)
     drawn = []
     while left and len(drawn) < count:
         operator = generator.choice(sorted(left))

@@ -19,6 +19,15 @@ HEALTHY = (
     "2.1.2", "2.1.2-py310", "2.3.0-numpy2", "2.3.1", "2.5.1", "2.5.1-numpy1", "2.6.0", "2.6.0-numpy1", "2.7.1",
     "2.7.1-numpy1", "2.8.0", "2.8.0-numpy1", "2.9.1", "2.9.1-numpy1", "wheel",
 )  # fmt: skip
+# The shipped lists rightly fail these, which are healthy but for one defect.
+WITH_DEFECTS = {
+    "2.1.2": (
+        "checks/test_*::*complex_dot*",
+        "test_linalg::*::test_*dot_vs_numpy_cpu_complex*",
+        "test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu_complex*",
+    ),
+    "2.3.1": ("checks/test_distributed::test_local_store", "checks/test_jobs::test_torchrun"),
+}
 # As on a compute node: loopback, and a name service that does not answer.
 OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "offline"]
 MODES = ("minimal", "basic")
@@ -37,6 +46,11 @@ def run_mode(name, mode, folder, threads=1, with_memory=False):
     """The report, the wall time and the peak memory of one run, without the timings of earlier ones."""
     installation = installations.wheel() if name == "wheel" else installations.conda(name)
     options = ["--mode", mode, "--threads", str(threads), "--python", installation.python]
+    if name in WITH_DEFECTS:
+        folder.mkdir(parents=True, exist_ok=True)
+        excused = [{"test": test, "reason": "a defect of this build"} for test in WITH_DEFECTS[name]]
+        (folder / "list.yml").write_text(json.dumps({"include": [f"{mode}.yml"], "known_failures": excused}))
+        options += ["--input", folder / "list.yml"]
     if name != "wheel" and (installation.sources / "test").is_dir():
         options += ["--test-dir", installation.sources]
     folder.mkdir(parents=True, exist_ok=True)

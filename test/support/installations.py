@@ -59,6 +59,13 @@ ENVIRONMENTS = {
         ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "setuptools <70", "libopenblas ==0.3.20", "pip"],
         [],
     ),
+    # For the cases of test/faults/field.py.
+    "2.9.1-cmake": (["python ==3.13.8", "pytorch ==2.9.1 cpu_mkl_py313_hf5c6997_103"], []),
+    "2.1.2-llvm-openmp-16": (
+        ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "llvm-openmp 16.*", "_openmp_mutex * *llvm"],
+        [],
+    ),
+    "newer-icu": (["python 3.11.*", "icu", "libstdcxx", "pip"], []),
     # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.
     "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),
     "2.5.1": (["pytorch ==2.5.1 cpu_generic_py311_h41d1b62_17", "numpy 2.2.*", "pip"], UPSTREAM_TEST_TOOLS),

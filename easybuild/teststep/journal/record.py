@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +12,10 @@ from typing import Any, NamedTuple
 from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, GroupEntry, Header, with_stored
 from easybuild.teststep.journal.reasons import Reason, stored_reason
-from easybuild.teststep.journal.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, Result, split_id
+from easybuild.teststep.journal.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, SKIPPED, Result, split_id
 from easybuild.teststep.planning.timings import FileTimings, Timings
+
+_LOUD_SKIP = re.compile("NOT TESTED: .*")
 
 
 class Span(NamedTuple):
@@ -155,6 +158,8 @@ class RunState:
             self.open_processes.setdefault(process, []).append(result.id)
             self.exiting.update([process] * is_last)
         self.results[result.id] = result
+        if result.outcome == SKIPPED and (loud := _LOUD_SKIP.search(result.message)):
+            self.warn(loud[0])
         if not result.retry_due:
             self.attempt_counts[result.outcome] += 1
             self.attempt_failures += [result] if result.outcome in FAILURES else []

@@ -21,6 +21,7 @@ _NEEDS = {
     "test_compilers": (PROGRAMS,),
     "test_data": (SHARED_MEMORY,),
     "test_distributed": (LOOPBACK,),
+    "test_jobs": (LOOPBACK,),
     "test_nccl": (LOOPBACK, SHARED_MEMORY),
 }
 

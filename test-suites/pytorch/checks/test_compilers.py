@@ -27,8 +27,11 @@ def test_cpp_extension(tmp_path: Path) -> None:
 def test_find_package(tmp_path: Path) -> None:
     features.need("compiler", "headers", "cmake")
     _need_cuda_toolkit()
-    prefixes = ";".join(map(str, [*features.cmake_folders(), sys.prefix]))
-    run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefixes}", *_generator())
+    # As PyTorch's documentation has it. The other folder is where an environment keeps what that package looks for.
+    prefixes = f"{torch.utils.cmake_prefix_path};{sys.prefix}"
+    # Where torch/lib only has links, the libraries find theirs from the real folder.
+    options = f"-DCMAKE_PREFIX_PATH={prefixes}", f"-DCMAKE_BUILD_RPATH={features.installation_prefix() / 'lib'}"
+    run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, *options, *_generator())
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "application").splitlines()[-2:] == ["sum 24", "caught"]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-import sys
 import time
 import zlib
 from datetime import timedelta
@@ -14,20 +13,12 @@ import pytest
 import torch
 import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
-from support.features import need, torch_version
+from support.features import need
 from support.models import pattern
-from support.ranks import join_group, run_ranks
+from support.ranks import in_gloo_group, run_ranks
 
 MICRO_BATCHES = 4
 RECEIVERS = (1, 2)
-
-
-def in_gloo_group(rank: int, store: Any, check: Any) -> None:
-    join_group("gloo", store, rank, 2)
-    check(torch.device("cpu"))
-    # The group is left to the end of the process. Destroying it holds the GIL while it waits for Gloo's threads,
-    # which may need the GIL to free a tensor: on a busy machine, a healthy 2.7 hangs there.
-    dist.barrier()
 
 
 @pytest.mark.parametrize("check", [check_collectives, check_data_parallel], ids=["collectives", "data_parallel"])
@@ -111,7 +102,5 @@ def test_local_store(kind: str, tmp_path: Path) -> None:
     store = dist.FileStore(str(tmp_path / "store"), 1) if kind == "file" else dist.HashStore()
     store.set("key", "old")
     assert [store.add("count", 2), store.add("count", 3), store.get("key")] == [2, 5, b"old"]
-    if torch_version() < (2, 4) and sys.version_info >= (3, 12):
-        pytest.skip("compare_set crashes on Python 3.12 before 2.4: https://github.com/pytorch/pytorch/issues/123983")
     exchanges = [("key", "other"), ("key", "old"), ("absent", "")]
     assert [store.compare_set(key, expected, "new") for key, expected in exchanges] == [b"old", b"new", b"new"]

@@ -1,5 +1,7 @@
 """The build has the features that it ought to have. PyTorch's own tests only skip what is missing."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from support import features
@@ -36,7 +38,8 @@ def test_blas_is_the_declared_one() -> None:
 
 def test_cmake_package_is_installed() -> None:
     features.need("headers")
-    folders = features.cmake_folders()
+    candidates = (Path(torch.utils.cmake_prefix_path), features.installation_prefix() / "share" / "cmake")
+    folders = [folder for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
     assert folders, f"there is no Torch/TorchConfig.cmake in {torch.utils.cmake_prefix_path}"
     assert (folders[0] / "Caffe2" / "Caffe2Targets.cmake").is_file()
 

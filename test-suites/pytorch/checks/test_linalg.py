@@ -10,6 +10,7 @@ from support.dtypes import BLAS, name_of
 from support.features import need
 from support.layouts import laid_out, threads
 from support.operators import Draw
+from support.processes import run_program
 from tables.linalg import IDENTITIES, Identity, check_identity
 from torch import linalg
 
@@ -30,6 +31,14 @@ def test_blocked(identity: Identity) -> None:
     need("lapack")
     with threads(4):
         check_identity(identity, (70, 70), "contiguous")
+
+
+@pytest.mark.parametrize("kind", ["lu", "others"])
+@pytest.mark.parametrize("blas", ["mkl" if torch.backends.mkl.is_available() else "blas"])
+def test_batch_of_large_matrices_on_threads(blas: str, kind: str) -> None:
+    """PyTorch shares a batch between its threads, and at this size LAPACK starts threads of its own within them."""
+    need("lapack")
+    assert "all are solved" in run_program("solve_batches.py", 2, kind)
 
 
 @each_dtype

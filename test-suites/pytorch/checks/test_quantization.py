@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from support.compare import assert_close
 from support.dtypes import name_of
-from support.features import need
+from support.features import need, torch_version
 from support.layouts import threads
 from support.operators import Draw
 from torch import Tensor
@@ -122,3 +122,46 @@ def test_embedding_bag_of_bytes() -> None:
     packed = quantized.embedding_bag_byte_prepack(table)
     result = quantized.embedding_bag_byte_rowwise_offsets(packed, bags.flatten(), torch.arange(0, 21, 3))
     assert (result - table[bags].sum(1)).abs().max().item() <= 3 * 4 / 255
+
+
+def test_quantize_per_channel() -> None:
+    values, scales, zeros = (
+        Draw(torch.float32)(3, 67),
+        torch.tensor([0.02, 0.04, 0.08]).double(),
+        torch.tensor([0, 1, 2]),
+    )
+    tensor = torch.quantize_per_channel(values, scales, zeros, 0, torch.qint8)
+    assert ((tensor.dequantize() - values).abs() <= 0.501 * scales.view(3, 1)).all()
+    parameters = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
+    assert [parameters[0].tolist(), parameters[1].tolist(), parameters[2]] == [scales.tolist(), zeros.tolist(), 0]
+    again = torch._make_per_channel_quantized_tensor(tensor.int_repr(), *parameters)
+    assert_close(again.dequantize(), (tensor.int_repr() - zeros.view(3, 1)) * scales.view(3, 1))
+    assert torch.empty_quantized((3, 2), tensor).q_per_channel_scales().tolist() == scales.tolist()
+
+
+def test_quantize_by_the_range() -> None:
+    values = Draw(torch.float32)(3, 67)
+    tensor = torch.quantize_per_tensor_dynamic(values, torch.quint8, False)
+    assert tensor.q_scale() == pytest.approx((values.max() - values.min()).item() / 255, rel=1e-4)
+    assert_steps(tensor, values.double())
+    assert_steps(torch._make_per_tensor_quantized_tensor(tensor.int_repr(), 0.5, 3), (tensor.int_repr() - 3.0) / 2, 0)
+
+
+def test_batch_norm_and_pooling_in_other_dimensions() -> None:
+    draw = Draw(torch.float32)
+    for x, _ in inputs(torch.quint8):
+        weight, bias, mean, variance = (draw.positive(x.shape[1]) for _ in range(4))
+        wanted = F.batch_norm(real(x), *(each.double() for each in (mean, variance, weight, bias)))
+        assert_steps(torch.quantized_batch_norm(x, weight, bias, mean, variance, 1e-5, 0.1, 128), wanted)
+        assert_steps(F.max_pool1d(x[0], 2), F.max_pool1d(real(x[0]), 2), 0)
+        if torch_version() >= (2, 2):
+            assert_steps(F.max_pool3d(x[None], 2), F.max_pool3d(real(x)[None], 2), 0)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_dynamic_recurrent_layer(kind: str) -> None:
+    need("quantization")
+    quantization = pytest.importorskip("torch.ao.quantization", reason="this PyTorch does not quantize whole layers")
+    model, x = torch.nn.Sequential(getattr(torch.nn, kind)(19, 35)), Draw(torch.float32)(5, 3, 19)
+    result = quantization.quantize_dynamic(model, {getattr(torch.nn, kind)})(x)[0]
+    assert 0 < (result - model(x)[0]).abs().max().item() < 0.05

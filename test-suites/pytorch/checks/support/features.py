@@ -59,6 +59,11 @@ def has_avx2() -> bool:
     return {"avx2", "fma"} <= cpu_flags()
 
 
+def hide_gpus() -> None:
+    """For checks of the CPU whose imports would start a GPU that is not theirs, or spoil it for a fork."""
+    os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+
+
 def compiler() -> str | None:
     return shutil.which((os.environ.get("CXX") or "c++").split()[0])
 
@@ -100,18 +105,14 @@ def installation_prefix() -> Path:
     return (TORCH_DIR / "lib" / "libtorch.so").resolve().parent.parent
 
 
-def cmake_folders() -> list[Path]:
-    """The folders that hold TorchConfig.cmake's folder."""
-    candidates = (Path(torch.utils.cmake_prefix_path), installation_prefix() / "share" / "cmake")
-    # Resolved, since CMake finds the libraries from there, and they find theirs from where they were found.
-    return [folder.resolve() for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
+def include_folders() -> list[Path]:
+    # Distributions move the headers to the prefix, beside the libraries that torch/lib links to.
+    return [TORCH_DIR / "include", Path(sys.prefix, "include"), installation_prefix() / "include"]
 
 
 def _has_headers() -> bool:
-    # Distributions move the headers to the prefix, beside the libraries that torch/lib links to.
-    folders = [TORCH_DIR / "include", Path(sys.prefix, "include"), installation_prefix() / "include"]
     wanted = ("torch/extension.h", "torch/library.h", "ATen/ATen.h", "ATen/ops/add.h", "c10/macros/cmake_macros.h")
-    return all(any(Path(folder, header).is_file() for folder in folders) for header in wanted)
+    return all(any(Path(folder, header).is_file() for folder in include_folders()) for header in wanted)
 
 
 PROBES: dict[str, Callable[[], object]] = {

@@ -47,6 +47,14 @@ def join_group(backend: str, store: Any, rank: int, count: int, **options: Any) 
     torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=PATIENCE, **options)
 
 
+def in_gloo_group(rank: int, store: Any, check: Any) -> None:
+    join_group("gloo", store, rank, 2)
+    check(torch.device("cpu"))
+    # The group is left to the end of the process. Destroying it holds the GIL while it waits for Gloo's threads,
+    # which may need the GIL to free a tensor: on a busy machine, a healthy 2.7 hangs there.
+    torch.distributed.barrier()
+
+
 def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None:
     """Call work(rank, store, *arguments) in forked processes, all of which must succeed.
 

@@ -16,6 +16,7 @@ from support import features
 from support.calls import Call, as_tuple, gradients_of, other_forms
 from support.compare import Expected
 from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE, name_of
+from support.kernels import need_kernels
 from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
 
 UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
@@ -86,7 +87,8 @@ def sweep(row: Row, settings: Sequence[Setting], device: str = "cpu") -> None:
 
 
 def for_each_dtype(row: Row, find_failures: Callable[[torch.dtype], list[str]], device: str = "cpu") -> None:
-    features.need(*row.needs)
+    features.need(*(each for each in row.needs if "::" not in each))
+    need_kernels(device, *(each for each in row.needs if "::" in each))
     if isinstance(row.call, Call) and row.call.function is None:
         assert features.is_old() or row.call.name.startswith("_"), f"{row.call.name} is missing"
         pytest.skip(f"this PyTorch has no {row.call.name}")
