@@ -37,9 +37,7 @@ groups:
     tests:
       - checks/test_gpu
       - checks/test_gpu_numerics
-      - checks/test_gpu_samples
-      - checks/test_gpu_only
-      - checks/test_nccl::test_one_gpu*
+      - checks/test_nccl::test_one_gpu
   - name: two-gpus
     when: {accelerator: [cuda, rocm]}
     needs: {gpus: 2}

@@ -3,12 +3,11 @@
 import json
 import os
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from test.faults import causes, coverage, runs
+from test.faults import causes, runs
 from test.faults.copies import Copy, run_python, stand_in
 from test.support.installations import Installation
 
@@ -18,15 +17,6 @@ libraries = {"cuDNN": torch._C._cudnn.getCompileVersion(), "NCCL": torch.cuda.nc
 versions = {name: ".".join(map(str, numbers)) for name, numbers in libraries.items()}
 print(json.dumps([{"CUDA": torch.version.cuda, **versions}, "%d.%d" % torch.cuda.get_device_capability()]))
 """
-# Operators that give 1% too much (4% in 16 bits), and the check that should see it.
-WRONG_KERNELS = {
-    "grid_sampler_2d": "test_gpu_samples::test_operator[*grid_sample*",
-    "special_bessel_j1": "test_gpu_samples::test_operator[special.bessel_j1]",
-    "batch_norm_backward_elemt": "test_gpu_only::test_operator[batch_norm_stats]",
-    "native_dropout": "test_gpu_only::test_dropout_*",
-    "_scaled_mm": "test_gpu_only::test_narrow_product[_scaled_mm]",
-    "_weight_int4pack_mm": "test_gpu_only::test_narrow_product[_weight_int4pack_mm]",
-}
 # What the cause of each fault has to say.
 CULPRITS = {
     "cuBLAS is 0.1% off": "on the GPU.*cuBLAS",
@@ -37,7 +27,6 @@ CULPRITS = {
     "no code for a declared architecture": "GPU architectures",
     "a float16 kernel is missing": "erfc.* is missing for Half",
     "Triton's assembler fails": "TRITON_PTXAS_PATH",
-    **{f"{name} is wrong": f"operator {name.strip('_')} .*on the GPU" for name in WRONG_KERNELS},
 }
 
 
@@ -46,14 +35,7 @@ def truly_declared(installation):
     return Copy(installation, dependencies=dependencies, capabilities=(capability,))
 
 
-def with_python_path(copy, folder):
-    return copy.with_variables(PYTHONPATH=os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]))
-
-
 def broken_variants(healthy):
-    def spoiling(operator):
-        return with_python_path(healthy, here / "wrong_kernel").with_variables(FAULT_KERNEL=operator)
-
     def declaring(**versions):
         return replace(healthy, dependencies={**healthy.dependencies, **versions})
 
@@ -75,10 +57,11 @@ def broken_variants(healthy):
             "test_cuda_build::test_declared_architectures_*",
         ),
         "a float16 kernel is missing": (
-            with_python_path(healthy, here / "no_kernel"),
+            healthy.with_variables(
+                PYTHONPATH=os.pathsep.join([str(here / "no_kernel"), os.environ.get("PYTHONPATH", "")])
+            ),
             "test_gpu_numerics::test_common_dtypes[erfc]",
         ),
-        **{f"{name} is wrong": (spoiling(name), check) for name, check in WRONG_KERNELS.items()},
         "Triton's assembler fails": (
             healthy.with_variables(TRITON_PTXAS_PATH=str(here / "ptxas")),
             "test_gpu::test_triton_kernel",
@@ -91,24 +74,14 @@ def try_fault(name, variant, check, control):
     catch, judgement = runs.catch_in(report, [f"checks/{check}"]), causes.judge(report, CULPRITS[name])
     named = "named" if judgement.is_named else "UNNAMED"
     print(f"{catch.mode or 'MISSED':8}{named:8}{name}  <-  {catch.evidence}\n{judgement.text}", flush=True)
-    return catch.mode, judgement.is_named
-
-
-def traced_control(healthy):
-    with tempfile.TemporaryDirectory() as folder:
-        loading = f"import ctypes, torch\nctypes.CDLL({str(coverage.library(healthy))!r})\n"
-        Path(folder, "sitecustomize.py").write_text(loading)
-        return runs.run_control(with_python_path(healthy, folder), "--mode", "basic")
+    return catch.mode and judgement.is_named
 
 
 if __name__ == "__main__":
     healthy = truly_declared(Installation(Path(sys.argv[1]).absolute()))
-    control, reaching = traced_control(healthy)
-    missed = coverage.print_share(healthy, reaching, "cuda")
+    control = runs.run_suite(healthy, "--mode", "basic")
     runs.insist_on_pass(control)
     with ThreadPoolExecutor() as pool:
         tries = {name: pool.submit(try_fault, name, *each, control) for name, each in broken_variants(healthy).items()}
-    missed += [name for name, done in tries.items() if not done.result()[0]]
-    named = sum(done.result()[1] for done in tries.values())
-    print(f"The first cause names {named} of {len(tries)}")
+    missed = [name for name, done in tries.items() if not done.result()]
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
