@@ -1,5 +1,6 @@
 """Imitations of the ways in which installations have really broken. Each function breaks a fresh copy."""
 
+import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -74,6 +74,32 @@ def test_private_kernel_may_vanish_and_public_one_may_not():
     assert outcomes == {"foreach_neg": "skipped", "hypot": "failed"}
 
 
+def test_pytorchs_samples_catch_operators_that_no_table_has_even_if_every_dtype_is_wrong():
+    spoiling = """
+_library = torch.library.Library("aten", "IMPL")
+_library.impl("special_bessel_j1", lambda x: torch.special.bessel_j1(x, out=x.new_empty(0)) * 1.001, "CPU")
+_library.impl("logit", lambda x, eps=None: torch.logit(x, eps, out=x.new_empty(0)) * 1.001, "CPU")
+"""
+    names = ("special.bessel_j1", "logit", "special.bessel_j0")
+    with fresh_copy() as copy:
+        copy.append("torch/__init__.py", spoiling)
+        tests = [f"checks/test_samples::test_operator[{name}]" for name in names]
+        report = runs.run_suite(copy, "--jobs", "1", groups=[{"name": "samples", "tests": tests}])
+    messages = {test["id"].partition("[")[2][:-1]: test["message"] for test in runs.failures(report)}
+    assert (set(messages), report["counts"]["passed"]) == (set(names[:2]), 1)
+    assert "against NumPy" in messages["special.bessel_j1"]
+    assert "against finite differences" in messages["logit"]
+
+
+def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
+    with fresh_copy() as copy:
+        copy.write(copy.package_file("torch/testing/_internal/common_methods_invocations.py"), "")
+        tests = ["checks/test_samples", "checks/test_random::test_permutation_has_each_number_once"]
+        report = runs.run_suite(copy, groups=[{"name": "samples", "tests": tests}])
+    (warning,) = report["warnings"]
+    assert (report["verdict"], warning.startswith("NOT TESTED: "), "op_db" in warning) == ("passed", True, True)
+
+
 def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):
     assert runs.run_reaching(interposed.with_variables(FAULT_ROUTINE="dgesdd_"), control[1]["zpotri_"]).mode is None
 
