@@ -29,14 +29,7 @@ groups:
     timeout: 5m
     tests:
       - checks/test_jobs
-      - checks/test_neighbours::test_import_order
-      - checks/test_neighbours::test_companion
-  # On one core, being bound to it would not show.
-  - name: process
-    threads: 2
-    timeout: 5m
-    tests:
-      - checks/test_neighbours::test_the_process_and_its_children_are_left_as_they_were
+      - checks/test_neighbours
   - name: gpu-in-depth
     when: {accelerator: [cuda, rocm]}
     needs: {gpus: 1}

@@ -210,7 +210,7 @@ causes:
     summary: Using PyTorch binds the process or its children to fewer cores.
     advice: use another version of the OpenMP runtime. Until then, KMP_AFFINITY=disabled may avoid it.
     shows: [OpenMP]
-    link: https://github.com/pytorch/pytorch/issues/99625
+    link: https://github.com/pytorch/pytorch/issues/101850
   - message: 'changed for this process: subnormal numbers'
     summary: A library that PyTorch loads flushes subnormal numbers to zero in the whole process.
     advice: rebuild the library that was linked with -Ofast or -ffast-math.

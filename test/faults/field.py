@@ -4,7 +4,6 @@ import contextlib
 import json
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from test.faults import causes, routines, runs
@@ -92,7 +91,7 @@ def debians_package():
 def named_checks(copy, *checks):
     """All of these are in basic. Its other checks do not meet the defect, and would take minutes."""
     options = [word for check in checks for word in ("--only", f"checks/{check}")]
-    return runs.run_suite(replace(copy, test_dir=None), "--mode", "basic", *options, experiments=True)
+    return runs.run_suite(copy, *options, experiments=True)
 
 
 @case

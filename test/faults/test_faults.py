@@ -76,9 +76,9 @@ def test_private_kernel_may_vanish_and_public_one_may_not():
 
 def test_pytorchs_samples_catch_operators_that_no_table_has_even_if_every_dtype_is_wrong():
     spoiling = """
-_library = torch.library.Library("aten", "IMPL")
-_library.impl("special_bessel_j1", lambda x: torch.special.bessel_j1(x, out=x.new_empty(0)) * 1.001, "CPU")
-_library.impl("logit", lambda x, eps=None: torch.logit(x, eps, out=x.new_empty(0)) * 1.001, "CPU")
+_spoiled = torch.library.Library("aten", "IMPL")
+_spoiled.impl("special_bessel_j1", lambda x: torch.special.bessel_j1(x, out=x.new_empty(0)) * 1.001, "CPU")
+_spoiled.impl("logit", lambda x, eps=None: torch.logit(x, eps, out=x.new_empty(0)) * 1.001, "CPU")
 """
     names = ("special.bessel_j1", "logit", "special.bessel_j0")
     with fresh_copy() as copy:

@@ -32,6 +32,9 @@ def state_of_a_fork() -> dict[str, object]:
     return json.loads(os.read(reader, 2**16))
 
 
+# The check that starts this is a forked child itself, and so may be bound to one core already.
+if len(os.sched_getaffinity(0)) == 1:
+    os.sched_setaffinity(0, range(os.cpu_count() or 1))
 before = state()
 import torch  # noqa: E402
 
