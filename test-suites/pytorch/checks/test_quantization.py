@@ -158,9 +158,9 @@ def test_batch_norm_and_pooling_in_other_dimensions() -> None:
             assert_steps(F.max_pool3d(x[None], 2), F.max_pool3d(real(x)[None], 2), 0)
 
 
+@pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_dynamic_recurrent_layer(kind: str) -> None:
-    need("quantization")
     quantization = pytest.importorskip("torch.ao.quantization", reason="this PyTorch does not quantize whole layers")
     model, x = torch.nn.Sequential(getattr(torch.nn, kind)(19, 35)), Draw(torch.float32)(5, 3, 19)
     result = quantization.quantize_dynamic(model, {getattr(torch.nn, kind)})(x)[0]

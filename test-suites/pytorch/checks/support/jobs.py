@@ -38,8 +38,8 @@ def _optimizer(model: nn.Module) -> torch.optim.Optimizer:
 def _train(model: nn.Module, optimizer: Any, steps: range, device: torch.device, whole: bool = False) -> None:
     for step in steps:
         optimizer.zero_grad()
-        # Before 2.8, Gloo's reduce_scatter adds up where FSDP asks for the mean.
-        is_summed = hasattr(model, "reshard") and device.type == "cpu" and torch_version() < (2, 8)
+        # Before 2.9, Gloo's reduce_scatter adds up where FSDP asks for the mean.
+        is_summed = hasattr(model, "reshard") and device.type == "cpu" and torch_version() < (2, 9)
         (model(_batch(step, device, whole)).square().mean() / dist.get_world_size() ** is_summed).backward()
         optimizer.step()
 
@@ -61,6 +61,8 @@ def _mesh(device: torch.device) -> Any:
 
 
 def _sharded(device: torch.device) -> nn.Module:
+    if device.type == "cpu" and torch_version() < (2, 7):
+        pytest.skip("fully_shard runs on the CPU from PyTorch 2.7 on")
     fully_shard, model, mesh = _since((2, 6), "torch.distributed.fsdp").fully_shard, _model(device), _mesh(device)
     for part in (model[0], model[2], model):
         fully_shard(part, mesh=mesh)
