@@ -2,8 +2,10 @@
 
 import pytest
 
+from test.faults import runs
+from test.faults.copies import Copy
 from test.suites.healthy import HEALTHY, complaints, run_mode
-from test.support.installations import REFERENCE
+from test.support.installations import REFERENCE, conda
 
 
 @pytest.mark.slow
@@ -15,3 +17,9 @@ def test_basic_passes(name, tmp_path):
     assert {"checks/test_compilers.py::test_cpp_extension", "checks/test_compilers.py::test_find_package"} <= passed
     if name == REFERENCE:
         assert report["warnings"] == []
+
+
+@pytest.mark.slow
+def test_real_companions_and_scientific_packages_get_on_with_torch():
+    report = runs.run_suite(Copy(conda("companions")), "--only", "checks/test_neighbours")
+    assert {test["outcome"] for test in report["tests"]} == {"passed"}, complaints(report)

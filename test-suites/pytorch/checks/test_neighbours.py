@@ -18,7 +18,10 @@ COMPANIONS = ("torchvision", "torchaudio", "torch_scatter", "torch_sparse", "tor
 
 
 def failing(*modules: str) -> dict[str, str]:
-    lines = run_program("imports.py", *modules).splitlines()
+    try:
+        lines = run_program("imports.py", *modules).splitlines()
+    except AssertionError as error:
+        return {"the interpreter": str(error)}
     return dict(line.split(": ", 2)[1:] for line in lines if line.startswith("failed: "))
 
 
@@ -31,9 +34,11 @@ def test_import_order(order: str) -> None:
         "standard-first": [*STANDARD, "torch"],
         "scientific-first": [*reversed(scientific), "torch"],
     }[order]
-    # What does not work alone is not torch's affair.
-    problems = [f"{name}: {error}" for name, error in failing(*modules).items() if not failing(name)]
-    assert not problems, f"imports alone, but not with {order}: {'; '.join(problems)}"
+    failed = failing(*modules)
+    # What fails without torch too is not its affair.
+    anyway = failing(*(name for name in modules if name != "torch")) if failed else {}
+    problems = [f"{name}: {error}" for name, error in failed.items() if name not in anyway]
+    assert not problems, f"these fail only beside torch: {'; '.join(problems)}"
 
 
 def test_the_process_and_its_children_are_left_as_they_were() -> None:
