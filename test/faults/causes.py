@@ -90,8 +90,9 @@ def of_reaching(copy, tests, culprit):
 
 
 def culprit_of_routine(name):
-    if sleef := re.fullmatch(r"Sleef_(\w+?)(f8|d4|f16|d8)(_u\d+)?", name):
-        return rf"(operator |operators give wrong results: [^\n]*)\w*{sleef[1]}\w*\b.*Vector maths"
+    if name.startswith("Sleef_"):
+        # The library is the culprit. Its routines serve operators of other names too, as fmod serves remainder.
+        return r"\A[^\n]*(vectorised code|code for AVX-512|With ATEN_CPU_CAPABILITY).*Vector maths: "
     return rf"\A[^\n]*\({re.sub('^cblas_|_sub$|_$', '', name)}\)"
 
 

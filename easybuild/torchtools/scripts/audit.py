@@ -181,10 +181,11 @@ def _against_an_integer(call: Invocation) -> Disagreement | None:
     for actual, wanted in zip(call.results(), in_other_dtypes(call).results()):
         if dtype == torch.bool and call.name == "bitwise_not":
             wanted = wanted % 2
-        if _is_comparable(actual, wanted) and not is_inexact(actual.dtype):
-            narrow = min(actual.dtype, wanted.dtype, key=lambda each: (each != torch.bool) * _bytes(each))
-            if example := _worst(actual.to(narrow), wanted.to(narrow), 0, []):
-                return Disagreement(*example, name_of(_OTHER_INTEGER[dtype]))
+        if not _is_comparable(actual, wanted) or (is_inexact(actual.dtype) and actual.dtype != wanted.dtype):
+            continue
+        narrow = min(actual.dtype, wanted.dtype, key=lambda each: (each != torch.bool) * _bytes(each))
+        if example := _worst(actual.to(narrow), wanted.to(narrow), _TOLERANCE, []):
+            return Disagreement(*example, name_of(_OTHER_INTEGER[dtype]))
     return None
 
 

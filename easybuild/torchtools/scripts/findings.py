@@ -20,7 +20,7 @@ from .routines import ROUTINES, find_error, symbol_of
 
 Finding = Any
 OTHER_PRECISION = {"s": "d", "d": "s", "c": "z", "z": "c"}
-FACTORISATION = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|^lu_|triangular_solve|geqrf|ormqr")
+_FACTORISATION = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|^lu_|triangular_solve|geqrf|ormqr")
 _PRODUCT = re.compile(r"m[mv]($|_)|v?dot$|conv|attention|rnn|linear$|euclidean|transformer")
 _LETTERS = {torch.float64: "d", torch.complex64: "c", torch.complex128: "z"}
 _PRECISIONS = {"s": "Single-precision", "d": "Double-precision", "c": "Single-precision complex"}
@@ -30,7 +30,7 @@ _REBUILD = "rebuild PyTorch with another compiler or fewer optimisations; if a w
 
 def of_routines_under(call: Invocation, letters: Mapping[str, str] | None = None) -> Finding:
     """Find a wrong routine of BLAS or LAPACK that this call stands on."""
-    if not (_PRODUCT.search(call.name) or FACTORISATION.search(call.name)):
+    if not (_PRODUCT.search(call.name) or _FACTORISATION.search(call.name)):
         return None
     subject = call.subject
     if subject.device.type != "cpu" or not (subject.is_floating_point() or subject.is_complex()):
@@ -38,7 +38,7 @@ def of_routines_under(call: Invocation, letters: Mapping[str, str] | None = None
     letter = _LETTERS.get(subject.dtype, "s")
     letter = letters[letter] if letters else letter
     due = (name for name, each in ROUTINES.items() if letter in each.letters and re.search(each.under, call.name))
-    is_factorisation = FACTORISATION.search(call.name)
+    is_factorisation = _FACTORISATION.search(call.name)
     return next(
         filter(None, (_of_a_routine(letter, n) for n in due if is_factorisation or not ROUTINES[n].under)), None
     )
