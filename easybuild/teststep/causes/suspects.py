@@ -151,7 +151,7 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
         if suspects and has_wrong_numbers(symptom.result):
             own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", split_id(symptom.result.id)[1]))
             # A test of many cases begins a line with each that fails.
-            own_cases = {line.split()[0] for line in own_lines}
+            own_cases = symptom.first_words
             fitting = (
                 suspect
                 for suspect, their_lines, their_cases in zip(suspects, lines, cases)

@@ -52,6 +52,11 @@ class Symptom:
         return found[1] if found else ""
 
     @property
+    def first_words(self) -> set[str]:
+        """How its lines begin."""
+        return {word for line in self.text.splitlines() for word in _LINE_START.sub("", line.strip()).split()[:1]}
+
+    @property
     def numeric_lines(self) -> set[str]:
         """The lines that report numbers, cut to three decimals. Two failures that share one have gone the same way."""
         lines = (_LINE_START.sub("", line.strip()) for line in self.text.splitlines())

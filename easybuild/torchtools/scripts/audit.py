@@ -156,7 +156,13 @@ def _against_a_float(call: Invocation) -> Disagreement | None:
     has_tf32 = torch.backends.cuda.matmul.allow_tf32 or ("conv" in call.name and torch.backends.cudnn.allow_tf32)
     coarse += [torch.float16] * (is_on_gpu and dtype == torch.float32 and has_tf32)
     epsilon = torch.finfo(coarse[0] if coarse else torch.float32).eps
-    actuals, wanteds = call.results(), _in_dtypes(call, dtypes, "cpu").results()
+    try:
+        wanteds = _in_dtypes(call, dtypes, "cpu").results()
+    except RuntimeError:
+        # Kernels for inference often end at single precision.
+        dtypes = dict.fromkeys(HALVES, torch.float32)
+        wanteds = _in_dtypes(call, dtypes, "cpu").results() if dtype in HALVES else []
+    actuals = call.results()
     tolerance = 2 * epsilon if coarse else _TOLERANCE
     for number, (actual, wanted) in enumerate(zip(actuals, wanteds)):
         if _is_comparable(actual, wanted) and _worst(actual, wanted, tolerance, []):
