@@ -12,6 +12,8 @@ from test.support import debian, installations
 from test.support.installations import Installation, fetch_once, pip
 
 CASES = {}
+# conda-forge's 2.1.2 has this defect beside the one of each case.
+ZERO_DOT = "Complex dot products are zero"
 
 
 def case(function):
@@ -39,7 +41,7 @@ def cooperlake():
     if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
         return None
     copy = Copy(installations.conda("2.1.2-openblas-0.3.20"), {"OPENBLAS_CORETYPE": "Cooperlake"})
-    return causes.judge(minimal(copy), "OpenBLAS 0.3.20, Cooperlake kernels.*They pass .*OPENBLAS_CORETYPE")
+    return causes.judge(minimal(copy), "OpenBLAS 0.3.20, Cooperlake kernels.*They pass .*OPENBLAS_CORETYPE", [ZERO_DOT])
 
 
 @case
@@ -53,7 +55,7 @@ def users_numpy():
     variables = {"PYTHONUSERBASE": str(fetch_once("users-numpy", install)), "OPENBLAS_CORETYPE": "Nehalem"}
     report = minimal(Copy(installation, variables))
     assert "--waive" not in json.dumps([report["causes"], runs.failures(report)])
-    return causes.judge(report, r"\Anumpy 2.1.1 from the user site hides the installation's own numpy 1")
+    return causes.judge(report, r"\Anumpy 2.1.1 from the user site hides the installation's own numpy 1", [ZERO_DOT])
 
 
 @case
@@ -84,7 +86,7 @@ def debians_package():
         command = [debian.RUNNER, "-m", "easybuild.torchtools", "run-test-suite", *options]
         subprocess.run(debian.inside(root, *command, shared=[folder]), stdout=subprocess.DEVNULL)
         report = json.loads(Path(folder, "report.json").read_text())
-    defects = ("without libuv", "Complex dot products are zero", "log1p.*libsleef", "without fbgemm", "headers are not")
+    defects = ("without libuv", ZERO_DOT, "log1p.*libsleef", "without fbgemm", "headers are not")
     return causes.judge(report, defects[0], defects[1:])
 
 
@@ -140,7 +142,7 @@ def foreign_torchvision():
 def zero_complex_dot():
     """complex dot products are zero (PyTorch 99868)"""
     copy = Copy(installations.conda("2.1.2"))
-    return causes.judge(named_checks(copy, "test_interpreter"), "Complex dot products are zero")
+    return causes.judge(named_checks(copy, "test_interpreter"), ZERO_DOT)
 
 
 @case
