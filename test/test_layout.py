@@ -9,8 +9,8 @@ from test.support.installations import ROOT
 ENGINE = ROOT / "easybuild/teststep"
 # A module may import from its own step and from those after it.
 PIPELINE = (
-    ("eb", "analysis"), ("run",), ("causes",), ("execution",), ("reports",), ("journal",), ("planning", "request"),
-    ("lists",), ("targets",), ("worker",),
+    ("__main__",), ("eb", "commands"), ("analysis", "packages"), ("run",), ("causes",), ("execution",),
+    ("reports",), ("journal",), ("planning", "request"), ("lists",), ("targets",), ("worker",),
     ("errors", "exiting", "modes", "paths", "shell", "stopwatch", "units", "__init__"),
 )  # fmt: skip
 

@@ -21,7 +21,8 @@ from easybuild.tools.options import EasyBuildOptions
 OPTIONS = {
     "test-step-mode": ("How much the test step tests: skip, minimal, basic or full", None, "store", modes.BASIC),
     "test-step-input": (
-        "Test list for software NAME, as NAME:FILE (FILE alone if one easyconfig is named); can be repeated",
+        "Test list for the software, extension or component NAME, as NAME:FILE (FILE alone if one easyconfig is "
+        "named); can be repeated",
         None,
         "append",
         None,
@@ -144,6 +145,11 @@ def bare_files(entries: Sequence[str]) -> list[str]:
     return [entry for entry in entries if not _NAMED.fullmatch(entry)]
 
 
+def software_key(name: str) -> str:
+    """A name as it is compared: easyconfigs spell a Python package with `-` or with `_`."""
+    return name.lower().replace("_", "-")
+
+
 def named_lists(entries: Sequence[str]) -> dict[str, Path]:
-    """The lists by software name in lower case. The last entry for a name counts."""
-    return {named[1].lower(): Path(named[2]) for named in map(_NAMED.fullmatch, entries) if named}
+    """The lists by `software_key`. The last entry for a name counts."""
+    return {software_key(named[1]): Path(named[2]) for named in map(_NAMED.fullmatch, entries) if named}

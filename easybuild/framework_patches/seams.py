@@ -63,6 +63,9 @@ SEAMS = {
     "easybuild.framework.easyconfig.tweak": (
         Seam("find_matching_easyconfigs", "name, installver, paths", "prefer a mature file under --software-name"),
     ),
+    "easybuild.framework.extension": (
+        Seam("Extension.install_extension_substep", "self, substep", "test an extension once it is installed"),
+    ),
     "easybuild.tools.config": (
         Seam("BUILD_OPTIONS_CMDLINE", None, "make our options build options"),
         Seam("BuildOptions.KNOWN_KEYS", None, "the same"),
@@ -89,6 +92,7 @@ SEAMS = {
     f"{EASYBLOCKS}generic.configuremake": (
         Seam("ConfigureMake.test_step", "self", "watch the clock for Perl modules, which test in their install step"),
     ),
+    f"{EASYBLOCKS}generic.mesonninja": (Seam("MesonNinja.install_step", "self", "make a test installation of SciPy"),),
     f"{EASYBLOCKS}generic.pythonpackage": (
         Seam("PythonPackage.test_step", "self, *, return_output_ec", "see the output of a stock test step"),
         Seam("PythonPackage.compose_install_command", "self, prefix", "install a kept build"),

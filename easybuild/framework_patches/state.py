@@ -19,6 +19,8 @@ class _State:
         self.original_folders: dict[str, list[Path]] = {}
         # The last one is under way. Components have no link to their bundle by which to find it.
         self.builds: list[BuildTests] = []
+        # The names in --test-step-input that were held against a whole easystack.
+        self.checked_names: list[str] = []
         # Of the latest installation. Its file may have been promoted by the time that it is archived, a day later.
         self.is_experimental = False
 

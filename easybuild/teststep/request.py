@@ -82,6 +82,8 @@ class Installation:
     reproduce_options: ReproduceOptions = ReproduceOptions()
     # Files whose names mean something else to the reader of its JUnit reports.
     reserved_reports: Sequence[str] = ()
+    # The name by which it is imported, if it is a Python package.
+    package: str = ""
     # Its causes.yml, and a pytest plugin in a package of its own that watches failed tests run again.
     knowledge: Path | None = None
     watcher: Path | None = None

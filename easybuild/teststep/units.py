@@ -1,4 +1,4 @@
-"""Durations and memory sizes, as people type and read them."""
+"""Durations, memory sizes and versions, as people type and read them."""
 
 from __future__ import annotations
 
@@ -56,3 +56,9 @@ def parse_megabytes(typed: str) -> int:
     if size < 0:
         raise InputError(f"'{typed}' is not an amount of memory. Write it with a unit, like 500M or 8G.")
     return round(size / 2**20)
+
+
+def release_of(version: str) -> str:
+    """The numbers alone: 2.7.1 of 2.7.1+cpu and of 2.7.1a0+git1234."""
+    numbers = re.match(r"[0-9]+(?:\.[0-9]+)*", version)
+    return numbers[0] if numbers else ""

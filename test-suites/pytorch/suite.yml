@@ -1,3 +1,5 @@
-# Not a test list: what holds for all lists of this software.
-# The folder of the sources that has the tests. A selector may begin with it.
+# Not a test list: the `suite` of all lists of this software.
+package: torch
 folder: test
+since: 2.1
+adapter: easybuild.torchtools.suites.adapter:PyTorch

@@ -16,13 +16,14 @@ from easybuild.teststep import run as engine
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.execution.supervisor import Timeouts
 from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations, upstream
-from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.reproduction import Reproduction
+from easybuild.torchtools.suites.adapter import PyTorch
 from test.support import installations
 
 SAMPLE = Path(__file__).with_name("full_suite_sample.json")
@@ -69,7 +70,7 @@ def main(folder):
     with Session(python_target(str(reference.python))) as session:
         details = {"expectations": expectations.for_any_build()}
         options = Options("full", list_of(["@default"], ""), folder, details=details)
-        installation = examine(session, options, reference.sources).installation(options, Reproduction(None))
+        installation = examine(PyTorch(), session, options, reference.sources).installation(options, Reproduction(None))
         suite = installation.suites[-1]
         selected, serial = suite.default_files, upstream.ask_runner(session, suite.root).serial
         parts = {file: rules.runner.parts for file, rules in suite.rules.items() if rules.runner}

@@ -6,21 +6,23 @@ import sys
 from dataclasses import replace
 
 from easybuild.teststep import run as engine
+from easybuild.teststep.commands import run_test_suite
+from easybuild.teststep.commands.arguments import chosen_target
 from easybuild.teststep.execution.session import Session
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.reports.progress import Progress
-from easybuild.torchtools.commands import run_test_suite
-from easybuild.torchtools.commands.arguments import chosen_target
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.reproduction import Reproduction
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     run_test_suite.add_arguments(parser)
+    parser.set_defaults(software="PyTorch")
     arguments = parser.parse_args(sys.argv[2:])
     dependencies, capabilities = json.loads(sys.argv[1])
     expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
-    options = replace(run_test_suite.read_options(arguments), details={"expectations": expected})
+    software, options = run_test_suite.read_options(arguments)
+    options = replace(options, details={"expectations": expected})
     with Session(chosen_target(arguments), None) as session:
-        installation = examine(session, options, arguments.test_dir).installation(options, Reproduction(None))
+        installation = examine(software, session, options, arguments.test_dir).installation(options, Reproduction(None))
         engine.run(session, options, installation, Progress())

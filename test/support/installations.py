@@ -99,6 +99,12 @@ ENVIRONMENTS = {
         ],
         [],
     ),
+    # As in SciPy-bundle 2023.07 and 2025.06, without any test tool. conda-forge's SciPy comes without its tests.
+    "scipy-1.11": (
+        ["python 3.11.*", "numpy ==1.25.2", "libblas * *openblas", "pip"],
+        ["scipy==1.11.1", "setuptools<70"],
+    ),
+    "scipy-1.16": (["python 3.11.*", "numpy ==2.3.1", "libblas * *openblas", "pip"], ["scipy==1.16.0"]),
     "python3.9": (["python 3.9.*", "pip"], []),
     "python3.11": (["python 3.11.*", "pip"], []),
     "newest-python": (["python", "pip"], []),

@@ -50,9 +50,13 @@ class Finished:
         return (self.directory / "logs" / f"{file}.log").read_text(errors="replace")
 
 
-def eb_pytorch(*arguments, directory=None, cwd=None, **variables):
+def eb_test(*arguments, **options):
+    return eb_pytorch(*arguments, program=[sys.executable, "-m", "easybuild.teststep"], **options)
+
+
+def eb_pytorch(*arguments, directory=None, cwd=None, program=EB_PYTORCH, **variables):
     done = subprocess.run(
-        [*EB_PYTORCH, *map(str, arguments)],
+        [*program, *map(str, arguments)],
         cwd=cwd,
         env={**os.environ, **variables},
         stdin=subprocess.DEVNULL,

@@ -12,12 +12,15 @@ from easybuild.framework.easyblock import TEST_STEP, EasyBlock
 from easybuild.framework.easyconfig import EASYCONFIGS_PKG_SUBDIR
 from easybuild.framework.easyconfig.easyconfig import EasyConfig, get_easyblock_class, letter_dir_for
 from easybuild.framework.easyconfig.tools import get_paths_for
-from easybuild.framework_patches.options import bare_files, entry_for, named_lists
+from easybuild.framework_patches.easyblock_path import OUR_EASYBLOCKS
+from easybuild.framework_patches.options import bare_files, entry_for, named_lists, software_key
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
+from easybuild.framework_patches.test_step.parts import Part, find_part, parts_of
 from easybuild.teststep import modes
+from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import is_shipped, suite_folder
 from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option, source_paths
@@ -30,7 +33,7 @@ def apply() -> None:
     # What an easyblock can override; docs/architecture.md describes them.
     EasyBlock.runs_test_lists = False
     EasyBlock.default_test_list = classmethod(lambda _class, _ec, _mode: None)
-    EasyBlock.check_test_list = classmethod(_refuse_test_files)
+    EasyBlock.check_test_list = classmethod(lambda _class, _ec, test_list: _check_against_suite(test_list))
     wrap("EasyConfig.parse", _remember_folder)
 
 
@@ -38,22 +41,70 @@ def chosen_mode() -> str:
     return modes.SKIP if build_option("skip_test_step") else build_option("test_step_mode")
 
 
-def choose_list(ec: EasyConfig, block_class: type[EasyBlock], is_part: bool = False) -> TestList | None:
-    """Read the list that applies, if any. Extensions and components (`is_part`) ignore their parent's lists."""
-    mode = chosen_mode()
-    if mode == modes.SKIP or TEST_STEP in ec["skipsteps"] or build_option("module_only") or ec["module_only"]:
+def choose_list(ec: EasyConfig, block_class: type[EasyBlock]) -> TestList | None:
+    """Read the list that applies to an easyconfig itself, if any."""
+    if _is_untested(ec, ec["skipsteps"]):
         return None
-    path = None
-    if not is_part:
-        path = named_lists(build_option("test_step_input") or []).get(ec["name"].lower())
-        path = path or _lists_of_easyconfig(ec).get(mode)
-        block_class = tester_of_bundle(ec, block_class) or block_class
-    path = path or block_class.default_test_list(ec, mode)
-    if path is None:
-        return None
-    test_list = _load(path, ec)
-    block_class.check_test_list(ec, test_list)
+    # A bundle leaves a shipped list to its part of the same name, which has the sources.
+    is_shipped_due = not (is_bundle(block_class) and find_part(ec, ec["name"]))
+    block_class = tester_of_bundle(ec, block_class) or block_class
+    path = named_list(ec) or block_class.default_test_list(ec, chosen_mode())
+    path = path or (_shipped_list(ec["name"], ec["version"]) if is_shipped_due else None)
+    return checked(_load(path, ec) if path else None, ec, block_class)
+
+
+def named_list(ec: EasyConfig) -> Path | None:
+    return _from_command_line(ec["name"]) or _lists_in(ec["test_step_input"], ec).get(chosen_mode())
+
+
+def choose_for_part(ec: EasyConfig, block_class: type[EasyBlock], part: Part) -> tuple[TestList | None, bool]:
+    """Read the list of an extension or a component. Without one, tell whether that of the bundle stands in for it."""
+    if _is_untested(ec, part.options.get("skipsteps", ())):
+        return None, False
+    path = _from_command_line(part.name) if software_key(part.name) != software_key(ec["name"]) else None
+    path = path or _lists_in(part.options.get("test_step_input"), ec, part.name).get(chosen_mode())
+    is_bundle_tested = is_bundle(block_class) and TEST_STEP not in ec["skipsteps"] and not build_option("skip")
+    if path is None and is_bundle_tested and named_list(ec):
+        return None, True
+    if path is None and not is_bundle_tested and software_key(part.name) == software_key(ec["name"]):
+        path = _from_command_line(part.name) if is_bundle(block_class) else None
+    path = path or _shipped_list(part.name, part.version)
+    return _load(path, ec, part.name) if path else None, False
+
+
+def default_for_part(block: EasyBlock) -> TestList | None:
+    path = block.default_test_list(block.cfg, chosen_mode())
+    return _load(path, block.cfg) if path else None
+
+
+def checked(test_list: TestList | None, ec: EasyConfig, block_class: type[EasyBlock]) -> TestList | None:
+    if test_list:
+        block_class.check_test_list(ec, test_list)
     return test_list
+
+
+def _is_untested(ec: EasyConfig, skipped_steps: Sequence[str]) -> bool:
+    return chosen_mode() == modes.SKIP or TEST_STEP in skipped_steps or build_option("module_only") or ec["module_only"]
+
+
+def _from_command_line(name: str) -> Path | None:
+    return named_lists(build_option("test_step_input") or []).get(software_key(name))
+
+
+def _shipped_list(name: str, version: str) -> Path | None:
+    """The list of mode minimal, for software without an easyblock of ours. The default mode has to change nothing."""
+    path = suite_folder(name) / f"{modes.MINIMAL}.yml"
+    if chosen_mode() != modes.MINIMAL or _has_our_easyblock(name) or not path.is_file():
+        return None
+    from easybuild.teststep.lists.suite_keys import shipped_suite
+    from easybuild.teststep.packages.package import is_covered
+
+    suite = shipped_suite(path.parent)
+    return path if suite is None or is_covered(suite, version) else None
+
+
+def _has_our_easyblock(software: str) -> bool:
+    return (OUR_EASYBLOCKS / f"{software.lower()}.py").is_file()
 
 
 def easyblock_of(ec: EasyConfig) -> type[EasyBlock]:
@@ -63,34 +114,35 @@ def easyblock_of(ec: EasyConfig) -> type[EasyBlock]:
 
 def tester_of_bundle(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyBlock] | None:
     """The software's own easyblock, if this easyconfig installs that software as an extension of a bundle."""
-    is_bundle = any(each.__name__ == "Bundle" for each in block_class.__mro__)
-    if not is_bundle or not suite_folder(ec["name"]).is_dir():
+    if not is_bundle(block_class) or not _has_our_easyblock(ec["name"]):
         return None
     own = get_easyblock_class(None, name=ec["name"], error_on_missing_easyblock=False)
     return own if hasattr(own, "test_bundle") and own.tests_bundle(ec) else None
 
 
 def files_of_lists(ec: EasyConfig) -> list[Path]:
-    """The easyconfig's lists for all modes, and those that they include, less the shipped ones."""
-    files = (file for path in _lists_of_easyconfig(ec).values() for file in _load(path, ec).files)
-    return [file for file in dict.fromkeys(files) if not is_shipped(file)]
+    """The lists of an easyconfig and its parts for all modes, and those that they include, less the shipped ones."""
+    given = [(ec["name"], ec["test_step_input"]), *((p.name, p.options.get("test_step_input")) for p in parts_of(ec))]
+    lists = (_load(path, ec, name) for name, value in given for path in _lists_in(value, ec, name).values())
+    return [file for file in dict.fromkeys(file for each in lists for file in each.files) if not is_shipped(file)]
 
 
-def _load(path: Path, ec: EasyConfig) -> TestList:
+def _load(path: Path, ec: EasyConfig, software: str = "") -> TestList:
     from easybuild.teststep.lists.loader import load_list
 
-    return load_list(path, suite_folder(ec["name"]), _folders_of_patches(ec["name"]))
+    return load_list(path, suite_folder(software or ec["name"]), _folders_of_patches(ec["name"]))
 
 
-def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
-    given = ec["test_step_input"]
+def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]:
+    """Find the files of a `test_step_input`, which is the easyconfig's own or that of its part `software`."""
     if not given:
         return {}
+    software = software or ec["name"]
     from easybuild.teststep.lists.loader import find_list
 
     folder = Path(os.path.abspath(ec.path or "."), os.pardir).resolve()
     originals = STATE.original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
-    folders = [folder, *originals, *_folders_of_patches(ec["name"]), suite_folder(ec["name"])]
+    folders = [folder, *originals, *_folders_of_patches(ec["name"]), suite_folder(software)]
     try:
         if not isinstance(given, dict) or not all(isinstance(each, str) and each for each in (*given, *given.values())):
             raise InputError(f"{given!r} is not a list for each mode. Write it like {{'basic': 'basic.yml'}}.")
@@ -99,9 +151,9 @@ def _lists_of_easyconfig(ec: EasyConfig) -> dict[str, Path]:
             for mode, name in given.items()
         }
     except InputError as error:
-        raise InputError(f"{ec.path}, test_step_input: {error}") from None
+        raise InputError(f"{ec.path}, test_step_input{f' of {software}' * (software != ec['name'])}: {error}") from None
     for path in paths.values():
-        _load(path, ec)
+        _load(path, ec, software)
     return paths
 
 
@@ -112,21 +164,19 @@ def _folders_of_patches(software: str) -> list[Path]:
     return [Path(root, *below) for root in roots for below in ((letter_dir_for(software), software), (software,), ())]
 
 
-def _refuse_test_files(_class: type[EasyBlock], ec: EasyConfig, test_list: TestList) -> None:
-    from easybuild.teststep.planning.selection import check_floors
+def _check_against_suite(test_list: TestList) -> None:
+    """Refuse what a list can be told to have wrong before the software is built."""
+    from easybuild.teststep.packages.package import software_for
+    from easybuild.teststep.planning.selection import NO_SUITE, check_floors
 
-    check_floors(test_list, ())
-    for group in test_list.groups:
-        for selector in group.tests:
-            raise InputError(
-                f"{selector.origin}: the easyblock of {ec['name']} has no test files to select "
-                f"('{selector.text}'). Give a group 'commands:' instead."
-            )
+    check_floors(test_list, software_for(test_list.suite).suite_names())
+    for selector in (each for group in test_list.groups for each in group.tests if not test_list.suite):
+        raise InputError(f"{selector.origin}: '{selector.text}' cannot be found: {NO_SUITE}")
 
 
 def _remember_folder(original: Callable[..., None], ec: EasyConfig, *args: Any, **kwargs: Any) -> None:
     original(ec, *args, **kwargs)
-    if ec.path and ec.get_ref("test_step_input"):
+    if ec.path and "test_step_input" in ec.rawtxt:
         STATE.original_folders.setdefault(ec["name"], []).append(Path(os.path.abspath(ec.path)).parent)
 
 
@@ -143,15 +193,12 @@ def name_bare_file(named: Sequence[dict[str, Any]]) -> None:
 
 
 def check_lists(ecs: Sequence[dict[str, Any]]) -> None:
-    names = [each["ec"]["name"] for each in ecs]
-    for name in named_lists(build_option("test_step_input") or []):
-        # A configuration file may well name software that is not built this time; a near miss is a slip.
-        if name not in map(str.lower, names) and (hint := did_you_mean(name, names)):
-            print_warning(f"--test-step-input names '{name}', which is not being built.{hint}")
     for ec in (each["ec"] for each in ecs):
         block_class = easyblock_of(ec)
         with refusing():
             test_list = choose_list(ec, block_class)
+            for of_part in filter(None, (choose_for_part(ec, block_class, part)[0] for part in parts_of(ec))):
+                _check_against_suite(of_part)
         if test_list is None and chosen_mode() in (modes.MINIMAL, modes.BASIC):
             _warn_if_replaced(block_class)
         if test_list is None and chosen_mode() == modes.FULL and tester_of_bundle(ec, block_class):
@@ -164,7 +211,7 @@ def check_lists(ecs: Sequence[dict[str, Any]]) -> None:
 def _warn_if_replaced(block_class: type[EasyBlock]) -> None:
     for each in block_class.__mro__:
         software = each.__name__.removeprefix("EB_")
-        if not block_class.runs_test_lists and suite_folder(software).is_dir():
+        if not block_class.runs_test_lists and _has_our_easyblock(software):
             print_warning(
                 f"{os.path.realpath(inspect.getfile(each))} replaces the {software} easyblock of easybuild-teststep, "
                 f"so mode {chosen_mode()} has no effect: that easyblock's whole test step will run, which can take "

@@ -78,10 +78,9 @@ def _owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
     software: dict[str, str] = {}
     for easyconfig in filter(os.path.isfile, easyconfigs):
         text = easyconfig_text.read_text(easyconfig)
-        named = easyconfig_text.literal(text, "test_step_input") if "test_step_input" in text else None
-        if isinstance(named, dict):
+        if "test_step_input" in text and (named := easyconfig_text.named_lists(text)):
             name = easyconfig_text.literal(text, "name") or Path(easyconfig).name.partition("-")[0]
-            for file in _file_names(list(map(str, named.values())), Path(easyconfig).parent, paths, name):
+            for file in _file_names(named, Path(easyconfig).parent, paths, name):
                 software.setdefault(file, name)
     return {path: software[os.path.basename(path)] for path in paths if os.path.basename(path) in software}
 

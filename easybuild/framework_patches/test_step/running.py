@@ -5,58 +5,90 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from easybuild.framework.easyblock import SANITYCHECK_STEP, TEST_STEP, EasyBlock
+from easybuild.framework.easyblock import EXTENSIONS_STEP, INSTALL_STEP, SANITYCHECK_STEP, TEST_STEP, EasyBlock
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
-from easybuild.framework_patches.test_step.choice import choose_list, chosen_mode, tester_of_bundle
+from easybuild.framework_patches.test_step.choice import (
+    checked,
+    choose_for_part,
+    choose_list,
+    chosen_mode,
+    default_for_part,
+    tester_of_bundle,
+)
 from easybuild.framework_patches.test_step.files import keep_lists_with_patches
+from easybuild.framework_patches.test_step.parts import find_part, parts_of
+from easybuild.teststep.eb.easyblocks import is_kind_of
 from easybuild.teststep.eb.errors import Refusal, refusing
+from easybuild.teststep.modes import SKIP
 from easybuild.teststep.units import format_duration, parse_duration
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.run import RunShellCmdError
 
+if TYPE_CHECKING:
+    from easybuild.teststep.lists.model import TestList
+
 
 def apply() -> None:
     EasyBlock.test_step_plan = None
     wrap("EasyBlock._test_step", _main_or_extension)
-    wrap("EasyBlock.run_step", _component)
+    wrap("EasyBlock.run_step", _any_step)
 
 
 def plan_installation(block: EasyBlock) -> None:
     from easybuild.teststep.eb.step import BuildTests
 
     limit = build_option("test_step_max_time")
-    STATE.builds.append(BuildTests(block.cfg.path, block.logfile, parse_duration(limit) if limit else None))
-    _plan(block, is_part=False)
-    if block.test_step_plan.test_list and tester_of_bundle(block.cfg, type(block)):
-        block.get_steps = functools.partial(_tests_after_extensions, block.get_steps)
+    STATE.builds.append(BuildTests(block, parse_duration(limit) if limit else None))
+    with refusing():
+        _plan(block, choose_list(block.cfg, type(block)))
+    block.get_steps = functools.partial(_steps, block, block.get_steps)
     keep_lists_with_patches(block)
+    if block.cfg.get_ref("exts_list"):
+        _cover_extensions()
     if limit:
         _cover_perl_modules()
 
 
-def _tests_after_extensions(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
-    """Move the test step to where a bundle is complete. Stock runs it before anything is installed."""
+def _steps(block: EasyBlock, get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
+    """Move the test step of a bundle to where that is complete. Stock runs it before anything is installed."""
     steps = get_steps(*args, **kwargs)
+    if not block.test_step_plan.is_after_install:
+        return steps
     test_step = next(step for step in steps if step[0] == TEST_STEP)
     steps = [step for step in steps if step[0] != TEST_STEP]
     steps.insert([step[0] for step in steps].index(SANITYCHECK_STEP), test_step)
     return steps
 
 
-def _plan(block: EasyBlock, is_part: bool) -> None:
+def _plan(block: EasyBlock, test_list: TestList | None, is_replaced: bool = False) -> None:
     from easybuild.teststep.eb.step import Step
 
-    with refusing():
-        test_list = choose_list(block.cfg, type(block), is_part)
-    block.test_step_plan = Step(block, STATE.builds[-1], chosen_mode(), test_list)
-    if block.runs_test_lists:
-        _cover_python_packages()
+    block.test_step_plan = Step(block, STATE.builds[-1], chosen_mode(), test_list, is_replaced)
     if block.runs_test_lists or test_list:
+        _cover_python_packages()
         STATE.builds[-1].steps.append(block.test_step_plan)
+
+
+def _plan_part(block: EasyBlock) -> None:
+    owner = STATE.builds[-1].owner
+    with refusing():
+        part = find_part(owner.cfg, block.name, block.version)
+        test_list, is_replaced = choose_for_part(owner.cfg, type(owner), part) if part else (None, False)
+        if test_list is None and not is_replaced:
+            test_list = default_for_part(block)
+        _plan(block, checked(test_list, block.cfg, type(block)), is_replaced)
+
+
+def _plan_extension(block: EasyBlock) -> None:
+    _plan_part(block)
+    if not is_kind_of(type(block), "PythonPackage"):
+        block.test_step_plan.describe()
+        if block.test_step_plan.test_list or block.test_step_plan.is_replaced:
+            block.cfg["runtest"] = False  # Perl modules test while they install.
 
 
 def _main_or_extension(original: Callable[..., Any], block: EasyBlock) -> Any:
@@ -64,11 +96,47 @@ def _main_or_extension(original: Callable[..., Any], block: EasyBlock) -> Any:
         return original(block)
 
 
-def _component(original: Callable[..., Any], block: EasyBlock, step: str, *args: Any, **kwargs: Any) -> Any:
-    if step != TEST_STEP:
-        return original(block, step, *args, **kwargs)
-    with _taken_over(block):
-        return original(block, step, *args, **kwargs)
+def _any_step(original: Callable[..., Any], block: EasyBlock, step: str, *args: Any, **kwargs: Any) -> Any:
+    """See to the test steps of components, and to what a dry run leaves out."""
+    if step == TEST_STEP:
+        with _taken_over(block):
+            return original(block, step, *args, **kwargs)
+    result = original(block, step, *args, **kwargs)
+    if step == INSTALL_STEP:
+        _run_if_due(block)
+    elif step == EXTENSIONS_STEP and block.dry_run and STATE.builds and chosen_mode() != SKIP:
+        _describe_extensions(block)
+    return result
+
+
+def _describe_extensions(block: EasyBlock) -> None:
+    from easybuild.teststep.eb.step import describe_step
+
+    for part in parts_of(block.cfg):
+        if part.is_extension and TEST_STEP not in part.options.get("skipsteps", ()):
+            test_list, is_replaced = choose_for_part(block.cfg, type(block), part)
+            mode = test_list.mode_or(chosen_mode()) if test_list else chosen_mode()
+            for line in describe_step(part.name, mode, test_list, is_replaced, None):
+                block.dry_run_msg("  %s", line)
+
+
+def _run_if_due(block: EasyBlock) -> None:
+    """Run the list of a part that has just been installed, if it had to wait for that."""
+    plan = block.test_step_plan
+    if plan and plan.is_part and plan.is_after_install and not plan.has_run:
+        _run_list(block)
+
+
+def _run_list(block: EasyBlock) -> None:
+    from easybuild.teststep.eb.list_step import run_list
+
+    try:
+        run_list(block.test_step_plan, block.test_step_plan.test_list)
+    except Refusal:
+        raise
+    except EasyBuildError as error:
+        # Stock heeds --ignore-test-failure only around the test step of software and of Python extensions.
+        block.report_test_failure(error)
 
 
 @contextmanager
@@ -78,19 +146,20 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
         yield
         return
     if block.test_step_plan is None:
-        _plan(block, is_part=True)
+        _plan_part(block)
     plan, own_step = block.test_step_plan, block.test_step
     refusals = []
 
     @functools.wraps(own_step)
     def test_step(*args: Any, **kwargs: Any) -> Any:
+        plan.describe()
         try:
-            if plan.test_list and (tester := tester_of_bundle(block.cfg, type(block))):
+            if plan.is_replaced or (plan.is_part and plan.is_after_install):
+                return None
+            if plan.test_list and not plan.is_part and (tester := tester_of_bundle(block.cfg, type(block))):
                 return tester.test_bundle(block)
             if plan.test_list and not block.runs_test_lists:
-                from easybuild.teststep.eb.commands import run_commands
-
-                return run_commands(plan)
+                return _run_list(block)
             return _within_limit(block, lambda: own_step(*args, **kwargs))
         except Refusal as refusal:
             # A test name that only the built software shows to be wrong. That is no test failure to be ignored.
@@ -133,6 +202,21 @@ def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
 
 
 @functools.cache
+def _cover_extensions() -> None:
+    """Serve the extensions that have no test step, or nothing to test at it."""
+
+    def around(original: Callable[..., Any], block: Any, substep: str, *args: Any, **kwargs: Any) -> Any:
+        if substep == "pre_install_extension" and isinstance(block, EasyBlock):
+            _plan_extension(block)
+        result = original(block, substep, *args, **kwargs)
+        if substep == "post_install_extension" and isinstance(block, EasyBlock):
+            _run_if_due(block)
+        return result
+
+    wrap("Extension.install_extension_substep", around)
+
+
+@functools.cache
 def _cover_perl_modules() -> None:
     """Limit the tests of Perl modules, whose easyblock calls this method from its install step."""
 
@@ -144,13 +228,13 @@ def _cover_perl_modules() -> None:
 
 @functools.cache
 def _cover_python_packages() -> None:
-    """Leave an easyblock that runs lists its test installation, and the output of its stock test step."""
+    """Leave a list its test installation, and an easyblock that runs lists the output of its stock test step."""
     wrap("remove_dir", _spare_test_installation)
     wrap("PythonPackage.test_step", _note_output)
 
 
 def _spare_test_installation(original: Callable[..., None], path: str) -> None:
-    blocks = (step.block for step in STATE.builds[-1].steps if step.block.runs_test_lists)
+    blocks = (step.block for step in STATE.builds[-1].steps)
     # It goes with the temporary folder of `eb`.
     if all(path != getattr(block, "pypkg_test_installdir", None) for block in blocks):
         original(path)

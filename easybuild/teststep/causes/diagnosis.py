@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep.causes.conclusions import conclude
@@ -28,7 +29,7 @@ _MOST_PREPARED = 3
 
 
 def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Path) -> tuple[list[Cause], Origins]:
-    knowledge = load_knowledge(plan.installation.knowledge)
+    knowledge = replace(load_knowledge(plan.installation.knowledge), package=plan.installation.package)
     trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
     origins, may_repeat = trials.origins(), plan.options.experiments
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}

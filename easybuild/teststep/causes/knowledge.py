@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -61,5 +61,7 @@ def load_knowledge(path: Path | None) -> Knowledge:
     if path is None:
         return Knowledge()
     stored = yaml.safe_load(path.read_bytes())
-    experiments = [Experiment(**each) for each in stored.pop("experiments")]
-    return Knowledge(**{**stored, "experiments": experiments, "causes": [KnownCause(**c) for c in stored["causes"]]})
+    base = load_knowledge(path.parent / stored.pop("extends") if "extends" in stored else None)
+    stored["experiments"] = [*(Experiment(**each) for each in stored.get("experiments", ())), *base.experiments]
+    stored["causes"] = [*(KnownCause(**each) for each in stored.get("causes", ())), *base.causes]
+    return replace(base, **stored)

@@ -47,6 +47,16 @@ def literal(text: str, name: str) -> Any:
         return None
 
 
+def named_lists(text: str) -> list[str]:
+    """The files that it names plainly in a `test_step_input`: its own, or that of an extension or a component."""
+    values = [each.value for each in _assignments(text, "test_step_input")]
+    for options in (node for node in ast.walk(_parse(text)) if isinstance(node, ast.Dict)):
+        pairs = zip(options.keys, options.values)
+        values += (value for key, value in pairs if getattr(key, "value", "") == "test_step_input")
+    files = (file for value in values if isinstance(value, ast.Dict) for file in value.values)
+    return [str(file.value) for file in files if isinstance(file, ast.Constant)]
+
+
 def is_experimental(path: str | os.PathLike[str]) -> bool:
     """Whether the file says so. Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
     try:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from easybuild.easyblocks.generic.configuremake import ConfigureMake
+from easybuild.easyblocks.generic.mesonninja import MesonNinja
 from easybuild.easyblocks.generic.pythonpackage import PythonPackage
+from easybuild.framework.easyblock import INSTALL_STEP
 from easybuild.teststep.eb.step import module_name
+from easybuild.teststep.paths import replacing
 from easybuild.teststep.targets.callers_shell import added_to, without_callers
 from easybuild.teststep.targets.environment import startup_environment
 from easybuild.teststep.targets.local import Target, snapshot_arguments, target_from_snapshot
@@ -19,13 +25,53 @@ from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.run import run_shell_cmd
 
 
+def is_python_package(block: Any) -> bool:
+    return isinstance(block, PythonPackage)
+
+
+def has_test_installation(block: Any) -> bool:
+    """Whether it can be installed elsewhere first. `make install` need not honour another place."""
+    is_installed = INSTALL_STEP not in block.cfg["skipsteps"] and not getattr(block, "options", {}).get("nosource")
+    return is_python_package(block) and is_installed and not isinstance(block, ConfigureMake)
+
+
+def import_name(block: Any) -> str:
+    name = getattr(block, "options", {}).get("modulename")
+    return (name if isinstance(name, str) else block.name.lower().replace("-", "_")).partition(".")[0]
+
+
+def test_environment(block: Any) -> dict[str, str]:
+    """Make the test installation if it can have one, and return the variables of the build with that in front."""
+    if not has_test_installation(block):
+        return dict(os.environ)
+    if isinstance(block, MesonNinja) and getattr(block, "use_meson", True):
+        # pip would compile it again, and without the easyblock's options.
+        stage = tempfile.mkdtemp()
+        with changed_parameters(block.cfg, preinstallopts=f"export DESTDIR={stage} && {block.cfg['preinstallopts']}"):
+            MesonNinja.install_step(block)
+        return with_prefix(os.environ, stage + block.installdir)
+    block.testinstall = True
+    with changed_parameters(block.cfg, pretestopts=""):
+        return dict(install_for_tests(block, ()).environment)
+
+
+def package_folders(prefix: Path) -> list[Path]:
+    return [*prefix.glob("lib*/*/*-packages"), *prefix.glob("local/lib*/*/*-packages")]
+
+
+def with_prefix(environment: Mapping[str, str], prefix: str) -> dict[str, str]:
+    """Put an installation's programs and Python packages in front."""
+    folders = {"PATH": [Path(prefix, "bin")], "PYTHONPATH": package_folders(Path(prefix))}
+    paths = {name: filter(None, [*map(str, own), environment.get(name)]) for name, own in folders.items() if own}
+    return {**environment, **{name: os.pathsep.join(path) for name, path in paths.items()}}
+
+
 def install_for_tests(block: Any, settings: Sequence[str]) -> Target:
     """Have the stock step install to a temporary prefix, run `pretestopts`, and note what a test would then see.
 
     `settings` are variables for the tests, as NAME=VALUE.
     """
-    snapshot = Path(block.tmpdir, "surroundings.json")
-    snapshot.unlink(missing_ok=True)
+    snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
     command = " ".join([*settings, block.python_cmd, snapshot_arguments(snapshot)])
     with changed_parameters(block.cfg, runtest=command.replace("%", "%%"), testopts=""):
         PythonPackage.test_step(block)
@@ -33,11 +79,26 @@ def install_for_tests(block: Any, settings: Sequence[str]) -> Target:
 
 
 def loaded_target(block: Any) -> Target:
-    """Note what a test sees with the modules that are loaded now, after `pretestopts`."""
-    snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
+    """Note what a test sees with the modules that are loaded now."""
     python = getattr(block, "python_cmd", None) or "python"
-    run_shell_cmd(f"{block.cfg['pretestopts']} {python} {snapshot_arguments(snapshot)}")
-    return replace(_target_from(snapshot, python), name=module_name(block))
+    return replace(after_pretestopts(block, python, os.environ), name=module_name(block))
+
+
+def after_pretestopts(block: Any, python: str, environment: Mapping[str, str]) -> Target:
+    snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
+    run_shell_cmd(f"{block.cfg['pretestopts']} {python} {snapshot_arguments(snapshot)}", env=dict(environment))
+    return _target_from(snapshot, python)
+
+
+def write_launcher(path: Path, block: Any, target: Target) -> Path:
+    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets."""
+    initial = (block.master if block.is_extension else block).initial_environ
+    changed = {name: value for name, value in target.environment.items() if value != initial.get(name)}
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
+    with replacing(path) as script:
+        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))
+        script.chmod(0o700)
+    return path
 
 
 def as_the_build_set_up(block: Any, target: Target, settings: str) -> Target:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -13,9 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from easybuild.teststep.eb import easyconfig_text
+from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.watchdog import Watchdog
 from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.modes import MINIMAL
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
 from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
@@ -38,16 +42,18 @@ _CAUSES_ON_RECORD = 5
 class BuildTests:
     """What the test steps of one installation share, those of its extensions and components too."""
 
-    def __init__(self, easyconfig: str, log: str, max_time: float | None) -> None:
-        self.easyconfig = easyconfig
+    def __init__(self, owner: EasyBlock, max_time: float | None) -> None:
+        self.owner = owner
+        self.easyconfig = owner.cfg.path
         self.watchdog = Watchdog(max_time)
         self.steps: list[Step] = []
         self.directories: list[Path] = []
-        self._log = log
+        self._log = owner.logfile
 
-    def new_directory(self) -> Path:
-        number = f"-{len(self.directories) + 1}" if self.directories else ""
-        self.directories.append(Path(f"{os.path.splitext(self._log)[0]}-tests{number}"))
+    def new_directory(self, part: str = "") -> Path:
+        stem = f"{os.path.splitext(self._log)[0]}-tests" + (part and f"-{re.sub(r'[^A-Za-z0-9_.+-]+', '-', part)}")
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        self.directories.append(next(path for path in map(Path, names) if path not in self.directories))
         return self.directories[-1]
 
 
@@ -58,6 +64,9 @@ class Step:
     mode: str
     # None if the easyblock's stock step is to run.
     test_list: TestList | None
+    # True for a part whose tests the list of its bundle replaces.
+    is_replaced: bool = False
+    has_run: bool = False
     # The mode and the verdict of each run, for EasyBuild's test report.
     statements: list[str] = field(default_factory=list)
     # What the test command of a PythonPackage printed, if its easyblock asked for that.
@@ -67,26 +76,42 @@ class Step:
         if self.test_list:
             self.mode = self.test_list.mode_or(self.mode)
 
+    @property
+    def is_part(self) -> bool:
+        return self.block is not self.build_tests.owner
+
+    @property
+    def is_after_install(self) -> bool:
+        """Whether its list has to wait for the real installation, for lack of any other."""
+        block = self.block
+        if self.test_list is None or block.runs_test_lists:
+            return False
+        if is_bundle(type(block)):
+            return True
+        from easybuild.teststep.eb.python_package import has_test_installation, is_python_package
+
+        is_without_test_step = block.is_extension and not is_python_package(block)
+        return is_without_test_step or (self.test_list.has_test_files and not has_test_installation(block))
+
     def describe(self) -> None:
-        """Say what would run, for `eb -x`."""
-        say, limit = self.block.dry_run_msg, self.build_tests.watchdog.limit
-        within = f", time limit {format_duration(limit)}" if limit else ""
-        source = f"test list {self.test_list.path}" if self.test_list else "the stock test step"
-        say("  test step mode %s: %s%s", self.mode, source, within)
-        for group in self.test_list.groups if self.test_list else ():
-            entries = [*(selector.text for selector in group.tests), *group.commands]
-            required = " (required)" if group.required else ""
-            say("    group %s%s: %s", group.name, required, ", ".join(first_few(entries, 3, "and {} more")))
+        """Say what runs: in the log, for `eb -x`, and aloud if that is not what the mode suggests."""
+        block = self.block
+        lines = describe_step(block.name, self.mode, self.test_list, self.is_replaced, self.build_tests.watchdog.limit)
+        for line in lines if block.dry_run else ():
+            block.dry_run_msg("  %s", line)
+        block.log.info(lines[0])
+        if not block.dry_run and self.test_list is None and (self.mode == MINIMAL or self.is_replaced):
+            print_msg(f"\t{lines[0]}", silent=build_option("silent"))
 
     def options(self, details: dict[str, Any] | None = None, **more: Any) -> Options:
         from easybuild.teststep.lists.model import TestList
         from easybuild.teststep.request import Options
 
-        cfg = self.block.cfg
+        cfg = self.build_tests.owner.cfg
         return Options(
             mode=self.mode,
             test_list=self.test_list or TestList(()),
-            output_dir=self.build_tests.new_directory(),
+            output_dir=self.build_tests.new_directory(self.block.name if self.is_part else ""),
             details={"easyconfig": easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **(details or {})},
             **more,
         )
@@ -136,7 +161,8 @@ class Step:
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
         causes = [f"{cause.summary} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
-        self.statements.append("\n   * ".join([statement, *first_few(causes, _CAUSES_ON_RECORD)]))
+        whose = f"{self.block.name}: " * self.is_part
+        self.statements.append("\n   * ".join([whose + statement, *first_few(causes, _CAUSES_ON_RECORD)]))
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
 
@@ -158,6 +184,21 @@ class Step:
             names = "".join(f"\n  {failure.id}" for failure in finished.state.failures()[:10])
             causes = "".join(f"{line}\n" for line in describe_causes(finished.causes))
             raise EasyBuildError("%s%s; see %s%s", causes, statement, finished.directory.html, names)
+
+
+def describe_step(
+    name: str, mode: str, test_list: TestList | None, is_replaced: bool, limit: float | None
+) -> list[str]:
+    if test_list:
+        source = f"test list {test_list.path}"
+    else:
+        source = "the bundle's list runs in its place" if is_replaced else "it has no list, so the stock test step runs"
+    lines = [f"{name}: test step mode {mode}: {source}" + (f", time limit {format_duration(limit)}" if limit else "")]
+    for group in test_list.groups if test_list else ():
+        entries = [*(selector.text for selector in group.tests), *group.commands]
+        required = " (required)" if group.required else ""
+        lines.append(f"  group {group.name}{required}: {', '.join(first_few(entries, 3, 'and {} more'))}")
+    return lines
 
 
 def modules_to_load(block: EasyBlock) -> list[str]:

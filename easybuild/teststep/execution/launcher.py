@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from easybuild.teststep.execution.pool import Process, ServerSpec
 from easybuild.teststep.execution.scheduler import Placement
@@ -17,6 +18,20 @@ from easybuild.teststep.targets.environment import mirror
 # Each waiting process holds a file's worth of test objects.
 _MB_PER_PARKED = 1000
 _MAX_PARKED = 48
+
+
+def pytest_order(suite: Suite, path: str = "") -> dict[str, Any]:
+    """What a worker needs to start pytest on a file of the suite."""
+    root, setup = Path(suite.root or ""), suite.pytest
+    subfolder = path.rpartition("/")[0].partition("/")[0]
+    return {
+        "root": str(root),
+        "top": str(setup.top or root),
+        "settings": str(setup.settings or ""),
+        "is_native": setup.is_native,
+        "pytest_options": setup.options,
+        "conftest_root": str(setup.top or root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
+    }
 
 
 class Launcher:
@@ -34,16 +49,13 @@ class Launcher:
 
     def start_file(self, work: Slice, suite: Suite, placement: Placement) -> Process:
         root, path, setup = Path(suite.root or ""), work.file.removeprefix(suite.prefix), suite.pytest
-        subfolder = path.rpartition("/")[0].partition("/")[0]
         return self.pool.start_file(
             self._spec(work, suite),
-            root=str(root),
             path=path,
-            settings=str(setup.settings or ""),
-            pytest_options=setup.options,
-            conftest_root=str(root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
+            **pytest_order(suite, path),
+            imports=suite.imports,
             alone_marker=setup.alone_marker,
-            folder=str(mirror(root, self.session.scratch / "cwd" / suite.name)),
+            folder=str(suite.folder or mirror(root, self.session.scratch / "cwd" / suite.name)),
             environment=self._own_environment(suite, placement),
             as_script=suite.script_arguments is not None,
             starters=setup.starters,

@@ -12,8 +12,18 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.lists import fields, yaml_nodes
-from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED, Condition, Group, KnownFailure, Needs, TestList
+from easybuild.teststep.lists import fields, suite_keys, yaml_nodes
+from easybuild.teststep.lists.model import (
+    OWN_GPU,
+    OWN_MACHINE,
+    SHARED,
+    Condition,
+    Group,
+    KnownFailure,
+    Needs,
+    SuiteSpec,
+    TestList,
+)
 from easybuild.teststep.lists.selectors import Selector
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import is_shipped
@@ -23,7 +33,7 @@ FORMAT = 1
 MAX_FILES = 100
 MAX_INCLUDE_DEPTH = 20
 
-_LIST_KEYS = ("format", "include", "groups", "known_failures", "exclude", "min_tests")
+_LIST_KEYS = ("format", "suite", "include", "groups", "known_failures", "exclude", "min_tests")
 _GROUP_KEYS = ("name", "tests", "commands", "exclude", "when", "needs", "timeout", "required", "threads", "exclusive")
 _ARCHITECTURES = {
     **dict.fromkeys(["x86_64", "x86-64", "amd64"], "x86_64"),
@@ -55,9 +65,9 @@ def find_list(name: str, folders: Iterable[Path], or_flat_in: Path | None = None
     )
 
 
-def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()) -> TestList:
+def load_list(path: Path, shipped_folder: Path | None, search_path: Sequence[Path] = ()) -> TestList:
     """Read a list. Its includes are looked for beside it, then among the shipped lists, then on `search_path`."""
-    loader = _Loader(shipped_folder, search_path)
+    loader = _Loader(path.parent if is_shipped(path) else shipped_folder, search_path)
     loader.read(path, ())
     if not loader.groups:
         raise InputError(f"{path}: lists no tests. Add test names, like '- test_nn', or 'groups:'.")
@@ -70,30 +80,26 @@ def load_list(path: Path, shipped_folder: Path, search_path: Sequence[Path] = ()
         shipped=is_shipped(path),
         digest=loader.digest.hexdigest(),
         files=tuple(loader.seen.values()),
+        suite=loader.suite,
     )
 
 
-def list_of(names: Sequence[str], origin: str, shipped_folder: Path | None = None) -> TestList:
+def list_of(names: Sequence[str], origin: str, suite: SuiteSpec | None = None) -> TestList:
     """A list with just these selectors."""
-    folder = _folder_of_tests(shipped_folder) if shipped_folder else ""
-    group = Group("tests", tests=tuple(Selector.parse(name, origin, folder) for name in names), origin=origin)
+    selectors = tuple(Selector.parse(name, origin, suite.prefix if suite else "") for name in names)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
-    return TestList((group,), digest=hashlib.sha256(ascii(list(names)).encode()).hexdigest(), name=name)
-
-
-def _folder_of_tests(shipped_folder: Path) -> str:
-    """Read from a software's suite.yml, if it has one, which folder of its sources holds the tests."""
-    if not (path := shipped_folder / "suite.yml").is_file():
-        return ""
-    keys = fields.mapping(yaml_nodes.parse(yaml_nodes.read_text(path), path), ("folder",), "a suite")
-    return fields.text(keys["folder"])
+    digest = hashlib.sha256(ascii([*names, suite] if suite and suite.declared_in else list(names)).encode())
+    return TestList(
+        (Group("tests", tests=selectors, origin=origin),), digest=digest.hexdigest(), name=name, suite=suite
+    )
 
 
 class _Loader:
-    def __init__(self, shipped_folder: Path, search_path: Sequence[Path]) -> None:
+    def __init__(self, shipped_folder: Path | None, search_path: Sequence[Path]) -> None:
         self.shipped_folder = shipped_folder
         self.search_path = search_path
-        self.folder = _folder_of_tests(shipped_folder)
+        self.suite_keys: dict[str, Value] = {}
+        self.suite = suite_keys.suite_spec(shipped_folder, {})
         # Each file as it was named, by its real path.
         self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
@@ -101,6 +107,10 @@ class _Loader:
         self.known_failures: list[KnownFailure] = []
         self.exclude: list[Selector] = []
         self.min_tests: dict[str, int] = {}
+
+    @property
+    def folder(self) -> str:
+        return self.suite.prefix if self.suite else ""
 
     def read(self, path: Path, including: tuple[Path, ...]) -> None:
         self.seen[path.resolve()] = path
@@ -116,8 +126,13 @@ class _Loader:
             return
         _check_format(root)
         keys = fields.mapping(root, _LIST_KEYS, "a test list")
+        # Before the includes, which may be the package's shipped lists; and after them, to overrule theirs.
+        self.read_suite(keys.get("suite"))
         for entry in fields.items(keys.get("include")):
             self.include(entry, (*including, path))
+        self.read_suite(keys.get("suite"))
+        if "suite" in keys and not self.suite:
+            raise keys["suite"].error("this suite has no 'package'. Add the name to import, like 'package: numpy'.")
         for entry in fields.items(keys.get("groups")):
             self.add(replace(_group(entry, self.folder), shipped=is_shipped(path)), entry)
         self.known_failures += (_known_failure(each, self.folder) for each in fields.items(keys.get("known_failures")))
@@ -125,11 +140,23 @@ class _Loader:
         for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
             self.min_tests[source] = fields.count(value)
 
+    def read_suite(self, value: Value | None) -> None:
+        given = fields.mapping(value, suite_keys.KEYS, "'suite'")
+        package, earlier = suite_keys.package_in(given), suite_keys.package_in(self.suite_keys)
+        if package and earlier and package != earlier:
+            raise given["package"].error(f"a list tests one package, and this one has {earlier} too. Write two lists.")
+        if package and package != (self.suite and self.suite.package):
+            self.shipped_folder = suite_keys.folder_of_package(package)
+        if given:
+            self.suite_keys.update(given)
+            self.suite = suite_keys.suite_spec(self.shipped_folder, self.suite_keys)
+
     def include(self, entry: Value, including: tuple[Path, ...]) -> None:
         here = including[-1]
         # A site's basic.yml may build on the shipped list of the same name.
-        extends_shipped = fields.text(entry) == here.name and (self.shipped_folder / here.name).is_file()
-        folders = [*([] if extends_shipped else [here.parent]), self.shipped_folder, *self.search_path]
+        shipped = [self.shipped_folder] if self.shipped_folder else []
+        extends_shipped = fields.text(entry) == here.name and any((each / here.name).is_file() for each in shipped)
+        folders = [*([] if extends_shipped else [here.parent]), *shipped, *self.search_path]
         flat_in = None if os.path.basename(fields.text(entry)) == here.name else here.parent
         path = fields.converted(entry, lambda name: find_list(name, folders, flat_in))
         if path.resolve() in [earlier.resolve() for earlier in including]:

@@ -59,6 +59,32 @@ class KnownFailure:
 
 
 @dataclass(frozen=True)
+class SuiteSpec:
+    """A `suite`: where a list's tests come from. docs/packages.md describes the keys."""
+
+    package: str
+    folder: str = ""
+    settings: str = ""
+    options: tuple[str, ...] = ()
+    # None for all that are installed.
+    plugins: tuple[str, ...] | None = None
+    preload: tuple[str, ...] = ()
+    lend: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    # The folder of its shipped lists, and what only the suite.yml there can say.
+    shipped_folder: Path | None = None
+    since: str = ""
+    adapter: str = ""
+    # The list of the user's that has the `suite`, if one has.
+    declared_in: Path | None = None
+
+    @property
+    def prefix(self) -> str:
+        """The folder that a selector may begin with, as when it is pasted from pytest's output."""
+        return self.folder or self.package.replace(".", "/")
+
+
+@dataclass(frozen=True)
 class TestList:
     groups: tuple[Group, ...]
     known_failures: tuple[KnownFailure, ...] = ()
@@ -71,12 +97,22 @@ class TestList:
     files: tuple[Path, ...] = ()
     # What people are told that it is, if its path does not say.
     name: str = ""
+    suite: SuiteSpec | None = None
 
     @property
     def packages(self) -> set[str]:
         """The packages whose versions its conditions ask about."""
         conditions = (*(group.when for group in self.groups), *(known.when for known in self.known_failures))
         return {name for condition in conditions for name, _ in condition.packages}
+
+    @property
+    def has_test_files(self) -> bool:
+        return any(group.tests for group in self.groups)
+
+    @property
+    def python_names(self) -> list[str]:
+        """The modules and packages that have to be looked up in the target."""
+        return sorted(self.packages.union(*(group.needs.modules for group in self.groups)))
 
     def mode_or(self, chosen: str) -> str:
         """The mode that this list runs as: its own if it is a mode's shipped list, however it was named."""

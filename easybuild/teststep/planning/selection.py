@@ -18,6 +18,7 @@ from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.machine import Machine
 
 COMMANDS = "commands"
+NO_SUITE = "there are no test files to select. Name their package, as in 'suite: {package: NAME}', or use 'commands:'."
 # Passes test names through, and raises PlanningStopped when the run has to end.
 Watch = Callable[[Iterable[str]], Iterable[str]]
 
@@ -211,7 +212,7 @@ def _with_files(
     for selector in group.tests:
         suite = suite_by_part[selector.file]
         if suite is None:
-            raise InputError(f"{selector.origin}: this software has no test files to select. Use 'commands:'.")
+            raise InputError(f"{selector.origin}: {NO_SUITE}")
         if suite.root is None and not group.shipped:
             raise InputError(f"{selector.origin}: '{selector.text}' cannot be found: {suite.absent}.")
         if suite.root is None:
@@ -245,7 +246,7 @@ def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[s
     for file in suite.files if parts else ():
         for part in index.matching(file):
             # A wildcard is not meant for the helper modules beside the tests.
-            if part in folders or _is_test_file(file):
+            if part in folders or (_is_test_file(file) if suite.collected is None else file in suite.collected):
                 found.setdefault(part, []).append(file)
     named: dict[str, Sequence[str]] = {part: found.get(part) or found.get(folders.get(part, ""), []) for part in parts}
     if DEFAULT_SELECTION in named:

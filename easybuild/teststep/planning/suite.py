@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +62,10 @@ class PytestSetup:
     # Its configuration file, if the target has that.
     settings: Path | None = None
     options: tuple[str, ...] = ()
+    # The folder up to which its settings and conftest.py files are the suite's own, if that is above the root.
+    top: Path | None = None
+    # True to have pytest as its package knows it: with all built-in plugins, and its own way of importing.
+    is_native: bool = False
     # False if the conftest.py in the suite's root is to be ignored. Those in its folders always count.
     uses_top_conftest: bool = True
     # The marker of tests that need the machine to themselves.
@@ -81,6 +85,8 @@ class Suite:
     # The start of its files' names in lists and ids.
     prefix: str = ""
     files: Sequence[str] = ()
+    # The files that a wildcard can stand for. By default, those that are named like tests.
+    collected: Collection[str] | None = None
     # What `@default` selects. None if that has no meaning here.
     default_files: Sequence[str] | None = None
     # By file. Others need no care.
@@ -93,6 +99,17 @@ class Suite:
     retry: bool = False
     # Variables that name a fresh folder in each process.
     own_folders: tuple[str, ...] = ()
+    # True if its files are part of the installation.
+    is_installed: bool = False
+    # The working folder of its tests. By default it reads like the root.
+    folder: Path | None = None
+    # Where a package must come from, if the tests import it.
+    imports: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def folders(self) -> list[Path]:
+        """What a container has to be shown of it."""
+        return [] if self.root is None or self.is_installed else [self.pytest.top or self.root]
 
 
 def suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:

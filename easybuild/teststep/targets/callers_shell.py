@@ -68,5 +68,10 @@ def is_in_a_module(path: str, environment: Mapping[str, str]) -> bool:
     return bool(path) and (os.path.realpath(path) + os.sep).startswith(tuple(roots))
 
 
+def module_variable(kind: str, software: str) -> str:
+    """The variable in which a module of EasyBuild's gives its ROOT or its VERSION."""
+    return f"EB{kind}" + software.replace("+", "plus").replace("-", "min").replace(".", "").upper()
+
+
 def _pattern(settings: str) -> re.Pattern[str]:
     return re.compile(f"{_FOR_ANY_SOFTWARE}|{settings}")

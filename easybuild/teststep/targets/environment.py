@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,7 +19,11 @@ _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
 # pytest, and what it needs.
 _LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
-_ALSO_PART_OF = {"pytest": ("_pytest", "py")}
+_ALSO_PART_OF = {
+    "pytest": ("_pytest", "py"),
+    "attr": ("attrs",),
+    "hypothesis": ("_hypothesis_globals", "_hypothesis_pytestplugin", "_hypothesis_ftz_detector"),
+}
 _DROPPED = re.compile(
     # A launcher's ranks would make tests believe they are part of a parallel job.
     r"(SLURM|PMI|PMIX|OMPI_COMM_WORLD)_.*"
@@ -128,10 +132,11 @@ def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False)
     return folders
 
 
-def mirror(root: Path, folder: Path) -> Path:
+def mirror(root: Path, folder: Path, without: Collection[str] = ()) -> Path:
     """A working directory that reads like `root`, while new files land in `folder`."""
     if not folder.exists():
         folder.mkdir(parents=True)
         for entry in root.iterdir():
-            (folder / entry.name).symlink_to(entry)
+            if entry.name not in without:
+                (folder / entry.name).symlink_to(entry)
     return folder

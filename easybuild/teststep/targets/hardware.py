@@ -6,7 +6,8 @@ import math
 import os
 import platform
 import re
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,17 @@ def detect_hardware(root: Path = Path("/")) -> Hardware:
             total, free = min(total, int(limit) >> 20), min(free, (int(limit) - used) >> 20)
     model = re.search(r"^(?:model name|cpu|CPU part)\s*: (.*)", read_or_empty(root / "proc/cpuinfo"), re.M)
     return Hardware(platform.machine(), model[1] if model else "unknown", cpus, total, free)
+
+
+def nvidia_gpus(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The names of the cards that a job with these variables may use."""
+    try:
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        names = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    return tuple(names if visible is None else names[: sum(each not in ("", "-1") for each in visible.split(","))])
 
 
 def cgroup_folders(root: Path) -> Iterator[Path]:

@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -98,7 +99,9 @@ def module_target(name: str) -> Target:
     """The `python` that is on the path once the module is loaded. `name` may list several, with spaces between."""
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot.json")
-        script = f'{_loading(name)} && "$(command -v python || command -v python3)" {snapshot_arguments(snapshot)}'
+        # Software that only commands test may be on a machine that has no Python but ours.
+        python = f'"$(command -v python || command -v python3 || echo {shlex.quote(sys.executable)})"'
+        script = f"{_loading(name)} && {python} {snapshot_arguments(snapshot)}"
         complaint = complaint_of(["bash", "-c", script], _MODULE_LOAD_TIMEOUT)
         if not snapshot.exists():
             raise InputError(
@@ -147,4 +150,4 @@ def target_from_snapshot(path: Path, python: str | None, name: TargetName | None
     state = json.loads(path.read_text())
     search_path = state["environment"].get("PATH")
     python = python or shutil.which("python", path=search_path) or shutil.which("python3", path=search_path)
-    return Target(str(python), state["environment"], name, state["limits"], state["cpus"])
+    return Target(python or sys.executable, state["environment"], name, state["limits"], state["cpus"])

@@ -16,6 +16,7 @@ import pytest
 
 from .channel import Channel
 from .plugin import Reporter, start_section
+from .settings import Confinement, pytest_arguments
 
 _pytest_main = pytest.main
 _unittest_main = unittest.main
@@ -32,7 +33,8 @@ def run(channel: Channel, order: dict[str, Any]) -> None:
     path = os.path.join(order["root"], order["path"])
     os.environ.update(order["environment"])
     os.chdir(order["folder"])
-    sys.path.insert(0, os.path.dirname(path))
+    if not order["is_native"]:
+        sys.path.insert(0, os.path.dirname(path))
     sys.argv[0] = path
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
@@ -98,14 +100,6 @@ def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: ty
 
 
 def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
-    root = order["root"]
-    settings = order["settings"] if order["settings"] and os.path.isfile(order["settings"]) else os.devnull
-    arguments = [path, "-c", settings, f"--rootdir={root}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
-    for plugin in ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin"):
-        arguments += ["-p", f"no:{plugin}"]
-    arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
-    arguments.append(f"--confcutdir={order['conftest_root']}" if order["conftest_root"] else "--noconftest")
-    arguments += order["pytest_options"]
-    reporter = Reporter(channel, path, script, order["list_tests"], order["alone_marker"])
-    code = _pytest_main(arguments, plugins=[reporter])
+    reporter = Reporter(channel, path, script, order["list_tests"], order["alone_marker"], order["imports"])
+    code = _pytest_main([path, *pytest_arguments(order)], plugins=[Confinement(path), reporter])
     sys.exit(0 if reporter.finished else int(code) or 1)

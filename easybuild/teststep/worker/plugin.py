@@ -32,13 +32,20 @@ def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
 
 class Reporter:
     def __init__(
-        self, channel: Channel, path: str, script: ModuleType | None, list_tests: bool, alone_marker: str
+        self,
+        channel: Channel,
+        path: str,
+        script: ModuleType | None,
+        list_tests: bool,
+        alone_marker: str,
+        imports: dict[str, str],
     ) -> None:
         self.channel = channel
         self.path = path
         self.script = script
         self.list_tests = list_tests
         self.alone_marker = alone_marker
+        self.imports = imports
         self.log = os.dup(1)
         self.pid = os.getpid()
         self.reports: list[Any] = []
@@ -72,6 +79,11 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        for name, location in self.imports.items():
+            file = getattr(sys.modules.get(name), "__file__", None) or location
+            if not (os.path.realpath(file) + os.sep).startswith(os.path.realpath(location) + os.sep):
+                self.channel.send("unloadable", outcome="error", message=f"it imports {file} in place of {location}")
+                os._exit(0)
         items = _by_name(session.items)
         listed = items if self.list_tests else {}
         alone = [name for name, item in listed.items() if item.get_closest_marker(self.alone_marker)]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import gc
 import importlib
-import importlib.util
 import os
 import signal
 import sys
 import traceback
 
 from . import change, keeper
+from .borrowing import borrow
 from .channel import Channel
 
 
@@ -21,7 +21,7 @@ def main(address: str, name: str) -> None:
     setup = channel.receive()
     if setup is None:
         return
-    _borrow(setup["lent"])
+    borrow(setup["lent"])
     sys.argv[1:] = setup["arguments"]
     # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
     gc.disable()
@@ -56,14 +56,3 @@ def main(address: str, name: str) -> None:
     keeper.enable_stack_traces()
     # Returning from here is a normal interpreter exit, so a crash during shutdown is seen.
     loader.run(channel, order)
-
-
-def _borrow(lent: dict[str, str]) -> None:
-    """Put the lent packages that the target lacks on the path, for subprocesses too."""
-    missing = {name for name in lent if importlib.util.find_spec(name) is None}
-    if "pytest" in missing and "pluggy" in lent:
-        missing.add("pluggy")  # The two only work in matching versions.
-    folders = [lent[name] for name in sorted(missing)]
-    if folders:
-        sys.path[:0] = folders
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))

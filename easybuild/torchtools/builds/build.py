@@ -84,11 +84,6 @@ def first(pattern: str, text: str, otherwise: str = "") -> str:
     return match[1] if match and match[1] else otherwise
 
 
-def release_of(version: str) -> str:
-    """The numbers alone: 2.7.1 of 2.7.1+cpu and of 2.7.1a0+git1234."""
-    return first(r"^([0-9]+(?:\.[0-9]+)*)", version)
-
-
 def read_build(files: Mapping[str, str], metadata: str, settings: Mapping[str, str] | None = None) -> Build:
     """Read a build from its files. `settings` are those that the loaded library reports, if it was loaded."""
     settings = {**_header_settings(files[_SETTINGS]), **(settings or {})}

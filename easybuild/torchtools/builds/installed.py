@@ -10,8 +10,9 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from easybuild.teststep.execution.session import Session
+from easybuild.teststep.packages.probe import Question, probe
 from easybuild.torchtools.builds.build import FILES, NONE, Build, first, openmp_runtime, read_build
-from easybuild.torchtools.builds.probe import probe
+from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, LIBRARIES, PACKAGE, PROBE_SCRIPT
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class InstalledBuild:
 
 
 def describe_installation(session: Session) -> InstalledBuild:
-    found = probe(session, metadata=FILES, version=None, libraries=None)
+    questions = [Question("metadata", FILES), Question("load", PACKAGE), CONFIGURATION, LIBRARIES, DEVICES]
+    found = probe(session, PACKAGE, questions, PROBE_SCRIPT)
     if session.stop_reason:
         raise KeyboardInterrupt
     build, location = _from_files(found.answers), found.answers["location"]

@@ -18,6 +18,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.commands.arguments import (
+    absolute_path,
+    add_repeated_target_options,
+    chosen_targets,
+    output_folder,
+    positive_integer,
+)
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.journal.run_directory import RunDirectory
@@ -35,13 +42,7 @@ from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, place
 from easybuild.torchtools.benchmark.tables import as_text
 from easybuild.torchtools.benchmark.workloads import load_workloads
 from easybuild.torchtools.builds.installed import describe_installation
-from easybuild.torchtools.commands.arguments import (
-    absolute_path,
-    add_repeated_target_options,
-    chosen_targets,
-    output_folder,
-    positive_integer,
-)
+from easybuild.torchtools.suites.environment import without_ranks
 
 _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
@@ -86,7 +87,7 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
     workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
     nodes = _nodes(arguments)
     _check_output_dir(output_dir, nodes)
-    targets = chosen_targets(arguments)
+    targets = list(map(without_ranks, chosen_targets(arguments)))
     cpus = _cpus(arguments.threads, targets)
     progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
     finished = 0

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
-from easybuild.torchtools.commands.arguments import absolute_path
 from easybuild.torchtools.policy import markdown
 from easybuild.torchtools.policy.decision import decide, latest_easyconfigs, overall_answer
 from easybuild.torchtools.policy.evidence import Easyconfig, Evidence, read_evidence

@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.eb.easyconfig_text import is_experimental, may_be_experimental
 from easybuild.teststep.errors import InputError
-from easybuild.torchtools.commands.arguments import absolute_path
 
 FOLDER = "experimental"
 

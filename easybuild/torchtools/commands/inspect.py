@@ -7,6 +7,7 @@ import dataclasses
 import json
 from collections.abc import Sequence
 
+from easybuild.teststep.commands.arguments import absolute_path, add_target_options, chosen_target, names_target
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
@@ -14,7 +15,6 @@ from easybuild.teststep.reports.text import align, print_line, printable
 from easybuild.torchtools.builds.build import TITLES, Build, Requirement
 from easybuild.torchtools.builds.installed import describe_installation
 from easybuild.torchtools.builds.wheel import read_wheel
-from easybuild.torchtools.commands.arguments import absolute_path, add_target_options, chosen_target, names_target
 from easybuild.torchtools.easyconfigs.agreement import DISAGREEMENTS, Agreement, compare, in_range
 from easybuild.torchtools.easyconfigs.stack import Stack, read_stack
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.kept_build import Inputs, KeptBuild
+from easybuild.teststep.eb.python_package import package_folders, write_launcher
 from easybuild.teststep.eb.store import place_for
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
-from easybuild.teststep.paths import replacing
 from easybuild.teststep.targets.local import Target
 from easybuild.tools.build_log import print_msg, print_warning
 from easybuild.tools.config import build_option
@@ -138,22 +138,11 @@ class BuildKeeper:
         print_msg(text, log=self.block.log, silent=build_option("silent"))
 
 
-def write_launcher(path: Path, block: Any, target: Target) -> Path:
-    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets."""
-    initial = (block.master if block.is_extension else block).initial_environ
-    changed = {name: value for name, value in target.environment.items() if value != initial.get(name)}
-    exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
-    with replacing(path) as script:
-        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))
-        script.chmod(0o700)
-    return path
-
-
 def _pointing_to(
     place: KeptBuild, content: KeptBuild, environment: Mapping[str, str], test_installation: str
 ) -> dict[str, str]:
     """The environment for the build in `place`, whose files are in `content` for now."""
-    found = [*content.installation.glob("lib*/*/*-packages"), *content.installation.glob("local/lib*/*/*-packages")]
+    found = package_folders(content.installation)
     packages = [str(place.installation / folder.relative_to(content.installation)) for folder in found]
     moved = {name: value.replace(test_installation, str(place.installation)) for name, value in environment.items()}
     search_path = dict.fromkeys(filter(None, [*packages, *moved.get("PYTHONPATH", "").split(os.pathsep)]))

@@ -11,13 +11,14 @@ from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
+from easybuild.teststep.packages.package import is_covered
 from easybuild.teststep.planning.selection import Facts, check_floors, check_needs, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.machine import Machine
 from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, Terms, read_terms
+from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.checks import CHECKS, SHIPPED, check_files
-from easybuild.torchtools.suites.examine import is_supported
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 ITERATED_OPTIONS = ("preconfigopts", "configopts", "prebuildopts", "buildopts", "preinstallopts", "installopts")
@@ -55,6 +56,10 @@ def terms_of(ec: Any) -> Terms:
     return read_terms({name: ec[name] for name in TERM_PARAMETERS if name in ec}, platform.machine())
 
 
+def is_supported(version: str) -> bool:
+    return is_covered(PyTorch().spec, version)
+
+
 def default_list(ec: Any, mode: str) -> Path | None:
     # A wheel has no test command for the stock step to run. A bundle's stock step runs nothing.
     has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
@@ -64,6 +69,7 @@ def default_list(ec: Any, mode: str) -> Path | None:
 
 
 def check_before_fetching(ec: Any, test_list: TestList) -> None:
+    PyTorch(test_list.suite)  # Refuses another suite.
     only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in source_names(ec))
     has_tests = not is_bundle(ec) and not only_wheels
     if not has_tests and test_list.mode_or("") == modes.FULL:

@@ -20,6 +20,7 @@ from easybuild.teststep.eb.python_package import (
     changed_parameters,
     install_for_tests,
     loaded_target,
+    write_launcher,
 )
 from easybuild.teststep.eb.step import Step, module_name, modules_to_load
 from easybuild.teststep.errors import InputError
@@ -28,6 +29,8 @@ from easybuild.teststep.journal import reasons, results, verdict
 from easybuild.teststep.journal.earlier_runs import EarlierPass, EarlierRuns
 from easybuild.teststep.journal.foreign import ForeignRun
 from easybuild.teststep.journal.reasons import Reason
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.content import FinishedRun
@@ -42,12 +45,11 @@ from easybuild.tools.filetools import remove_dir
 from easybuild.tools.modules import get_software_root, get_software_version
 from easybuild.torchtools.easyblock import lists
 from easybuild.torchtools.easyblock.build_inputs import conditions_of_tests
-from easybuild.torchtools.easyblock.keeping import BuildKeeper, write_launcher
+from easybuild.torchtools.easyblock.keeping import BuildKeeper
 from easybuild.torchtools.easyblock.stock_files import StockFiles
 from easybuild.torchtools.suites import archive, expectations
+from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.environment import SETTINGS, without_ranks
-from easybuild.torchtools.suites.examine import OLDEST_SUPPORTED, examine, is_supported
-from easybuild.torchtools.suites.reproduction import Reproduction
 from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
@@ -88,9 +90,9 @@ class PyTorchTester:
         if self.step is None or self.step.mode == modes.SKIP:
             return
         if self.step.test_list is None:
-            if self.step.mode != modes.FULL and not is_supported(self.block.version):
+            if self.step.mode != modes.FULL and not lists.is_supported(self.block.version):
                 print_warning(
-                    f"Mode {self.step.mode} needs PyTorch {OLDEST_SUPPORTED} or newer, so the stock test step "
+                    f"Mode {self.step.mode} needs PyTorch {PyTorch().spec.since} or newer, so the stock test step "
                     f"will run for {self.block.version}. That can take a day.",
                     log=self.block.log,
                 )
@@ -114,7 +116,6 @@ class PyTorchTester:
 
     def run_list(self) -> None:
         if self.block.dry_run:
-            self.step.describe()
             return
         self.cfg.template_values.update(python=self.block.python_cmd, excluded_tests="")
         # Easyconfigs also set variables for their tests at the start of `runtest`.
@@ -134,7 +135,6 @@ class PyTorchTester:
     def run_on_bundle(self) -> None:
         """Test it as it is installed, with its module and its build dependencies loaded."""
         if self.block.dry_run:
-            self.step.describe()
             return
         with self.block.fake_module_environment(with_build_deps=True):
             self.step.conclude(self._run(loaded_target(self.block), self._options(), None))
@@ -142,7 +142,6 @@ class PyTorchTester:
     def run_stock(self, stock_step: Callable[[], None]) -> None:
         """Let the stock step decide. The report only repeats what it left in its XML files."""
         if self.block.dry_run:
-            self.step.describe()
             stock_step()
             return
         start, options = time.monotonic(), self._options(modes.FULL)
@@ -208,7 +207,7 @@ class PyTorchTester:
         options = replace(options, details={**options.details, "runner": "stock", "command": command})
         with self.step.session(without_ranks(target), limited=False) as session:
             try:
-                examination = examine(session, options, None, runs_here=False)
+                examination = examine(PyTorch(), session, options, None, runs_here=False)
             except InputError as error:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return
@@ -257,7 +256,8 @@ class PyTorchTester:
         reproduction = self._reproduction(target, tests, list(options.details["expectations"]["waived"]))
 
         def examined(session: Session) -> Installation:
-            return examine(session, options, tests, lists.why_no_tests(self.cfg)).installation(options, reproduction)
+            software = PyTorch(absent=lists.why_no_tests(self.cfg))
+            return examine(software, session, options, tests).installation(options, reproduction)
 
         return self.step.run(without_ranks(target), options, examined, limited, earlier_passes=earlier_passes)
 

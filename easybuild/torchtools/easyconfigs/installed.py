@@ -9,25 +9,26 @@ from pathlib import Path
 
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.execution.session import Session
+from easybuild.teststep.packages.probe import Probe
+from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.request import Options
 from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, read_terms
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.examine import Examination
 
 # Of the stock easyblock.
 _DEFAULT_MAX_FAILED_TESTS = 10
 _LISTING_TIMEOUT = 120
 
 
-def under_installed_easyconfig(options: Options, session: Session, examination: Examination) -> Options:
-    location = examination.found.answers.get("location")
+def under_installed_easyconfig(options: Options, session: Session, probed: Probe, facts: Facts) -> Options:
+    location = probed.answers.get("location")
     found = _find(session, Path(location)) if location else None
     if found is None:
         return options
     written = {
         name: value for name in TERM_PARAMETERS if (value := easyconfig_text.literal(found[1], name)) is not None
     }
-    terms = read_terms({"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **written}, examination.facts.hardware.arch)
+    terms = read_terms({"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **written}, facts.hardware.arch)
     described = easyconfig_text.describe(*found)
     described.update(excluded_tests=terms.excluded_files, max_failed_tests=terms.max_failed_tests)
     expected = expectations.without_switched_off(options.details["expectations"], terms.custom_opts)

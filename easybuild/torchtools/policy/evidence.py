@@ -15,7 +15,7 @@ from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.reports.json_report import Report, read_report, refusing_damage
 from easybuild.teststep.request import RERUN_FAILED
-from easybuild.torchtools.builds.build import release_of
+from easybuild.teststep.units import release_of
 from easybuild.torchtools.policy.stock_command import read_command
 
 _OUR_CHECKS = "checks/"

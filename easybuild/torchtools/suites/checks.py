@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.packages.package import CHECKS
 from easybuild.teststep.paths import python_files, suite_folder
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
@@ -16,7 +17,6 @@ from easybuild.torchtools.suites.environment import PYTEST, test_environment
 SOFTWARE = "PyTorch"
 SHIPPED = suite_folder(SOFTWARE)
 KNOWLEDGE = SHIPPED / "causes.yml"
-CHECKS = "checks"
 _NEEDS = {
     "test_compilers": (PROGRAMS,),
     "test_data": (SHARED_MEMORY,),

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep.planning.suite import PytestSetup
-from easybuild.teststep.targets.callers_shell import as_it_is_set_up
 from easybuild.teststep.targets.local import Target
 
 # PyTorch's tests and test helpers import expecttest, and mark what must run alone as `serial`.
@@ -18,17 +17,11 @@ SETTINGS = (
     r"|(ONEDNN|DNNL|MKLDNN)_(VERBOSE|DEFAULT_FPMATH_MODE)|NVIDIA_TF32_OVERRIDE|GLOO_DEVICE_TRANSPORT"
     r"|TEST_(CONFIG|REPORT_SOURCE_OVERRIDE)|TESTS_TO_INCLUDE|BUILD_ENVIRONMENT|INSIDE_RE_WORKER|TW_JOB_USER"
 )
-# These choose among an installation's kernels. They stay, since people set them to find a fault.
 KERNEL_CHOICES = (
     r"ATEN_CPU_CAPABILITY|(ONEDNN|DNNL)_MAX_CPU_ISA|OPENBLAS_CORETYPE|BLIS_ARCH_TYPE|FLEXIBLAS"
     r"|MKL_(ENABLE_INSTRUCTIONS|CBWR|THREADING_LAYER)|LD_PRELOAD"
 )
 _OF_A_LAUNCHER = re.compile(r"TORCHELASTIC_.*|(LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)")
-
-
-def for_tests(target: Target) -> Target:
-    """Leave out the settings that only the caller's shell brings."""
-    return as_it_is_set_up(target, SETTINGS)
 
 
 def without_ranks(target: Target) -> Target:

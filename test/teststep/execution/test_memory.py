@@ -17,7 +17,7 @@ def test_x():
 
 def run_with_memory(suite, megabytes, *arguments):
     small = replace(detect_hardware(), memory_mb=megabytes, free_memory_mb=megabytes)
-    with mock.patch("easybuild.torchtools.suites.examine.detect_hardware", return_value=small):
+    with mock.patch("easybuild.teststep.packages.examine.detect_hardware", return_value=small):
         return cli.main(suite.arguments("--jobs", 2, *arguments))
 
 

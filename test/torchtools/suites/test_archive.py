@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.packages import unpacking
 from easybuild.torchtools.suites import archive
 
 
@@ -42,7 +43,7 @@ def test_an_entry_outside_the_folder_is_refused(tmp_path, name):
         packed.writestr(zipfile.ZipInfo(name), "text")
     for path in (tar(tmp_path / "a.tgz", "test/run_test.py", name), tmp_path / "a.zip"):
         with pytest.raises(InputError, match="outside its own folder"):
-            archive.unpack(path, tmp_path / "into")
+            unpacking.unpack(path, tmp_path / "into")
     assert not list(tmp_path.rglob("escaped"))
 
 
@@ -53,7 +54,7 @@ def test_links_lead_nowhere_outside(tmp_path):
         ("test/soft", tarfile.SYMTYPE, tmp_path / "outside"),
         ("test/hard", tarfile.LNKTYPE, tmp_path / "outside/mine"),
     ]
-    archive.unpack(tar(tmp_path / "a.tgz", *links, "test/soft/mine", "test/hard"), tmp_path / "into")
+    unpacking.unpack(tar(tmp_path / "a.tgz", *links, "test/soft/mine", "test/hard"), tmp_path / "into")
     assert (tmp_path / "outside/mine").read_text() == "untouched"
     assert not any(path.is_symlink() for path in (tmp_path / "into").rglob("*"))
 
@@ -72,6 +73,6 @@ def test_what_is_no_archive_of_tests_is_refused(tmp_path, monkeypatch):
     for name, complaint in complaints.items():
         with pytest.raises(InputError, match=complaint):
             archive.locate_tests(tmp_path / name, tmp_path / "scratch")
-    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(InputError, match="unpacks to over"):
         archive.locate_tests(whole, tmp_path / "scratch")

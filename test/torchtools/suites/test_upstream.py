@@ -8,13 +8,14 @@ import pytest
 
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.request import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.checks import SHIPPED
-from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.reproduction import Reproduction
 from easybuild.torchtools.suites.upstream import run_test_for, upstream_suite
 from test.support import stock_runner
 from test.support.standin import eb_pytorch
@@ -58,7 +59,11 @@ def test_full_selects_the_files_that_run_test_would(reference, tmp_path):
         details={"expectations": expectations.for_any_build()},
     )
     with Session(python_target(str(reference.python))) as session:
-        plan = Plan(options, examine(session, options, reference.sources).installation(options, Reproduction(None)), {})
+        plan = Plan(
+            options,
+            examine(PyTorch(), session, options, reference.sources).installation(options, Reproduction(None)),
+            {},
+        )
     assert {file for group in plan.groups.values() for file in group.files} == theirs
 
 

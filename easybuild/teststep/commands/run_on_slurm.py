@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shlex
 import sys
@@ -16,13 +17,14 @@ from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
 from easybuild.teststep.journal.history import default_history, write_snapshot
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
+from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS
+from easybuild.teststep.packages.software import PROGRAM, Software
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.sharding import MAX_SHARDS
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options
 from easybuild.teststep.targets.local import Target
-from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS
 
 _SIZES_THE_JOB = re.compile(r"-c|-n|--cpus-per|--ntasks|--exclusive|--oversubscribe|--mincpus")
 
@@ -41,7 +43,12 @@ def check_arguments(arguments: argparse.Namespace, options: Options) -> None:
 
 
 def run(
-    arguments: argparse.Namespace, target: Target, options: Options, installation: Installation, progress: Progress
+    arguments: argparse.Namespace,
+    software: Software,
+    target: Target,
+    options: Options,
+    installation: Installation,
+    progress: Progress,
 ) -> FinishedRun | None:
     """Run the shards and merge them. Return None if that was interrupted before any had begun."""
     directory = RunDirectory(options.output_dir)
@@ -55,9 +62,9 @@ def run(
             # Every shard must deal by the same figures, whenever it starts.
             write_snapshot(frozen, engine.history_of(options, installation).load_any_hardware())
         array = JobArray(
-            command=[*_shard_command(arguments, target, options), "--timings", str(frozen)],
+            command=[*_shard_command(arguments, software, target, options), "--timings", str(frozen)],
             attempt=RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME,
-            job_name="eb-pytorch-tests",
+            job_name=f"{software.program}-tests",
             count=arguments.slurm,
             folder=frozen.parent,
             sbatch_options=_sbatch_options(arguments),
@@ -76,10 +83,11 @@ def _frozen_timings(options: Options, count: int) -> Path:
     return options.output_dir / SHARDS / f"timings-for-{count}.json.gz"
 
 
-def _shard_command(arguments: argparse.Namespace, target: Target, options: Options) -> list[str]:
+def _shard_command(arguments: argparse.Namespace, software: Software, target: Target, options: Options) -> list[str]:
     values = {
+        "--software": [software.program == PROGRAM and arguments.software],
         "--mode": [arguments.mode],
-        "--input": [arguments.input and options.test_list.path],
+        "--input": [arguments.input and (options.test_list.path or os.path.abspath(arguments.input))],
         "--only": arguments.only or [],
         "--test-dir": [arguments.test_dir],
         "--waive": arguments.waive,
@@ -90,7 +98,7 @@ def _shard_command(arguments: argparse.Namespace, target: Target, options: Optio
     words = [f"{option}={value}" for option, given in values.items() for value in given if value]
     words += ["--fail-fast"] if arguments.fail_fast else []
     words += ["--no-experiments"] if arguments.no_experiments else []
-    return [sys.executable, "-m", "easybuild.torchtools", "run-test-suite", *target.options, *words]
+    return [sys.executable, "-m", software.entry_module, "run-test-suite", *target.options, *words]
 
 
 def _sbatch_options(arguments: argparse.Namespace) -> list[str]:

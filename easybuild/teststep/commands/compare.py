@@ -9,13 +9,13 @@ from dataclasses import asdict
 from typing import Any
 
 from easybuild.teststep.analysis import compare
+from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.choice import named_software
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.text import first_few
-from easybuild.torchtools.commands.arguments import absolute_path
-from easybuild.torchtools.suites.stock_results import read_run
 
 _SHOWN = 25
 _LONGEST_VALUE = 400
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    before, after = read_run(arguments.before), read_run(arguments.after)
+    before, after = map(named_software(arguments.software).read_run, (arguments.before, arguments.after))
     changed = compare.changed_tests(before.tests, after.tests)
     lines = [f"Before: {before.path} ({len(before.tests)} tests)", f"After:  {after.path} ({len(after.tests)} tests)"]
     for kind, pairs in changed.items():

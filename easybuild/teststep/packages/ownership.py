@@ -1,4 +1,4 @@
-"""Makes sure that the torch under test is the target's own, and not one that the caller's shell puts in its place."""
+"""Makes sure that the package under test is the target's own, and not one that the caller's shell puts in its place."""
 
 from __future__ import annotations
 
@@ -7,41 +7,41 @@ from collections.abc import Iterable
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.teststep.targets.callers_shell import is_in_a_module
+from easybuild.teststep.packages.probe import Question, ask
+from easybuild.teststep.targets.callers_shell import is_in_a_module, module_variable
 from easybuild.teststep.targets.local import Target
-from easybuild.torchtools.builds.probe import take_steps
 
 
-def check_own_torch(session: Session, location: str) -> list[str]:
-    """Refuse a torch that stands in for that of an environment or a module. For a bare Python, return a warning."""
+def check_ownership(session: Session, software: str, package: str, location: str) -> list[str]:
+    """Refuse a copy that stands in for that of an environment or a module. For a bare Python, return a warning."""
     target = session.target
     if target.own_search_paths is None:
         return []
-    alone, _ = take_steps(session, {"set_up": None}, target.own_search_paths)
+    alone, _ = ask(session, [Question("place", package), Question("set_up")], target.own_search_paths)
     if "is_environment" not in alone:
         return []
     own, environment = alone["location"], target.environment
     if own and os.path.realpath(own) == os.path.realpath(location):
         search_path = [target.own_search_paths[name] for name in ("PYTHONPATH", "EBPYTHONPREFIXES")]
         if target.borrows_python and any(search_path) and not _is_below(location, search_path):
-            raise _refusal(target, None, location, f"it is that of {target.python}", "Repair the module")
+            raise _refusal(target, package, None, location, f"it is that of {target.python}", "Repair the module")
         return []
     is_named_python = target.name is not None and target.name.kind == "python"
-    # `module load PyTorch`, and then its Python, or a virtual environment that was made from that.
+    # A loaded module, and then its Python, or a virtual environment that was made from that.
     if (
         is_named_python
         and not own
         and all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
     ):
         return []
-    is_module_missed = "EBROOTPYTORCH" in environment and not is_in_a_module(location, environment)
+    is_module_missed = module_variable("ROOT", software) in environment and not is_in_a_module(location, environment)
     if is_named_python and not alone["is_environment"] and not is_module_missed:
         return [f"{location} is tested, and it hides this Python's own {own}"] if own else []
     if _is_below(location, [environment.get("PYTHONPATH", "")]):
-        raise _refusal(target, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
+        raise _refusal(target, package, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
     if _is_below(location, [environment.get("EBPYTHONPREFIXES", "")]):
-        raise _refusal(target, own, location, "another module brings it", "Unload that module")
-    raise _refusal(target, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
+        raise _refusal(target, package, own, location, "another module brings it", "Unload that module")
+    raise _refusal(target, package, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
 
 
 def _is_below(location: str, search_paths: Iterable[str]) -> bool:
@@ -49,9 +49,9 @@ def _is_below(location: str, search_paths: Iterable[str]) -> bool:
     return location.startswith(tuple(os.path.abspath(folder) + os.sep for folder in folders))
 
 
-def _refusal(target: Target, own: str | None, location: str, cause: str, fix: str) -> InputError:
+def _refusal(target: Target, package: str, own: str | None, location: str, cause: str, fix: str) -> InputError:
     name = " ".join(target.options) or "The build"
-    state = f"has its torch in {own}" if own else "has no torch of its own, or a broken one"
+    state = f"has its {package} in {own}" if own else f"has no {package} of its own, or a broken one"
     return InputError(
         f"{name} {state}, and {location} would be tested in its place: {cause}. "
         f"{fix}. To test that other one, name its module, or a wrapper script that sets it up."

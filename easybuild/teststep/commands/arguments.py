@@ -16,7 +16,6 @@ from typing import TypeVar
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.targets.container import container_target
 from easybuild.teststep.targets.local import Target, module_target, python_target
-from easybuild.torchtools.suites.environment import without_ranks
 
 T = TypeVar("T")
 # option: (its value in the help, its purpose, what turns the value into a target)
@@ -99,7 +98,7 @@ def names_target(arguments: argparse.Namespace) -> bool:
 
 
 def target_of(kind: str, typed: str) -> Target:
-    return without_ranks(_KINDS[kind][2](typed))
+    return _KINDS[kind][2](typed)
 
 
 def chosen_target(arguments: argparse.Namespace) -> Target:

@@ -1,4 +1,4 @@
-"""Test an existing PyTorch installation."""
+"""Test an existing installation."""
 
 from __future__ import annotations
 
@@ -8,19 +8,8 @@ from pathlib import Path
 
 from easybuild.teststep import modes
 from easybuild.teststep import run as engine
-from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
-from easybuild.teststep.lists.loader import find_list, list_of, load_list
-from easybuild.teststep.lists.model import TestList
-from easybuild.teststep.planning.sharding import Shard
-from easybuild.teststep.reports.plan import describe_plan
-from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.reports.summary import summarise
-from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
-from easybuild.teststep.units import parse_duration
-from easybuild.torchtools.commands import run_on_slurm
-from easybuild.torchtools.commands.arguments import (
+from easybuild.teststep.commands import run_on_slurm
+from easybuild.teststep.commands.arguments import (
     absolute_path,
     add_target_options,
     checked,
@@ -28,12 +17,19 @@ from easybuild.torchtools.commands.arguments import (
     output_folder,
     positive_integer,
 )
-from easybuild.torchtools.easyconfigs.installed import under_installed_easyconfig
-from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import SHIPPED
-from easybuild.torchtools.suites.environment import for_tests
-from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.reproduction import Reproduction
+from easybuild.teststep.commands.choice import chosen_list, chosen_software
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.packages.software import Software
+from easybuild.teststep.planning.sharding import Shard
+from easybuild.teststep.reports.plan import describe_plan
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.reports.summary import summarise
+from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
+from easybuild.teststep.units import parse_duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,18 +41,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="minimal|basic|full",
         help="which shipped list (default: basic)",
     )
-    own = tests.add_mutually_exclusive_group()
-    own.add_argument("--input", metavar="FILE", help="a test list to run instead")
-    own.add_argument("--only", action="append", metavar="TEST", help="a file, class or test to run instead; repeatable")
+    tests.add_argument("--input", metavar="FILE", help="a test list to run instead")
     tests.add_argument(
-        "--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's test/, or a source tree or archive"
+        "--only", action="append", metavar="TEST", help="a file, class or test to run instead; repeatable"
+    )
+    tests.add_argument(
+        "--test-dir", type=absolute_path, metavar="DIR", help="the folder of tests, or a source tree or archive"
     )
     tests.add_argument(
         "--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose"
     )
     tests.add_argument("--list", action="store_true", help="print the plan and its estimated time, and run nothing")
     how = parser.add_argument_group("how to run it")
-    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-tests-DATE-TIME")
+    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./NAME-tests-DATE-TIME")
     how.add_argument(
         "--max-time", type=checked(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
     )
@@ -90,12 +87,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = read_options(arguments)
-    with output_folder(options.output_dir if arguments.list else arguments.output_dir, "pytorch-tests") as folder:
-        return _run(arguments, replace(options, output_dir=folder))
+    software, options = read_options(arguments)
+    given = options.output_dir if arguments.list else arguments.output_dir
+    with output_folder(given, f"{software.name.lower()}-tests") as folder:
+        return _run(arguments, software, replace(options, output_dir=folder))
 
 
-def _run(arguments: argparse.Namespace, options: Options) -> int:
+def _run(arguments: argparse.Namespace, software: Software, options: Options) -> int:
     on_nodes = arguments.slurm and not arguments.list
     if on_nodes:
         run_on_slurm.check_arguments(arguments, options)
@@ -103,9 +101,9 @@ def _run(arguments: argparse.Namespace, options: Options) -> int:
         engine.check_output_dir(options)
     progress = Progress()
     runs_here = not (arguments.list or on_nodes)
-    with Session(for_tests(chosen_target(arguments)), arguments.max_time if runs_here else None) as session:
-        examination = examine(session, options, arguments.test_dir, runs_here=runs_here)
-        options = under_installed_easyconfig(options, session, examination)
+    with Session(software.for_tests(chosen_target(arguments)), arguments.max_time if runs_here else None) as session:
+        examination = examine(software, session, options, arguments.test_dir, runs_here=runs_here)
+        options = software.on_its_own_terms(options, session, examination.found, examination.facts)
         reproduction = Reproduction(session.target.name, arguments.test_dir, arguments.waive)
         installation = examination.installation(options, reproduction)
         if arguments.list:
@@ -116,7 +114,7 @@ def _run(arguments: argparse.Namespace, options: Options) -> int:
                 return EXIT_CODES[FAILED]
             return EXIT_CODES[INCOMPLETE] if session.stop_reason else 0
         if on_nodes:
-            finished = run_on_slurm.run(arguments, session.target, options, installation, progress)
+            finished = run_on_slurm.run(arguments, software, session.target, options, installation, progress)
         else:
             finished = engine.run(session, options, installation, progress)
     if finished is None:
@@ -128,14 +126,14 @@ def _run(arguments: argparse.Namespace, options: Options) -> int:
     return EXIT_CODES[finished.verdict.name]
 
 
-def read_options(arguments: argparse.Namespace) -> Options:
+def read_options(arguments: argparse.Namespace) -> tuple[Software, Options]:
     if arguments.attempt and not arguments.output_dir:
         raise InputError(f"--{arguments.attempt} needs the earlier run. Name it with --output-dir DIR.")
     if arguments.sbatch_options and not arguments.slurm:
         raise InputError("--sbatch-options is for --slurm N. Add that, or leave it out.")
-    test_list = _test_list(arguments)
-    expected = expectations.waive(expectations.for_any_build(), arguments.waive)
-    return Options(
+    test_list = chosen_list(arguments)
+    software = chosen_software(arguments, test_list)
+    return software, Options(
         mode=test_list.mode_or(arguments.mode or modes.BASIC),
         test_list=test_list,
         output_dir=arguments.output_dir or Path.cwd(),
@@ -146,13 +144,5 @@ def read_options(arguments: argparse.Namespace) -> Options:
         experiments=not arguments.no_experiments,
         shard=arguments.shard,
         timings=arguments.timings,
-        details={"expectations": expected, "waived": arguments.waive},
+        details=software.details(arguments.waive),
     )
-
-
-def _test_list(arguments: argparse.Namespace) -> TestList:
-    if arguments.only:
-        return list_of(arguments.only, "--only", SHIPPED)
-    if arguments.input is not None:
-        return load_list(find_list(arguments.input, [Path.cwd(), SHIPPED]), SHIPPED)
-    return load_list(SHIPPED / f"{arguments.mode or modes.BASIC}.yml", SHIPPED)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import argparse
 
+from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.history import default_history
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
+from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
 from easybuild.teststep.run import merge
-from easybuild.torchtools.commands.arguments import absolute_path
-from easybuild.torchtools.suites.reproduction import REPRODUCE_OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

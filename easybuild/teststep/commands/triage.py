@@ -12,20 +12,7 @@ from easybuild.teststep import modes
 from easybuild.teststep import run as engine
 from easybuild.teststep.analysis import triage
 from easybuild.teststep.causes.diagnosis import diagnose_messages
-from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.rerun import list_of_failures, result_of
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.causes import Cause, completed
-from easybuild.teststep.journal.header import Header
-from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
-from easybuild.teststep.reports.causes import describe_causes
-from easybuild.teststep.reports.json_report import Report
-from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import Installation, Options
-from easybuild.teststep.targets.local import Target
-from easybuild.teststep.units import parse_duration
-from easybuild.torchtools.builds.build import release_of
-from easybuild.torchtools.commands.arguments import (
+from easybuild.teststep.commands.arguments import (
     REPEATABLE,
     JoinModules,
     absolute_path,
@@ -37,13 +24,23 @@ from easybuild.torchtools.commands.arguments import (
     positive_integer,
     target_of,
 )
-from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.checks import CHECKS, KNOWLEDGE
-from easybuild.torchtools.suites.environment import for_tests
-from easybuild.torchtools.suites.examine import examine
-from easybuild.torchtools.suites.reproduction import Reproduction
-from easybuild.torchtools.suites.stock_results import read_run
-from easybuild.torchtools.suites.upstream import NO_TESTS
+from easybuild.teststep.commands.choice import named_software, software_of_run
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.rerun import list_of_failures, result_of
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.journal.causes import Cause, completed
+from easybuild.teststep.journal.header import Header
+from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.packages.software import Software
+from easybuild.teststep.planning.suite import suite_of
+from easybuild.teststep.reports.causes import describe_causes
+from easybuild.teststep.reports.json_report import Report
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.targets.local import Target
+from easybuild.teststep.units import parse_duration, release_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,55 +51,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
     either.add_argument("--tested-module", action=JoinModules, metavar="NAME", help=f"its module; {REPEATABLE}")
     either.add_argument("--tested-container", metavar="IMAGE", help="its Apptainer or Singularity image")
-    parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="PyTorch's tests (default: the run's)")
-    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-triage-DATE-TIME")
+    parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="the tests (default: the run's)")
+    parser.add_argument("--input", metavar="FILE", help="a list with the run's suite (default: the run's)")
+    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./NAME-triage-DATE-TIME")
     parser.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a budget for both reruns")
     parser.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with output_folder(arguments.output_dir, "pytorch-triage") as folder:
-        return _triage(arguments, folder)
+    past = named_software(arguments.software).read_run(arguments.run)
+    software = software_of_run(arguments, past.header)
+    with output_folder(arguments.output_dir, f"{software.name.lower()}-triage") as folder:
+        return _triage(arguments, software, past, folder)
 
 
-def _triage(arguments: argparse.Namespace, folder: Path) -> int:
-    past, progress = read_run(arguments.run), Progress()
+def _triage(arguments: argparse.Namespace, software: Software, past: Report, folder: Path) -> int:
+    progress, for_tests = Progress(), software.for_tests
     reference_target = for_tests(chosen_target(arguments)) if names_target(arguments) else None
     failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
-    past_causes = past.causes or diagnose_messages(failures, KNOWLEDGE)
+    past_causes = past.causes or diagnose_messages(failures, software.knowledge)
     if reference_target is None:
         progress.say("\n".join(describe_causes(completed(past_causes, failures))))
         progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")
         return EXIT_CODES[INCOMPLETE]
     test_list = list_of_failures(failures, past.header.groups)
-    expected = past.header.details.get("expectations") or expectations.for_any_build()
-    options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={"expectations": expected})
+    promised = {"expectations": expected} if (expected := past.header.details.get("expectations")) else {}
+    options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={**software.details(), **promised})
     engine.check_output_dir(options)
     # The reference was not built from this easyconfig, and need not keep its promises.
     for_reference = replace(
         options,
         output_dir=folder / "reference",
         experiments=False,
-        details={"expectations": expectations.for_any_build()},
+        details=software.details(),
     )
 
     with Session(for_tests(_tested_target(arguments, past)), arguments.max_time and arguments.max_time / 2) as here:
-        tested = _examined(here, options, _test_dir(arguments, past))
-        tests = tested.suites[-1].root
-        if tests is None and any(
-            not each.file.startswith(f"{CHECKS}/") for group in test_list.groups for each in group.tests
-        ):
-            raise InputError(f"The failures cannot be run again: {NO_TESTS}.")
+        test_dir = _test_dir(arguments, software, past)
+        tested = _examined(software, here, options, test_dir)
+        tests = software.shared_tests(tested.suites, test_dir)
+        used = (suite_of(each.file, tested.suites) for group in test_list.groups for each in group.tests)
+        if absent := next((suite.absent for suite in used if suite and suite.root is None), ""):
+            raise InputError(f"The failures cannot be run again: {absent}.")
         with Session(reference_target) as trial:
-            other = _examined(trial, replace(options, test_list=replace(test_list, groups=())), None)
+            other = _examined(software, trial, replace(options, test_list=replace(test_list, groups=())), None)
         _check_reference(other, tested, _is_same_environment(here.target, reference_target))
         again = engine.run(here, replace(options, output_dir=folder / "tested"), tested, progress)
         # Within the first session, which may have unpacked the tests.
         with Session(reference_target, arguments.max_time and arguments.max_time - here.clock.elapsed) as there:
-            reference = _examined(there, for_reference, tests)
+            reference = _examined(software, there, for_reference, tests)
             on_reference = engine.run(there, for_reference, reference, progress)
 
     findings = [
@@ -128,8 +128,10 @@ def _triage(arguments: argparse.Namespace, folder: Path) -> int:
     )
 
 
-def _examined(session: Session, options: Options, test_dir: Path | None) -> Installation:
-    return examine(session, options, test_dir).installation(options, Reproduction(session.target.name, test_dir))
+def _examined(software: Software, session: Session, options: Options, test_dir: Path | None) -> Installation:
+    return examine(software, session, options, test_dir).installation(
+        options, Reproduction(session.target.name, test_dir)
+    )
 
 
 def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
@@ -151,13 +153,13 @@ def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
         ) from None
 
 
-def _test_dir(arguments: argparse.Namespace, past: Report) -> Path | None:
+def _test_dir(arguments: argparse.Namespace, software: Software, past: Report) -> Path | None:
     if arguments.test_dir:
         return arguments.test_dir
     recorded = Reproduction.of_run(past.header).test_dir
     if recorded and os.path.exists(recorded):
         return recorded
-    return next((path for path in (past.path, past.path.parent) if (path / "run_test.py").is_file()), None)
+    return software.tests_of_run(past.path)
 
 
 def _check_reference(reference: Installation, tested: Installation, is_same_environment: bool) -> None:
@@ -206,7 +208,7 @@ def _present(
     hardware = tested.facts.hardware
     facts = [
         *(
-            f"{role}: PyTorch {each.facts.version}, Python {each.description.get('python')}"
+            f"{role}: {each.software} {each.facts.version}, Python {each.description.get('python')}"
             for role, each in (("Tested", tested), ("Reference", reference))
         ),
         f"Hardware: {', '.join([hardware.arch, hardware.processor, *hardware.gpus])}",
@@ -217,7 +219,7 @@ def _present(
             findings, f"the reference {reference.facts.version}", release_of(tested.facts.version)
         ),
         "issue.md": triage.issue_text(
-            findings, causes, f"Test failures of PyTorch {tested.facts.version}", facts, commands
+            findings, causes, f"Test failures of {tested.software} {tested.facts.version}", facts, commands
         ),
     }
     progress.say("\n".join(triage.overview(findings, causes)))

@@ -29,10 +29,9 @@ class Reproduction:
         target, test_dir = details["target"], details["test_dir"]
         return cls(target and TargetName(target["kind"], target["name"]), test_dir and Path(test_dir))
 
-    @property
-    def command(self) -> list[str]:
+    def command(self, start: Sequence[str]) -> list[str]:
         return [
-            *("eb-pytorch", "run-test-suite"),
+            *start,
             *(self.target.options if self.target else ()),
             *(("--test-dir", str(self.test_dir)) if self.test_dir else ()),
             *(word for feature in self.waived for word in ("--waive", feature)),

@@ -1,0 +1,5 @@
+import sys
+
+from easybuild.teststep.commands.cli import main
+
+sys.exit(main())

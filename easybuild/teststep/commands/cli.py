@@ -1,0 +1,76 @@
+"""`eb-test COMMAND`, and what the programs for one piece of software share with it."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.exiting import run_command
+from easybuild.teststep.reports.text import print_line
+
+# Each is the module of that name in this folder.
+COMMANDS = {
+    "run-test-suite": "test an existing installation",
+    "triage": "sort a run's failures by trying them on a reference installation",
+    "compare": "show what changed between two runs",
+    "merge": "join shards into one run",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        unknown = message.partition("unrecognized arguments: ")[2].split()
+        hint = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions) if unknown else ""
+        raise InputError(f"{message.rstrip('.')}.{hint} See `{self.prog} --help`.")
+
+
+class Program:
+    name = "eb-test"
+    # The software that it is for, if that is not the user's choice.
+    software: str | None = None
+    commands: Mapping[str, str] = COMMANDS
+    # The package with the modules of its further commands, and its other ways of being called.
+    commands_package = other_usage = ""
+
+    def main(self, argv: Sequence[str] | None) -> int:
+        return run_command(self.name, lambda: self._dispatch(list(sys.argv[1:] if argv is None else argv)))
+
+    def _dispatch(self, words: list[str]) -> int:
+        if not words:
+            raise InputError(f"no command given. Use one of: {', '.join(self.commands)}.")
+        first, *rest = words
+        if first in self.commands:
+            return self._run(first, rest)
+        if first in ("-h", "--help"):
+            print_line(f"usage: {self.name} COMMAND [--help]\n{self.other_usage}\ncommands:")
+            print_line("\n".join(f"  {name:<18}{purpose}" for name, purpose in self.commands.items()))
+        else:
+            self.handle_other(first)
+        return 0
+
+    def _run(self, name: str, words: list[str]) -> int:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            raise InputError("The working folder has been deleted. Change to another.") from None
+        package = __package__ if name in COMMANDS else self.commands_package
+        command = importlib.import_module(f"{package}.{name.replace('-', '_')}")
+        parser = _Parser(prog=f"{self.name} {name}", description=command.__doc__, allow_abbrev=False)
+        if self.software is None:
+            parser.add_argument("--software", metavar="NAME", help="whose shipped lists to use, such as numpy")
+        parser.set_defaults(software=self.software, is_software_fixed=self.software is not None)
+        command.add_arguments(parser)
+        return command.run(parser.parse_args(words))
+
+    def handle_other(self, word: str, what: str = "not a command") -> None:
+        hint = did_you_mean(word, self.commands)
+        raise InputError(f"'{word}' is {what}.{hint} Commands: {', '.join(self.commands)}.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return Program().main(argv)

@@ -1,0 +1,127 @@
+"""Runs a list as the test step of an easyblock that knows nothing of lists."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.eb import python_package
+from easybuild.teststep.eb.step import Step, module_name, modules_to_load
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.lists.model import SuiteSpec, TestList
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.package import software_for
+from easybuild.teststep.packages.probe import look_up
+from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.request import Installation
+from easybuild.teststep.targets.environment import mirror
+from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.teststep.targets.local import Target, TargetName
+from easybuild.tools.config import build_option
+from easybuild.tools.modules import get_software_root
+from easybuild.tools.systemtools import get_gpu_info
+
+
+def run_list(step: Step, test_list: TestList) -> None:
+    step.has_run = True
+    if step.block.dry_run:
+        return
+    with _surroundings(step) as environment:
+        if test_list.suite and test_list.has_test_files:
+            _run_suite(step, test_list.suite, environment)
+        else:
+            _run_commands(step, environment)
+
+
+@contextmanager
+def _surroundings(step: Step) -> Iterator[dict[str, str]]:
+    """Yield the variables with which the software can be used, or else those of its build."""
+    block = step.block
+    if not step.is_after_install:
+        yield python_package.test_environment(block)
+    elif step.is_part:
+        yield python_package.with_prefix(os.environ, block.installdir)
+    else:
+        with block.fake_module_environment(with_build_deps=True):
+            yield dict(os.environ)
+
+
+def _command_folder(step: Step, package: str) -> Path:
+    """Where its own test command would run. For a part, Python must not find the sources there before the rest."""
+    block = step.block
+    folder = Path(block.builddir if step.is_after_install and not step.is_part else block.start_dir or os.getcwd())
+    sources = [name for name in (package, f"{package}.py") if (folder / name).exists()]
+    if step.is_part and sources and python_package.is_python_package(block):
+        return mirror(folder, Path(tempfile.mkdtemp(), folder.name), without=sources)
+    return folder if step.is_part or step.is_after_install else Path.cwd()
+
+
+def _python(block: Any, environment: dict[str, str]) -> str:
+    found = (shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3"))
+    return getattr(block, "python_cmd", None) or next(filter(None, found), sys.executable)
+
+
+def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str]) -> None:
+    block, owner, software = step.block, step.build_tests.owner, software_for(suite)
+    target = python_package.after_pretestopts(block, _python(block, environment), environment)
+    target = software.without_launcher(python_package.as_the_build_set_up(block, target, software.settings))
+    sources = _sources(block, suite)
+    if build_option("ignore_test_failure"):
+        reproduction = Reproduction(module_name(owner))
+    else:
+        launcher = python_package.write_launcher(Path(tempfile.mkdtemp(), "python-under-test"), owner, target)
+        reproduction = Reproduction(TargetName("python", str(launcher)), sources)
+    options = step.options(
+        details={**software.details(), "module": owner.full_mod_name, "modules_to_load": modules_to_load(owner)},
+        command_folder=_command_folder(step, suite.package.partition(".")[0]),
+        max_cpus=int(block.cfg.parallel),
+    )
+
+    def examined(session: Session) -> Installation:
+        return examine(software, session, options, sources).installation(options, reproduction)
+
+    step.conclude(step.run(target, options, examined))
+
+
+def _sources(block: Any, suite: SuiteSpec) -> Path | None:
+    """The unpacked sources that have the suite's folder: the software's own, or those of one of its parts."""
+    parts = [*getattr(block, "ext_instances", ()), *(each for _, each in getattr(block, "comp_instances", ()))]
+    names = (suite.package.partition(".")[0].lower(), python_package.import_name(block).lower())
+    named = (part for part in parts if python_package.import_name(part).lower() in names)
+    trees = (Path(each.cfg["start_dir"]) for each in (*named, block) if each.cfg["start_dir"])
+    return next((tree for tree in trees if suite.folder and (tree / suite.folder).is_dir()), None)
+
+
+def _run_commands(step: Step, environment: dict[str, str]) -> None:
+    block = step.block
+    folder = _command_folder(step, python_package.import_name(block))
+    options = step.options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
+    needs_gpus = any(group.needs.gpus for group in options.test_list.groups)
+
+    def examined(session: Session) -> Installation:
+        facts = Facts(
+            version=block.version,
+            hardware=replace(detect_hardware(), gpus=_gpus() if needs_gpus else ()),
+            accelerator=next((name.lower() for name in ("CUDA", "ROCm") if get_software_root(name)), "none"),
+            **look_up(session, options.test_list.python_names),
+        )
+        description = {"version": block.version, "location": block.installdir}
+        module = step.build_tests.owner.full_mod_name
+        return Installation(block.name, facts, description=description, fingerprint=module)
+
+    # `eb` sets this for itself, and it would strip the assertions from tests written in Python.
+    environment.pop("PYTHONOPTIMIZE", None)
+    step.conclude(step.run(Target(_python(block, environment), environment), options, examined, private=False))
+
+
+def _gpus() -> tuple[str, ...]:
+    cards = (card for vendor in get_gpu_info().values() for card in vendor.items())
+    return tuple(name for name, count in cards for _ in range(count))

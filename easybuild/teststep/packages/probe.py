@@ -1,0 +1,131 @@
+"""Asks the target what it has of a package."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.execution.session import ScriptExit, Session, describe_exit
+from easybuild.teststep.execution.supervisor import Timeouts
+from easybuild.teststep.targets.local import BOOT_SCRIPT
+from easybuild.teststep.worker.probe import stamp
+
+_NOT_FOR_REPORTS = (
+    "files",
+    "libraries",
+    "missing_modules",
+    "packages",
+    "stamps",
+    "other_stamps",
+    "headers",
+    "settings",
+)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The answers of worker/probe.py. There are none if the run was stopped first."""
+
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    # What failed if the package, though it is there, cannot be used; how the process ended; and its last lines.
+    failed_step: str = ""
+    ending: str = ""
+    last_lines: Sequence[str] = ()
+
+    @property
+    def version(self) -> str:
+        return self.answers.get("version", "")
+
+    @property
+    def accelerator(self) -> str:
+        return next((name for name in ("cuda", "rocm") if self.answers.get(name)), "none")
+
+    @property
+    def gpus(self) -> tuple[str, ...]:
+        return tuple(self.answers.get("gpus", ()))
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {key: value for key, value in self.answers.items() if key not in _NOT_FOR_REPORTS}
+
+    @property
+    def fingerprint(self) -> str:
+        identity = [self.answers.get(key) for key in ("python", "version", "files", "libraries")]
+        return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
+
+    @property
+    def fine_fingerprint(self) -> str:
+        identity = [self.answers.get(key) for key in ("stamps", "other_stamps", "headers", "settings")]
+        return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
+
+    def changed_file(self) -> str:
+        """Name a file of the installation that is no longer as it was found. The target must share our file system."""
+        stamps = (*self.answers.get("stamps", ()), *self.answers.get("other_stamps", ()))
+        return next((each[0] for each in stamps if stamp(each[0]) != tuple(each)), "")
+
+    @property
+    def problem(self) -> str:
+        return self.failed_step and "\n".join(
+            [f"{self.failed_step} failed: the process {self.ending}", *self.last_lines]
+        )
+
+    @property
+    def problem_on_one_line(self) -> str:
+        return self.failed_step and f"{self.failed_step} failed (the process {self.ending}{_last(self.last_lines)})"
+
+
+class Question(NamedTuple):
+    """A step of the probe, with its argument."""
+
+    step: str
+    argument: object = None
+    # Completes "... failed". Without it, a failure counts as one of the import.
+    doing: str = ""
+
+
+def ask(
+    session: Session, questions: Sequence[Question], environment: Mapping[str, str], script: Path | None = None
+) -> tuple[dict[str, Any], ScriptExit]:
+    """Return the answers as far as they came. `script` has the steps that worker/probe.py lacks."""
+    output = session.scratch / "probe.jsonl"
+    output.write_text("")
+    session.share(*([script.parent] if script else []))
+    steps = json.dumps({each.step: each.argument for each in questions})
+    arguments = [str(BOOT_SCRIPT), "probe", str(output), steps, str(script or "")]
+    finished = session.run_python(arguments, Timeouts().server, environment)
+    lines = [] if session.stop_reason else output.read_text().splitlines()
+    return {key: value for line in lines for key, value in json.loads(line).items()}, finished
+
+
+def look_up(session: Session, names: Sequence[str]) -> dict[str, Any]:
+    """Which of these Python modules are missing, and the versions of the others. The target need not have a Python."""
+    found = ask(session, [Question("look_up", names)], {})[0] if names else {}
+    return {"missing_modules": found.get("missing_modules", names), "packages": found.get("packages", {})}
+
+
+def probe(session: Session, package: str, questions: Sequence[Question], script: Path | None = None) -> Probe:
+    """Find a package, and ask about it."""
+    questions = [Question("place", package), *questions]
+    found, finished = ask(session, questions, {}, script)
+    if session.stop_reason:
+        return Probe()
+    target = " ".join(session.target.options) or session.target.python
+    ending = "never ended" if finished.code is None else describe_exit(finished.code)
+    last_lines = finished.output.strip().splitlines()[-7:]
+    if not found:
+        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}{_last(last_lines)}). Name one.")
+    if not found["location"]:
+        raise InputError(f"{target} has no {package}. Name an installation with --python, --module or --container.")
+    unanswered = questions[[each.step for each in questions].index(found.pop("last_step")) + 1 :]
+    return (
+        Probe(found, unanswered[0].doing or f"`import {package}`", ending, last_lines) if unanswered else Probe(found)
+    )
+
+
+def _last(lines: Sequence[str]) -> str:
+    return f": {lines[-1]}" if lines else ""

@@ -1,0 +1,150 @@
+"""Looks at a package in steps, and appends what each learns as a JSON object, so that a crash loses one step only."""
+
+from __future__ import annotations
+
+import faulthandler
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import runpy
+import sys
+import sysconfig
+from collections.abc import Callable
+from typing import Any
+
+
+def is_importable(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except Exception:
+        return False
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except Exception:
+        return None
+
+
+def files_of(folder: str) -> tuple[list[str], list[str]]:
+    """List the files that run, and the headers. Those are half of all, and on a network file system each look costs."""
+    files = [folder] if os.path.isfile(folder) else []
+    headers: list[str] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        is_header = "include" in parent[len(folder) :].split(os.sep)
+        (headers if is_header else files).extend(os.path.join(parent, name) for name in sorted(names))
+    return files, headers
+
+
+def stamp(path: str) -> tuple[str, int, int]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path, 0, 0
+    return path, status.st_size, status.st_mtime_ns
+
+
+def coarse_digest(stamps: list[tuple[str, int, int]]) -> str:
+    """Digest them with whole seconds, as stored fingerprints have them."""
+    return digest([(path, size, int(time // 10**9 + time % 10**9 * 1e-9)) for path, size, time in stamps])
+
+
+def module_files(package: str) -> list[str]:
+    """The files of the other packages that this one has imported or requires."""
+    required = importlib.metadata.requires(package) if version_of(package) else None
+    names = (re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in ["numpy", *(required or ())])
+    files = [getattr(importlib.util.find_spec(name), "origin", None) for name in names if is_importable(name)]
+    own = (package, "__main__", __package__)
+    modules = (each for name, each in list(sys.modules.items()) if name.partition(".")[0] not in own)
+    files += [vars(module).get("__file__") for module in modules if type(module) is type(sys)]
+    found = {file for file in files if isinstance(file, str) and not file.startswith(("/usr/lib", "/lib"))}
+    return sorted(file for file in found if "-packages" in file or not file.startswith(sysconfig.get_path("stdlib")))
+
+
+def is_temporary(path: str) -> bool:
+    """Whether an import has just written it, in the private folders that tests get."""
+    folders = [os.environ.get(name) for name in ("TMPDIR", "HOME")]
+    return path.startswith(tuple(form(each) + os.sep for each in folders if each for form in (str, os.path.realpath)))
+
+
+def loaded_libraries() -> list[str]:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = {line.rstrip("\n").split(None, 5)[-1] for line in maps if ".so" in line}
+    # The system's own libraries may differ between the nodes that share an installation.
+    return sorted(path for path in paths if not path.startswith(("/usr/lib", "/lib")))
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def location_of(package: str) -> str | None:
+    """Its folder, or the file of one that is a single module."""
+    spec = importlib.util.find_spec(package) if is_importable(package) else None
+    if not spec or not spec.origin:
+        return None
+    return os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin
+
+
+def place(package: str) -> dict[str, Any]:
+    return {"python": platform.python_version(), "executable": sys.executable, "location": location_of(package)}
+
+
+def set_up(_: None) -> dict[str, Any]:
+    """Tell whether this is an environment or a wrapper, as against a bare interpreter."""
+    is_environment = sys.prefix != sys.base_prefix or os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+    return {"is_environment": is_environment or bool(os.environ.get("PYTHONPATH")), "base_prefix": sys.base_prefix}
+
+
+def settings(pattern: str) -> dict[str, Any]:
+    return {"settings": {name: os.environ[name] for name in sorted(os.environ) if re.fullmatch(pattern, name)}}
+
+
+def identity(location: str) -> dict[str, Any]:
+    files, headers = files_of(location)
+    stamps = list(map(stamp, files))
+    return {"files": coarse_digest(stamps), "stamps": stamps, "headers": digest(headers)}
+
+
+def look_up(names: list[str]) -> dict[str, Any]:
+    """Look each name up as a module and as a package."""
+    return {
+        "missing_modules": [name for name in names if not is_importable(name)],
+        "packages": {name: version for name in names if (version := version_of(name))},
+    }
+
+
+def load(package: str) -> dict[str, Any]:
+    module = importlib.import_module(package)
+    library_stamps = list(map(stamp, loaded_libraries()))
+    others = (*library_stamps, *map(stamp, module_files(package)))
+    version = getattr(module, "__version__", None)
+    return {
+        "version": str(version) if isinstance(version, str) else version_of(package) or "",
+        "libraries": coarse_digest(library_stamps),
+        "other_stamps": [each for each in others if not is_temporary(each[0])],
+    }
+
+
+STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    **{step.__name__: step for step in (place, set_up, settings, look_up, load)},
+    "identity": lambda package: identity(location_of(package) or ""),
+}
+
+
+def main(output: str, steps: str, script: str) -> None:
+    """`steps` has the argument of each step to take, in order. A `script` brings further STEPS."""
+    faulthandler.enable()
+    known = {**STEPS, **(runpy.run_path(script)["STEPS"] if script else {})}
+    for name, argument in json.loads(steps).items():
+        facts = known[name](argument)
+        with open(output, "a") as file:
+            print(json.dumps({**facts, "last_step": name}), file=file)
+    # How the interpreter exits is for the tests to judge.
+    os._exit(0)

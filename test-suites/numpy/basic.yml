@@ -1,0 +1,16 @@
+# All of NumPy's tests of what it computes. Those of its build tools and type stubs, which try the machine, are in full.
+include: [minimal.yml]
+min_tests: {numpy: 20000}
+groups:
+  - name: library
+    timeout: 5m
+    tests: ["*core/tests/test_*", lib/, linalg/, fft/, random/, ma/, matrixlib/, polynomial/]
+    exclude:
+      # These compile extensions.
+      - "*core/tests/test_cython"
+      - "*core/tests/test_limited_api"
+      - "*core/tests/test_mem_policy"
+      - "*core/tests/test_array_interface"
+      - random/tests/test_extending
+      # It holds NumPy's names for the processor's features against those of the kernel, which change.
+      - "*core/tests/test_cpu_features"

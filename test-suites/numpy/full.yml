@@ -1,0 +1,10 @@
+# What numpy.test() runs, on all cores.
+min_tests: {numpy: 20000}
+groups:
+  - name: full
+    tests: ["@default"]
+known_failures:
+  - test: distutils/tests/test_system_info::test_overrides
+    reason: It fails wherever MKL is found, and tests no part of NumPy that is used at run time
+    link: https://github.com/numpy/numpy/issues/16769
+    flaky: true

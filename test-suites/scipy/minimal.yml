@@ -1,0 +1,25 @@
+# Seconds of tests for what has broken in EasyBuild's builds: BLAS, LAPACK, and the Fortran and Cython around them.
+suite: {options: [-m, not slow]}
+include: [known-failures.yml]
+min_tests: {checks: 40, scipy: 1000}
+groups:
+  - name: libraries
+    required: true
+    timeout: 2m
+    tests: [checks/test_blas, checks/test_solvers]
+  - name: numerics
+    timeout: 2m
+    tests:
+      - linalg/tests/test_blas
+      - linalg/tests/test_fblas
+      - linalg/tests/test_cython_blas
+      - linalg/tests/test_cython_lapack
+      - linalg/tests/test_cythonized_array_utils
+      - linalg/tests/test_decomp
+      - linalg/tests/test_decomp_cholesky
+      - linalg/tests/test_lapack
+      - special/tests/test_basic
+      - special/tests/test_ellip_harm
+      - integrate/tests/test_quadpack
+      - interpolate/tests/test_fitpack2
+      - optimize/tests/test_minpack

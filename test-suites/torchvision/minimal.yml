@@ -1,0 +1,7 @@
+# Seconds of checks of what torchvision compiles: its operators and its image codecs. They need no sources and no data.
+min_tests: {checks: 25}
+groups:
+  - name: compiled
+    required: true
+    timeout: 2m
+    tests: [checks/test_operators, checks/test_codecs]

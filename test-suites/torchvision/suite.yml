@@ -1,0 +1,7 @@
+# Not a test list: the `suite` of all lists of this software.
+package: torchvision
+since: 0.13
+# No installation has its tests.
+folder: test
+# Its tests then leave out those that download.
+variables: {CIRCLECI: "true"}
