@@ -23,3 +23,5 @@ groups:
       - integrate/tests/test_quadpack
       - interpolate/tests/test_fitpack2
       - optimize/tests/test_minpack
+    # Half a minute in some versions.
+    exclude: ["integrate/tests/test_quadpack::test_triple_integral_improper"]

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-DEFAULT = ("speed", "basic", "scale", "wildcards", "start_up", "simulate")
+DEFAULT = ("speed", "numpy_suite", "basic", "scale", "wildcards", "start_up", "simulate")
 ON_REQUEST = ("builds", "sample_full_suite", "ship_timings")
 
 

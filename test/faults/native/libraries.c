@@ -25,6 +25,14 @@ GEMM(cgemm_, complex float) {
 }
 #endif
 
+#ifdef WRONG_CBLAS_PRODUCT
+void cblas_dgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, double alpha, double* a, int a_step,
+                 double* b, int b_step, double beta, double* c, int c_step) {
+  REAL(BLAS, cblas_dgemm)(order, transpose_a, transpose_b, m, n, k, alpha, a, a_step, b, b_step, beta, c, c_step);
+  if (m > 0 && n > 0) c[0] *= 1.001;
+}
+#endif
+
 #ifdef ZERO_COMPLEX_DOT
 void cblas_cdotu_sub(int size, void* x, int x_step, void* y, int y_step, complex float* result) {
   *result = 0;
