@@ -54,12 +54,14 @@ def run(profile, command):
     return subprocess.run(["bash", "-c", f'source "$0" && {command}', profile], cwd=profile.parent).returncode
 
 
-def main(prefix=installations.ROOT / "build" / "demo", mode="basic"):
+def main(prefix=installations.ROOT / "build" / "demo"):
     profile = write_profile(prefix)
-    install = f"eb --use-experimental-easyconfigs --test-step-mode={mode} --rebuild {EASYCONFIG}"
+    install = f"eb --use-experimental-easyconfigs --rebuild {EASYCONFIG}"
     code = run(profile, install) or run(profile, IMPORT_TORCH)
     if code == 0:
         print(f"\nTo go on by yourself, in bash: source {shlex.quote(str(profile))}")
+        runs = prefix.glob(f"software/PyTorch/{installations.WHEEL_VERSION}-EXPERIMENTAL/easybuild/*-tests")
+        code = run(profile, f"eb-pytorch check-policy {max(runs).relative_to(prefix)}")
     return code
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 _DATA = Path(__file__).parent / "data"
 
 EXPERIMENTAL_EASYCONFIGS = (_DATA / "easyconfigs" / "experimental").resolve()
+# Below the working folder.
+OWN_EXPERIMENTAL = os.path.join("experimental", "easyconfigs")
 TEST_SUITES = (_DATA / "test-suites").resolve()
 
 

@@ -14,6 +14,7 @@ _OWN_COMMANDS = {
     "benchmark": "compare the speed of two or more installations",
     "inspect": "show what an installation or a wheel was built with, and expects",
     "links": "list what must be rebuilt if PyTorch is swapped",
+    "write-easyconfig": "write an experimental easyconfig for an official wheel",
     "check-policy": "say whether runs make an easyconfig mature, experimental or neither",
     "check-release": "fail if an experimental easyconfig lies outside an experimental folder",
 }

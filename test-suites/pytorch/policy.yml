@@ -6,6 +6,7 @@ experimental:
   cpu_systems: 1            # different processor models; a GPU machine is one too
   gpu_generations: 2        # for a CUDA build only
   min_pytorch_tests: 1000   # PyTorch's own tests that must really have run
+  min_checks_of_wheel: 2500 # or, for an official wheel, so many of this package's checks
   max_excluded_files: 25    # entries of the easyconfig's excluded_tests
   max_failures: 0           # in the run that must pass
   tolerated_failures: 5     # in any other run; they go into an issue

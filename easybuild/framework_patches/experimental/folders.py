@@ -8,7 +8,7 @@ from typing import Any
 
 from easybuild.framework_patches.patching import wrap
 from easybuild.teststep.eb.easyconfig_text import is_experimental
-from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS, OWN_EXPERIMENTAL
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import create_index, search_file
 
@@ -51,7 +51,7 @@ def prefer_mature(paths: Sequence[str]) -> str:
 def _experimental_folders(paths: Sequence[str]) -> list[str]:
     beside = [os.path.join(os.path.dirname(os.path.abspath(path)), "experimental", "easyconfigs") for path in paths]
     present = set(map(os.path.realpath, paths))
-    folders = dict.fromkeys(map(os.path.realpath, [*beside, str(EXPERIMENTAL_EASYCONFIGS)]))
+    folders = dict.fromkeys(map(os.path.realpath, [*beside, OWN_EXPERIMENTAL, str(EXPERIMENTAL_EASYCONFIGS)]))
     return [folder for folder in folders if folder not in present and os.path.isdir(folder)]
 
 

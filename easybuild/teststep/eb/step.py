@@ -107,12 +107,13 @@ class Step:
         from easybuild.teststep.lists.model import TestList
         from easybuild.teststep.request import Options
 
-        cfg = self.build_tests.owner.cfg
+        cfg, details = self.build_tests.owner.cfg, dict(details or {})
+        described = {**easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **details.pop("easyconfig", {})}
         return Options(
             mode=self.mode,
             test_list=self.test_list or TestList(()),
             output_dir=self.build_tests.new_directory(self.block.name if self.is_part else ""),
-            details={"easyconfig": easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **(details or {})},
+            details={"easyconfig": described, **details},
             **more,
         )
 
@@ -136,17 +137,26 @@ class Step:
         limited: bool = True,
         private: bool = True,
         earlier_passes: Mapping[str, EarlierPass] | None = None,
+        is_quiet: bool = False,
     ) -> FinishedRun:
+        """With `is_quiet`, only the log hears of a run that passes."""
         from easybuild.teststep import run as engine
+        from easybuild.teststep.journal.verdict import FAILED, PASSED
         from easybuild.teststep.reports.progress import Progress
         from easybuild.teststep.reports.summary import summarise
 
         silent = build_option("silent")
         # Rich's progress bars own the last line of the terminal.
-        progress = Progress(self._say, live=sys.stdout.isatty() and not silent and not use_rich())
+        is_live = sys.stdout.isatty() and not silent and not use_rich() and not is_quiet
+        progress = Progress(self.block.log.info if is_quiet else self._say, live=is_live)
         with self.session(target, limited, private) as session:
             finished = engine.run(session, options, examine(session), progress, earlier_passes=earlier_passes)
-            progress.say(summarise(finished))
+            is_good = finished.verdict.name == PASSED
+            # `eb` moves the directory into the installation, if there is going to be one, and then says where it is.
+            will_move = finished.verdict.name != FAILED or build_option("ignore_test_failure")
+            (progress if is_good or not is_quiet else Progress(self._say, live=False)).say(
+                summarise(finished, will_move)
+            )
         return finished
 
     def _say(self, text: str) -> None:
@@ -183,7 +193,8 @@ class Step:
         elif finished.verdict.name != verdict.PASSED:
             names = "".join(f"\n  {failure.id}" for failure in finished.state.failures()[:10])
             causes = "".join(f"{line}\n" for line in describe_causes(finished.causes))
-            raise EasyBuildError("%s%s; see %s%s", causes, statement, finished.directory.html, names)
+            see = "" if build_option("ignore_test_failure") else f"; see {finished.directory.html}"
+            raise EasyBuildError("%s%s%s%s", causes, statement, see, names)
 
 
 def describe_step(

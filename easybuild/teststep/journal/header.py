@@ -67,10 +67,12 @@ class Attempt:
     started: str = ""
     fingerprint: str = ""
     max_time: float | None = None
+    host: str = ""
 
     @classmethod
     def starting(cls, kind: str, fingerprint: str, max_time: float | None) -> Attempt:
-        return cls(kind, datetime.datetime.now().astimezone().isoformat(timespec="seconds"), fingerprint, max_time)
+        started = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        return cls(kind, started, fingerprint, max_time, os.uname().nodename)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ _OWN_KEYS = (
     "format", "verdict", "reasons", "reason_codes", "mode", "seconds", "stopped", "counts", "warnings", "software",
     "installation", "fingerprint", "hardware", "versions", "list", "reproduce", "allowed_failures", "shard",
     "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests", "title", "fine_fingerprint", "causes",
-    "origins",
+    "origins", "host", "date",
 )  # fmt: skip
 
 
@@ -59,6 +59,8 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "causes": list(map(asdict, run.causes)),
         "mode": header.mode,
         "title": header.title,
+        "host": ", ".join(dict.fromkeys(attempt.host for attempt in state.attempts if attempt.host)),
+        "date": next((attempt.started for attempt in state.attempts), ""),
         "seconds": round(state.seconds, 2),
         "stopped": state.stopped,
         "counts": dict(verdict.totals),

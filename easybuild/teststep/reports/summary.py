@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import gist
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
@@ -18,18 +19,19 @@ from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
 
-_SHOWN = 10
+_SHOWN, _REASONS_SHOWN = 10, 5
 _MESSAGE_LINES = 8
 
 
-def summarise(run: FinishedRun) -> str:
+def summarise(run: FinishedRun, will_move: bool = False) -> str:
+    """With `will_move`, no path names the run directory."""
     state, verdict = run.state, run.verdict
     lines = ["", *describe_causes(run.causes), *[""] * bool(run.causes), *_group_lines(state, verdict)]
     # One failure of each cause says more than ten of the first.
     in_turns = itertools.chain.from_iterable(itertools.zip_longest(*(cause.tests for cause in run.causes)))
     failures = [state.results[test] for test in in_turns if test]
     for failure in failures[:_SHOWN]:
-        lines += _failure_lines(run, failure)
+        lines += _failure_lines(run, failure, will_move)
     lines += first_few([failure.id for failure in failures[_SHOWN:]], 0, "\n... and {} more failures, in the report")
     finished = state.results.values()
     lines += _listed(
@@ -38,22 +40,25 @@ def summarise(run: FinishedRun) -> str:
     lines += _listed(
         "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
     )
+    skips = Counter(gist(each) for each in finished if each.outcome == results.SKIPPED).most_common()
+    lines += _listed("Skipped tests, by reason", [f"{count:>5}  {reason}" for reason, count in skips], _REASONS_SHOWN)
     left_out = Counter(split_id(test.id)[0] for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])
     warnings = first_few(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
     lines += ["", *(f"WARNING: {warning}" for warning in warnings)]
     reasons = f": {'; '.join(verdict.explanations)}" if verdict.reasons else ""
-    skips, title = content.describe_skips(state), state.header.title
+    groups, title = content.describe_skips(state), state.header.title
     lines += [
         f"Tested: {content.describe_installation(state.header)}",
-        f"Verdict: {verdict.name}{reasons}" + (f" ({skips})" if skips else ""),
+        f"Verdict: {verdict.name}{reasons}" + (f" ({groups})" if groups else ""),
         f"{title[:1].upper()}{title[1:]}, {format_duration(state.seconds)}: "
         + (content.describe_counts(verdict.totals) or "no tests"),
-        f"No report: {run.storage_problem}; --resume writes them"
-        if run.write_error
-        else f"Report: {run.directory.html}",
     ]
+    if run.write_error:
+        lines.append(f"No report: {run.storage_problem}; --resume writes them")
+    elif not will_move:
+        lines.append(f"Report: {run.directory.html}")
     return "\n".join(lines)
 
 
@@ -70,14 +75,14 @@ def _group_lines(state: RunState, verdict: Verdict) -> Iterator[str]:
         yield f"  Skipped {', '.join(names)}: {reason}"
 
 
-def _failure_lines(run: FinishedRun, failure: Result) -> Iterator[str]:
+def _failure_lines(run: FinishedRun, failure: Result, will_move: bool) -> Iterator[str]:
     yield f"\n{failure.outcome.upper()} {failure.id}"
     yield textwrap.indent("\n".join(failure.message.splitlines()[:_MESSAGE_LINES]), "    ")
     if (log := run.directory.path / log_name(split_id(failure.id)[0])).exists():
-        yield f"  log: {log}"
+        yield f"  log: {f'{log.relative_to(run.directory.path)}, in the results' if will_move else log}"
     if command := run.reproduce_command(failure):
         yield f"  reproduce: {command}"
 
 
-def _listed(title: str, entries: Sequence[str]) -> list[str]:
-    return [f"\n{title}:", *(f"  {entry}" for entry in first_few(entries, _SHOWN))] if entries else []
+def _listed(title: str, entries: Sequence[str], limit: int = _SHOWN) -> list[str]:
+    return [f"\n{title}:", *(f"  {entry}" for entry in first_few(entries, limit))] if entries else []

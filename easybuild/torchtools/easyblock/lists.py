@@ -52,6 +52,12 @@ def is_compiled_once(ec: Any) -> bool:
     return bool(ec["testinstall"]) and not iterates and not is_wheel(ec)
 
 
+def parameters_of(ec: Any) -> dict[str, Any]:
+    """Those that say where torch comes from, with their templates unresolved."""
+    names = ("version", "sources", "source_urls", "checksums", "patches", "exts_list", "exts_default_options")
+    return {name: ec.get_ref(name) for name in names}
+
+
 def terms_of(ec: Any) -> Terms:
     return read_terms({name: ec[name] for name in TERM_PARAMETERS if name in ec}, platform.machine())
 

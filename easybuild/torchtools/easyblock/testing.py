@@ -47,6 +47,7 @@ from easybuild.torchtools.easyblock import lists
 from easybuild.torchtools.easyblock.build_inputs import conditions_of_tests
 from easybuild.torchtools.easyblock.keeping import BuildKeeper
 from easybuild.torchtools.easyblock.stock_files import StockFiles
+from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import archive, expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.environment import SETTINGS, without_ranks
@@ -236,9 +237,11 @@ class PyTorchTester:
             target = Target(block.python_cmd, dict(os.environ), module_name(block))
             test_list = replace(self.step.test_list, groups=groups, min_tests={}, name=_REPEAT_TITLE)
             options = replace(self._options(), test_list=test_list)
-            finished = self._run(target, replace(options, allowed_failures=0), None, limited=False)
+            finished = self._run(target, replace(options, allowed_failures=0), None, is_repeat=True)
         if finished.verdict.name == verdict.PASSED:
             remove_dir(str(finished.directory.path))  # The log has its summary, and one report says more than two.
+            self._say("PyTorch's structure is also right with its module loaded")
+            return
         try:
             self.step.conclude(finished)
         except EasyBuildError as error:
@@ -249,7 +252,7 @@ class PyTorchTester:
         target: Target,
         options: Options,
         tests: Path | None,
-        limited: bool = True,
+        is_repeat: bool = False,
         earlier_passes: Mapping[str, EarlierPass] | None = None,
     ) -> FinishedRun:
         target = as_the_build_set_up(self.block, target, SETTINGS)
@@ -259,7 +262,9 @@ class PyTorchTester:
             software = PyTorch(absent=lists.why_no_tests(self.cfg))
             return examine(software, session, options, tests).installation(options, reproduction)
 
-        return self.step.run(without_ranks(target), options, examined, limited, earlier_passes=earlier_passes)
+        return self.step.run(
+            without_ranks(target), options, examined, not is_repeat, earlier_passes=earlier_passes, is_quiet=is_repeat
+        )
 
     def _reproduction(self, target: Target, tests: Path | None, waived: Sequence[str]) -> Reproduction:
         """Name what will still be there afterwards. The module and the kept build have the tests in them."""
@@ -276,6 +281,9 @@ class PyTorchTester:
         options = self.step.options(
             details={
                 "expectations": self._expectations(),
+                "easyconfig": {
+                    "official_wheel": installs_official_wheel(lists.parameters_of(self.step.build_tests.owner.cfg))
+                },
                 "module": self.block.full_mod_name,
                 "modules_to_load": modules_to_load(self.block),
             },

@@ -67,14 +67,14 @@ def _numbers(text: str) -> list[str]:
     return first(r"(\d+(?:\.\d+)*)", text).split(".")
 
 
-def _same(one: str, other: str, parts: int = 3) -> bool | None:
+def same_version(one: str, other: str, parts: int = 3) -> bool | None:
     """Compare versions as far as both go: a build knows its CUDA as 12.8, and its cuDNN without the fourth number."""
     pairs = list(zip(_numbers(one), _numbers(other)))[:parts]
     return all(mine == theirs for mine, theirs in pairs) if all(pairs[0]) else None
 
 
 def _same_series(one: str, other: str) -> bool | None:
-    return _same(one, other, parts=2)
+    return same_version(one, other, parts=2)
 
 
 def _agreement(
@@ -86,7 +86,7 @@ def _agreement(
 
 
 def _torch(build: Build, stack: Stack) -> Agreement:
-    return Agreement("PyTorch", build.version, stack.version, _status(_same(build.version, stack.version)))
+    return Agreement("PyTorch", build.version, stack.version, _status(same_version(build.version, stack.version)))
 
 
 def _python(build: Build, stack: Stack) -> Agreement:
@@ -106,7 +106,7 @@ def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
             continue
         # A wheel's libraries may come as Python packages instead.
         given = given or _package_for(name, stack)
-        yield _agreement(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else _same, stack)
+        yield _agreement(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else same_version, stack)
     if build.cuda != NONE and stack.cuda_compute_capabilities:
         built = {first(r"_(\d+)", architecture) for architecture in build.gpu_architectures}
         asked = {first(r"(\d+)", capability.replace(".", "")) for capability in stack.cuda_compute_capabilities}
@@ -118,7 +118,7 @@ def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
         )
     if not any(_module_of(requirement.name) == "Triton" for requirement in build.requirements) and build.triton != NONE:
         given = stack.software.get("triton") or _package_for("Triton", stack)
-        yield _agreement("Triton", build.triton, given, _same, stack)
+        yield _agreement("Triton", build.triton, given, same_version, stack)
 
 
 def _source_build(build: Build, stack: Stack) -> Iterator[Agreement]:
@@ -150,7 +150,7 @@ def _requirement(requirement: Requirement, stack: Stack) -> Agreement | None:
         # The module is the real library. A package of that name may be a placeholder, there to satisfy pip.
         given = stack.software.get(module.lower()) or stack.extensions.get(requirement.name)
         if given and re.fullmatch(r"==[\d.]+", requirement.range):
-            return _agreement(module, requirement.range, given, _same, stack)
+            return _agreement(module, requirement.range, given, same_version, stack)
     elif _PART_OF_CUDA.fullmatch(requirement.name):
         return None
     else:

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import glob
 import json
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from easybuild.teststep.eb import easyconfig_text
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.request import Options
+from easybuild.teststep.targets.callers_shell import module_variable
+from easybuild.teststep.targets.hardware import read_or_empty
+from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, read_stack
 from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, read_terms
+from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import expectations
 
 # Of the stock easyblock.
@@ -25,31 +34,73 @@ def under_installed_easyconfig(options: Options, session: Session, probed: Probe
     found = _find(session, Path(location)) if location else None
     if found is None:
         return options
-    written = {
-        name: value for name in TERM_PARAMETERS if (value := easyconfig_text.literal(found[1], name)) is not None
-    }
-    terms = read_terms({"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **written}, facts.hardware.arch)
-    described = easyconfig_text.describe(*found)
+    environment = session.target.environment
+    path, copy = found
+    text = easyconfig_text.read_text(copy)
+    described, written = (
+        easyconfig_text.describe(path.name, text),
+        {name: easyconfig_text.literal(text, name) for name in TERM_PARAMETERS},
+    )
+    try:
+        # The copies in the tree of installed software know a site's own toolchains too.
+        roots = (Path(root, "easybuild") for name, root in environment.items() if name.startswith("EBROOT"))
+        stack = read_stack(str(copy), RobotPath.of_site([*roots, *list(path.parents)[3:4]]))
+    except InputError:
+        stack = None
+    parameters = stack.config if stack else {name: value for name, value in written.items() if value is not None}
+    terms = read_terms({"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **parameters}, facts.hardware.arch)
     described.update(excluded_tests=terms.excluded_files, max_failed_tests=terms.max_failed_tests)
     expected = expectations.without_switched_off(options.details["expectations"], terms.custom_opts)
+    if stack:
+        described["official_wheel"] = installs_official_wheel(stack.config)
+        capabilities = stack.cuda_compute_capabilities if session.target.isolated else _capabilities(stack, path.parent)
+        promised = expectations.for_easyconfig(
+            stack.config["version"],
+            _dependencies(stack, environment),
+            terms.custom_opts,
+            capabilities,
+            stack.from_wheel,
+        )
+        expected = expectations.waive(promised, options.details["waived"])
+    if not stack or (stack.toolchain in stack.unread and not stack.from_wheel):
+        described["unread"] = stack.toolchain if stack else path.name
     options = replace(options, details={**options.details, "easyconfig": described, "expectations": expected})
     if not options.test_list.shipped:
         return options  # Whoever names a test wants it run.
     return replace(options, excluded_files=terms.excluded_files, allowed_failures=terms.allowed_failures(options.mode))
 
 
-def _find(session: Session, location: Path) -> tuple[str, str] | None:
-    """Find its name and text, given PREFIX/lib/pythonX.Y/site-packages/torch."""
+def _dependencies(stack: Stack, environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that promise something. With its module loaded, that shows which the site has filtered or replaced."""
+    is_loaded = module_variable("ROOT", stack.name) in environment
+    found = {}
+    for name in expectations.PROMISING_DEPENDENCIES:
+        declared = stack.software.get(canonicalize_name(name))
+        if declared and is_loaded and module_variable("ROOT", name) in environment:
+            found[name] = environment.get(module_variable("VERSION", name), declared.version)
+        elif declared and not is_loaded:
+            found[name] = declared.version
+    # Without the module, its tools and Python packages are not there.
+    absent = () if is_loaded else (*expectations.FEATURE_OF_TOOL, "SciPy-bundle")
+    return {name: version for name, version in found.items() if name not in absent}
+
+
+def _capabilities(stack: Stack, folder: Path) -> Sequence[str]:
+    """An option of `eb` overrules the easyconfig's. The test report beside it lists the options of the last build."""
+    reports = sorted(folder.glob("*_test_report.md"))
+    given = re.search(r"^--cuda-compute-capabilities=(.*)", read_or_empty(reports[-1]), re.M) if reports else None
+    return re.findall(r"\d+\.\d+[af]?(?:\+PTX)?", given[1]) if given else stack.cuda_compute_capabilities
+
+
+def _find(session: Session, location: Path) -> tuple[Path, Path] | None:
+    """Find its path and a copy that we can read, given PREFIX/lib/pythonX.Y/site-packages/torch."""
     if len(location.parents) < 4:
         return None
     paths = _matches(session, glob.escape(str(location.parents[3])) + "/easybuild/*.eb")
     readable = session.readable(Path(paths[0])) if len(paths) == 1 else None
-    try:
-        text = easyconfig_text.read_text(readable) if readable else ""
-    except OSError:
-        return None
+    text = read_or_empty(readable) if readable else ""
     # A torch that pip put into some other installation was not built by that one's easyconfig.
-    return (Path(paths[0]).name, text) if easyconfig_text.literal(text, "name") == "PyTorch" else None
+    return (Path(paths[0]), readable) if readable and easyconfig_text.literal(text, "name") == "PyTorch" else None
 
 
 def _matches(session: Session, pattern: str) -> list[str]:

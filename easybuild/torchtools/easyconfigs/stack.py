@@ -6,8 +6,9 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from packaging.utils import canonicalize_name
 from easybuild.base import fancylogger
 from easybuild.framework.easyconfig.parser import EasyConfigParser
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS, OWN_EXPERIMENTAL
 from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.loose_version import LooseVersion
 from easybuild.tools.systemtools import pick_dep_version
 
-_SYSTEM = ("system", "system")
+SYSTEM = ("system", "system")
 _TEMPLATE_PREFIXES = {"CUDA": "cuda", "Python": "py", "Java": "java", "Perl": "perl", "R": "r"}
 
 
@@ -49,10 +51,22 @@ class Stack:
     toolchain: str = ""
     # Dependencies whose easyconfigs were not found or could not be read.
     unread: list[str] = field(default_factory=list)
+    # Its parameters, with their templates unresolved.
+    config: Mapping[str, Any] = field(default_factory=dict)
+    # Those of its toolchain and of the subtoolchains.
+    toolchain_versions: set[str] = field(default_factory=lambda: {SYSTEM[1]})
+
+    @property
+    def toolchain_pair(self) -> tuple[str, str]:
+        return _toolchain(self.config["toolchain"])
+
+    @property
+    def dependencies(self) -> list[Dependency]:
+        return list(_dependencies(self.config))
 
 
 @dataclass(frozen=True)
-class _Dependency:
+class Dependency:
     name: str
     version: str
     suffix: str
@@ -61,11 +75,67 @@ class _Dependency:
     def __str__(self) -> str:
         return f"{self.name}/{self.version}{self.suffix}"
 
+    @property
+    def file(self) -> str:
+        toolchain = "" if self.toolchain == SYSTEM else f"-{'-'.join(self.toolchain)}"
+        return f"{self.name}-{self.version}{toolchain}{self.suffix}.eb"
 
-def read_stack(typed: str) -> Stack:
+
+@dataclass(frozen=True)
+class RobotPath:
+    """The folders in which easyconfigs are looked for."""
+
+    folders: Sequence[Path]
+
+    @classmethod
+    def of_site(cls, more: Iterable[str | Path] = ()) -> RobotPath:
+        folders = list(map(Path, more))
+        for variable in ("EASYBUILD_ROBOT", "EASYBUILD_ROBOT_PATHS"):
+            folders += map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
+        # pip puts the stock easyconfigs below the prefix that holds site-packages.
+        prefixes = [Path(sys.prefix), *(parent for entry in sys.path for parent in list(Path(entry, "x").parents)[:4])]
+        folders += [Path(OWN_EXPERIMENTAL), EXPERIMENTAL_EASYCONFIGS]
+        folders += (prefix / "easybuild" / "easyconfigs" for prefix in prefixes)
+        return cls([folder.absolute() for folder in dict.fromkeys(folders) if os.path.isdir(folder)])
+
+    def from_beside(self, path: Path) -> RobotPath:
+        return RobotPath([*list(path.parents)[:3], *self.folders])
+
+    def files(self, name: str, pattern: str) -> Iterator[Path]:
+        """Yield the matches, also the copies that EasyBuild keeps in a tree of installed software."""
+        for folder in self.folders:
+            for place in (folder, folder / name, folder / name[0].lower() / name):
+                yield from sorted(place.glob(pattern))
+            yield from sorted((folder / name).glob(f"*/easybuild/{pattern}"))
+
+    def all_of(self, name: str, toolchain_versions: Collection[str] = ()) -> list[Dependency]:
+        """Every easyconfig of a piece of software, for these toolchains if any are given. The newest come first."""
+        found = set()
+        for config in _readable(self.files(name, f"{name}-[0-9]*.eb")):
+            toolchain = _toolchain(config["toolchain"])
+            if config["name"] == name and toolchain[1] in (toolchain_versions or toolchain):
+                found.add(Dependency(name, config["version"], _template_values(config)["versionsuffix"], toolchain))
+        return sorted(found, key=lambda each: (LooseVersion(each.version), each.file), reverse=True)
+
+
+def configuration() -> Any:
+    """The options of `eb`, as the site's files and variables set them."""
+    from easybuild.tools.options import parse_options
+
+    fancylogger.logToScreen(enable=False)
+    try:
+        options = parse_options(args=[], with_include=False).options
+    except EasyBuildError as error:
+        raise InputError(f"EasyBuild's configuration cannot be read ({error.msg}). Check `eb --show-config`.") from None
+    options.robot_paths = [*(options.robot or ()), *options.robot_paths]
+    return options
+
+
+def read_stack(typed: str, robot_path: RobotPath | None = None, option: str = "--easyconfig") -> Stack:
     """Read an easyconfig and its dependencies. `typed` is a path, or the name of a file that `eb` would find."""
     fancylogger.logToScreen(enable=False)
-    path = _locate(typed)
+    robot_path = robot_path or RobotPath.of_site()
+    path = _locate(typed, robot_path, option)
     try:
         top = _parse(path)
     except (EasyBuildError, ValueError) as error:
@@ -80,20 +150,26 @@ def read_stack(typed: str) -> Stack:
         cuda_compute_capabilities=top.get("cuda_compute_capabilities") or (),
         system_python=_python_range(top),
         extensions={name: Provided(version) for name, version in extensions.items()},
+        config=top,
     )
     if "torch" not in extensions and not re.fullmatch("(py)?torch", top["name"], re.I):
         raise InputError(f"{path} installs {top['name']}, not PyTorch. Name an easyconfig of PyTorch.")
-    _walk(stack, top, _search_path(path))
+    _walk(stack, stack.dependencies, robot_path.from_beside(path))
     return stack
 
 
-def _walk(stack: Stack, top: Mapping[str, Any], folders: Sequence[Path]) -> None:
+def stack_of(like: Stack, dependencies: Sequence[Dependency], robot_path: RobotPath) -> Stack:
+    """What these dependencies provide, with the toolchain of another easyconfig."""
+    stack = replace(like, software={}, extensions={}, unread=[])
+    _walk(stack, dependencies, robot_path.from_beside(like.path))
+    return stack
+
+
+def _walk(stack: Stack, direct: Sequence[Dependency], robot_path: RobotPath) -> None:
     # The toolchain's own parts come first, as they tell which subtoolchains the others may have been built with.
-    toolchains = {_SYSTEM[1]}
-    toolchain = _toolchain(top["toolchain"])
-    parts = [] if toolchain == _SYSTEM else [_Dependency(*toolchain, "", _SYSTEM)]
+    toolchains, toolchain = stack.toolchain_versions, stack.toolchain_pair
+    parts = [] if toolchain == SYSTEM else [Dependency(*toolchain, "", SYSTEM)]
     stack.toolchain = "".join(map(str, parts))
-    direct = list(_dependencies(top))
     stack.software.update({canonicalize_name(item.name): Provided(item.version) for item in direct})
     seen = set()
     for start in (parts, direct):
@@ -105,7 +181,7 @@ def _walk(stack: Stack, top: Mapping[str, Any], folders: Sequence[Path]) -> None
             stack.software.setdefault(canonicalize_name(dependency.name), Provided(dependency.version, through))
             if start is parts:
                 toolchains.add(dependency.version)
-            config = _read_dependency(dependency, toolchains, folders)
+            config = _read_dependency(dependency, toolchains, robot_path)
             if config is None:
                 stack.unread.append(str(dependency))
                 continue
@@ -114,44 +190,28 @@ def _walk(stack: Stack, top: Mapping[str, Any], folders: Sequence[Path]) -> None
             queue += [(item, through or str(dependency)) for item in _dependencies(config)]
 
 
-def _read_dependency(wanted: _Dependency, toolchains: set[str], folders: Sequence[Path]) -> dict[str, Any] | None:
+def _read_dependency(wanted: Dependency, toolchains: set[str], robot_path: RobotPath) -> dict[str, Any] | None:
     stem, ending = f"{wanted.name}-{wanted.version}", f"{wanted.suffix}.eb"
     exact = [f"{stem}-{'-'.join(wanted.toolchain)}{ending}", stem + ending]
     of_subtoolchain = [f"{glob.escape(stem)}-*-{glob.escape(version + ending)}" for version in sorted(toolchains)]
-    for pattern in [*map(glob.escape, exact), *of_subtoolchain]:
-        for folder in folders:
-            for path in _candidates(folder, wanted.name, pattern):
-                try:
-                    return _parse(path)
-                except (EasyBuildError, ValueError):
-                    continue
-    return None
+    patterns = [*map(glob.escape, exact), *of_subtoolchain]
+    return next(_readable(path for pattern in patterns for path in robot_path.files(wanted.name, pattern)), None)
 
 
-def _candidates(folder: Path, name: str, pattern: str) -> Iterator[Path]:
-    for place in (folder, folder / name, folder / name[0].lower() / name):
-        yield from sorted(place.glob(pattern))
+def _readable(paths: Iterable[Path]) -> Iterator[dict[str, Any]]:
+    for path in paths:
+        with suppress(EasyBuildError, ValueError):
+            yield _parse(path)
 
 
-def _search_path(beside: Path | None = None) -> list[Path]:
-    folders = [beside.parent, *list(beside.parents)[1:3]] if beside else []
-    for variable in ("EASYBUILD_ROBOT", "EASYBUILD_ROBOT_PATHS"):
-        folders += map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
-    # pip puts the stock easyconfigs below the prefix that holds site-packages.
-    prefixes = [Path(sys.prefix), *(parent for entry in sys.path for parent in list(Path(entry, "x").parents)[:4])]
-    folders += [EXPERIMENTAL_EASYCONFIGS, *(prefix / "easybuild" / "easyconfigs" for prefix in prefixes)]
-    return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
-
-
-def _locate(typed: str) -> Path:
+def _locate(typed: str, robot_path: RobotPath, option: str) -> Path:
     path = Path(os.path.abspath(os.path.expanduser(typed)))
     if os.path.isfile(path):
         return path
     if typed.endswith(".eb") and os.sep not in typed:
-        for folder in _search_path():
-            for found in _candidates(folder, typed.partition("-")[0] or typed, glob.escape(typed)):
-                return found
-    raise InputError(f"--easyconfig {typed} is not a file, here or on $EASYBUILD_ROBOT_PATHS. Give its path.")
+        for found in robot_path.files(typed.partition("-")[0] or typed, glob.escape(typed)):
+            return found
+    raise InputError(f"{option} {typed} is not a file, here or on $EASYBUILD_ROBOT_PATHS. Give its path.")
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -168,12 +228,12 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _toolchain(value: Any) -> tuple[str, str]:
     if value is True:
-        return _SYSTEM
+        return SYSTEM
     name, version = (value["name"], value["version"]) if isinstance(value, Mapping) else value
-    return _SYSTEM if name in ("system", "dummy") else (name, version)
+    return SYSTEM if name in ("system", "dummy") else (name, version)
 
 
-def _dependencies(config: Mapping[str, Any]) -> Iterator[_Dependency]:
+def _dependencies(config: Mapping[str, Any]) -> Iterator[Dependency]:
     own = _toolchain(config["toolchain"])
     values = _template_values(config)
     for entry in config["dependencies"]:
@@ -182,7 +242,7 @@ def _dependencies(config: Mapping[str, Any]) -> Iterator[_Dependency]:
         # The marker of an external module is no text, and False means "not on this architecture".
         if (version := _version(entry[1])) and "/" not in entry[0]:
             suffix = _fill(entry[2], values) if len(entry) > 2 else ""
-            yield _Dependency(entry[0], _fill(version, values), suffix, _toolchain(entry[3]) if len(entry) > 3 else own)
+            yield Dependency(entry[0], _fill(version, values), suffix, _toolchain(entry[3]) if len(entry) > 3 else own)
 
 
 def _version(value: Any) -> str:

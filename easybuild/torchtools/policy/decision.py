@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from easybuild.teststep.modes import TESTING_MODES
+from easybuild.teststep.shell import for_pasting
 from easybuild.torchtools.policy.evidence import Easyconfig, Evidence
 from easybuild.torchtools.policy.thresholds import ANSWERS, NOT_YET, Level, Policy
 
@@ -56,7 +57,7 @@ def has_tested(run: Evidence, easyconfig: Easyconfig) -> bool:
 def decide(policy: Policy, easyconfig: Easyconfig, runs: Sequence[Evidence]) -> Decision:
     ratings = tuple(_rating(policy, run) for run in runs if has_tested(run, easyconfig))
     needs_gpus = easyconfig.is_for_gpus or any(each.run.is_gpu_build for each in ratings)
-    missing = {level.name: list(_missing(level, ratings, needs_gpus)) for level in policy.levels}
+    missing = {level.name: list(_missing(level, easyconfig, ratings, needs_gpus)) for level in policy.levels}
     return Decision(easyconfig, ratings, missing)
 
 
@@ -84,7 +85,11 @@ def _rating(policy: Policy, run: Evidence) -> Rating:
 
 
 def _shortfalls(level: Level, run: Evidence) -> Iterator[str]:
-    if run.pytorch_tests < level.min_pytorch_tests:
+    floor = level.min_checks_of_wheel if run.is_official_wheel else None
+    if run.pytorch_tests < level.min_pytorch_tests and floor:
+        if run.checks < floor:
+            yield f"only {run.checks} checks ran, and {level.name} takes {floor} of a wheel"
+    elif run.pytorch_tests < level.min_pytorch_tests:
         yield f"only {run.pytorch_tests} of PyTorch's own tests ran, and {level.name} takes {level.min_pytorch_tests}"
     if run.excluded_files > level.max_excluded_files:
         yield f"it excludes {run.excluded_files} test files, and {level.name} allows {level.max_excluded_files}"
@@ -94,24 +99,37 @@ def _rank(level: Level | None) -> int:
     return ANSWERS.index(level.name) if level else 0
 
 
-def _missing(level: Level, ratings: Sequence[Rating], needs_gpus: bool) -> Iterator[str]:
+def _missing(level: Level, easyconfig: Easyconfig, ratings: Sequence[Rating], needs_gpus: bool) -> Iterator[str]:
     counted = [each for each in ratings if _rank(each.level) >= _rank(level) and not each.is_blocking]
     generations = sorted({each.run.generation for each in counted} - {""})
     processors = sorted({each.run.processor for each in counted})
+    command = _command(level, easyconfig, [each.run for each in ratings])
     if needs_gpus and len(generations) < level.gpu_generations:
-        yield _more_runs(level.mode, level.gpu_generations, generations, "GPU generation")
+        yield _more_runs(level.mode, level.gpu_generations, generations, "GPU generation") + command
     # A GPU machine is a CPU system too, so the runs just asked for will bring one.
     if len(processors) < level.cpu_systems and (processors or not needs_gpus or level.cpu_systems > 1):
-        yield _more_runs(level.mode, level.cpu_systems, processors, "CPU system")
+        yield _more_runs(level.mode, level.cpu_systems, processors, "CPU system") + command
     candidates = [each for each in counted if each.run.generation or not needs_gpus]
     if candidates and not any(each.has_passed for each in candidates):
         where = " on a GPU" if needs_gpus else ""
-        yield f"a `{level.mode}` run that passes{where}: failures are tolerated only beside one"
+        yield f"a `{level.mode}` run that passes{where}: failures are tolerated only beside one{command}"
     for each in ratings:
         # Trouble in `full` does not hold back an easyconfig that claims no more than `basic`.
         if each.limits and each.is_blocking and _rank(each.limits) <= _rank(level):
             trouble = f"{len(each.run.failures)} failures, where {each.limits.tolerated_failures} are tolerated"
             yield f"a fix for run {each.run.name}: {'torch cannot be used' if each.run.is_broken else trouble}"
+
+
+def _command(level: Level, easyconfig: Easyconfig, runs: Sequence[Evidence]) -> str:
+    """The command that gives such a run: on the module if a run knows it, else by building it."""
+    run = next((each for each in runs if each.modules), None)
+    if run is None:
+        flag = " --use-experimental-easyconfigs" * easyconfig.is_experimental
+        file = for_pasting([easyconfig.file.replace("`", "")])
+        return f". Run `eb {file} --robot --rebuild{flag} --test-step-mode={level.mode}`"
+    needs_sources = not run.pytorch_tests and not (run.is_official_wheel and level.min_checks_of_wheel)
+    modules = "".join(f" --module {name}" for name in run.modules)
+    return f". Run `eb-pytorch run-test-suite{modules} --mode {level.mode}{' --test-dir SOURCES' * needs_sources}`"
 
 
 def _more_runs(mode: str, wanted: int, present: Sequence[str], what: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,10 @@ class Evidence:
     gpu: str
     generation: str
     pytorch_tests: int
+    checks: int
+    is_official_wheel: bool
+    # What to load to test it again, if that is known.
+    modules: tuple[str, ...]
     excluded_files: int
     failures: tuple[str, ...]
     causes: tuple[Cause, ...]
@@ -94,6 +99,9 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
         gpu=str(next(iter(hardware.gpus), "")),
         generation=_generation(header.installation) if hardware.gpus else "",
         pytorch_tests=sum(test.ran and not test.id.startswith(_NOT_PYTORCH) for test in tests),
+        checks=sum(test.ran and test.id.startswith(_OUR_CHECKS) for test in tests),
+        is_official_wheel=described.get("official_wheel") is True,
+        modules=_modules(header.details),
         excluded_files=len(excluded),
         failures=failures,
         causes=tuple(completed(report.causes, [report.tests[test] for test in failures])),
@@ -101,11 +109,20 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
         is_broken=any(test.group == BROKEN_INSTALLATION for test in tests),
         flaws=(
             *_other_installation(easyconfig, str(described.get("version") or ""), header),
+            *[f"it was not held to its easyconfig: that of {described.get('unread')} could not be read"]
+            * ("unread" in described),
             *_narrowed(header, mode, narrowing, excluded),
             *_unfinished(report, failures),
         ),
         remarks=tuple(_remarks(report)),
     )
+
+
+def _modules(details: Mapping[str, Any]) -> tuple[str, ...]:
+    target = details.get("target") or {}
+    names = details.get("modules_to_load") or (target["name"].split() if target.get("kind") == "module" else ())
+    # They go into a command that others will paste.
+    return tuple(names) if all(re.fullmatch(r"\w[\w./+-]*", name) for name in names) else ()
 
 
 def _is_gpu_build(installation: Mapping[str, Any]) -> bool:
@@ -164,7 +181,7 @@ def _unfinished(report: Report, failures: tuple[str, ...]) -> Iterator[str]:
 
 
 def _remarks(report: Report) -> Iterator[str]:
-    if skipped := [f"{group.name} ({group.skipped})" for group in report.header.groups if group.skipped]:
-        yield f"skipped {', '.join(skipped)}"
+    causes = Counter(re.split(r";| \(a wheel", group.skipped)[0] for group in report.header.groups if group.skipped)
+    yield from (f"{count} group(s) skipped: {reason}" for reason, count in causes.items())
     if any(attempt.kind == RERUN_FAILED for attempt in report.attempts):
         yield "its failures were run again"

@@ -22,7 +22,8 @@ def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidenc
         blocks += _section(decision)
     if not decisions:
         first = policy.levels[0]
-        blocks += [f"Missing for {first.name}:", f"- a complete `{first.mode}` run of a PyTorch that `eb` installed"]
+        missing = f"- a complete `{first.mode}` run of a PyTorch that `eb` installed"
+        blocks += [f"Missing for {first.name}:", f"{missing}. Run `eb EASYCONFIG --test-step-mode={first.mode}`"]
     others = [run for run in runs if not any(has_tested(run, each.easyconfig) for each in decisions)]
     if others:
         lines = (f"- {_plain(run.name)}: {_plain(_why_unrelated(run, decisions))}" for run in others)

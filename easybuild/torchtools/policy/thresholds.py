@@ -25,6 +25,7 @@ _NUMBERS = {
     "max_failures": 0,
     "tolerated_failures": 0,
 }
+_FOR_WHEELS = "min_checks_of_wheel"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Level:
     max_excluded_files: int
     max_failures: int
     tolerated_failures: int
+    # What an official wheel may show in place of `min_pytorch_tests`. None if nothing will do.
+    min_checks_of_wheel: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,13 +74,15 @@ def _given(keys: dict[str, Value], name: str, parent: Value, what: str) -> Value
 
 
 def _level(name: str, value: Value) -> Level:
-    keys = fields.mapping(value, ("mode", *_NUMBERS), f"'{name}'")
+    keys = fields.mapping(value, ("mode", *_NUMBERS, _FOR_WHEELS), f"'{name}'")
     mode = fields.converted(
         _given(keys, "mode", value, f"'{name}'"), lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)
     )
     numbers = {key: fields.count(_given(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()}
     if numbers["tolerated_failures"] < numbers["max_failures"]:
         raise keys["tolerated_failures"].error("tolerated_failures is below max_failures. Raise it to that or more.")
+    if _FOR_WHEELS in keys:
+        numbers[_FOR_WHEELS] = fields.count(keys[_FOR_WHEELS], 1)
     return Level(name, mode, **numbers)
 
 

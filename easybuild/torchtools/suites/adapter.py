@@ -21,7 +21,6 @@ from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.units import release_of
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, PROBE_SCRIPT, SCRIPTS
-from easybuild.torchtools.easyconfigs.installed import under_installed_easyconfig
 from easybuild.torchtools.suites import archive, expectations, upstream
 from easybuild.torchtools.suites.checks import SHIPPED, SOFTWARE, checks_suite
 from easybuild.torchtools.suites.environment import KERNEL_CHOICES, SETTINGS, test_environment, without_ranks
@@ -86,11 +85,17 @@ class PyTorch(Package):
         ]
 
     def on_its_own_terms(self, options: Options, session: Session, found: Probe, facts: Facts) -> Options:
+        # It imports EasyBuild, which takes a while.
+        from easybuild.torchtools.easyconfigs.installed import under_installed_easyconfig
+
         return under_installed_easyconfig(options, session, found, facts)
 
     def described(self, installation: Installation, options: Options, scratch: Path) -> Installation:
+        unread = options.details.get("easyconfig", {}).get("unread")
+        warning = f"the easyconfig of {unread} cannot be read, so the build is not held to all that it declares"
         return replace(
             installation,
+            warnings=[*installation.warnings, *[warning] * bool(unread)],
             suites=[checks_suite(scratch, options.details["expectations"]), installation.suites[-1]],
             command_environment=test_environment(scratch),
             reserved_reports=(upstream.RUNNER,),

@@ -20,7 +20,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.torchtools.builds.blas import blas_among
+from easybuild.torchtools.builds.blas import BLAS_LIBRARIES, blas_among
 
 Expectations = dict[str, Any]
 
@@ -53,6 +53,10 @@ FEATURE_OF_TOOL = {"CMake": "cmake", "GCC": "compiler", "GCCcore": "compiler", "
 FEATURE_OF_LIBRARY = {"CUDA": "cuda", "ROCm": "rocm", "imkl": "mkl"}
 FEATURE_OF_CUDA_LIBRARY = {"cuDNN": "cudnn", "NCCL": "nccl", "magma": "magma"}
 OTHER_COMPILERS = ("intel-compilers", "llvm-compilers", "nvidia-compilers", "NVHPC", "AOCC")
+PROMISING_DEPENDENCIES = (
+    *FEATURE_OF_TOOL, *FEATURE_OF_LIBRARY, *FEATURE_OF_CUDA_LIBRARY, *OTHER_COMPILERS, "SciPy-bundle",
+    *(blas.module for blas in BLAS_LIBRARIES if blas.module),
+)  # fmt: skip
 OFF = ("0", "off", "no", "n", "false")
 
 

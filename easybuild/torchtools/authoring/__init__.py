@@ -1,0 +1,1 @@
+"""Writes the easyconfig for an official wheel."""

@@ -1,0 +1,205 @@
+"""Write an experimental easyconfig for an official wheel of PyTorch."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.paths import file_digest, replacing
+from easybuild.teststep.reports.text import align, print_line
+from easybuild.teststep.shell import for_pasting
+from easybuild.torchtools.authoring import release as releases
+from easybuild.torchtools.authoring.basis import Basis, basis_like, providers, python_of
+from easybuild.torchtools.authoring.release import Release
+from easybuild.torchtools.authoring.resolution import Resolution, resolve
+from easybuild.torchtools.authoring.text import Draft, file_name, render
+from easybuild.torchtools.authoring.wheels import ARCHITECTURES, Pip, Wheel, python_and_architecture
+from easybuild.torchtools.builds.build import NONE, Build
+from easybuild.torchtools.builds.wheel import read_wheel
+from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, configuration, read_stack
+from easybuild.torchtools.easyconfigs.wheel_source import is_official_name
+
+_PLACE = ("experimental", "easyconfigs", "p", "PyTorch")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "wanted", metavar="WHEEL-OR-VERSION", help="a wheel file, or a version like 2.9.1 or 2.9.1+cu128"
+    )
+    parser.add_argument(
+        "--like", metavar="EASYCONFIG", help="whose toolchain, Python and dependencies to take (default: the system's)"
+    )
+    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help=f"default: ./{'/'.join(_PLACE)}")
+    parser.add_argument("--sourcepath", type=absolute_path, metavar="DIR", help="for the wheels (default: eb's own)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = configuration()
+    robot_path = RobotPath.of_site(settings.robot_paths)
+    like = read_stack(arguments.like, robot_path, "--like") if arguments.like is not None else None
+    wanted = _wanted(arguments.wanted)
+    python = _python(wanted, like)
+    folder = _folder_below(arguments.output_dir or Path.cwd())
+    source_paths = [arguments.sourcepath] if arguments.sourcepath else list(map(Path, settings.sourcepath))
+    kept = [path / "p" / "PyTorch" for path in source_paths]
+    for each in (folder, kept[0]):
+        _check_writable(each)
+
+    def basis_for(build: Build) -> Basis:
+        basis = basis_like(like, build, robot_path) if like else Basis()
+        version = Version(build.version).public
+        if os.path.lexists(path := folder / file_name(version, build, basis)):
+            raise InputError(f"{path} exists. Move it away, or choose another --output-dir.")
+        return basis
+
+    build = read_wheel(wanted) if isinstance(wanted, Path) else _likely_build(wanted, like)
+    basis_for(build)  # Refuses a name that is taken, before any download.
+    with tempfile.TemporaryDirectory() as scratch:
+        beside = [wanted.parent] if isinstance(wanted, Path) else []
+        pip = Pip(python, [*beside, *source_paths, *kept, *(each / "extensions" for each in kept)], Path(scratch))
+        if isinstance(wanted, Path):
+            release = releases.release_of_file(wanted, build, pip, print_line)
+        else:
+            release = releases.release_of_version(wanted, releases.variant_of(build), pip, print_line)
+        basis = basis_for(replace(release.build, version=release.first.version))
+        found = _resolve_all(release, basis, pip)
+        names = sorted({name for each in found.values() for name in each.wheels})
+        others = [{arch: each.wheels[name] for arch, each in found.items() if name in each.wheels} for name in names]
+        draft = Draft(release.build, python, basis, {arch: release.wheels[arch] for arch in found}, list(others))
+        text = render(draft)
+        _keep([wheel for each in (draft.torch, *others) for wheel in each.values()], kept[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / draft.file, "x", encoding="utf-8") as file:
+        file.write(text)
+    print_line("\n".join(_account(draft, found, like, robot_path)))
+    command = ["eb", os.path.relpath(folder / draft.file), "--use-experimental-easyconfigs", "--robot"]
+    command += [f"--sourcepath={arguments.sourcepath}"] if arguments.sourcepath else []
+    print_line(f"\nWrote {folder / draft.file}\nIts wheels are in {kept[0]}\nNext: {for_pasting(command)}")
+    return 0
+
+
+def _wanted(typed: str) -> Path | Version:
+    if typed.endswith(".whl") or os.sep in typed:
+        path = absolute_path(typed)
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Name a wheel of torch, or a version like 2.9.1.")
+        return path
+    try:
+        version = Version(typed)
+    except InvalidVersion:
+        raise InputError(f"'{typed}' is neither a wheel nor a version. Name a .whl file, or write 2.9.1.") from None
+    return (
+        Version(f"{version.public}.0{f'+{version.local}' * bool(version.local)}")
+        if len(version.release) == 2
+        else version
+    )
+
+
+def _python(wanted: Path | Version, like: Stack | None) -> str:
+    given = python_of(like) if like else ""
+    if isinstance(wanted, Version):
+        return given or _system_python()
+    python = python_and_architecture(wanted)[0]
+    if like and given and python != given:
+        raise InputError(
+            f"{wanted.name} is for Python {python}, and {like.path.name} has Python {given}. "
+            "Name the wheel for that Python, or just the version."
+        )
+    return python
+
+
+def _system_python() -> str:
+    command = [shutil.which("python3") or sys.executable, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def _likely_build(version: Version, like: Stack | None) -> Build:
+    """What is known of the wheel before it is found."""
+    cuda = like.software["cuda"].version if like and "cuda" in like.software else NONE
+    local = version.local or releases.variant_for(cuda)
+    cuda = f"{local[2:-1]}.{local[-1]}" if local.startswith("cu") else NONE
+    return Build(version.public, cuda=cuda, rocm=local.removeprefix("rocm") if local.startswith("rocm") else NONE)
+
+
+def _folder_below(given: Path) -> Path:
+    """Where `eb` looks for experimental easyconfigs. The given folder may be a part of the way there."""
+    return given.joinpath(*_PLACE[max(n for n in range(len(_PLACE) + 1) if given.parts[-n:][:n] == _PLACE[:n]) :])
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{folder} cannot be written. Choose another --output-dir or --sourcepath.")
+
+
+def _resolve_all(release: Release, basis: Basis, pip: Pip) -> dict[str, Resolution]:
+    # torch requires neither, but few can use it without NumPy, and its C++ extensions need ninja.
+    companions = ["numpy"] if basis.dependencies else ["numpy", "ninja"]
+    found: dict[str, Resolution] = {}
+    for architecture, torch in release.wheels.items():
+        settled = next(iter(found.values()), Resolution()).wheels
+        try:
+            found[architecture] = resolve(torch, architecture, companions, basis.provided, pip, print_line, settled)
+        except InputError as error:
+            if not found:
+                raise
+            basis.open_points.append(f"It is not for {architecture}: {error}")
+    for architecture in (each for each in ARCHITECTURES if each not in release.wheels):
+        basis.open_points.append(f"It is not for {architecture}: no wheel of this build was found for that.")
+    if not is_official_name(release.first.file):
+        basis.open_points.append(
+            "This is no official wheel, so it has no URL, and the policy asks for PyTorch's tests."
+        )
+    return found
+
+
+def _keep(wheels: list[Wheel], folder: Path) -> None:
+    places = {folder / wheel.file: wheel.path for wheel in wheels}
+    for place, path in places.items():
+        if os.path.lexists(place) and not (place.is_file() and file_digest(place) == file_digest(path)):
+            raise InputError(f"{place} exists, and differs from the wheel of that name. Move it away.")
+    for place, path in places.items():
+        if not place.exists():
+            with replacing(place) as temporary:
+                shutil.copyfile(path, temporary)
+
+
+def _account(draft: Draft, found: Mapping[str, Resolution], like: Stack | None, robot_path: RobotPath) -> Iterator[str]:
+    basis, ranges = draft.basis, {name: text for each in found.values() for name, text in each.ranges.items()}
+    added = {wheel.key: wheel for each in draft.others for wheel in each.values()}
+    rows = []
+    for name in sorted(ranges):
+        there = basis.provided.get(name)
+        source = there and f"{there.version} from {there.through or 'its own module'}"
+        if name in added:
+            rows.append((name, f"added {added[name].version}" + f"; {source} is not {ranges[name]}" * bool(there)))
+        else:
+            rows.append((name, str(source)))
+    yield from ("\nRequirements:", align(rows))
+    if expected := list(providers(draft.build, robot_path)):
+        yield from ("\nThe wheel expects:", align(expected))
+    changes = list(basis.changes)
+    if like:
+        own = {name: each.version for name, each in like.extensions.items() if not each.through and name != "torch"}
+        changes = [f"PyTorch {like.version} becomes {next(iter(draft.torch.values())).version}.", *changes]
+        changes += [f"Added the wheel of {name}." for name in added if name not in own]
+        changes += [f"Left out its {name}, which is not needed." for name in own if name not in added]
+        changes += [
+            f"{n} {own[n]} becomes {w.version}." for n, w in added.items() if own.get(n, w.version) != w.version
+        ]
+        yield from (f"\nChanged from {like.path.name}:", *(f"  {each}" for each in changes))
+    if not basis.dependencies and draft.python != _system_python():
+        basis.open_points.append(f"It needs Python {draft.python}, and this system's python3 is {_system_python()}.")
+    if basis.open_points:
+        yield from ("\nNot settled:", *(f"  {each}" for each in basis.open_points))

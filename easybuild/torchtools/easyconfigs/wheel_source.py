@@ -1,0 +1,36 @@
+"""Whether an easyconfig installs one of PyTorch's official wheels, whose tests its makers have run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from easybuild.framework.easyconfig import templates
+
+OFFICIAL_INDEX = "https://download.pytorch.org/whl"
+_OFFICIAL_NAME = re.compile(r"torch-[\d.]+(\.post\d+)?((\+|%2B)(cpu|xpu|cu\d+|rocm[\d.]+)-|-\w+-\w+-manylinux).*\.whl")
+_TEMPLATE = re.compile(r"%\(\w+\)s")
+
+
+def is_official_name(file: str) -> bool:
+    """A build of one's own has a version like 2.7.0a0+git1234, or is only for plain `linux`."""
+    return bool(_OFFICIAL_NAME.fullmatch(file))
+
+
+def installs_official_wheel(config: Mapping[str, Any]) -> bool:
+    """Whether torch is a wheel of an official name, from an official place, with a checksum and without a patch."""
+    extension = next((each for each in config.get("exts_list") or () if each[0] == "torch" and len(each) > 2), None)
+    pypi = templates.PYPI_SOURCE
+    options = (
+        {"source_urls": [pypi], **(config.get("exts_default_options") or {}), **extension[2]} if extension else config
+    )
+    source = next(iter(options.get("sources") or [options.get("source_tmpl", "")]))
+    source = source if isinstance(source, Mapping) else {"filename": source}
+    file = source["filename"].replace("%(name)s", "torch")
+    file = file.replace("%(version)s", extension[1] if extension else config["version"])
+    urls = source.get("source_urls") or options.get("source_urls") or ()
+    places = (OFFICIAL_INDEX, pypi.partition("%")[0])
+    is_from_there = bool(urls) and all(url.startswith(places) for url in urls)
+    is_pinned = any((options.get("checksums") or ())[:1]) and not options.get("patches")
+    return is_official_name(_TEMPLATE.sub("0", file)) and is_from_there and is_pinned

@@ -1,0 +1,60 @@
+"""A ReFrame test that runs a mode on installed modules. docs/commands.md shows how to call it."""
+
+import json
+import os
+import shlex
+
+import reframe as rfm
+import reframe.utility.sanity as sn
+from reframe.core.builtins import performance_function, run_after, sanity_function, variable
+
+
+@rfm.simple_test
+class TestStep(rfm.RunOnlyRegressionTest):
+    descr = "Tests an installed module, and names the causes of its failures"
+    valid_systems = ("*",)
+    valid_prog_environs = ("*",)
+    executable = "eb-test"
+    exclusive_access = True
+    time_limit = "1h"
+
+    # In a hierarchy, the toolchain's module first, and then a space.
+    module_name = variable(str)
+    mode = variable(str, value="minimal")
+    # Whose shipped lists to run, if the module has another name, as SciPy-bundle has.
+    software = variable(str, value="")
+    # A list to run instead.
+    test_list = variable(str, value="")
+
+    @run_after("setup")
+    def choose_options(self):
+        software = self.software or self.module_name.split()[-1].partition("/")[0]
+        options = ["--module", self.module_name, "--software", software, "--mode", self.mode, "--output-dir", "run"]
+        if self.test_list:
+            options += ["--input", os.path.abspath(self.test_list)]
+        self.executable_opts = ["run-test-suite", *map(shlex.quote, options)]
+        self.keep_files = [*self.keep_files, "run"]
+
+    def read_report(self):
+        with open(os.path.join(self.stagedir, "run", "report.json")) as file:
+            return json.load(file)
+
+    @sanity_function
+    def has_passed(self):
+        try:
+            report = self.read_report()
+        except FileNotFoundError:
+            lines = sn.evaluate(sn.extractall(r"^.+$", self.stderr))
+            return sn.assert_true(False, _literal(f"no test ran: {' '.join(lines[-3:])}"))
+        causes = (f"{cause['summary']} Next: {cause['advice']}" for cause in report["causes"])
+        lines = [f"{report['verdict']} on {report['host']}: {'; '.join(report['reasons'])}", *causes]
+        return sn.assert_eq(report["verdict"], "passed", _literal("\n".join(lines)))
+
+    @performance_function("s")
+    def seconds(self):
+        return self.read_report()["seconds"]
+
+
+def _literal(message):
+    """ReFrame takes a message for a format."""
+    return message.replace("{", "{{").replace("}", "}}")
