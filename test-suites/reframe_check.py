@@ -12,8 +12,8 @@ from reframe.core.builtins import performance_function, run_after, sanity_functi
 @rfm.simple_test
 class TestStep(rfm.RunOnlyRegressionTest):
     descr = "Tests an installed module, and names the causes of its failures"
-    valid_systems = ("*",)
-    valid_prog_environs = ("*",)
+    valid_systems = ["*"]  # noqa: RUF012 (ReFrame insists on a list)
+    valid_prog_environs = ["*"]  # noqa: RUF012 (ReFrame insists on a list)
     executable = "eb-test"
     exclusive_access = True
     time_limit = "1h"

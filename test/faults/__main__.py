@@ -121,7 +121,8 @@ def judge_causes(faults):
         named, innocent = sum(each.is_named for each in found), sum(bool(each.innocents) for each in found)
         print(f"{kind:34}{len(found):7}{sum(each.is_caught for each in found):8}{named:7}{innocent:18}")
     real = rows.pop(FIELD_KIND, [])
-    made = [each for found in rows.values() for each in found]
+    # A fault that no check catches has no failure to explain. `make faults` counts those.
+    made = [each for found in rows.values() for each in found if each.is_caught]
     is_met = sum(each.is_named for each in made) >= causes.TARGET * len(made) and all(each.is_named for each in real)
     return [] if is_met and not any(each.innocents for each in made) else ["The causes miss their target."]
 

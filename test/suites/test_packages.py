@@ -128,7 +128,8 @@ def test_scipys_easyblock_gets_a_test_installation_from_meson(build_site):
         "hooks.py", "def pre_single_extension_hook(ext):\n  ext.toolchain.lapack_family = lambda: 'OpenBLAS'"
     )
     site.write("list.yml", "suite: {preload: [scipy]}\ngroups: [{name: a, tests: [test_a]}]")
-    more = "dependencies = [('Python', '3.11'), ('Meson', '1'), ('Ninja', '1')]\nexts_list = [('scipy', '1.16.0', {})]"
+    more = "builddependencies = [('Meson', '1'), ('Ninja', '1')]\ndependencies = [('Python', '3.11')]\n"
+    more += "exts_list = [('scipy', '1.16.0', {})]"
     bundle = site.easyconfig("bundle", easyblock="PythonBundle", more=more)
     site.eb(bundle, "--test-step-input=scipy:list.yml", f"--hooks={hooks}", "--skip-sanity-check")
     assert site.report()["counts"] == {"passed": 1}

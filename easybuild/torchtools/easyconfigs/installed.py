@@ -61,6 +61,8 @@ def under_installed_easyconfig(options: Options, session: Session, probed: Probe
             capabilities,
             stack.from_wheel,
         )
+        if module_variable("ROOT", stack.name) not in environment:
+            promised = expectations.without_modules(promised)
         expected = expectations.waive(promised, options.details["waived"])
     if not stack or (stack.toolchain in stack.unread and not stack.from_wheel):
         described["unread"] = stack.toolchain if stack else path.name
@@ -80,9 +82,7 @@ def _dependencies(stack: Stack, environment: Mapping[str, str]) -> dict[str, str
             found[name] = environment.get(module_variable("VERSION", name), declared.version)
         elif declared and not is_loaded:
             found[name] = declared.version
-    # Without the module, its tools and Python packages are not there.
-    absent = () if is_loaded else (*expectations.FEATURE_OF_TOOL, "SciPy-bundle")
-    return {name: version for name, version in found.items() if name not in absent}
+    return found
 
 
 def _capabilities(stack: Stack, folder: Path) -> Sequence[str]:

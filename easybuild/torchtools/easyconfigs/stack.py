@@ -127,6 +127,8 @@ def configuration() -> Any:
         options = parse_options(args=[], with_include=False).options
     except EasyBuildError as error:
         raise InputError(f"EasyBuild's configuration cannot be read ({error.msg}). Check `eb --show-config`.") from None
+    if isinstance(options.sourcepath, str):
+        options.sourcepath = options.sourcepath.split(os.pathsep)
     options.robot_paths = [*(options.robot or ()), *options.robot_paths]
     return options
 

@@ -170,6 +170,9 @@ def _against_a_float(call: Invocation) -> Disagreement | None:
             shaken = [
                 _shaken(call, dtypes, sign * (epsilon if coarse else _SHAKE)).results()[number] for sign in (1, -1)
             ]
+            if dtypes is _NARROWER and is_inexact(actual.dtype):
+                # Single precision may not see what is unsteady, as when it takes a tiny singular value for zero.
+                shaken += [wanted + _shaken(call, {}, sign * _SHAKE).results()[number] - actual for sign in (1, -1)]
             if example := _worst(actual, wanted, tolerance, shaken):
                 return Disagreement(*example, name_of(dtypes.get(dtype, dtype)) + " on the CPU" * is_on_gpu)
     return None

@@ -108,6 +108,12 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
     return result
 
 
+def without_modules(expectations: Expectations) -> Expectations:
+    """A copy for a Python that is started without its module, and so without the tools and packages which that loads."""
+    required = {name: why for name, why in expectations["required"].items() if name not in FEATURE_OF_TOOL.values()}
+    return {**expectations, "required": required, "packages": []}
+
+
 def without_switched_off(expectations: Expectations, options: Sequence[str]) -> Expectations:
     """A copy in which the features that an easyconfig's custom_opts switch off are not checked."""
     result = waive(expectations, ())

@@ -341,4 +341,23 @@ def test_the_policy_page_states_the_shipped_thresholds():
     page = (Path(__file__).parents[3] / "docs" / "policy.md").read_text()
     lower, higher = map(vars, load_policy(SHIPPED_POLICY).levels)
     for key in lower.keys() - {"name"}:
-        assert f"| {lower[key]} | {higher[key]} | `{key}` |" in page
+        assert f"| {lower[key]} | {'-' if higher[key] is None else higher[key]} | `{key}` |" in page
+
+
+def test_an_official_wheel_is_experimental_on_our_checks_alone(report, check):
+    floor = load_policy(SHIPPED_POLICY).levels[0].min_checks_of_wheel
+    checks = [(f"checks/test_a.py::test_{number}", "passed") for number in range(floor)]
+    wheel = {"tests": 0, "described": {"official_wheel": True}, "modules_to_load": ["PyTorch/.2.9.1-EXPERIMENTAL"]}
+    answer, text = check(report(more=checks, **wheel))
+    assert answer == "experimental"
+    assert "Run `eb-pytorch run-test-suite --module PyTorch/.2.9.1-EXPERIMENTAL --mode full --test-dir SOURCES`" in text
+    assert check(report("full", more=checks, **wheel))[0] == "experimental"
+    assert f"only {floor - 1} checks ran" in check(report(more=checks[1:], **wheel))[1]
+    answer, text = check(report(tests=0, more=checks))
+    assert (answer, f"Run `eb {CPU[0]} --robot --rebuild" in text) == ("not yet", True)
+
+
+def test_a_reason_for_skipping_is_given_once(report, check):
+    reason = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
+    text = check(report(groups=[{"name": str(number), "skipped": reason} for number in range(14)]))[1]
+    assert "| 14 group(s) skipped: PyTorch's own tests are not at hand |" in text

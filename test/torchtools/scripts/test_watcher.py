@@ -53,6 +53,9 @@ def found(action, test="", **spoiled):
 x, slope = torch.linspace(-2, 2, 40).view(4, 10), torch.ops.aten.leaky_relu_backward
 in_single = lambda x, factor: x * (factor if x.dtype == torch.float32 else 1)
 found(lambda: (x.logsumexp(1), F.elu(x), slope(x, x, 0.1, False)))
+for seed in range(5):
+    thin = torch.randn(3 + seed, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+    found(lambda: (torch.linalg.pinv(thin @ thin.T), torch.linalg.pinv(thin @ thin.T, hermitian=True)))
 found(lambda: x[1:].logsumexp(1), exp_=lambda x: x.copy_(in_single(torch.exp2(x * 1.442695041), 1.01)))
 found(lambda: F.elu(x[:2]), elu=lambda x, *_: x.where(x > 0, 1.01 * x.expm1()))
 spoiled = lambda g, x, slope, _: in_single(g.where(x > 0, g * slope), 1.01)
@@ -62,7 +65,7 @@ found(lambda: slope(x[3:], x[3:], 0.1, False), leaky_relu_backward=spoiled)
 
 def test_it_names_an_operator_inside_another_and_one_that_is_wrong_in_every_dtype():
     keys = run_python(Copy(reference()), "-W", "ignore", "-c", WATCHED, SCRIPTS.parent).split()
-    assert keys == ["-", "exp", "elu", "leaky_relu_backward"]
+    assert keys == [*"-" * 6, "exp", "elu", "leaky_relu_backward"]
 
 
 # The shim reads its variable once per routine, at the first call, and importing NumPy would call cblas_sdot.

@@ -1,0 +1,169 @@
+"""Real pip and EasyBuild's real easyconfigs, offline, on small wheels with the official names and requirements."""
+
+import hashlib
+import platform
+import re
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from easybuild.framework.easyconfig.parser import EasyConfigParser
+from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
+from easybuild.torchtools.easyconfigs.stack import read_stack
+from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
+from test.support import installations
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the wheels here are first for x86-64")
+CPU, CUDA = "PyTorch-2.9.1-foss-2025a-whl.eb", "PyTorch-2.9.1-foss-2025a-CUDA-12.8.0-whl.eb"
+REQUIRES = [
+    "filelock", "typing-extensions>=4.10.0", "setuptools; python_version >= '3.12'", "sympy>=1.13.3", "networkx>=2.5.1",
+    "jinja2", "fsspec>=0.8.5", "optree; extra == 'optree'",
+]  # fmt: skip
+FOR_CUDA = ["nvidia-cublas-cu12==12.8.4.1", "nvidia-cudnn-cu12==9.10.2.21", "nvidia-nccl-cu12==2.27.5", "triton==3.5.1"]
+ARCHITECTURES = ("x86_64", "aarch64")
+
+
+@pytest.fixture
+def house(site):
+    def add(name, version, *requires, tags="py3-none-any", files=None):
+        path = site.folder / "wheels" / f"{name}-{version}-{tags}.whl"
+        path.parent.mkdir(exist_ok=True)
+        fields = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+        about = {"METADATA": "\n".join(["Metadata-Version: 2.1", *fields]), "WHEEL": f"Wheel-Version: 1.0\nTag: {tags}"}
+        content = {f"{name}-{version}.dist-info/{key}": text for key, text in about.items()}
+        with zipfile.ZipFile(path, "w") as wheel:
+            for file, text in {**content, **(files or {f"{name}/__init__.py": ""})}.items():
+                wheel.writestr(file, text)
+        return path
+
+    site.environment.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(site.folder / "wheels"), PIP_CONFIG_FILE="/dev/null")
+    add("sympy", "1.14.0", "mpmath<1.4,>=1.1.0")
+    return add
+
+
+def native(architecture, python="cp313"):
+    return f"{python}-{python}-manylinux_2_28_{architecture}"
+
+
+def torch(house, version, requires, cuda=None, architectures=ARCHITECTURES, python="cp313"):
+    files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}"}
+    return [house("torch", version, *requires, tags=native(each, python), files=files) for each in architectures]
+
+
+def write(site, *arguments, code=0):
+    done = site.run(["eb-pytorch", "write-easyconfig", *map(str, arguments)])
+    assert done.returncode == code, done.stdout
+    return done.stdout
+
+
+def written(site):
+    (path,) = site.folder.glob("experimental/easyconfigs/p/PyTorch/*.eb")
+    site.eb("--check-contrib", path)
+    return path
+
+
+def parsed(path):
+    return EasyConfigParser(str(path)).get_config_dict(validate=False)
+
+
+@pytest.mark.parametrize("like", [CPU, CUDA])
+def test_it_reproduces_easybuilds_own_from_their_version(site, house, like):
+    wheels = {CPU: torch(house, "2.9.1+cpu", REQUIRES), CUDA: torch(house, "2.9.1+cu128", REQUIRES + FOR_CUDA, "12.8")}
+    output = write(site, "2.9.1", "--like", like)
+    path = written(site)
+    ours, theirs = parsed(path), read_stack(like).config
+    assert (path.name, ours["experimental"], "Not settled" in output) == (like, True, False), output
+    for key in ("easyblock", "name", "version", "versionsuffix", "toolchain", "dependencies", "modextrapaths"):
+        assert ours[key] == theirs[key]
+    assert [each[:2] for each in ours["exts_list"]] == [each[:2] for each in theirs["exts_list"]]
+    options = ours["exts_list"][-1][2]
+    assert options["source_urls"] == theirs["exts_list"][-1][2]["source_urls"]
+    assert options["checksums"] == [{each.name: hashlib.sha256(each.read_bytes()).hexdigest() for each in wheels[like]}]
+    assert installs_official_wheel(ours) and installs_official_wheel(theirs)
+    assert ("Triton  3.5.1      Triton-3.5.1-gfbf-2025a-CUDA-12.8.0-whl.eb" in output) == (like == CUDA), output
+    assert len(list(site.folder.glob("sources/p/PyTorch/*.whl"))) == 3
+    site.eb(like, "--use-experimental-easyconfigs", "--fetch", "--robot-paths=/absent")
+    assert str(path) in site.logs()
+    assert site.run(["eb-pytorch", "check-release", "experimental"]).returncode == 0
+    assert "exists. Move it away" in write(site, "2.9.1", "--like", like, code=2)
+
+
+def test_another_cuda_takes_the_wheels_that_no_dependency_provides(site, house):
+    requires = ["sympy>=1.13.3", "networkx>=9", "toolkit[blas]==13.9; platform_machine == 'x86_64'", "triton==9.0"]
+    torch(house, "2.20.0", requires, "13.9")
+    house("networkx", "9.1")
+    house("toolkit", "13.9", "nvidia_cublas==13.9.1; extra == 'blas'", "absent; extra == 'other'")
+    house("nvidia_cublas", "13.9.1", tags=native("x86_64"), files={"nvidia/lib.so": ""})
+    for architecture in ARCHITECTURES:
+        house("triton", "9.0", tags=native(architecture))
+    output = write(site, "2.20", "--like", CUDA)
+    path = written(site)
+    config = parsed(path)
+    assert path.name == "PyTorch-2.20.0-foss-2025a-CUDA-13.9-whl.eb"
+    assert [each[0] for each in config["dependencies"]] == ["Python", "SciPy-bundle", "networkx"]
+    extensions = {name: options for name, _, options in config["exts_list"]}
+    assert list(extensions) == ["networkx", "sympy", "triton", "torch", "nvidia_cublas", "toolkit"]
+    assert (extensions["nvidia_cublas"]["modulename"], len(extensions["triton"]["checksums"][0])) == (False, 2)
+    for sentence in ("added 9.1; 3.5 from its own module is not >=9", "Dropped Triton", "No easyconfig of CUDA 13.9"):
+        assert sentence in output
+
+
+def test_a_wheel_file_needs_only_its_folder_and_gives_one_for_the_systems_python(site, house):
+    wheel, _ = torch(house, "2.9.1+cpu", ["sympy", "setuptools; python_version >= '3.12'"], python="cp312")
+    for name, version in (("mpmath", "1.3.0"), ("mpmath", "1.4.0"), ("setuptools", "80.0"), ("ninja", "1.0")):
+        house(name, version)
+    for architecture in ARCHITECTURES:
+        house("numpy", "2.0", tags=native(architecture, "cp312"))
+    house("numpy", "2.1", tags=native("x86_64", "cp313"))
+    del site.environment["PIP_FIND_LINKS"]
+    write(site, wheel, "--output-dir=experimental", "--sourcepath=kept")
+    config = parsed(written(site))
+    names = [re.match(r"\w+-[\d.]+", each["filename"])[0] for each in config["sources"]]
+    assert names == ["torch-2.9.1", "mpmath-1.3.0", "ninja-1.0", "numpy-2.0", "setuptools-80.0", "sympy-1.14.0"]
+    assert (config["req_py_minver"], len(list(site.folder.glob("kept/p/PyTorch/*.whl")))) == (12, 8)
+    assert installs_official_wheel(config)
+
+
+def test_bad_input_leaves_nothing_behind(site, house):
+    (wheel,) = torch(house, "2.9.1+cpu", ["sympy>=1.13", "absent"], architectures=["x86_64"])
+    torch(house, "2.9.2", [], "12.8")
+    for arguments, message in (
+        (["latest"], "neither a wheel nor a version"),
+        (["absent.whl"], "There is no file"),
+        ([wheel.with_name("sympy-1.14.0-py3-none-any.whl")], "is not for CPython on Linux"),
+        (["2.9.1", "--like=absent.eb"], "--like absent.eb is not a file"),
+        ([wheel, "--like=PyTorch-2.6.0-foss-2024a.eb"], "has Python 3.12"),
+        (["2.9.2", "--like", CPU], "is the build cu128"),
+        ([wheel, "--like", CPU], "pip finds no wheel of absent"),
+    ):
+        assert message in write(site, *arguments, code=2)
+    assert [*site.folder.glob("experimental"), *site.folder.glob("sources/*")] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"checksums": []},
+        {"patches": ["x.patch"]},
+        {"sources": ["pytorch-v2.13.0.tar.gz"]},
+        {"sources": ["torch-2.13.0+cpu-cp311-cp311-linux_x86_64.whl"], "source_urls": ["https://example.org"]},
+        {"sources": ["torch-2.13.0a0+git1-cp311-cp311-linux_x86_64.whl"]},
+    ],
+)
+def test_only_a_pinned_wheel_from_its_makers_is_official(change):
+    config = {**read_stack("PyTorch-2.13.0.eb").config, "source_urls": ["https://download.pytorch.org/whl/cpu"]}
+    assert (installs_official_wheel(config), installs_official_wheel({**config, **change})) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it is for the system's Python")
+def test_the_shipped_easyconfig_is_its_output(site):
+    shipped = EXPERIMENTAL_EASYCONFIGS / "p/PyTorch/PyTorch-2.13.0.eb"
+    wheel = shutil.copy(next(installations.wheel_files().glob("torch-*.whl")), site.folder / "tmp")
+    pins = ["==".join(each["filename"].split("-")[:2]) for each in parsed(shipped)["sources"][1:]]
+    installations.pip(sys.executable, "download", "--no-deps", "--dest", site.folder / "tmp", *pins)
+    site.environment["PIP_NO_INDEX"] = "1"
+    write(site, wheel)
+    assert written(site).read_text() == shipped.read_text()
