@@ -109,7 +109,7 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
 
 
 def without_modules(expectations: Expectations) -> Expectations:
-    """A copy for a Python that is started without its module, and so without the tools and packages which that loads."""
+    """A copy for a Python that is started without its module, and so without the tools and packages of that."""
     required = {name: why for name, why in expectations["required"].items() if name not in FEATURE_OF_TOOL.values()}
     return {**expectations, "required": required, "packages": []}
 
