@@ -131,7 +131,7 @@ def test_the_oldest_python_and_easybuild(built, tmp_path, reference):
     assert check_main_job(Site(tmp_path / "site", python))["versions"]["easybuild-framework"] == "5.3.1"
     site = Site(tmp_path / "real", python)
     output = site.eb(real_release(site, reference), "--test-step-input=PyTorch:structure.yml")
-    assert "structural checks with the module loaded, verdict passed" in output
+    assert "structure is also right with its module loaded" in output
 
 
 @pytest.mark.slow

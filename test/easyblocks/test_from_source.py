@@ -19,7 +19,8 @@ def test_minimal_and_then_the_kept_tests(site, reference):
     report = site.report()
     assert (report["mode"], report["verdict"]) == ("minimal", "passed")
     assert report["installation"]["location"].startswith(str(site.folder / "tmp"))
-    assert "structural checks with the module loaded, verdict passed" in output
+    assert "structure is also right with its module loaded" in output
+    assert (output.count("Verdict: "), "Report: " in output) == (1, False)
     later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_complex"])
     assert later.returncode == 0, later.stdout
     module = site.folder / "modules/all/PyTorch/2.7.1.lua"

@@ -65,7 +65,7 @@ def test_a_job_gets_the_options_and_works_from_another_folder(site):
         ("--test-step-max-time=soon", "'soon' is not a duration"),
         ("--test-step-input=toy:absent.yml", "There is no test list 'absent.yml'"),
         ("--test-step-input=toy:bad.yml", "bad.yml, line 3: a group has no key 'comands'. Did you mean 'commands'"),
-        ("--test-step-input=files.yml", "files.yml, line 1: the easyblock of toy has no test files"),
+        ("--test-step-input=files.yml", "files.yml, line 1: 'test_nn' cannot be found: there are no test files"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_fetched(site, option, complaint):

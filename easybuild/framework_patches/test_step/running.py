@@ -45,7 +45,8 @@ def plan_installation(block: EasyBlock) -> None:
     STATE.builds.append(BuildTests(block, parse_duration(limit) if limit else None))
     with refusing():
         _plan(block, choose_list(block.cfg, type(block)))
-    block.get_steps = functools.partial(_steps, block, block.get_steps)
+    if block.test_step_plan.is_after_install:
+        block.get_steps = functools.partial(_tests_once_installed, block.get_steps)
     keep_lists_with_patches(block)
     if block.cfg.get_ref("exts_list"):
         _cover_extensions()
@@ -53,11 +54,9 @@ def plan_installation(block: EasyBlock) -> None:
         _cover_perl_modules()
 
 
-def _steps(block: EasyBlock, get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
+def _tests_once_installed(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
     """Move the test step of a bundle to where that is complete. Stock runs it before anything is installed."""
     steps = get_steps(*args, **kwargs)
-    if not block.test_step_plan.is_after_install:
-        return steps
     test_step = next(step for step in steps if step[0] == TEST_STEP)
     steps = [step for step in steps if step[0] != TEST_STEP]
     steps.insert([step[0] for step in steps].index(SANITYCHECK_STEP), test_step)
@@ -121,17 +120,17 @@ def _describe_extensions(block: EasyBlock) -> None:
 
 
 def _run_if_due(block: EasyBlock) -> None:
-    """Run the list of a part that has just been installed, if it had to wait for that."""
+    """Run the list of a part that has just been installed, if it had to wait for that or met no test step."""
     plan = block.test_step_plan
-    if plan and plan.is_part and plan.is_after_install and not plan.has_run:
-        _run_list(block)
+    if plan and plan.is_part and plan.test_list and not (plan.has_run or block.runs_test_lists):
+        _run_list(block, is_installed=True)
 
 
-def _run_list(block: EasyBlock) -> None:
+def _run_list(block: EasyBlock, is_installed: bool) -> None:
     from easybuild.teststep.eb.list_step import run_list
 
     try:
-        run_list(block.test_step_plan, block.test_step_plan.test_list)
+        run_list(block.test_step_plan, block.test_step_plan.test_list, is_installed)
     except Refusal:
         raise
     except EasyBuildError as error:
@@ -159,7 +158,7 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
             if plan.test_list and not plan.is_part and (tester := tester_of_bundle(block.cfg, type(block))):
                 return tester.test_bundle(block)
             if plan.test_list and not block.runs_test_lists:
-                return _run_list(block)
+                return _run_list(block, plan.is_after_install)
             return _within_limit(block, lambda: own_step(*args, **kwargs))
         except Refusal as refusal:
             # A test name that only the built software shows to be wrong. That is no test failure to be ignored.

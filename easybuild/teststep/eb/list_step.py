@@ -30,22 +30,25 @@ from easybuild.tools.modules import get_software_root
 from easybuild.tools.systemtools import get_gpu_info
 
 
-def run_list(step: Step, test_list: TestList) -> None:
+def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
     step.has_run = True
     if step.block.dry_run:
         return
-    with _surroundings(step) as environment:
-        if test_list.suite and test_list.has_test_files:
-            _run_suite(step, test_list.suite, environment)
+    suite = test_list.suite if test_list.has_test_files else None
+    with _surroundings(step, is_installed) as environment:
+        package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
+        folder = _command_folder(step, package, is_installed)
+        if suite:
+            _run_suite(step, suite, environment, folder)
         else:
-            _run_commands(step, environment)
+            _run_commands(step, environment, folder)
 
 
 @contextmanager
-def _surroundings(step: Step) -> Iterator[dict[str, str]]:
+def _surroundings(step: Step, is_installed: bool) -> Iterator[dict[str, str]]:
     """Yield the variables with which the software can be used, or else those of its build."""
     block = step.block
-    if not step.is_after_install:
+    if not is_installed:
         yield python_package.test_environment(block)
     elif step.is_part:
         yield python_package.with_prefix(os.environ, block.installdir)
@@ -54,14 +57,16 @@ def _surroundings(step: Step) -> Iterator[dict[str, str]]:
             yield dict(os.environ)
 
 
-def _command_folder(step: Step, package: str) -> Path:
+def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
     """Where its own test command would run. For a part, Python must not find the sources there before the rest."""
     block = step.block
-    folder = Path(block.builddir if step.is_after_install and not step.is_part else block.start_dir or os.getcwd())
+    if not step.is_part:
+        return Path(block.builddir) if is_installed else Path.cwd()
+    folder = Path(block.start_dir or os.getcwd())
     sources = [name for name in (package, f"{package}.py") if (folder / name).exists()]
-    if step.is_part and sources and python_package.is_python_package(block):
+    if sources and python_package.is_python_package(block):
         return mirror(folder, Path(tempfile.mkdtemp(), folder.name), without=sources)
-    return folder if step.is_part or step.is_after_install else Path.cwd()
+    return folder
 
 
 def _python(block: Any, environment: dict[str, str]) -> str:
@@ -69,7 +74,7 @@ def _python(block: Any, environment: dict[str, str]) -> str:
     return getattr(block, "python_cmd", None) or next(filter(None, found), sys.executable)
 
 
-def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str]) -> None:
+def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str], folder: Path) -> None:
     block, owner, software = step.block, step.build_tests.owner, software_for(suite)
     target = python_package.after_pretestopts(block, _python(block, environment), environment)
     target = software.without_launcher(python_package.as_the_build_set_up(block, target, software.settings))
@@ -81,7 +86,7 @@ def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str]) -> Non
         reproduction = Reproduction(TargetName("python", str(launcher)), sources)
     options = step.options(
         details={**software.details(), "module": owner.full_mod_name, "modules_to_load": modules_to_load(owner)},
-        command_folder=_command_folder(step, suite.package.partition(".")[0]),
+        command_folder=folder,
         max_cpus=int(block.cfg.parallel),
     )
 
@@ -100,9 +105,8 @@ def _sources(block: Any, suite: SuiteSpec) -> Path | None:
     return next((tree for tree in trees if suite.folder and (tree / suite.folder).is_dir()), None)
 
 
-def _run_commands(step: Step, environment: dict[str, str]) -> None:
+def _run_commands(step: Step, environment: dict[str, str], folder: Path) -> None:
     block = step.block
-    folder = _command_folder(step, python_package.import_name(block))
     options = step.options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
     needs_gpus = any(group.needs.gpus for group in options.test_list.groups)
 

@@ -19,8 +19,9 @@ from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.request import Options
 from easybuild.teststep.targets.callers_shell import module_variable
 from easybuild.teststep.targets.hardware import read_or_empty
+from easybuild.teststep.targets.local import Target
 from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, read_stack
-from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, read_terms
+from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, Terms, read_terms
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import expectations
 
@@ -34,36 +35,18 @@ def under_installed_easyconfig(options: Options, session: Session, probed: Probe
     found = _find(session, Path(location)) if location else None
     if found is None:
         return options
-    environment = session.target.environment
     path, copy = found
-    text = easyconfig_text.read_text(copy)
-    described, written = (
-        easyconfig_text.describe(path.name, text),
-        {name: easyconfig_text.literal(text, name) for name in TERM_PARAMETERS},
-    )
-    try:
-        # The copies in the tree of installed software know a site's own toolchains too.
-        roots = (Path(root, "easybuild") for name, root in environment.items() if name.startswith("EBROOT"))
-        stack = read_stack(str(copy), RobotPath.of_site([*roots, *list(path.parents)[3:4]]))
-    except InputError:
-        stack = None
-    parameters = stack.config if stack else {name: value for name, value in written.items() if value is not None}
-    terms = read_terms({"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **parameters}, facts.hardware.arch)
+    text, stack = easyconfig_text.read_text(copy), _read(path, copy, session.target.environment)
+    written = {name: value for name in TERM_PARAMETERS if (value := easyconfig_text.literal(text, name)) is not None}
+    parameters = {"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **(stack.config if stack else written)}
+    terms = read_terms(parameters, facts.hardware.arch)
+    described = easyconfig_text.describe(path.name, text)
     described.update(excluded_tests=terms.excluded_files, max_failed_tests=terms.max_failed_tests)
-    expected = expectations.without_switched_off(options.details["expectations"], terms.custom_opts)
     if stack:
         described["official_wheel"] = installs_official_wheel(stack.config)
-        capabilities = stack.cuda_compute_capabilities if session.target.isolated else _capabilities(stack, path.parent)
-        promised = expectations.for_easyconfig(
-            stack.config["version"],
-            _dependencies(stack, environment),
-            terms.custom_opts,
-            capabilities,
-            stack.from_wheel,
-        )
-        if module_variable("ROOT", stack.name) not in environment:
-            promised = expectations.without_modules(promised)
-        expected = expectations.waive(promised, options.details["waived"])
+        expected = expectations.waive(_promised(stack, terms, path, session.target), options.details["waived"])
+    else:
+        expected = expectations.without_switched_off(options.details["expectations"], terms.custom_opts)
     if not stack or (stack.toolchain in stack.unread and not stack.from_wheel):
         described["unread"] = stack.toolchain if stack else path.name
     options = replace(options, details={**options.details, "easyconfig": described, "expectations": expected})
@@ -72,9 +55,27 @@ def under_installed_easyconfig(options: Options, session: Session, probed: Probe
     return replace(options, excluded_files=terms.excluded_files, allowed_failures=terms.allowed_failures(options.mode))
 
 
-def _dependencies(stack: Stack, environment: Mapping[str, str]) -> dict[str, str]:
+def _read(path: Path, copy: Path, environment: Mapping[str, str]) -> Stack | None:
+    # The copies in the tree of installed software know a site's own toolchains too.
+    roots = (Path(root, "easybuild") for name, root in environment.items() if name.startswith("EBROOT"))
+    try:
+        return read_stack(str(copy), RobotPath.of_site([*roots, *list(path.parents)[3:4]]))
+    except InputError:
+        return None
+
+
+def _promised(stack: Stack, terms: Terms, path: Path, target: Target) -> expectations.Expectations:
+    capabilities = stack.cuda_compute_capabilities if target.isolated else _capabilities(stack, path.parent)
+    is_loaded = module_variable("ROOT", stack.name) in target.environment
+    dependencies = _dependencies(stack, target.environment, is_loaded)
+    promised = expectations.for_easyconfig(
+        stack.config["version"], dependencies, terms.custom_opts, capabilities, stack.from_wheel
+    )
+    return promised if is_loaded else expectations.without_modules(promised)
+
+
+def _dependencies(stack: Stack, environment: Mapping[str, str], is_loaded: bool) -> dict[str, str]:
     """Those that promise something. With its module loaded, that shows which the site has filtered or replaced."""
-    is_loaded = module_variable("ROOT", stack.name) in environment
     found = {}
     for name in expectations.PROMISING_DEPENDENCIES:
         declared = stack.software.get(canonicalize_name(name))

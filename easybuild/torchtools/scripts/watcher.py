@@ -20,8 +20,10 @@ from .audit import audit, in_other_dtypes
 from .findings import Finding
 from .invocation import HALVES, FaultyCopy, Invocation, calls_within, is_plain
 
-# Their results are not unique, undefined, or say what the dtype is.
-_NOT_TO_JUDGE = re.compile(r"nextafter|frexp|nan_to_num|unique|histc|_like$|^new_|dense$|svd|eig(vals)?$|ldl_factor")
+# Their results are not unique, undefined, sparse, or say what the dtype is.
+_NOT_TO_JUDGE = re.compile(
+    r"nextafter|frexp|nan_to_num|unique|histc|_like$|^new_|dense$|^to_sparse|svd|eig(vals)?$|ldl_factor"
+)
 _WITHOUT_VALUES = re.compile(r"empty|resize|^set$|^view")
 _AFFIXES = re.compile(r"^(native|foreach|linalg|special)_|_(backward|forward|kernel|with_indices).*")
 _CLOSE_LOOKS = 4
