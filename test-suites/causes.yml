@@ -55,6 +55,9 @@ causes:
   - message: "^ModuleNotFoundError: No module named '(?P<module>\\w+)'$"
     summary: The Python module {module} is missing.
     advice: load the module that has it, or name it under `needs` so that its tests are skipped.
+  - message: "No such file or directory: '(?P<program>meson|ninja|cython|gcc|g\\+\\+|gfortran|cmake|pkg-config)'"
+    summary: The tests need the program {program}, which is not on the path.
+    advice: load its module too; in `eb` it is a build dependency.
   - message: "fixture '(?P<fixture>\\w+)' not found"
     summary: The tests need the fixture {fixture}, which nothing provides.
     advice: load the module with the pytest plugin that has it.

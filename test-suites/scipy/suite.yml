@@ -1,5 +1,5 @@
 # Not a test list: the `suite` of all lists of this software.
 package: scipy
 since: 1.8
-preload: [scipy.linalg, scipy.sparse, scipy.special]
+preload: [scipy.linalg, scipy.sparse, scipy.special, numpy.testing, hypothesis]
 plugins: []

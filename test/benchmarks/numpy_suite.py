@@ -48,12 +48,14 @@ def theirs(installation, folder):
 def main(folder):
     installation, out = installations.conda("scipy-1.16"), folder / "out"
     options = ["--software=numpy", "--mode=full", "--python", installation.python, "--jobs=2", "--output-dir", out]
+    options.append("--no-experiments")
     our_seconds, done = timed(lambda: eb_test("run-test-suite", *options, directory=out))
     seconds, expected = timed(lambda: theirs(installation, folder))
     outcomes = done.outcomes
     print(f"numpy.test()  {seconds:.0f} s, {seconds / our_seconds:.2f} times ours; {len(expected)} tests")
     print(f"ours          {our_seconds:.0f} s; {done.report['counts']}; {done.report['workers']}")
+    print(*[test for test, outcome in outcomes.items() if outcome in ("failed", "error")][:30], sep="\n")
     differing = sorted(test for test in {*expected, *outcomes} if expected.get(test) != outcomes.get(test))
     print(f"{len(differing)} outcomes differ")
-    for test in differing[:60]:
+    for test in differing[:30]:
         print(f"  {test}: {expected.get(test)}, ours {outcomes.get(test)}")

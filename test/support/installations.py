@@ -104,7 +104,10 @@ ENVIRONMENTS = {
         ["python 3.11.*", "numpy ==1.25.2", "libblas * *openblas", "pip"],
         ["scipy==1.11.1", "setuptools<70"],
     ),
-    "scipy-1.16": (["python 3.11.*", "numpy ==2.3.1", "libblas * *openblas", "pip"], ["scipy==1.16.0"]),
+    "scipy-1.16": (
+        ["python 3.12.*", "numpy ==2.3.1", "libblas * *openblas", "pip"],
+        ["scipy==1.16.0", "meson", "ninja"],
+    ),
     "numpy-build": (["python 3.11.*", "openblas", "pkg-config", "pip"], ["meson-python", "Cython<3.2", "ninja"]),
     "python3.9": (["python 3.9.*", "pip"], []),
     "python3.11": (["python 3.11.*", "pip"], []),

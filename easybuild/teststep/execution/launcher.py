@@ -15,12 +15,12 @@ from easybuild.teststep.planning.plan import Plan, Slice
 from easybuild.teststep.planning.suite import ExternalRunner, Suite
 from easybuild.teststep.targets.environment import mirror
 
-# Each waiting process holds a file's worth of test objects.
-_MB_PER_PARKED = 1000
-_MAX_PARKED = 48
+# Each waiting process holds a file's worth of test objects, and a socket of the 256 files that we can count on.
+_MOST_PARKED, _MOST_PARKED_MB, _LARGE_FILE_MB = 200, 12_000, 250
+_PARKED_PER_POSSIBLE_WORKER = 4
 
 
-def pytest_order(suite: Suite, path: str = "") -> dict[str, Any]:
+def pytest_order(suite: Suite, path: str = "", is_retry: bool = False) -> dict[str, Any]:
     """What a worker needs to start pytest on a file of the suite."""
     root, setup = Path(suite.root or ""), suite.pytest
     subfolder = path.rpartition("/")[0].partition("/")[0]
@@ -29,7 +29,8 @@ def pytest_order(suite: Suite, path: str = "") -> dict[str, Any]:
         "top": str(setup.top or root),
         "settings": str(setup.settings or ""),
         "is_native": setup.is_native,
-        "pytest_options": setup.options,
+        # A suite may save the time of rewriting its asserts. The message of a failure is worth it.
+        "pytest_options": (*setup.options, *["--assert=rewrite"] * (is_retry and setup.is_native)),
         "conftest_root": str(setup.top or root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
     }
 
@@ -45,14 +46,16 @@ class Launcher:
         self._numbers = itertools.count()
         self._parked: dict[tuple[ServerSpec, str], Process] = {}
         # A parked process could hold on to a GPU, and to another one than its tests are given.
-        self._max_parked = 0 if plan.capacity.gpus else min(_MAX_PARKED, plan.capacity.memory_mb // _MB_PER_PARKED)
+        self._room_mb = 0 if plan.capacity.gpus else min(_MOST_PARKED_MB, plan.capacity.memory_mb // 4)
+        self._most_parked = min(_MOST_PARKED, plan.installation.facts.machine.max_workers * _PARKED_PER_POSSIBLE_WORKER)
+        self._sizes_mb: dict[Process, int] = {}
 
     def start_file(self, work: Slice, suite: Suite, placement: Placement) -> Process:
         root, path, setup = Path(suite.root or ""), work.file.removeprefix(suite.prefix), suite.pytest
         return self.pool.start_file(
             self._spec(work, suite),
             path=path,
-            **pytest_order(suite, path),
+            **pytest_order(suite, path, work.is_retry),
             imports=suite.imports,
             alone_marker=setup.alone_marker,
             folder=str(suite.folder or mirror(root, self.session.scratch / "cwd" / suite.name)),
@@ -82,8 +85,10 @@ class Launcher:
         }
         return self.pool.start_command(argv, environment, folder, self.log(work)), folder
 
-    def park(self, work: Slice, suite: Suite, process: Process) -> None:
-        if len(self._parked) < self._max_parked:
+    def park(self, work: Slice, suite: Suite, process: Process, size_mb: int | None) -> None:
+        self._sizes_mb[process] = size_mb or _LARGE_FILE_MB
+        used_mb = sum(self._sizes_mb[each] for each in (*self._parked.values(), process))
+        if len(self._parked) < self._most_parked and used_mb <= self._room_mb:
             self._parked[self._spec(work, suite), work.file] = process
         else:
             self.pool.stop(process)

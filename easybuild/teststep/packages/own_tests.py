@@ -129,7 +129,7 @@ def _ask_pytest(suite: Suite, session: Session) -> tuple[list[str], str]:
     """Return the test files, and the file of settings."""
     output = session.scratch / "discovered.json"
     output.unlink(missing_ok=True)
-    order = {**pytest_order(suite), "lent": session.pool.lend(suite.pytest.lent), "preload": suite.preload}
+    order = {**pytest_order(suite), "lent": session.pool.lend(suite.pytest.lent), "preload": suite.preload[:1]}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
     finished = session.run_python(arguments, Timeouts().server, {**suite.environment, **thread_environment(1)})
     if output.exists():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from .settings import Confinement, pytest_arguments
 def find_files(order: dict[str, Any]) -> tuple[list[str], int]:
     """Return their paths from the root, and pytest's exit code."""
     for module in order["preload"]:
-        importlib.import_module(module)
+        with suppress(Exception):  # Each file that needs it reports that.
+            importlib.import_module(module)
     finder, root = _Finder(), order["root"]
     code = pytest.main([root, "--collect-only", *pytest_arguments(order)], plugins=[Confinement(root), finder])
     return sorted(os.path.relpath(path, root) for path in finder.paths if path.suffix == ".py"), int(code)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import importlib
 import os
 import sys
@@ -33,7 +34,9 @@ def run(channel: Channel, order: dict[str, Any]) -> None:
     path = os.path.join(order["root"], order["path"])
     os.environ.update(order["environment"])
     os.chdir(order["folder"])
-    if not order["is_native"]:
+    if order["is_native"]:
+        gc.disable()  # Until its tests are collected.
+    else:
         sys.path.insert(0, os.path.dirname(path))
     sys.argv[0] = path
     for stream in (sys.stdout, sys.stderr):
@@ -100,6 +103,6 @@ def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: ty
 
 
 def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
-    reporter = Reporter(channel, path, script, order["list_tests"], order["alone_marker"], order["imports"])
+    reporter = Reporter(channel, path, script, order)
     code = _pytest_main([path, *pytest_arguments(order)], plugins=[Confinement(path), reporter])
     sys.exit(0 if reporter.finished else int(code) or 1)

@@ -66,11 +66,13 @@ class BoundedLog:
     def _write(self, data: bytearray) -> None:
         if not data or self._written >= _MAX_TOTAL:
             return
+        is_first = not self._written
         self._written += len(data)
         if self._written >= _MAX_TOTAL:
             data += b"\n[... this log is full; messages of failures are in the report ...]\n"
         # A full disk must not keep us from ending the processes.
         with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            if is_first:
+                os.makedirs(os.path.dirname(self._path), exist_ok=True)
             with open(self._path, "ab", buffering=0) as log:
                 log.write(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from builtins import open  # noqa: UP029 (bound now, because tests mock it)
@@ -31,21 +32,14 @@ def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
 
 
 class Reporter:
-    def __init__(
-        self,
-        channel: Channel,
-        path: str,
-        script: ModuleType | None,
-        list_tests: bool,
-        alone_marker: str,
-        imports: dict[str, str],
-    ) -> None:
+    def __init__(self, channel: Channel, path: str, script: ModuleType | None, order: dict[str, Any]) -> None:
         self.channel = channel
         self.path = path
         self.script = script
-        self.list_tests = list_tests
-        self.alone_marker = alone_marker
-        self.imports = imports
+        self.list_tests = order["list_tests"]
+        self.alone_marker = order["alone_marker"]
+        self.imports = order["imports"]
+        self.is_native = order["is_native"]
         self.log = os.dup(1)
         self.pid = os.getpid()
         self.reports: list[Any] = []
@@ -87,7 +81,13 @@ class Reporter:
         items = _by_name(session.items)
         listed = items if self.list_tests else {}
         alone = [name for name, item in listed.items() if item.get_closest_marker(self.alone_marker)]
-        self.channel.send("collected", tests=list(listed), alone=alone)
+        size_mb = None
+        if self.is_native:
+            # What was collected stays to the end, so no search for garbage need look at it.
+            gc.freeze()
+            gc.enable()
+            size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:")
+        self.channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
         while True:
             order = self.channel.receive()
             if order is None:
@@ -113,7 +113,8 @@ class Reporter:
         outcome, message = _judge(self.reports)
         tracebacks = [f"\n{report.longreprtext[-_MAX_TRACEBACK:]}\n" for report in self.reports[:20] if report.failed]
         _write(self.log, f"{''.join(tracebacks)}--- {outcome} in {seconds:.2f}s\n")
-        self.channel.send("result", outcome=outcome, message=message, seconds=seconds, memory_mb=_peak_memory_mb())
+        peak_mb = _memory_mb("status", b"VmHWM:")
+        self.channel.send("result", outcome=outcome, message=message, seconds=seconds, memory_mb=peak_mb)
 
 
 def _by_name(items: list[Any]) -> dict[str, Any]:
@@ -154,7 +155,7 @@ def _reset_peak_memory() -> None:
         control.write(b"5")
 
 
-def _peak_memory_mb() -> int:
-    with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
-        return int(status.read().partition(b"VmHWM:")[2].split()[0]) // 1024
+def _memory_mb(file: str, field: bytes) -> int:
+    with suppress(OSError, IndexError), open(f"/proc/self/{file}", "rb", buffering=0) as figures:
+        return int(figures.read(8192).partition(field)[2].split()[0]) // 1024
     return 0
