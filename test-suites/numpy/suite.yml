@@ -1,8 +1,9 @@
 # Not a test list: the `suite` of all lists of this software.
 package: numpy
 since: 1.22
-# The selection is that of numpy.test() and of the stock test step.
-options: [-m, not slow, --assert=plain]
+# The selection is that of numpy.test() and of the stock test step. The rest costs time, and decides no outcome here.
+options:
+  -m "not slow" --assert=plain -p no:logging -p no:unraisableexception -p no:threadexception
 # A test of numpy.ma counts on another file having imported mrecords.
 preload: [numpy, numpy.testing, numpy.random, numpy.ma.mrecords, hypothesis]
 plugins: []

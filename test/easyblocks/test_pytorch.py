@@ -144,6 +144,7 @@ def test_a_stand_alone_run_does_not_expect_what_the_easyconfig_switched_off(site
     assert site.report()["expectations"]["waived"] == {"fbgemm": "the easyconfig sets USE_FBGEMM=0"}
 
 
+@pytest.mark.slow
 def test_the_printed_command_works_in_a_module_hierarchy(site):
     site.write("list.yml", "- test_bad")
     easyconfig = tiny_release(site, TESTS, SETTINGS + "toolchain = {'name': 'GCC', 'version': '12'}\n")

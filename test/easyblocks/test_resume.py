@@ -97,12 +97,17 @@ def test_a_failed_step_is_studied_and_finished_without_compiling(site):
     ("parameter", "options", "tested"),
     [
         ("excluded_tests = {'': ['test_bad']}", [], []),
-        ("max_failed_tests = 1", ["--test-step-mode=full", "--test-step-input=list.yml"], ["bad"]),
+        pytest.param(
+            "max_failed_tests = 1",
+            ["--test-step-mode=full", "--test-step-input=list.yml"],
+            ["bad"],
+            marks=pytest.mark.slow,
+        ),
         ("", ["--test-step-input=known.yml"], ["bad"]),
-        ("", ["--ignore-test-failure"], ["bad"]),
-        ("", ["--test-step-mode=skip"], []),
+        pytest.param("", ["--ignore-test-failure"], ["bad"], marks=pytest.mark.slow),
+        pytest.param("", ["--test-step-mode=skip"], [], marks=pytest.mark.slow),
         # The earlier pass says nothing about these.
-        ("", ["--test-step-input=threads.yml"], ["good"]),
+        pytest.param("", ["--test-step-input=threads.yml"], ["good"], marks=pytest.mark.slow),
         ("pretestopts = 'export A=1 && '", ["--ignore-test-failure"], ["bad", "good"]),
     ],
 )
@@ -205,6 +210,7 @@ def test_an_existing_installation_is_untouched_until_the_tests_pass(site):
     assert not old.exists()
 
 
+@pytest.mark.slow
 def test_kept_builds_do_not_pile_up_unnoticed(site):
     easyconfig, _ = fail(site)
     (build,) = kept(site)

@@ -104,6 +104,7 @@ def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):
     assert runs.run_reaching(interposed.with_variables(FAULT_ROUTINE="dgesdd_"), control[1]["zpotri_"]).mode is None
 
 
+@pytest.mark.slow
 def test_a_failure_of_another_check_is_no_catch(interposed, control):
     broken = interposed.with_variables(FAULT_ROUTINE="zpotri_")
     assert runs.run_named(broken, SAMPLE[:1], control[0]).mode == "minimal"

@@ -24,6 +24,7 @@ STACKS_SIGNAL = signal.SIGRTMAX - 1
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _TERM_GRACE = 0.5
 _FLUSH_INTERVAL = 2.0
+_GATHERING, _LITTLE_OUTPUT = 0.02, 1024
 
 
 def main(address: str, name: str) -> None:
@@ -103,7 +104,11 @@ class _Keeper:
     def keep(self, python_stacks: bool) -> None:
         self.reap()
         while self.code is None and not self.hung_up:
+            sections = self.log.sections
             self.wait(_FLUSH_INTERVAL)
+            if self.log.sections > sections and len(self.log.recent) < _LITTLE_OUTPUT:
+                # Waking for each of a thousand tests in a second would slow them. A child's end cuts this short.
+                select.select([self.wakeup], [], [], _GATHERING)
         if python_stacks:
             self.wait_for_child(0.1)
             if self.code is None:

@@ -25,6 +25,7 @@ class BoundedLog:
         self._path = path
         self._written = 0
         self.recent = b""
+        self.sections = 0
         self._start_section()
 
     def _start_section(self) -> None:
@@ -37,10 +38,13 @@ class BoundedLog:
     def feed(self, data: bytes) -> None:
         first, *others = data.split(SECTION)
         self._add(first)
+        ended = bytearray()
         for part in others:
-            self.end_section()
+            ended += self._take_section()
             self.recent = b""
             self._add(part)
+        self.sections += len(others)
+        self._write(ended)
 
     def _add(self, data: bytes) -> None:
         self.recent = (self.recent + data[-_RECENT:])[-_RECENT:]
@@ -59,9 +63,13 @@ class BoundedLog:
         self._head = bytearray()
 
     def end_section(self) -> None:
+        self._write(self._take_section())
+
+    def _take_section(self) -> bytearray:
         gap = b"\n[... %d bytes left out ...]\n" % self._dropped if self._dropped else b""
-        self._write(self._head + gap + self._tail)
+        section = self._head + gap + self._tail
         self._start_section()
+        return section
 
     def _write(self, data: bytearray) -> None:
         if not data or self._written >= _MAX_TOTAL:

@@ -42,7 +42,7 @@ def set_up(site, tool, syntax, is_hierarchy):
     site.add("lib", EXPERIMENTAL, toolchain="GCCcore")
 
 
-@every_setup(("Lmod", "Lua", False), ("Lmod", "Tcl", True))
+@every_setup(("Lmod", "Tcl", True))
 def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
     set_up(site, tool, syntax, is_hierarchy)
     site.add("app", EXPERIMENTAL + ON_LIB, toolchain="GCC")

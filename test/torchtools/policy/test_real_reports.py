@@ -1,6 +1,7 @@
 """Reports of real runs, as the policy needs them: they name their easyconfig, and can be published."""
 
 import json
+import shutil
 
 import pytest
 
@@ -9,6 +10,7 @@ from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY
 from test.framework_patches.experimental.easyconfigs import EXPERIMENTAL, FLAG
 from test.support import installations
+from test.support.source_release import real_release
 from test.support.standin import EB_PYTORCH
 
 SECRET = "hunter2-0123456789abcdef"
@@ -102,3 +104,27 @@ def test_nor_do_the_report_and_the_test_report_of_eb(site):
 )
 def test_the_digest_changes_with_the_build_alone(text, is_same):
     assert (easyconfig_text.digest(text) == easyconfig_text.digest("name = 'a#b'\nversion = '1'\n")) == is_same
+
+
+@pytest.mark.slow
+def test_real_reports_reach_each_answer(site, reference):
+    """The whole suite takes a day, so this tree has two of its files, and the policy floors that those can reach."""
+    site.eb(real_release(site, reference), "--test-step-mode=skip")
+    tree = site.folder / "tree"
+    shutil.copytree(reference.sources / "tools", tree / "tools")
+    shutil.copytree(reference.sources / "test", tree / "test", ignore=shutil.ignore_patterns("test_*", "*_test.py"))
+    for name in ("test_complex.py", "test_dlpack.py"):
+        shutil.copy(reference.sources / "test" / name, tree / "test")
+    only_two = "\nCUSTOM_HANDLERS.clear()\nTESTS[:] = ['test_complex', 'test_dlpack']\n"
+    runner = tree / "test/run_test.py"
+    runner.write_text(
+        runner.read_text().replace('\nif __name__ == "__main__":', f'{only_two}if __name__ == "__main__":')
+    )
+    report = run_test_suite(site, "--module", "PyTorch/2.7.1", "--mode", "full", "--test-dir", tree)
+    assert (report["verdict"], report["expectations"]["blas"]) == ("passed", ["open", "openblas"])
+    for floors, answer in (((1000, 50000), "not yet"), ((100, 50000), "experimental"), ((100, 100), "mature")):
+        text = SHIPPED_POLICY.read_text()
+        for shipped, floor in zip((1000, 50000), floors):
+            text = text.replace(f"min_pytorch_tests: {shipped}", f"min_pytorch_tests: {floor}")
+        done = site.run([*EB_PYTORCH, "check-policy", "run", "--policy", site.write("policy.yml", text)])
+        assert done.stdout.startswith(f"## PyTorch merge policy: {answer}\n"), done.stdout
