@@ -5,9 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from packaging.version import Version
 
+from easybuild.framework.easyconfig.easyconfig import get_module_path
 from easybuild.teststep.paths import file_digest
 from easybuild.torchtools.authoring.basis import Basis, expected_versions
 from easybuild.torchtools.authoring.release import CPU, variant_of
@@ -157,6 +159,8 @@ def _dependency(dependency: Dependency, draft: Draft, own_suffix: str) -> str:
 def _extension(wheels: Wheels, indent: str) -> Iterator[str]:
     first, inner = next(iter(wheels.values())), indent + "    "
     yield f"{indent}({first.name!r}, {first.version!r}, {{"
+    if find_spec(get_module_path(first.name, generic=False)):
+        yield f"{inner}'easyblock': 'PythonPackage',  # its own is for a build from source"
     if first.name.lower().replace("-", "_") not in first.modules:
         yield f"{inner}'modulename': {next(iter(first.modules), False)!r},"
     if first.file == f"{first.name}-{first.version}-py3-none-any.whl":

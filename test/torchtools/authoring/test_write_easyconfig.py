@@ -4,6 +4,7 @@ import hashlib
 import platform
 import re
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -91,9 +92,16 @@ def test_it_reproduces_easybuilds_own_from_their_version(site, house, like):
 
 
 def test_another_cuda_takes_the_wheels_that_no_dependency_provides(site, house):
-    requires = ["sympy>=1.13.3", "networkx>=9", "toolkit[blas]==13.9; platform_machine == 'x86_64'", "triton==9.0"]
+    requires = [
+        "sympy>=1.13.3",
+        "networkx>=9",
+        "numpy>=9",
+        "toolkit[blas]==13.9; platform_machine == 'x86_64'",
+        "triton==9.0",
+    ]
     torch(house, "2.20.0", requires, "13.9")
     house("networkx", "9.1")
+    house("numpy", "9.0")
     house("toolkit", "13.9", "nvidia_cublas==13.9.1; extra == 'blas'", "absent; extra == 'other'")
     house("nvidia_cublas", "13.9.1", tags=native("x86_64"), files={"nvidia/lib.so": ""})
     for architecture in ARCHITECTURES:
@@ -104,8 +112,9 @@ def test_another_cuda_takes_the_wheels_that_no_dependency_provides(site, house):
     assert path.name == "PyTorch-2.20.0-foss-2025a-CUDA-13.9-whl.eb"
     assert [each[0] for each in config["dependencies"]] == ["Python", "SciPy-bundle", "networkx"]
     extensions = {name: options for name, _, options in config["exts_list"]}
-    assert list(extensions) == ["networkx", "sympy", "triton", "torch", "nvidia_cublas", "toolkit"]
+    assert list(extensions) == ["networkx", "numpy", "sympy", "triton", "torch", "nvidia_cublas", "toolkit"]
     assert (extensions["nvidia_cublas"]["modulename"], len(extensions["triton"]["checksums"][0])) == (False, 2)
+    assert [name for name, options in extensions.items() if "easyblock" in options] == ["numpy"]
     for sentence in ("added 9.1; 3.5 from its own module is not >=9", "Dropped Triton", "No easyconfig of CUDA 13.9"):
         assert sentence in output
 
@@ -167,3 +176,18 @@ def test_the_shipped_easyconfig_is_its_output(site):
     site.environment["PIP_NO_INDEX"] = "1"
     write(site, wheel)
     assert written(site).read_text() == shipped.read_text()
+
+
+@pytest.mark.slow
+def test_a_bundle_of_the_real_wheel_is_installed_and_tested(site):
+    python = site.folder / "python"
+    subprocess.run([installations.python311(), "-m", "venv", python], check=True)
+    module = f'setenv("EBROOTPYTHON", "{python}")\nsetenv("EBVERSIONPYTHON", "3.11")\n'
+    site.write("modules/all/Python/3.11.lua", f'{module}prepend_path("PATH", "{python}/bin")')
+    more = "versionsuffix = '-whl'\ndependencies = [('Python', '3.11')]\nexts_list = [('torch', '2.9.1+cpu', {})]"
+    like = site.easyconfig("PyTorch", "2.9.1", more, "PythonBundle")
+    write(site, next(installations.wheel_files().glob("torch-*.whl")), "--like", like)
+    site.eb(written(site).name, "--use-experimental-easyconfigs", "--test-step-mode=minimal")
+    report = site.report()
+    assert (report["verdict"], report["easyconfig"]["official_wheel"]) == ("passed", True)
+    assert (site.folder / "modules/all/PyTorch/.2.13.0-whl-EXPERIMENTAL.lua").exists()

@@ -112,7 +112,7 @@ def test_real_reports_reach_each_answer(site, reference):
     site.eb(real_release(site, reference), "--test-step-mode=skip")
     tree = site.folder / "tree"
     shutil.copytree(reference.sources / "tools", tree / "tools")
-    shutil.copytree(reference.sources / "test", tree / "test", ignore=shutil.ignore_patterns("test_*", "*_test.py"))
+    shutil.copytree(reference.sources / "test", tree / "test", ignore=shutil.ignore_patterns("test_*"))
     for name in ("test_complex.py", "test_dlpack.py"):
         shutil.copy(reference.sources / "test" / name, tree / "test")
     only_two = "\nCUSTOM_HANDLERS.clear()\nTESTS[:] = ['test_complex', 'test_dlpack']\n"
