@@ -1,6 +1,7 @@
 """Real pip and EasyBuild's real easyconfigs, offline, on small wheels with the official names and requirements."""
 
 import hashlib
+import json
 import platform
 import re
 import shutil
@@ -114,7 +115,7 @@ def test_another_cuda_takes_the_wheels_that_no_dependency_provides(site, house):
     extensions = {name: options for name, _, options in config["exts_list"]}
     assert list(extensions) == ["networkx", "numpy", "sympy", "triton", "torch", "nvidia_cublas", "toolkit"]
     assert (extensions["nvidia_cublas"]["modulename"], len(extensions["triton"]["checksums"][0])) == (False, 2)
-    assert [name for name, options in extensions.items() if "easyblock" in options] == ["numpy"]
+    assert [name for name, options in extensions.items() if "easyblock" in options] == ["numpy", "sympy"]
     for sentence in ("added 9.1; 3.5 from its own module is not >=9", "Dropped Triton", "No easyconfig of CUDA 13.9"):
         assert sentence in output
 
@@ -188,6 +189,7 @@ def test_a_bundle_of_the_real_wheel_is_installed_and_tested(site):
     like = site.easyconfig("PyTorch", "2.9.1", more, "PythonBundle")
     write(site, next(installations.wheel_files().glob("torch-*.whl")), "--like", like)
     site.eb(written(site).name, "--use-experimental-easyconfigs", "--test-step-mode=minimal")
-    report = site.report()
+    reports = (json.loads((folder / "report.json").read_text()) for folder in site.run_directories())
+    report = next(each for each in reports if each["software"] == "PyTorch")
     assert (report["verdict"], report["easyconfig"]["official_wheel"]) == ("passed", True)
     assert (site.folder / "modules/all/PyTorch/.2.13.0-whl-EXPERIMENTAL.lua").exists()
