@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import ScriptExit, Session, describe_exit
 from easybuild.teststep.execution.supervisor import Timeouts
 from easybuild.teststep.targets.local import BOOT_SCRIPT
-from easybuild.teststep.worker.probe import stamp
+from easybuild.teststep.worker.probe import digest, stamp
 
 _NOT_FOR_REPORTS = (
     "files",
@@ -56,12 +55,12 @@ class Probe:
     @property
     def fingerprint(self) -> str:
         identity = [self.answers.get(key) for key in ("python", "version", "files", "libraries")]
-        return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
+        return digest(identity) if self.answers else ""
 
     @property
     def fine_fingerprint(self) -> str:
         identity = [self.answers.get(key) for key in ("stamps", "other_stamps", "headers", "settings")]
-        return hashlib.sha256(ascii(identity).encode()).hexdigest() if self.answers else ""
+        return digest(identity) if self.answers else ""
 
     def changed_file(self) -> str:
         """Name a file of the installation that is no longer as it was found. The target must share our file system."""

@@ -111,10 +111,10 @@ def _file_for_this_machine(wheels: Wheels, indent: str) -> str:
     return "\n".join(["{", *lines, indent + "}[ARCH]"])
 
 
-def _index_of(torch: Wheels) -> list[str]:
+def _index_of(torch: Wheels, pypi: str) -> str:
     """Where its files are. The builds whose version does not mark the variant are PyPI's."""
     variants = dict.fromkeys(Version(each.version).local for each in torch.values() if is_official_name(each.file))
-    return [repr(f"{OFFICIAL_INDEX}/{variant}") if variant else "local_pypi" for variant in variants]
+    return ", ".join(repr(f"{OFFICIAL_INDEX}/{variant}") if variant else pypi for variant in variants)
 
 
 def _torch_source(torch: Wheels) -> str:
@@ -176,16 +176,14 @@ def _torch_extension(torch: Wheels) -> Iterator[str]:
     versions = {architecture: wheel.version for architecture, wheel in sorted(torch.items())}
     version = repr(*set(versions.values())) if len(set(versions.values())) == 1 else f"{versions}[ARCH]"
     yield f"    ('torch', {version}, {{"
-    yield f"        'source_urls': [{', '.join(_index_of(torch)).replace('local_pypi', 'PYPI_SOURCE')}],"
+    yield f"        'source_urls': [{_index_of(torch, 'PYPI_SOURCE')}],"
     yield f"        'sources': [{_torch_source(torch)}],"
     yield from ("        'checksums': [", _checksums(torch, " " * 12), "        ],", "    }),")
 
 
 def _plain(draft: Draft) -> Iterator[str]:
     """For the easyblock of this package, which installs all its sources that are wheels."""
-    index = ", ".join(_index_of(draft.torch)).replace(
-        "local_pypi", "PYPI_SOURCE % {'name': 'torch', 'nameletter': 't'}"
-    )
+    index = _index_of(draft.torch, "PYPI_SOURCE % {'name': 'torch', 'nameletter': 't'}")
     lines = [f"local_torch = {_file_for_this_machine(draft.torch, '')}"]
     sums = []
     for condition, packages in _by_architectures(draft):

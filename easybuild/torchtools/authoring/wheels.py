@@ -107,12 +107,13 @@ class Pip:
         command += [f"--python-version={self.python}", "--implementation=cp", "--disable-pip-version-check"]
         command += [f"--platform={tag}_{architecture}" for tag in tags]
         places = [["--no-index", *self._links]] if self._links else []
-        places += [["--retries=2"], *[["--retries=1", f"--index-url={last_index}"]] * bool(last_index)]
+        last_resort = ["--retries=1", f"--index-url={last_index}"]
+        places += [["--retries=2"], last_resort] if last_index else [["--retries=2"]]
         for place in places:
             done = subprocess.run([*command, *place, "--", requirement], capture_output=True, text=True)
             if done.returncode == 0:
                 return Wheel.read(next(folder.glob("*.whl")))
             errors = (line for line in done.stderr.splitlines() if line.startswith("ERROR"))
-            if place[0] != "--retries=1":
+            if place is not last_resort:
                 self.complaint = next(errors, done.stderr.strip())[:300]
         return None

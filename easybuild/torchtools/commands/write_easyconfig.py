@@ -199,7 +199,7 @@ def _account(draft: Draft, found: Mapping[str, Resolution], like: Stack | None, 
             f"{n} {own[n]} becomes {w.version}." for n, w in added.items() if own.get(n, w.version) != w.version
         ]
         yield from (f"\nChanged from {like.path.name}:", *(f"  {each}" for each in changes))
-    if not basis.dependencies and draft.python != _system_python():
-        basis.open_points.append(f"It needs Python {draft.python}, and this system's python3 is {_system_python()}.")
+    if not basis.dependencies and draft.python != (system_python := _system_python()):
+        basis.open_points.append(f"It needs Python {draft.python}, and this system's python3 is {system_python}.")
     if basis.open_points:
         yield from ("\nNot settled:", *(f"  {each}" for each in basis.open_points))
