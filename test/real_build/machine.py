@@ -76,7 +76,7 @@ class Machine:
         self.site = Path(f"{self.root}{SITE}")
         debian.add_runner(self.root)
         (self.site / "headers").mkdir(exist_ok=True)
-        for script in ("compile.sh", "with_header.py"):
+        for script in ("compile.sh", "with_header.py", "kernels.cmake"):
             shutil.copy(HERE / script, self.site)
 
     def end_job(self):
