@@ -9,11 +9,14 @@ import sys
 
 FOLDER = "/site/headers"
 TAKES_A_FILE = ("-o", "-MF", "-MT")
-# By what the object's path holds; the first match counts.
+TENSOR = ("ATen/core/Tensor.h", "torch/library.h")
+# By what the object's path or a flag holds; the first match counts.
 HEADERS = {
+    "-DCPU_CAPABILITY=": ("ATen/core/Tensor.h", "ATen/TensorIterator.h", "ATen/Dispatch.h", "ATen/cpu/vec/vec.h"),
+    "-DTORCH_ASSERT_": TENSOR,
     "torch_python.dir": ("torch/csrc/python_headers.h", "ATen/ATen.h", "torch/csrc/jit/python/pybind_utils.h"),
     "/torch/csrc/": ("torch/csrc/jit/ir/ir.h", "ATen/ATen.h", "torch/library.h"),
-    "": ("ATen/core/Tensor.h", "torch/library.h"),
+    "": TENSOR,
 }
 # GCC's garbage collector then never runs.
 FASTER = ("--param", "ggc-min-heapsize=2000000")
@@ -26,8 +29,8 @@ def main(compiler, *arguments):
         for before, word in zip(("", *arguments), arguments)
         if before not in TAKES_A_FILE and word not in (*TAKES_A_FILE, "-c", "-MD", source)
     ]
-    target = arguments[arguments.index("-o") + 1]
-    included = next(names for part, names in HEADERS.items() if part in target)
+    traits = " ".join([arguments[arguments.index("-o") + 1], *(each for each in flags if each.startswith("-D"))])
+    included = next(names for part, names in HEADERS.items() if part in traits)
     header = f"{FOLDER}/{hashlib.sha256(repr([included, flags]).encode()).hexdigest()[:16]}.h"
     with open(header, "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
