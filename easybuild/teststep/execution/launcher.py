@@ -98,6 +98,7 @@ class Launcher:
 
     def forget(self, process: Process) -> None:
         self._parked = {key: parked for key, parked in self._parked.items() if parked is not process}
+        self._sizes_mb.pop(process, None)
 
     def dismiss_parked(self) -> bool:
         parked, self._parked = self._parked, {}

@@ -67,6 +67,12 @@ class Task:
         """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
         return abs(self._seconds(self.current, now) - (now - self.since)) if self.current else 0.0
 
+    def split_off_all(self) -> Task:
+        rest = self.with_tests(self.waiting)
+        self._account(self.waiting, -1)
+        self.waiting.clear()
+        return rest
+
     def split_off(self, now: float) -> Task | None:
         """Take off the tail that lets both parts finish together, if that repays starting a process."""
         overhead = self.timings.startup + EXIT_SECONDS

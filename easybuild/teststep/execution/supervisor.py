@@ -196,6 +196,9 @@ class Supervisor:
             self._scheduler.queue.appendleft(task.with_tests([job.doing]))
             task.end_current(now)
             return
+        is_lasting = job.suite and any(text in message["message"] for text in job.suite.lasting_errors)
+        if is_lasting and message["outcome"] in results.FAILURES and task.waiting:
+            self._scheduler.queue.appendleft(task.split_off_all())
         seconds = min(message["seconds"], now - task.since)
         self._record(job, message["outcome"], message["message"], seconds, message["memory_mb"])
 

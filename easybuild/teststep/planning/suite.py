@@ -97,6 +97,8 @@ class Suite:
     # If not None, files are run as scripts with these arguments, up to where they call pytest or unittest.
     script_arguments: tuple[str, ...] | None = None
     retry: bool = False
+    # Messages of failures after which nothing works in that process any more.
+    lasting_errors: tuple[str, ...] = ()
     # Variables that name a fresh folder in each process.
     own_folders: tuple[str, ...] = ()
     # True if its files are part of the installation.

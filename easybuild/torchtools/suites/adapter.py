@@ -26,6 +26,8 @@ from easybuild.torchtools.suites.checks import SHIPPED, SOFTWARE, checks_suite
 from easybuild.torchtools.suites.environment import KERNEL_CHOICES, SETTINGS, test_environment, without_ranks
 from easybuild.torchtools.suites.stock_results import read_run
 
+_LOST_GPU = ("CUDA error: ", "HIP error: ")
+
 
 class PyTorch(Package):
     program, entry_module = "eb-pytorch", "easybuild.torchtools"
@@ -72,7 +74,8 @@ class PyTorch(Package):
         if own.root is None and is_used and options.mode == FULL and found.version:
             raise InputError(f"Mode full cannot run: {self._absent}.")
         selectors = [each for each in due_selectors(test_list, facts) if not each.file.startswith(f"{CHECKS}/")]
-        return [checks, upstream.with_files(own, selectors, None if found.problem else session, bool(found.gpus))]
+        own = upstream.with_files(own, selectors, None if found.problem else session, bool(found.gpus))
+        return [replace(suite, lasting_errors=_LOST_GPU) for suite in (checks, own)]
 
     def warnings(self, session: Session, options: Options, suites: Sequence[Suite], found: Probe) -> list[str]:
         is_unseen = found.accelerator != "none" and not found.gpus and not found.problem

@@ -16,7 +16,6 @@ from easybuild.torchtools.suites.environment import PYTEST, test_environment
 
 SOFTWARE = "PyTorch"
 SHIPPED = suite_folder(SOFTWARE)
-KNOWLEDGE = SHIPPED / "causes.yml"
 _NEEDS = {
     "test_compilers": (PROGRAMS,),
     "test_data": (SHARED_MEMORY,),

@@ -39,6 +39,14 @@ def test_crashes(suite):
     assert "in test_fault" in done.log("test_segfault")
 
 
+def test_the_tests_after_a_lost_gpu_get_a_new_process(suite):
+    fault = "os.environ['LOST'] = '1'; raise RuntimeError('CUDA error: an illegal memory access was encountered')"
+    suite.write(
+        "test_gpu.py", AROUND.format(fault).replace("after(): pass", "after(): assert 'LOST' not in os.environ")
+    )
+    assert suite.run("--jobs", 1).outcomes == around("gpu", "failed")
+
+
 def test_hangs_come_with_stack_traces(suite):
     for name, fault in HANGS.items():
         suite.write(f"test_{name}.py", AROUND.format(fault))
