@@ -37,7 +37,9 @@ groups:
     tests:
       - checks/test_gpu
       - checks/test_gpu_numerics
-      - checks/test_nccl::test_one_gpu
+      - checks/test_gpu_samples
+      - checks/test_gpu_only
+      - checks/test_nccl::test_one_gpu*
   - name: two-gpus
     when: {accelerator: [cuda, rocm]}
     needs: {gpus: 2}
@@ -154,6 +156,11 @@ known_failures:
     reason: After set_num_threads(), PyTorch has MKL factorise a batch on threads within threads, which gives invalid pivots
     link: https://github.com/pytorch/pytorch/issues/141358
     flaky: true  # it depends on MKL's version and on the processor
+  - test: checks/test_backends::test_fft_of_a_broadcast_tensor[mkl]
+    reason: PyTorch hands strides of zero to MKL, which refuses them from 2024.1 on
+    link: https://github.com/pytorch/pytorch/issues/154477
+    when: {version: "<2.9"}
+    flaky: true  # it depends on MKL's version
   - &before-numpy-2
     test: test_binary_ufuncs::*::test_shift_limits_cpu_uint8
     reason: The test predates NumPy 2, which refuses to put a negative number into an unsigned array

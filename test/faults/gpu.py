@@ -3,11 +3,12 @@
 import json
 import os
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from test.faults import causes, runs
+from test.faults import causes, coverage, runs
 from test.faults.copies import Copy, run_python, stand_in
 from test.support.installations import Installation
 
@@ -17,6 +18,18 @@ libraries = {"cuDNN": torch._C._cudnn.getCompileVersion(), "NCCL": torch.cuda.nc
 versions = {name: ".".join(map(str, numbers)) for name, numbers in libraries.items()}
 print(json.dumps([{"CUDA": torch.version.cuda, **versions}, "%d.%d" % torch.cuda.get_device_capability()]))
 """
+# Operators that give 1% too much (4% in 16 bits), some only from a size on, and the check that should see it.
+WRONG_KERNELS = {
+    "grid_sampler_2d": "test_gpu_samples::test_operator[*grid_sample*",
+    "special_bessel_j1": "test_gpu_samples::test_operator[special.bessel_j1]",
+    "batch_norm_backward_elemt": "test_gpu_only::test_operator[batch_norm_stats]",
+    "native_dropout": "test_gpu_only::test_dropout_*",
+    "_amp_foreach_non_finite_check_and_unscale_": "test_nccl::test_one_gpu_job[loss_scaling]",
+    "addmm 500000": "test_gpu_only::test_tensor_cores[linear]",
+    "cudnn_convolution 500000": "test_gpu_only::test_tensor_cores[conv2d]",
+    "_scaled_mm": "test_gpu_only::test_narrow_product[_scaled_mm]",
+    "_weight_int4pack_mm": "test_gpu_only::test_narrow_product[_weight_int4pack_mm]",
+}
 # What the cause of each fault has to say.
 CULPRITS = {
     "cuBLAS is 0.1% off": "on the GPU.*cuBLAS",
@@ -27,6 +40,10 @@ CULPRITS = {
     "no code for a declared architecture": "GPU architectures",
     "a float16 kernel is missing": "erfc.* is missing for Half",
     "Triton's assembler fails": "TRITON_PTXAS_PATH",
+    **{f"{name} is wrong": f"operator _?{name.split()[0].strip('_')} .*on the GPU" for name in WRONG_KERNELS},
+    "batch_norm_backward_elemt is wrong": "SyncBatchNorm",
+    "native_dropout is wrong": "Dropout",
+    "cudnn_convolution 500000 is wrong": "convolution .*on the GPU.*cuDNN",
 }
 
 
@@ -35,7 +52,14 @@ def truly_declared(installation):
     return Copy(installation, dependencies=dependencies, capabilities=(capability,))
 
 
+def with_python_path(copy, folder):
+    return copy.with_variables(PYTHONPATH=os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]))
+
+
 def broken_variants(healthy):
+    def spoiling(operator):
+        return with_python_path(healthy, here / "wrong_kernel").with_variables(FAULT_KERNEL=operator)
+
     def declaring(**versions):
         return replace(healthy, dependencies={**healthy.dependencies, **versions})
 
@@ -57,11 +81,10 @@ def broken_variants(healthy):
             "test_cuda_build::test_declared_architectures_*",
         ),
         "a float16 kernel is missing": (
-            healthy.with_variables(
-                PYTHONPATH=os.pathsep.join([str(here / "no_kernel"), os.environ.get("PYTHONPATH", "")])
-            ),
+            with_python_path(healthy, here / "no_kernel"),
             "test_gpu_numerics::test_common_dtypes[erfc]",
         ),
+        **{f"{name} is wrong": (spoiling(name), check) for name, check in WRONG_KERNELS.items()},
         "Triton's assembler fails": (
             healthy.with_variables(TRITON_PTXAS_PATH=str(here / "ptxas")),
             "test_gpu::test_triton_kernel",
@@ -74,14 +97,24 @@ def try_fault(name, variant, check, control):
     catch, judgement = runs.catch_in(report, [f"checks/{check}"]), causes.judge(report, CULPRITS[name])
     named = "named" if judgement.is_named else "UNNAMED"
     print(f"{catch.mode or 'MISSED':8}{named:8}{name}  <-  {catch.evidence}\n{judgement.text}", flush=True)
-    return catch.mode and judgement.is_named
+    return catch.mode, judgement.is_named
+
+
+def traced_control(healthy):
+    with tempfile.TemporaryDirectory() as folder:
+        loading = f"import ctypes, torch\nctypes.CDLL({str(coverage.library(healthy))!r})\n"
+        Path(folder, "sitecustomize.py").write_text(loading)
+        return runs.run_control(with_python_path(healthy, folder), "--mode", "basic")
 
 
 if __name__ == "__main__":
     healthy = truly_declared(Installation(Path(sys.argv[1]).absolute()))
-    control = runs.run_suite(healthy, "--mode", "basic")
+    control, reaching = traced_control(healthy)
+    missed = coverage.print_share(healthy, reaching, "cuda")
     runs.insist_on_pass(control)
     with ThreadPoolExecutor() as pool:
         tries = {name: pool.submit(try_fault, name, *each, control) for name, each in broken_variants(healthy).items()}
-    missed = [name for name, done in tries.items() if not done.result()]
+    missed += [name for name, done in tries.items() if not done.result()[0]]
+    named = sum(done.result()[1] for done in tries.values())
+    print(f"The first cause names {named} of {len(tries)}")
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)

@@ -1,5 +1,7 @@
 """A sample of the catalogue on the real reference. `make faults` tries all of it."""
 
+import re
+
 import pytest
 
 from test.faults import history, operators, routines, runs
@@ -96,8 +98,9 @@ def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
         copy.write(copy.package_file("torch/testing/_internal/common_methods_invocations.py"), "")
         tests = ["checks/test_samples", "checks/test_random::test_permutation_has_each_number_once"]
         report = runs.run_suite(copy, groups=[{"name": "samples", "tests": tests}])
-    (warning,) = report["warnings"]
-    assert (report["verdict"], warning.startswith("NOT TESTED: "), "op_db" in warning) == ("passed", True, True)
+    # The samples of the modules import those of the operators.
+    untested = [re.match(r"NOT TESTED: .* private (\w+)", warning)[1] for warning in report["warnings"]]
+    assert (report["verdict"], sorted(untested)) == ("passed", ["module_db", "op_db"])
 
 
 def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):

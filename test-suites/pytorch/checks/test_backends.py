@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from support.features import is_old
+from support.compare import assert_close
+from support.features import is_old, need
 from support.processes import run_program
 from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
 from tables.backends import BACKENDS, ONEDNN_ROWS
@@ -29,6 +30,15 @@ def test_backend(row: Row) -> None:
 def test_without_onednn(row: Row, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     sweep(row, SETTINGS)
+
+
+@pytest.mark.parametrize("library", ["mkl" if torch.backends.mkl.is_available() else "pocketfft"])
+def test_fft_of_a_broadcast_tensor(library: str) -> None:
+    """The gradient of every sum is one, with strides of zero."""
+    need("fft")
+    broadcast = torch.tensor(1 + 2j).expand(6, 7)
+    for transform in (torch.fft.fft, torch.fft.fft2, torch.fft.ifft2):
+        assert_close(transform(broadcast), transform(broadcast.contiguous()), f"the result of {library}", slack=4)
 
 
 @pytest.mark.parametrize("tables", ["pointwise", "shaped"])

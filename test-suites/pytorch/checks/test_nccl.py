@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,8 @@ import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
 from support.features import need, torch_version
 from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by
+from support.jobs import JOBS
+from support.launching import check_torchrun
 from support.ranks import join_group, run_ranks
 
 Check = Callable[[torch.device], None]
@@ -115,6 +118,31 @@ def test_one_gpu(name: str) -> None:
 @pytest.mark.parametrize("name", CHECKS)
 def test_two_gpus(name: str) -> None:
     run_on_gpus(2, CHECKS[name])
+
+
+def run_job(count: int, name: str, folder: Path) -> None:
+    need("numpy")
+    run_on_gpus(count, lambda device: JOBS[name](device, folder))
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_one_gpu_job(name: str, tmp_path: Path) -> None:
+    run_job(1, name, tmp_path)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_two_gpus_job(name: str, tmp_path: Path) -> None:
+    run_job(2, name, tmp_path)
+
+
+def test_one_gpu_torchrun(tmp_path: Path) -> None:
+    need("distributed", "nccl")
+    check_torchrun("nccl", 1, tmp_path)
+
+
+def test_two_gpus_torchrun(tmp_path: Path) -> None:
+    need("distributed", "nccl")
+    check_torchrun("nccl", 2, tmp_path)
 
 
 def test_two_gpus_run_symmetric_kernels_on_symmetric_memory_alone() -> None:

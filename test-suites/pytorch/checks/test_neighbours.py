@@ -49,6 +49,11 @@ def test_the_process_and_its_children_are_left_as_they_were() -> None:
     assert not changes, "\n".join(changes)
 
 
+def test_factorising_after_a_fork() -> None:
+    features.need("lapack")
+    assert run_program("solve_after_fork.py").splitlines()[-1] == "400.0"
+
+
 @pytest.mark.parametrize("package", COMPANIONS)
 def test_companion(package: str) -> None:
     if not find_spec(package):

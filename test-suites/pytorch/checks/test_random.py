@@ -10,12 +10,19 @@ from support import samplers
 from support.dtypes import name_of
 from support.layouts import threads
 from support.samplers import COUNT
+from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
+from tables.samplers import NO_CHOICE
 from torch import Tensor
 
 
 @pytest.mark.parametrize("name", samplers.DISTRIBUTIONS)
 def test_distribution(name: str) -> None:
     samplers.check_distribution(name, "cpu")
+
+
+@over(NO_CHOICE)
+def test_without_a_choice(row: Row) -> None:
+    sweep(row, [Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last")), WHOLE_VECTORS, TINY])
 
 
 def test_gradients_of_draws() -> None:

@@ -1,22 +1,33 @@
-"""Every operator that this version of PyTorch has samples of, without our having to know it."""
+"""Every operator and module that this version of PyTorch has samples of, without our having to know it."""
 
 import pytest
+from support.databases import modules, operators
+from support.examination import Examination
 from support.features import hide_gpus, need
-from support.operator_database import Entry, load
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 hide_gpus()
+DATABASES = {"op_db": (operators, 500), "module_db": (modules, 30)}
 
 
-def test_the_samples_can_be_read() -> None:
+@pytest.mark.parametrize("name", DATABASES)
+def test_the_samples_can_be_read(name: str) -> None:
     need("numpy")
-    entries, error = load()
-    if error or not any(Entry(name, "cpu").has_samples() for name in list(entries)[:20]):
+    read, least = DATABASES[name]
+    subjects, error = read()
+    if error or not any(Examination(each, "cpu").has_samples() for each in list(subjects.values())[:20]):
         cause = error or "it gives no samples"
-        pytest.skip(f"NOT TESTED: operators beyond our tables, since PyTorch's private op_db cannot be used ({cause})")
-    assert len(entries) > 500
+        pytest.skip(
+            f"NOT TESTED: {read.__name__} beyond our tables, since PyTorch's private {name} cannot be used ({cause})"
+        )
+    assert len(subjects) > least
 
 
-@pytest.mark.parametrize("name", load()[0])
+@pytest.mark.parametrize("name", operators().subjects)
 def test_operator(name: str) -> None:
-    Entry(name, "cpu").check()
+    Examination(operators().subjects[name], "cpu").check()
+
+
+@pytest.mark.parametrize("name", modules().subjects)
+def test_module(name: str) -> None:
+    Examination(modules().subjects[name], "cpu").check()

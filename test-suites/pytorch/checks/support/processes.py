@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 
 CHECKS = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKS / "programs"
+_EXCEPTION = re.compile(r"^[\w.]+(?:Error|Exception): .{1,300}", re.MULTILINE)
 
 
 def run(*command: object, **variables: str) -> str:
@@ -23,7 +25,9 @@ def run(*command: object, **variables: str) -> str:
         output = log.read()
     if status:
         ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
-        raise AssertionError(f"{' '.join(words)[:300]} {ending}:\n{output[-4000:]}")
+        # Summaries show a message's first line, so the program's own error goes before its command line.
+        errors = _EXCEPTION.findall(output)[-1:]
+        raise AssertionError("\n".join([*errors, f"{' '.join(words)[:300]} {ending}:", output[-4000:]]))
     return output
 
 

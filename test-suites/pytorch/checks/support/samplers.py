@@ -46,12 +46,14 @@ _IN_ALL_DTYPES = ("uniform", "normal", "bernoulli", "exponential", "integers")
 
 def check_distribution(name: str, device: str) -> None:
     fill, mean, variance, kurtosis = DISTRIBUTIONS[name]
+    # It has no parameters that leave it no choice, so this is all that could show a few per cent.
+    count = COUNT * 15 if name == "exponential" else COUNT
     for dtype in DTYPES if name in _IN_ALL_DTYPES else SINGLE_DOUBLE:
         for layout in ("contiguous", "strided"):
-            values = fill(laid_out(torch.zeros(COUNT, dtype=dtype), layout, device)).cpu().double()
+            values = fill(laid_out(torch.zeros(count, dtype=dtype), layout, device)).cpu().double()
             rounding = 2 * epsilon(dtype)
-            assert abs(values.mean().item() - mean) < math.sqrt(variance) * (6 / math.sqrt(COUNT) + rounding)
-            assert abs(values.var().item() / variance - 1) < 6 * math.sqrt((kurtosis - 1) / COUNT) + rounding
+            assert abs(values.mean().item() - mean) < math.sqrt(variance) * (6 / math.sqrt(count) + rounding)
+            assert abs(values.var().item() / variance - 1) < 6 * math.sqrt((kurtosis - 1) / count) + rounding
             if name.startswith(("bernoulli", "integers", "geometric", "poisson", "binomial")):
                 assert torch.equal(values, values.round()), "they are not whole numbers"
 

@@ -36,7 +36,7 @@ def _forward(call: Callable[..., Any], sample: Sample) -> Results:
 
 def _as_tensor(value: Any) -> Tensor:
     if isinstance(value, Tensor):
-        return value.to_dense()
+        return value.to(torch.complex64) if value.dtype == torch.complex32 else value.to_dense()
     return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
 
 
@@ -60,6 +60,12 @@ def computed(call: Callable[..., Any], sample: Sample) -> Results:
             gradients = gradients_of(loss, list(wanted.values()), torch.ones_like(loss), allow_unused=True)
             results.update({what: each.to_dense() for what, each in zip(wanted, gradients) if each is not None})
     return {what: each.detach().cpu() for what, each in results.items()}
+
+
+def remembering(sample: Sample, compute: Compute) -> Compute:
+    """Compute the results of this one sample only once."""
+    known = functools.cache(lambda: compute(sample))
+    return lambda other: known() if other is sample else compute(other)
 
 
 def by_numpy(reference: Callable[..., Any], sample: Sample) -> Results:

@@ -108,12 +108,7 @@ def sparse_times_dense(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tenso
 
 
 INFERENCE = {"gradients": (), "slack": 4, "half_sums": True}
-BACKENDS = [
-    *map(in_onednn_layout, ("conv2d", "conv2d.strided", "F.max_pool2d", "F.avg_pool2d")),
-    # Winograd's algorithm loses digits.
-    rerouted("conv2d", "nnpack", nnpack_convolution, dtypes=FLOAT, gradients=(), slack=32, needs=("nnpack",)),
-    rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),
-    rerouted("attention", "plain", plain_attention),
+FUSED_LAYERS = [
     Operator("fused.multi_head_attention", defined_multi_head, fused_multi_head, heads, **INFERENCE),
     Operator("fused.split_heads", split_heads, Call("_transform_bias_rescale_qkv", 2),
              lambda draw, n, c, h, w: [draw(n * h, c, 6 * w), draw(6 * w)], gradients=(), slack=2),
@@ -123,6 +118,14 @@ BACKENDS = [
              lambda draw, n, c, h, w: [draw(w), draw(n * c * h, w), draw.weights(w, w)], gradients=(), half_sums=True),
     Operator("masked_softmax", lambda x, mask: softmax(x + hiding(mask), 3),
              lambda x, mask: torch._masked_softmax(x.contiguous(), ~mask.contiguous(), 3, 2), partly_visible, slack=4),
+]  # fmt: skip
+BACKENDS = [
+    *map(in_onednn_layout, ("conv2d", "conv2d.strided", "F.max_pool2d", "F.avg_pool2d")),
+    # Winograd's algorithm loses digits.
+    rerouted("conv2d", "nnpack", nnpack_convolution, dtypes=FLOAT, gradients=(), slack=32, needs=("nnpack",)),
+    rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),
+    rerouted("attention", "plain", plain_attention),
+    *FUSED_LAYERS,
     # What exported and compiled graphs call for batch norm.
     rerouted("batch_norm.inference", "graph",
              lambda *xs: torch._native_batch_norm_legit_no_training(*xs, 0.5, EPSILON)[0]),

@@ -2,21 +2,32 @@
 
 import re
 
+from support.features import is_old
+
 # Their results are undefined, random or in any order, say what the dtype or the memory is, or need a compiler.
 NOT_TO_JUDGE = re.compile(
-    r"empty|resize|as_strided|jiterator|nextafter|linalg\.eig(vals)?$|^rand|^normal|^uniform|dropout"
+    r"empty|resize|as_strided($|\.)|jiterator|linalg\.eig(vals)?$|^rand|^normal|^uniform|dropout(?!_backward)"
 )
+NOT_TO_LAY_OUT = re.compile(r"as_strided")
 # Repeating rows makes a matrix singular. Private operators need not check their operands.
 NOT_TO_ENLARGE = re.compile(
     r"^_|^torch\.ops|linalg\.(?!vec|cross)|cholesky|^lu|svd|qr|det|inverse|solve|matrix_exp|combinations"
+    r"|as_strided|^nn\.(RNN|GRU|LSTM|Transformer|Multihead)"
 )
 # These check their indices and masks, which may therefore grow too.
 WITH_INDICES = re.compile(r"^(gather|take|where|masked|index_(add|select|fill|reduce)|scatter_(add|reduce))")
 COMPOSITE = re.compile(
     r"^nn\.functional\.(?!max_pool|.*shuffle|interp|upsample|pad)|^masked\.|_reduce\.mean|trapz|trapezoid|gradient"
 )
+# Each device breaks ties in its own way. The tables have these, with distinct values.
+NOT_ON_A_GPU = re.compile(r"sort$|topk|kthvalue|median")
+# PyTorch does not compare their GPU kernels with the CPU's, because of extreme values, which we leave out.
+ALSO_ON_A_GPU = re.compile(r"^special\.(\w+_polynomial|zeta)")
 # Defects of healthy builds, by the text that a failure would begin with.
 SPARED = re.compile(
     r"histc \(b?float16"  # counts in 16 bits
     r"|adaptive_max_pool.d \(b?float16"  # rounds its indices to 16 bits
+    r"|(avg_pool2d|AvgPool2d) \(\w+, channels_last.* on the CPU"  # https://github.com/pytorch/pytorch/issues/188344
+    + r"|max_pool2d \(int\d+, channels_last"
+    * is_old()  # starts from the infinity of integers, which is zero
 )

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from support.definitions import grid, product, softmax
-from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE
+from support.dtypes import FLOATS, HALVES, REALS, SINGLE_DOUBLE
 from support.operators import Draw, Operator, one, two
 from torch import Tensor
 
@@ -218,7 +218,46 @@ def unscaled(x: Tensor) -> Tensor:
     return gradients[0]
 
 
+def with_repeats(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+    return [(draw.indices(41, n * c * h, w) + 1).to(draw.dtype)]
+
+
+def sorted_set(values: list[Any]) -> Tensor:
+    return torch.tensor(sorted(set(values)), dtype=torch.float64)
+
+
+def fractional_pooling(dimensions: int) -> Operator:
+    """With two windows in each dimension and no random offsets, they lie in the corners."""
+    name = f"fractional_max_pool{dimensions}d"
+
+    def call(x: Tensor) -> Tensor:
+        offsets = x.new_zeros(*x.shape[:2], dimensions)
+        return getattr(F, name)(x, (1, 1, 2)[-dimensions:], (2,) * dimensions, _random_samples=offsets)
+
+    def definition(x: Tensor) -> Tensor:
+        for dim in range(2, x.dim() - 1):
+            x = torch.stack([x.select(dim, 0), x.select(dim, -1)], dim)
+        return torch.stack([x[..., :2].amax(-1), x[..., -2:].amax(-1)], -1)
+
+    def inputs(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+        return [draw.distinct(n, c, *(3, h + 2, w + 2)[-dimensions:])]
+
+    return row(name, definition, call, inputs, FLOATS, gradients=None, exact=True)
+
+
+def renormalised(table: Tensor) -> Tensor:
+    return table * (0.5 / ((table * table).sum(1, keepdim=True).sqrt() + 1e-7)).clamp(max=1)
+
+
 PRIVATE = [
+    row("_unique", lambda x: sorted_set(x.flatten().tolist()), lambda x: torch._unique(x)[0], with_repeats, REALS,
+        exact=True),
+    row("unique_dim", lambda x: sorted_set(list(map(tuple, x.tolist()))), lambda x: x.unique(dim=0), with_repeats,
+        REALS, exact=True),
+    row("embedding_renorm_", renormalised,
+        lambda table: torch.embedding_renorm_(table.clone(), torch.arange(len(table), device=table.device), 0.5, 2),
+        matrix, FLOATS, slack=2),
+    *map(fractional_pooling, (2, 3)),
     row("_add_relu.Tensor", lambda x, y: (x + y).relu(), torch._add_relu, two),
     row("_aminmax", lambda x: (x.amin(), x.amax()), lambda x: torch._aminmax(x), exact=True),
     row("_stack", lambda x, y: torch.cat([x[None], y[None]]), lambda *xs: torch._stack(xs), two, FLOATS, exact=True),

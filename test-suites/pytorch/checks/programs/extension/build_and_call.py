@@ -25,7 +25,7 @@ setuptools.setup(
     name="check_extension",
     # Optimising would double the time.
     ext_modules=[CppExtension("check_extension", ["extension.cpp"], extra_compile_args=["-O0", "-g0"])],
-    cmdclass={"build_ext": BuildExtension},
+    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
     script_args=["build_ext", "--inplace"],
 )
 sys.path.insert(0, os.getcwd())

@@ -1,0 +1,19 @@
+"""Factorises a matrix on several threads after a fork, as a program does once a DataLoader has started."""
+
+import ctypes
+import faulthandler
+import os
+from contextlib import suppress
+
+import torch
+
+THREADS, PATIENCE = 4, 30
+
+# OpenBLAS holds its variable to the number of cores, and this call to nothing.
+with suppress(OSError):
+    ctypes.CDLL("libopenblas.so.0", os.RTLD_NOLOAD).openblas_set_num_threads(THREADS)
+if not os.fork():
+    os._exit(0)
+os.wait()
+faulthandler.dump_traceback_later(PATIENCE, exit=True)
+print(torch.linalg.lu_factor(2 * torch.eye(200, dtype=torch.float64)).LU.sum().item())

@@ -1,0 +1,68 @@
+"""Samplers with parameters that leave no choice, so that each element is judged: no statistic shows 0.1%."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from support.dtypes import FLOATS, REALS, SINGLE_DOUBLE
+from support.operators import Draw, Operator, one
+from torch import Tensor
+
+
+def row(name: str, definition: Any, call: Any, dtypes: Any = FLOATS, inputs: Any = one, **more: Any) -> Operator:
+    return Operator(name, definition, call, inputs, dtypes, **{"gradients": (), **more})
+
+
+def filling(name: str, value: float, *parameters: float, dtypes: Any = FLOATS) -> Operator:
+    return row(name, lambda x: torch.full_like(x, value), lambda x: getattr(x, name)(*parameters), dtypes)
+
+
+def zeros_and_ones(draw: Draw, *shape: int) -> list[Tensor]:
+    return [draw.mask(*shape).to(draw.dtype)]
+
+
+def one_in_each_row(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
+    return [F.one_hot(draw.indices(w, n * c * h), w).to(draw.dtype)]
+
+
+def less_its_twin(draw: Callable[[Tensor], Tensor], fill: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Two names of one sampler give the same numbers from the same seed."""
+
+    def call(x: Tensor) -> Tensor:
+        generator = torch.cuda.default_generators[x.device.index] if x.is_cuda else torch.default_generator
+        state, first = generator.get_state(), draw(x)
+        generator.set_state(state)
+        return first - fill(torch.empty_like(x))
+
+    return call
+
+
+NO_CHOICE = [
+    filling("uniform_", 3, 3, 3),
+    filling("normal_", 3, 3, 0),
+    filling("log_normal_", math.e, 1, 1e-20),
+    filling("cauchy_", 3, 3, 1e-20),
+    filling("geometric_", 1, 1 - 1e-7, dtypes=REALS),
+    filling("bernoulli_", 1, 1, dtypes=(*REALS, torch.bool)),
+    filling("random_", 7, 7, 8, dtypes=REALS),
+    row("randint_like", lambda x: torch.full_like(x, 7), lambda x: torch.randint_like(x, 7, 8), REALS),
+    row("rand_like", torch.zeros_like, less_its_twin(torch.rand_like, Tensor.uniform_), exact=True),
+    row("randn_like", torch.zeros_like, less_its_twin(torch.randn_like, Tensor.normal_), exact=True),
+    row("normal.means", torch.clone, lambda x: torch.normal(x, 0.0)),
+    row("normal.deviations", lambda x: torch.full_like(x, 3), lambda x: torch.normal(3.0, x * 0)),
+    row("normal.both", torch.clone, lambda x: torch.normal(x, x * 0)),
+    row("bernoulli", torch.clone, lambda x: torch.bernoulli(x), inputs=zeros_and_ones),
+    row("bernoulli_.tensor", torch.clone, lambda x: torch.empty_like(x).bernoulli_(x), inputs=zeros_and_ones),
+    row("binomial", lambda x: x * 7, lambda x: torch.binomial(x * 0 + 7, x), SINGLE_DOUBLE, zeros_and_ones),
+    row("multinomial", lambda x: x.argmax(1, keepdim=True).expand(-1, 3), lambda x: torch.multinomial(x, 3, True),
+        inputs=one_in_each_row, exact=True),
+    row("standard_gamma", torch.ones_like, lambda x: torch._standard_gamma(x * 0 + 1e32) / 1e32, SINGLE_DOUBLE),
+    row("sample_dirichlet", lambda x: torch.ones_like(x[..., 0]),
+        lambda x: torch._sample_dirichlet(x.abs() + 1).sum(-1), SINGLE_DOUBLE),
+    row("rrelu_with_noise", lambda x: x.where(x > 0, x / 4), lambda x: F.rrelu(x.contiguous(), 0.25, 0.25, True),
+        SINGLE_DOUBLE, gradients=None),
+]  # fmt: skip
