@@ -1,6 +1,6 @@
 # What is known about the ways in which PyTorch breaks. docs/causes.md describes the keys.
 package: torch
-optional: [numpy, scipy, triton]
+optional: [numpy, scipy, setuptools, triton]
 variables: >-
   ATEN_.*|(ONEDNN|DNNL|MKLDNN|MKL|OPENBLAS|BLIS|OMP|GOMP|KMP|CUBLAS|CUDNN|NCCL|MALLOC)_(?!NUM_THREADS|HOME|ROOT|LIB|INC).*|FLEXIBLAS(_CONFIG)?|(PY)?TORCH(DYNAMO|INDUCTOR)?_(?!BUILD|HOME|.*ARCH).*|TRITON_PTXAS_PATH|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES
 parts:
@@ -22,6 +22,7 @@ experiments:
     change: with ATEN_CPU_CAPABILITY=avx2
     variables: {ATEN_CPU_CAPABILITY: avx2}
     cpu_flag: avx512dq
+    not_for: checks/test_speed
     summary: The code for AVX-512 is at fault.
     advice: >-
       rebuild the vector maths library, or PyTorch with another compiler. Until then, that variable in the module avoids it.
@@ -79,6 +80,15 @@ causes:
     advice: load the protobuf that PyTorch was built against. It must have {symbol}.
     shows: [libprotobuf]
     link: https://github.com/pytorch/pytorch/issues/106297
+  - message: 'undefined symbol: iJIT_\w+'
+    summary: This MKL lacks the profiling symbols that PyTorch was linked against.
+    advice: use an MKL older than 2024.1, or rebuild PyTorch against this one.
+    shows: [libmkl_(core|rt)]
+    link: https://github.com/pytorch/pytorch/issues/123097
+  - message: '(?P<library>[\w+.-]+\.so[\d.]*): cannot enable executable stack'
+    summary: "{library} asks for an executable stack, which glibc refuses from 2.41 on."
+    advice: link it with -z noexecstack, or run patchelf --clear-execstack on it.
+    link: https://github.com/conda-forge/pytorch-cpu-feedstock/issues/350
   - message: '(?P<library>lib[\w+-]+)\.so[\d.]*: version `(?P<version>[\w.]+)'' not found'
     summary: "{library} is too old: it lacks {version}."
     advice: load the compiler's module, or whichever has the newer {library}, in front of this one.
@@ -135,6 +145,17 @@ causes:
     summary: MKL gives invalid pivots for a batch of large matrices after set_num_threads().
     advice: this is PyTorch's own defect. Choose the threads with OMP_NUM_THREADS, and do not call set_num_threads().
     link: https://github.com/pytorch/pytorch/issues/141358
+  - message: 'MKL FFT error: .*Inconsistent configuration parameters'
+    summary: MKL refuses the strides of an FFT, as it does for a broadcast tensor from 2024.1 on.
+    advice: use an older MKL or PyTorch 2.9, or make the input contiguous.
+    shows: [MKL]
+    link: https://github.com/pytorch/pytorch/issues/154477
+  - test: test_factorising_after_a_fork
+    message: 'Timeout \([\d:]+\)!'
+    summary: A threaded factorisation hangs after a fork, as it does with OpenBLAS 0.3.30.
+    advice: update that LAPACK; PyTorch itself need not be rebuilt.
+    shows: [BLAS]
+    link: https://github.com/OpenMathLib/OpenBLAS/issues/5520
   - message: a matrix product takes [\d.]+ times as long as a loop
     summary: "BLAS is not tuned: its matrix product is slower than a plain loop."
     advice: use a tuned BLAS, such as OpenBLAS, or make one FlexiBLAS's default.
@@ -164,6 +185,11 @@ causes:
     advice: load the NumPy that PyTorch was built against. One built against NumPy 1 does not work with NumPy 2.
     shows: [numpy$]
     link: https://github.com/conda-forge/pytorch-cpu-feedstock/issues/266
+  - message: 'expected np\.ndarray \(got numpy\.ndarray\)|__array__ method not producing an array'
+    summary: NumPy does not know its own arrays, as when the files of two versions are mixed.
+    advice: remove NumPy's folder altogether, and install it again.
+    shows: [numpy$]
+    link: https://github.com/pytorch/pytorch/issues/146987
   - message: '^(Failed: )?vectorization does not work here'
     summary: The vector kernels are not in use.
     advice: unset ATEN_CPU_CAPABILITY if it is set, and else rebuild PyTorch with a compiler that has AVX2.
@@ -201,6 +227,14 @@ causes:
     advice: use the SymPy that PyTorch requires, or apply the patch.
     shows: [sympy$]
     patch: PyTorch-2.6.0_fix-sympy-1.13-compat.patch
+  - &setuptools
+    message: "(No module named|cannot import name '\\w+' from) '(pkg_resources|distutils|setuptools)"
+    summary: PyTorch does not work with this setuptools, or there is none.
+    advice: load the setuptools of the time of this PyTorch's release.
+    shows: [setuptools$]
+  - <<: *setuptools
+    test: test_cpp_extension
+    message: 'File "\S+/setuptools/\S+", line \d+, in .*\n(  .*\n){0,3}(Type|Attribute)Error: |TypeError: Command\.__init__'
   - message: 'torch_shm_manager.*(Permission denied|execl failed|not executable)|Unable to find torch_shm_manager'
     summary: DataLoader's helper program, torch/bin/torch_shm_manager, cannot be run.
     advice: see that the file is there, and make it executable.
@@ -268,6 +302,26 @@ causes:
     summary: The quantized {kind} kernels give wrong results.
     advice: rebuild PyTorch with another compiler or fewer optimisations.
     link: https://github.com/easybuilders/easybuild-easyconfigs/issues/17135
+  - &sampler
+    test: 'test_(sampler_)?without_a_choice\[(?P<operator>(?!\w+_like)\w+?)_?[].]'
+    message: 'the result: \d+ of \d+ elements are wrong|the result is scaled'
+    summary: The operator {operator} gives wrong random numbers.
+    advice: rebuild PyTorch with another compiler or fewer optimisations.
+  - <<: *sampler
+    test: 'test_distribution\[(?P<operator>uniform|normal|bernoulli|exponential|geometric|log_normal|cauchy|poisson|binomial)'
+    message: in check_distribution
+  - test: 'test_gpu_only\.py::test_(narrow_product\[|operator\[(?=_thnn|_masked_scale|cudnn))(?P<operator>\w+)'
+    message: &wrong 'elements are wrong|is scaled by'
+    summary: The operator {operator} gives wrong results on the GPU.
+    advice: rebuild PyTorch with another CUDA; if a wheel has it too, report it to PyTorch.
+  - test: 'test_gpu_only\.py::test_operator\[batch_norm_'
+    message: *wrong
+    summary: The kernels of SyncBatchNorm give wrong results on the GPU.
+    advice: rebuild PyTorch with another CUDA; if a wheel has it too, report it to PyTorch.
+  - test: test_gpu_only.py::test_dropout_zeroes_or_scales
+    message: *wrong
+    summary: Dropout scales its result wrongly on the GPU.
+    advice: rebuild PyTorch with another compiler or fewer optimisations.
   - test: test_embedding_bag_is_the_same_on_any_number_of_threads
     message: elements are wrong
     summary: embedding_bag gives other results on several threads than on one.

@@ -91,15 +91,16 @@ class Copy:
 
 
 @contextlib.contextmanager
-def fresh_copy():
+def fresh_copy(original=None):
+    original = original or reference()
     WORK.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         prefix = Path(folder, "prefix")
-        subprocess.run(["cp", "-al", reference().prefix, prefix], check=True)
-        copy = Copy(installations.Installation(prefix), test_dir=reference().sources)
-        # Python's compiler flags name the prefix, and would lead to the reference's headers.
+        subprocess.run(["cp", "-al", original.prefix, prefix], check=True)
+        copy = Copy(installations.Installation(prefix), test_dir=original.sources if original == reference() else None)
+        # Python's compiler flags name the prefix, and would lead to the original's headers.
         for path in prefix.glob("lib/python3.??/_sysconfigdata*.py"):
-            copy.write(path, path.read_text().replace(str(reference().prefix), str(prefix)))
+            copy.write(path, path.read_text().replace(str(original.prefix), str(prefix)))
         yield copy
 
 

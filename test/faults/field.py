@@ -78,14 +78,7 @@ def wrapper_without_vectors():
 @case
 def debians_package():
     """Debian's python3-torch, which has five defects"""
-    packages = ["python3-torch", "python3-numpy", "libopenblas0-openmp"]
-    root = fetch_once("debian-torch", lambda folder: debian.bootstrap(folder, packages, "--variant=apt"))
-    debian.add_runner(root)
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["--python", "/usr/bin/python3", "--mode", "minimal", "--output-dir", folder, "--timings", folder]
-        command = [debian.RUNNER, "-m", "easybuild.torchtools", "run-test-suite", *options]
-        subprocess.run(debian.inside(root, *command, shared=[folder]), stdout=subprocess.DEVNULL)
-        report = json.loads(Path(folder, "report.json").read_text())
+    report = _minimal_on_debian("/usr/bin/python3")
     defects = ("without libuv", ZERO_DOT, "log1p.*libsleef", "without fbgemm", "headers are not")
     return causes.judge(report, defects[0], defects[1:])
 
@@ -150,6 +143,33 @@ def children_on_one_core():
     """LLVM's OpenMP 16 binds forked children to one core (PyTorch 101850)"""
     report = named_checks(Copy(installations.conda("2.1.2-llvm-openmp-16")), "test_neighbours::test_the_process*")
     return causes.judge(report, "binds the process or its children")
+
+
+@case
+def executable_stack():
+    """glibc 2.41 refuses a library that wants an executable stack (conda-forge's PyTorch 350)"""
+    installation = installations.conda("2.1.2")
+    report = _minimal_on_debian(installation.python, installation.prefix)
+    return causes.judge(report, r"\A[^\n]*libtorch_cpu.so[^\n]*executable stack")
+
+
+@case
+def fft_of_a_broadcast():
+    """MKL 2024 refuses the FFT of a broadcast tensor (conda-forge's PyTorch 301), which only a list of ours excuses"""
+    groups = [{"name": "fft", "tests": ["checks/test_backends::test_fft_of_a_broadcast_tensor"]}]
+    report = runs.run_suite(Copy(installations.conda("2.5.1-mkl-2024")), groups=groups, experiments=True)
+    return causes.judge(report, r"\A[^\n]*MKL")
+
+
+def _minimal_on_debian(python, *shared):
+    packages = ["python3-torch", "python3-numpy", "libopenblas0-openmp"]
+    root = fetch_once("debian-torch", lambda folder: debian.bootstrap(folder, packages, "--variant=apt"))
+    debian.add_runner(root)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--python", python, "--mode", "minimal", "--output-dir", folder, "--timings", folder]
+        command = [debian.RUNNER, "-m", "easybuild.torchtools", "run-test-suite", *options]
+        subprocess.run(debian.inside(root, *command, shared=[folder, *shared]), stdout=subprocess.DEVNULL)
+        return json.loads(Path(folder, "report.json").read_text())
 
 
 @contextlib.contextmanager

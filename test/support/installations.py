@@ -65,6 +65,12 @@ ENVIRONMENTS = {
         ["pytorch ==2.1.2 cpu_generic_py311h255d53b_4", "numpy <2", "llvm-openmp 16.*", "_openmp_mutex * *llvm"],
         [],
     ),
+    "2.5.1-mkl-2024": (["pytorch ==2.5.1 cpu_mkl_py311h29147d9_106", "mkl 2024.2.*"], []),
+    "2.7.1-netlib": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "libblas * *netlib", "liblapack * *netlib"], []),
+    "2.7.1-openblas-0.3.30": (
+        ["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "libopenblas ==0.3.30 pthreads_h94d23a6_0"],
+        [],
+    ),
     "newer-icu": (["python 3.11.*", "icu", "libstdcxx", "pip"], []),
     # It has no Dynamo for this Python. conda-forge's 2.3 with OpenBLAS is not healthy: complex dot products are zero.
     "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),

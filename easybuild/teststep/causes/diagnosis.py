@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -101,6 +102,8 @@ def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) 
 
 def _suits(experiment: Experiment, suspect: Suspect) -> bool:
     """Other kernels tell nothing about a missing feature or file. What brought it about is still open."""
+    if any(re.search(experiment.not_for, each.result.id) for each in suspect.symptoms):
+        return False
     is_of_kernels = suspect.standing != RECOGNISED or has_wrong_numbers(suspect.symptoms[0].result)
     return experiment is UNCHANGED or experiment.is_removal or is_of_kernels
 

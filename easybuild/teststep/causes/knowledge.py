@@ -42,6 +42,8 @@ class Experiment:
     shows: Sequence[str] = ()
     # True if it takes away something that is no part of the installation.
     is_removal: bool = False
+    # Tests that would pass for the wrong reason, as when it slows the yardstick of a speed.
+    not_for: str = "(?!)"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Gets a second opinion on one call of an operator: from plain Python, another dtype, or its decomposition."""
+"""Gets a second opinion on a call of an operator: from plain Python, another dtype or layout, or its decomposition."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ def audit(call: Invocation, closely: bool) -> Disagreement | None:
         if call.name in ("copy", "to_copy", "clone"):
             return _against_the_source(call)
         found = _against_a_float(call) if is_inexact(subject.dtype) else _against_an_integer(call)
-        return found or (_against_its_decomposition(call) if closely else None)
+        if closely:
+            return found or _against_its_decomposition(call) or _against_contiguous_inputs(call)
+        return found
     except REFUSALS:
         return None
 
@@ -121,6 +123,20 @@ def _against_its_decomposition(call: Invocation) -> Disagreement | None:
             shaken = [_shaken(call, _WIDER, sign * _SHAKE).results(definition)[number] for sign in (1, -1)]
             if example := _worst(actual, wanted, _TOLERANCE, shaken):
                 return Disagreement(*example, "its definition by simpler operators", calls_within(wide, definition))
+    return None
+
+
+def _against_contiguous_inputs(call: Invocation) -> Disagreement | None:
+    """Find what is wrong for one layout, be it in every dtype or in the only one that a kernel has."""
+    is_precise = call.subject.dtype in (torch.float32, torch.float64) and not call.subject.is_cuda
+    if not is_precise or "as_strided" in call.name or all(each.is_contiguous() for each in call.tensors):
+        return None
+    plain = call.converted(lambda each: each.contiguous() if isinstance(each, Tensor) else each)
+    for number, (actual, wanted) in enumerate(zip(call.results(), plain.results())):
+        if _is_comparable(actual, wanted) and is_inexact(actual.dtype) and _worst(actual, wanted, _TOLERANCE, []):
+            shaken = [_shaken(plain, {}, sign * _SHAKE).results()[number] for sign in (1, -1)]
+            if example := _worst(actual, wanted, _TOLERANCE, shaken):
+                return Disagreement(*example, "contiguous tensors", calls_within(plain))
     return None
 
 

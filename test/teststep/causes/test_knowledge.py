@@ -8,15 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from easybuild.teststep.causes.diagnosis import diagnose_messages
+from easybuild.teststep.causes.diagnosis import _suits, diagnose_messages
 from easybuild.teststep.causes.knowledge import load_knowledge
 from easybuild.teststep.causes.origins import Origins, read_origins
-from easybuild.teststep.causes.suspects import find_suspects
+from easybuild.teststep.causes.suspects import UNEXPLAINED, Suspect, find_suspects
 from easybuild.teststep.causes.symptoms import FINDING, Symptom
 from easybuild.teststep.journal.causes import Cause, completed
 from easybuild.teststep.journal.results import Result
-from easybuild.torchtools.suites.checks import KNOWLEDGE
+from easybuild.teststep.paths import suite_folder
 
+KNOWLEDGE = suite_folder("PyTorch") / "causes.yml"
 SHIPPED = load_knowledge(KNOWLEDGE)
 MESSAGES = ("", "KeyError: 3", "KeyError: 4", "Tensor-likes are not close!", "Failed: gloo was not built, but")
 
@@ -103,3 +104,28 @@ def test_each_file_gets_its_owner():
         "the user site", "LD_PRELOAD", "the system", "the Python environment", "module SciPy-bundle 2024",
         "LD_LIBRARY_PATH",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "message, culprit",
+    [
+        ("ImportError: /x/lib/libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent", "This MKL lacks"),
+        ("ImportError: /x/lib/libtorch_cpu.so: undefined symbol: ncclCommRegister", "libtorch_cpu.so needs a symbol"),
+        ("ImportError: libtorch_cpu.so: cannot enable executable stack as shared object requires", "executable stack"),
+        ("ImportError: cannot import name 'packaging' from 'pkg_resources' (/x/__init__.py)", "this setuptools"),
+        ("ModuleNotFoundError: No module named 'pkg_resources'", "this setuptools"),
+        ("TypeError: expected np.ndarray (got numpy.ndarray)", "NumPy does not know its own arrays"),
+    ],
+)
+def test_a_reported_error_is_known_by_its_message_alone(message, culprit):
+    (cause,) = diagnose_messages([Result("a.py::test_a", "a", "failed", message=message)], KNOWLEDGE)
+    assert culprit in cause.summary
+
+
+def test_no_experiment_slows_the_loop_that_blas_is_timed_against():
+    slowing = [each for each in SHIPPED.experiments if "ATEN_CPU_CAPABILITY" in each.variables]
+    slow, wrong = (
+        Suspect(UNEXPLAINED, [Symptom(Result(f"checks/{test}", "a", "failed", message="assert 0.3 < 0.1"))])
+        for test in ("test_speed.py::test_blas_beats_elementwise_arithmetic[float32]", "test_pointwise.py::test_values")
+    )
+    assert [(_suits(each, slow), _suits(each, wrong)) for each in slowing] == [(False, True)] * 2

@@ -60,12 +60,14 @@ found(lambda: x[1:].logsumexp(1), exp_=lambda x: x.copy_(in_single(torch.exp2(x 
 found(lambda: F.elu(x[:2]), elu=lambda x, *_: x.where(x > 0, 1.01 * x.expm1()))
 spoiled = lambda g, x, slope, _: in_single(g.where(x > 0, g * slope), 1.01)
 found(lambda: slope(x[3:], x[3:], 0.1, False), leaky_relu_backward=spoiled)
+by_layout = lambda x, *_: torch.ones(2, 2) * (1 if x.is_contiguous() else 1.01)
+found(lambda: torch._compute_linear_combination(x.T, x), _compute_linear_combination=by_layout)
 """
 
 
-def test_it_names_an_operator_inside_another_and_one_that_is_wrong_in_every_dtype():
+def test_it_names_an_operator_inside_another_and_those_that_are_wrong_in_every_dtype():
     keys = run_python(Copy(reference()), "-W", "ignore", "-c", WATCHED, SCRIPTS.parent).split()
-    assert keys == [*"-" * 6, "exp", "elu", "leaky_relu_backward"]
+    assert keys == [*"-" * 6, "exp", "elu", "leaky_relu_backward", "compute_linear_combination"]
 
 
 # The shim reads its variable once per routine, at the first call, and importing NumPy would call cblas_sdot.
