@@ -60,7 +60,7 @@ class Rounds:
             self._to_run += sum(len(each.tests) for each in slices)
             self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
             by_value = self._plan.options.fail_fast or self._is_tight(groups)
-            ordered = longest_first(slices, groups if by_value else None)
+            ordered = longest_first(slices, groups if by_value else None, self._required(groups))
             self._supervisor.execute(ordered, lambda: self._progress.testing(self._status))
             self._supervisor.end_round()
         if not (self._supervisor.stop_reason or rerun or self._plan.assignment) and len(self._state.attempts) == 1:
@@ -71,12 +71,14 @@ class Rounds:
         while self._waiting and not self._supervisor.stop_reason:
             groups = self._waiting
             if self._clock.max_time is not None:
-                required = [name for name in groups if self._plan.groups[name].group.required]
                 # Time that no whole group fits into goes to a part of the most valuable one left.
-                groups = required or list(self._fitting(groups, self._clock.time_left)) or groups[:1]
+                groups = self._required(groups) or list(self._fitting(groups, self._clock.time_left)) or groups[:1]
             if self._plan.options.fail_fast:
                 groups = list(next(itertools.groupby(groups, self._kind))[1])
             yield groups
+
+    def _required(self, groups: Sequence[str]) -> list[str]:
+        return [name for name in groups if self._plan.groups[name].group.required]
 
     def _kind(self, group: str) -> tuple[bool, set[str]]:
         entry = self._state.groups[group]
@@ -195,5 +197,5 @@ class Rounds:
         later = 0.0
         with suppress(PlanningStopped):  # The supervisor has to see its processes out.
             later = sum(map(self._cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)
-        seconds_left = min(activity.seconds_left + later, self._clock.time_left)
+        seconds_left = min(activity.seconds_left + later * activity.slowdown, self._clock.time_left)
         return Status(self._clock.elapsed, seconds_left, self._to_run, activity.running, activity.waiting)

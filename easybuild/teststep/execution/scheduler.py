@@ -13,6 +13,8 @@ from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS
 
 # Each process on a GPU costs a context of several hundred megabytes there.
 _MAX_PER_GPU = 8
+# The first quick tests say little about the machine's speed, so they are weighed against this much at the usual one.
+_SECONDS_AS_USUAL = 2.0
 
 
 class Task:
@@ -30,6 +32,8 @@ class Task:
         self._unknown = 0
         self._done = 0
         self._done_seconds = 0.0
+        # Of the finished tests that have a timing: what that says, and what they took.
+        self.expected_seconds = self.taken_seconds = 0.0
         self._account(self.waiting, +1)
 
     def _account(self, names: Iterable[str], sign: int) -> None:
@@ -50,6 +54,9 @@ class Task:
     def end_current(self, now: float) -> None:
         self._done += 1
         self._done_seconds += now - self.since
+        if self.current in self.timings.tests:
+            self.expected_seconds += self.timings.seconds(self.current)
+            self.taken_seconds += now - self.since
         self.current = None
 
     def _pace(self, now: float) -> float:
@@ -57,15 +64,15 @@ class Task:
         in_flight = now - self.since if self.current else 0.0
         return (self._done_seconds + in_flight + UNKNOWN_TEST_SECONDS) / (self._done + 1)
 
-    def _seconds(self, name: str, now: float) -> float:
-        return self.timings.seconds(name) if name in self.timings.tests else self._pace(now)
+    def _seconds(self, name: str, now: float, slowdown: float = 1.0) -> float:
+        return self.timings.seconds(name) * slowdown if name in self.timings.tests else self._pace(now)
 
-    def waiting_seconds(self, now: float) -> float:
-        return self._known_seconds + self._unknown * self._pace(now)
+    def waiting_seconds(self, now: float, slowdown: float = 1.0) -> float:
+        return self._known_seconds * slowdown + self._unknown * self._pace(now)
 
-    def in_flight_seconds(self, now: float) -> float:
+    def in_flight_seconds(self, now: float, slowdown: float = 1.0) -> float:
         """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
-        return abs(self._seconds(self.current, now) - (now - self.since)) if self.current else 0.0
+        return abs(self._seconds(self.current, now, slowdown) - (now - self.since)) if self.current else 0.0
 
     def split_off_all(self) -> Task:
         rest = self.with_tests(self.waiting)
@@ -99,6 +106,7 @@ class Scheduler:
         self.capacity = capacity
         self.queue: deque[Task] = deque()
         self.running: dict[Task, Placement] = {}
+        self._expected_seconds = self._taken_seconds = _SECONDS_AS_USUAL
 
     def next(self, now: float) -> Task | None:
         """Start the first waiting task that fits, else the tail of the longest running one."""
@@ -108,7 +116,9 @@ class Scheduler:
             if self._fits(waiting.demand):
                 self.queue.remove(waiting)
                 return self._place(waiting)
-            if waiting.demand.exclusive == OWN_MACHINE or waiting.demand.slots > self._free_slots():
+            if waiting.demand.exclusive == OWN_MACHINE:
+                break  # Sharing out what runs empties the machine sooner.
+            if waiting.demand.slots > self._free_slots():
                 return None  # Letting smaller ones pass would keep it waiting to the end.
         splittable = (running for running in self.running if running.work.splittable and running.waiting)
         for running in sorted(splittable, key=lambda running: -running.waiting_seconds(now)):
@@ -118,13 +128,25 @@ class Scheduler:
 
     def release(self, finished: Task) -> None:
         del self.running[finished]
+        self._expected_seconds += finished.expected_seconds
+        self._taken_seconds += finished.taken_seconds
+
+    @property
+    def slowdown(self) -> float:
+        """How many times as long as their timings the tests have taken so far."""
+        taken = self._taken_seconds + sum(each.taken_seconds for each in self.running)
+        return taken / (self._expected_seconds + sum(each.expected_seconds for each in self.running))
 
     def seconds_left(self, now: float) -> float:
-        work = sum((each.waiting_seconds(now) + each.timings.startup) * each.demand.slots for each in self.queue)
-        work += sum(
-            (each.waiting_seconds(now) + each.in_flight_seconds(now)) * each.demand.slots for each in self.running
+        """At the speed seen so far. No number of workers shortens a test in flight."""
+        slowdown = self.slowdown
+        in_flight = {each: each.in_flight_seconds(now, slowdown) for each in self.running}
+        starts = {each: each.timings.startup * slowdown for each in self.queue}
+        work = sum(
+            (seconds + each.waiting_seconds(now, slowdown)) * each.demand.slots
+            for each, seconds in {**in_flight, **starts}.items()
         )
-        return work / self.capacity.slots
+        return max([work / self.capacity.slots, *in_flight.values()])
 
     def _free_slots(self) -> int:
         if any(running.demand.exclusive == OWN_MACHINE for running in self.running):

@@ -60,6 +60,7 @@ class Activity(NamedTuple):
     running: Sequence[str]
     waiting: int
     seconds_left: float
+    slowdown: float
 
 
 @dataclass(eq=False)
@@ -130,7 +131,7 @@ class Supervisor:
     def activity(self) -> Activity:
         scheduler = self._scheduler
         running = [task.work.file for task in scheduler.running]
-        return Activity(running, len(scheduler.queue), scheduler.seconds_left(self._clock.now))
+        return Activity(running, len(scheduler.queue), scheduler.seconds_left(self._clock.now), scheduler.slowdown)
 
     def end_round(self) -> None:
         """End the processes that listed a file and were not needed to run it."""

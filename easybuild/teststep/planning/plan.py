@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from easybuild.teststep.errors import PlanningStopped
@@ -244,14 +244,19 @@ class Plan:
         return work
 
 
-def longest_first(slices: Sequence[Slice], group_order: Sequence[str] | None) -> list[Slice]:
-    """Order slices, group by group if an order is given. Those that want the machine lead, while it is still empty."""
+def longest_first(
+    slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
+) -> list[Slice]:
+    """Order slices: those of required groups first, and group by group if an order is given.
+
+    Among equals, those that want the machine lead, while it is still empty.
+    """
     rank = {name: number for number, name in enumerate(group_order or ())}
 
-    def key(each: Slice) -> tuple[int, bool, float]:
+    def key(each: Slice) -> tuple[bool, int, bool, float]:
         wants_machine = each.demand.exclusive == OWN_MACHINE
         # Commands keep the order of the list.
         seconds = 0.0 if wants_machine else sum(map(each.timings.seconds, each.tests)) + each.timings.startup
-        return rank.get(each.group, 0), not wants_machine, -seconds
+        return each.group not in required, rank.get(each.group, 0), not wants_machine, -seconds
 
     return sorted(slices, key=key)

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,3 +58,29 @@ def test_an_idle_worker_takes_half_of_a_long_file():
 def test_a_short_file_is_not_worth_another_process():
     scheduler, _ = running_file(0.01)
     assert scheduler.next(0.0) is None
+
+
+def test_workers_share_out_what_keeps_a_task_from_having_the_machine():
+    scheduler, head = running_file(1.0)
+    scheduler.queue.append(Task(Slice("g", "alone", FileTimings(), Demand(exclusive=OWN_MACHINE), ["t"])))
+    assert scheduler.next(0.0).work.file == head.work.file
+
+
+@pytest.mark.parametrize("seconds_per_test", [0.5, 1, 7])
+def test_the_time_left_follows_the_speed_seen_so_far(seconds_per_test):
+    scheduler, task = running_file(1.0)
+    for number in range(40):
+        task.begin_next(number * seconds_per_test)
+        task.end_current((number + 1) * seconds_per_test)
+    now = 40 * seconds_per_test
+    assert scheduler.seconds_left(now) == pytest.approx(60 * seconds_per_test / 2, rel=0.05)
+    scheduler.queue.append(task.split_off_all())
+    scheduler.release(task)
+    assert scheduler.seconds_left(now) == pytest.approx(61 * seconds_per_test / 2, rel=0.05)
+
+
+def test_the_time_left_is_no_less_than_the_test_in_flight_takes():
+    scheduler = Scheduler(Capacity(slots=64, memory_mb=1000))
+    scheduler.queue.append(Task(Slice("g", "f", FileTimings(1.0, {"long": (300.0, 0)}), tests=["long"])))
+    scheduler.next(0.0).begin_next(0.0)
+    assert scheduler.seconds_left(100.0) == 200

@@ -43,6 +43,14 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     assert "Not run:\n  test_long.py (1)" in done.output
 
 
+def test_required_groups_go_first_without_a_time_limit_too(suite):
+    for name in ("long", "required"):
+        suite.write(f"test_{name}.py", f"def test_x():\n    note('{name}')")
+    suite.list("groups: [{name: long, tests: [test_long]}, {name: must, tests: [test_required], required: true}]")
+    suite.run("--jobs", 1, "--timings", known_times(suite, test_long=1000, test_required=1))
+    assert suite.notes() == ["required", "long"]
+
+
 def test_a_required_group_that_does_not_finish_fails(suite):
     suite.write("test_a.py", "def test_x(): pass\ndef test_y(): time.sleep(1000)")
     suite.list("groups: [{name: must, tests: [test_a], required: true}]")
