@@ -28,6 +28,5 @@ SPARED = re.compile(
     r"histc \(b?float16"  # counts in 16 bits
     r"|adaptive_max_pool.d \(b?float16"  # rounds its indices to 16 bits
     r"|(avg_pool2d|AvgPool2d) \(\w+, channels_last.* on the CPU"  # https://github.com/pytorch/pytorch/issues/188344
-    + r"|max_pool2d \(int\d+, channels_last"
-    * is_old()  # starts from the infinity of integers, which is zero
+    + (r"|max_pool2d \(int\d+, channels_last" if is_old() else "")  # starts from the integers' infinity, which is zero
 )
