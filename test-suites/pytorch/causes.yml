@@ -287,6 +287,12 @@ causes:
   - message: 'killed by (?P<signal>SIG(SEGV|BUS|FPE|ABRT))[\s\S]* in operator (?P<operator>\S+)'
     summary: The operator {operator} crashes with {signal}.
     advice: run the test under gdb to see in which library; if a wheel has it too, report it to PyTorch.
+  - message: is only supported when avx512 is supported
+    summary: oneDNN uses this processor's AMX, for which PyTorch needs its AVX-512 kernels, and those are not in use.
+    advice: >-
+      unset ATEN_CPU_CAPABILITY if it is set, and else rebuild PyTorch with a compiler that has AVX-512.
+      Until then, ONEDNN_MAX_CPU_ISA=AVX2 in the module avoids it.
+    shows: [ATEN_CPU_CAPABILITY]
   - message: killed by SIGILL
     summary: A library uses an instruction that this processor lacks.
     advice: build PyTorch and its BLAS on this kind of node, or for an older one with --optarch.

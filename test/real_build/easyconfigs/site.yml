@@ -1,4 +1,4 @@
-# What a site would write once it has found the causes: two defects of this build, which basic is right to report.
+# What a site would write once it has found the causes: three defects of this build, which basic is right to report.
 include: [basic.yml]
 known_failures:
   - &complex-dot
@@ -11,3 +11,6 @@ known_failures:
     test: test_linalg::*::test_matmul_small_brute_force_1d_Nd_cpu_complex*
   - test: checks/test_pointwise::test_extremes[log1p]
     reason: The log1p of Debian's SLEEF overflows near the largest double
+  - test: checks/test_large::test_shaped[attention.long]
+    reason: Where oneDNN finds AMX, bfloat16 attention needs the AVX-512 kernels, which kernels.cmake leaves out
+    flaky: true  # it depends on the processor
