@@ -13,7 +13,7 @@ from easybuild.teststep.causes.trials import UNCHANGED
 from easybuild.teststep.journal.causes import Cause, alike, has_wrong_numbers, unknown_cause
 from easybuild.teststep.reports.text import first_few
 
-_OTHERS_SHOWN = 4
+_OTHERS_SHOWN, _LONGEST_ERROR = 4, 200
 
 
 def conclude(suspects: Sequence[Suspect], origins: Origins, package: str) -> list[Cause]:
@@ -37,6 +37,10 @@ def _mend(suspect: Suspect) -> Experiment | None:
 def _cause(group: Sequence[Suspect], origins: Origins) -> Cause:
     first, mend = group[0], _mend(group[0])
     summary, advice, evidence = first.summary, first.advice, list(first.evidence)
+    failure = first.symptoms[0].result
+    if first.standing == UNEXPLAINED and not has_wrong_numbers(failure):
+        # What mends an error need not be what is at fault, so the reader gets the error too.
+        evidence += [line[:_LONGEST_ERROR] for line in failure.message.strip().splitlines()[:1]]
     if mend:
         evidence += [*origins.describe(mend.shows), f"They pass {mend.change}."]
     if mend and first.standing != PROVEN:

@@ -71,14 +71,14 @@ def render(draft: Draft) -> str:
     has_programs = any(wheel.has_programs and not wheel.is_pure for each in draft.others for wheel in each.values())
     expected = ", ".join(map(" ".join, expected_versions(draft.build).items()))
     blocks = [
-        "easyblock = 'PythonBundle'" * _is_bundle(basis),
-        f"name = 'PyTorch'\nversion = {draft.version!r}" + f"\nversionsuffix = {suffix!r}" * bool(suffix),
+        "easyblock = 'PythonBundle'" if _is_bundle(basis) else "",
+        f"name = 'PyTorch'\nversion = {draft.version!r}" + (f"\nversionsuffix = {suffix!r}" if suffix else ""),
         f'homepage = \'https://pytorch.org/\'\ndescription = """{_description(draft)}"""',
         "experimental = True",
         f"toolchain = {'SYSTEM' if basis.toolchain == SYSTEM else {'name': name, 'version': version}}",
-        f"# The wheel expects {expected}." * bool(expected),
+        f"# The wheel expects {expected}." if expected else "",
         *(_bundle(draft, suffix) if _is_bundle(basis) else _plain(draft)),
-        "# The programs of the wheels were linked elsewhere.\ncheck_readelf_rpath = False" * has_programs,
+        "# The programs of the wheels were linked elsewhere.\ncheck_readelf_rpath = False" if has_programs else "",
         "moduleclass = 'ai'",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

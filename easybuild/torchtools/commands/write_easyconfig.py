@@ -183,7 +183,8 @@ def _account(draft: Draft, found: Mapping[str, Resolution], like: Stack | None, 
         there = basis.provided.get(name)
         source = there and f"{there.version} from {there.through or 'its own module'}"
         if name in added:
-            rows.append((name, f"added {added[name].version}" + f"; {source} is not {ranges[name]}" * bool(there)))
+            reason = f"; {source} is not {ranges[name]}" if there else ""
+            rows.append((name, f"added {added[name].version}{reason}"))
         else:
             rows.append((name, str(source)))
     yield from ("\nRequirements:", align(rows))

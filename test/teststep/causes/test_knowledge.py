@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from easybuild.teststep.causes.conclusions import conclude
 from easybuild.teststep.causes.diagnosis import _suits, diagnose_messages
 from easybuild.teststep.causes.knowledge import load_knowledge
 from easybuild.teststep.causes.origins import Origins, read_origins
@@ -120,6 +121,13 @@ def test_each_file_gets_its_owner():
 def test_a_reported_error_is_known_by_its_message_alone(message, culprit):
     (cause,) = diagnose_messages([Result("a.py::test_a", "a", "failed", message=message)], KNOWLEDGE)
     assert culprit in cause.summary
+
+
+def test_an_error_that_only_an_experiment_explains_is_shown():
+    failure = Result("a.py::test_a", "a", "failed", message="RuntimeError: no primitive\nmore")
+    off = next(each for each in SHIPPED.experiments if "oneDNN" in each.change)
+    (cause,) = conclude([Suspect(UNEXPLAINED, [Symptom(failure)], mended_by=off)], Origins(), "torch")
+    assert cause.evidence == ("RuntimeError: no primitive", "They pass with oneDNN switched off.")
 
 
 def test_no_experiment_slows_the_loop_that_blas_is_timed_against():
