@@ -201,6 +201,9 @@ def _against_an_integer(call: Invocation) -> Disagreement | None:
     # What overflows, wraps around or is shifted out rightly differs between the two.
     if dtype != torch.bool and any(abs(each) > limit or (each < 0 and not dtype.is_signed) for each in numbers):
         return None
+    # A fraction is true as a bool, and zero as an integer.
+    if dtype == torch.bool and any(isinstance(each, float) and 0 < abs(each) < 1 for each in call.arguments):
+        return None
     if any(each.numel() and not is_inexact(each.dtype) and each.long().abs().max() > 2**30 for each in call.tensors):
         return None
     for actual, wanted in zip(call.results(), in_other_dtypes(call).results()):

@@ -21,9 +21,7 @@ from .findings import Finding
 from .invocation import HALVES, FaultyCopy, Invocation, calls_within, is_plain
 
 # Their results are not unique, undefined, sparse, or say what the dtype is.
-_NOT_TO_JUDGE = re.compile(
-    r"nextafter|frexp|nan_to_num|unique|histc|_like$|^new_|dense$|^to_sparse|svd|eig(vals)?$|ldl_factor"
-)
+_NOT_TO_JUDGE = re.compile(r"nextafter|frexp|unique|histc|dense$|^to_sparse|svd|eig(vals)?$|ldl_factor")
 _WITHOUT_VALUES = re.compile(r"empty|resize|^set$|^view")
 _AFFIXES = re.compile(r"^(native|foreach|linalg|special)_|_(backward|forward|kernel|with_indices).*")
 _CLOSE_LOOKS = 4
@@ -107,7 +105,9 @@ class Watcher(TorchDispatchMode):
         return _examined[key]
 
     def _look_into(self, call: Invocation, closely: bool) -> Finding:
-        can_be_judged = not _NOT_TO_JUDGE.search(call.name)
+        # An infinity becomes the dtype's largest number.
+        says_the_dtype = call.name == "nan_to_num" and bool(call.subject.isinf().any())
+        can_be_judged = not (says_the_dtype or _NOT_TO_JUDGE.search(call.name))
         # From the inside out, since a wrong index from within may crash the kernel that goes on with it.
         if (closely or not can_be_judged) and (inner := self._first_within(call, closely)):
             return inner

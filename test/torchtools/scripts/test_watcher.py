@@ -62,12 +62,16 @@ spoiled = lambda g, x, slope, _: in_single(g.where(x > 0, g * slope), 1.01)
 found(lambda: slope(x[3:], x[3:], 0.1, False), leaky_relu_backward=spoiled)
 by_layout = lambda x, *_: torch.ones(2, 2) * (1 if x.is_contiguous() else 1.01)
 found(lambda: torch._compute_linear_combination(x.T, x), _compute_linear_combination=by_layout)
+found(lambda: (torch.full_like(x.half(), 0.1), torch.full_like(x > 0, 0.1), (x.half() / 0).nan_to_num()))
+found(lambda: torch.full_like(x[:3], 3), full_like=lambda x, value, **_: in_single(x * 0 + value, 1.01))
+found(lambda: x.short().nan_to_num(), nan_to_num=lambda x, *_: x + (x.dtype == torch.int16))
 """
 
 
 def test_it_names_an_operator_inside_another_and_those_that_are_wrong_in_every_dtype():
     keys = run_python(Copy(reference()), "-W", "ignore", "-c", WATCHED, SCRIPTS.parent).split()
-    assert keys == [*"-" * 6, "exp", "elu", "leaky_relu_backward", "compute_linear_combination"]
+    assert keys[:10] == [*"-" * 6, "exp", "elu", "leaky_relu_backward", "compute_linear_combination"]
+    assert keys[10:] == ["-", "full_like", "nan_to_num"]
 
 
 # The shim reads its variable once per routine, at the first call, and importing NumPy would call cblas_sdot.
