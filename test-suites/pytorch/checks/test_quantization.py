@@ -133,7 +133,8 @@ def test_quantize_per_channel() -> None:
     tensor = torch.quantize_per_channel(values, scales, zeros, 0, torch.qint8)
     assert ((tensor.dequantize() - values).abs() <= 0.501 * scales.view(3, 1)).all()
     parameters = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
-    assert [parameters[0].tolist(), parameters[1].tolist(), parameters[2]] == [scales.tolist(), zeros.tolist(), 0]
+    # Not against `scales` and `zeros`, which may be the very tensors that come back.
+    assert [parameters[0].tolist(), parameters[1].tolist(), parameters[2]] == [[0.02, 0.04, 0.08], [0, 1, 2], 0]
     again = torch._make_per_channel_quantized_tensor(tensor.int_repr(), *parameters)
     assert_close(again.dequantize(), (tensor.int_repr() - zeros.view(3, 1)) * scales.view(3, 1))
     assert torch.empty_quantized((3, 2), tensor).q_per_channel_scales().tolist() == scales.tolist()
