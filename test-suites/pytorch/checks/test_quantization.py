@@ -127,7 +127,7 @@ def test_embedding_bag_of_bytes() -> None:
 def test_quantize_per_channel() -> None:
     values, scales, zeros = (
         Draw(torch.float32)(3, 67),
-        torch.tensor([0.02, 0.04, 0.08]).double(),
+        torch.tensor([0.02, 0.04, 0.08], dtype=torch.float64),
         torch.tensor([0, 1, 2]),
     )
     tensor = torch.quantize_per_channel(values, scales, zeros, 0, torch.qint8)
