@@ -114,7 +114,7 @@ if __name__ == "__main__":
     runs.insist_on_pass(control)
     with ThreadPoolExecutor() as pool:
         tries = {name: pool.submit(try_fault, name, *each, control) for name, each in broken_variants(healthy).items()}
-    missed += [name for name, done in tries.items() if not done.result()[0]]
+    missed += [name for name, done in tries.items() if not all(done.result())]
     named = sum(done.result()[1] for done in tries.values())
     print(f"The first cause names {named} of {len(tries)}")
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
