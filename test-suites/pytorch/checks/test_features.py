@@ -38,7 +38,10 @@ def test_blas_is_the_declared_one() -> None:
 
 def test_cmake_package_is_installed() -> None:
     features.need("headers")
-    candidates = (Path(torch.utils.cmake_prefix_path), features.installation_prefix() / "share" / "cmake")
+    # Distributions move it to the prefix or beside the libraries, where CMake looks by itself.
+    libraries = (features.TORCH_DIR / "lib" / "libtorch.so").resolve().parent
+    moved = features.installation_prefix() / "share" / "cmake", libraries / "cmake"
+    candidates = (Path(torch.utils.cmake_prefix_path), *moved)
     folders = [folder for folder in candidates if (folder / "Torch" / "TorchConfig.cmake").is_file()]
     assert folders, f"there is no Torch/TorchConfig.cmake in {torch.utils.cmake_prefix_path}"
     assert (folders[0] / "Caffe2" / "Caffe2Targets.cmake").is_file()
