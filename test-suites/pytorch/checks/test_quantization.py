@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import pytest
@@ -59,9 +60,9 @@ def inputs(dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
 
 @each_dtype
 def test_quantize_and_back(dtype: torch.dtype) -> None:
-    for shape in SHAPES:
+    for shape, count in itertools.product(SHAPES, (1, 4)):
         values = Draw(torch.float32)(*shape, low=-14, high=14)
-        with threads(4):
+        with threads(count):
             tensor = quantize(values, dtype)
             assert_steps(tensor, values.double(), 0.5)
             assert_close(tensor.dequantize(), real(tensor))
@@ -137,7 +138,7 @@ def test_quantize_per_channel() -> None:
     assert [parameters[0].tolist(), parameters[1].tolist(), parameters[2]] == [[0.02, 0.04, 0.08], [0, 1, 2], 0]
     again = torch._make_per_channel_quantized_tensor(tensor.int_repr(), *parameters)
     assert_close(again.dequantize(), (tensor.int_repr() - zeros.view(3, 1)) * scales.view(3, 1))
-    assert torch.empty_quantized((3, 2), tensor).q_per_channel_scales().tolist() == scales.tolist()
+    assert torch.empty_quantized((3, 2), tensor).q_per_channel_scales().tolist() == [0.02, 0.04, 0.08]
 
 
 def test_quantize_by_the_range() -> None:
@@ -164,5 +165,13 @@ def test_batch_norm_and_pooling_in_other_dimensions() -> None:
 def test_dynamic_recurrent_layer(kind: str) -> None:
     quantization = pytest.importorskip("torch.ao.quantization", reason="this PyTorch does not quantize whole layers")
     model, x = torch.nn.Sequential(getattr(torch.nn, kind)(19, 35)), Draw(torch.float32)(5, 3, 19)
-    result = quantization.quantize_dynamic(model, {getattr(torch.nn, kind)})(x)[0]
-    assert 0 < (result - model(x)[0]).abs().max().item() < 0.05
+
+    def error() -> float:
+        result = quantization.quantize_dynamic(model, {getattr(torch.nn, kind)})(x)[0]
+        return (result - model(x)[0]).abs().max().item()
+
+    assert 0 < error() < 0.05
+    # Small weights leave little to round, so that an error in the gates shows.
+    for weight in (model[0].weight_ih_l0, model[0].weight_hh_l0):
+        weight.detach().div_(2000)
+    assert error() < 0.05 / 2000

@@ -22,7 +22,8 @@ def test_distribution(name: str) -> None:
 
 @over(NO_CHOICE)
 def test_without_a_choice(row: Row) -> None:
-    sweep(row, [Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last")), WHOLE_VECTORS, TINY])
+    with_tail = Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last"))
+    sweep(row, [with_tail, WHOLE_VECTORS, TINY, Setting((3, 38, 17, 19), threads=1)])
 
 
 def test_gradients_of_draws() -> None:

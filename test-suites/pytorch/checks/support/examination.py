@@ -138,7 +138,7 @@ class Examination:
                 self._against_wider(_as(dtype, torch.int32, signed), dtype)
             self._against_wider(self._few(torch.uint8), torch.uint8)
             # Beside other operands, truth values are masks.
-            truths = self._few(torch.bool)
+            truths = [each.with_tensors(_not_all_false) for each in self._few(torch.bool)]
             self._against_wider(
                 [each for each in truths if self.subject.is_elementwise or _has_no_mask(each)], torch.bool
             )
@@ -218,7 +218,7 @@ class Examination:
             return []
         found = [each for each in found if each.options.get("sorted", True)]
         # The tables have the extreme values.
-        chosen = [each for each in spread(found, count + 2) if all(map(_is_ordinary, each.tensors))][:count]
+        chosen = spread([each for each in spread(found, 2 * count) if all(map(_is_ordinary, each.tensors))], count)
         # Kernels have a loop of their own for less than one vector.
         tiny = (each for each in found if size_of(each.tensors) < 16 and all(map(_is_ordinary, each.tensors)))
         has_tiny = any(size_of(each.tensors) < 16 for each in chosen)
@@ -254,3 +254,9 @@ def _is_among(sample: Sample, samples: Sequence[Sample]) -> bool:
 
 def _has_no_mask(sample: Sample) -> bool:
     return sum(each.dtype == torch.bool for each in sample.tensors) == 1
+
+
+def _not_all_false(tensor: torch.Tensor) -> torch.Tensor:
+    """A domain that ends below one leaves a sample nothing else."""
+    is_all_false = tensor.dtype == torch.bool and tensor.layout == torch.strided and not tensor.any()
+    return (torch.arange(tensor.numel()) % 3 != 1).view(tensor.shape) if is_all_false else tensor

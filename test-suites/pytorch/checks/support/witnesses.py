@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from support.calls import gradients_of
-from support.dtypes import widest
+from support.dtypes import INEXACT, widest
 from support.samples import Sample, leaves
 
 Results = dict[str, Tensor]
@@ -52,7 +52,11 @@ def _gradient(position: int) -> str:
 def computed(call: Callable[..., Any], sample: Sample) -> Results:
     """The results of a call, and the gradients of those inputs that want one."""
     results = _forward(call, sample)
-    wanted = {_gradient(at): each for at, each in enumerate(sample.tensors) if each.requires_grad}
+    tensors = sample.tensors
+    # A kernel that writes to its input would spoil the gradient, but whole numbers have none.
+    if tensors and tensors[0].dtype not in INEXACT and tensors[0].layout == torch.strided:
+        results["the first input afterwards"] = tensors[0]
+    wanted = {_gradient(at): each for at, each in enumerate(tensors) if each.requires_grad}
     if wanted and any(each.requires_grad for each in results.values()):
         loss = _loss(results, sample.seed)
         # Many operators have a gradient for fewer dtypes and arguments than they take.

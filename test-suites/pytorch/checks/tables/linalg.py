@@ -54,6 +54,8 @@ def sides(a: Tensor) -> Tensor:
 
 def lu(a: Tensor) -> Pairs:
     yield "P L U", times(*linalg.lu(a)), a
+    yield "lu_unpack", times(*torch.lu_unpack(*linalg.lu_factor(a))), a
+    yield "P L U, without swaps", times(*linalg.lu(a.flip(-2))), a.flip(-2)
     yield "lu_solve", times(a, linalg.lu_solve(*linalg.lu_factor(a), sides(a))), sides(a)
     yield "lu_solve, adjoint", times(a.mH, linalg.lu_solve(*linalg.lu_factor(a), sides(a), adjoint=True)), sides(a)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from support.dtypes import FLOATS, REALS, SINGLE_DOUBLE
+from support.dtypes import COMPLEX, FLOATS, INEXACT, REALS, SINGLE_DOUBLE
 from support.operators import Draw, Operator, one
 from torch import Tensor
 
@@ -41,7 +41,25 @@ def less_its_twin(draw: Callable[[Tensor], Tensor], fill: Callable[[Tensor], Ten
     return call
 
 
+def in_both_parts(name: str, *parameters: float) -> Operator:
+    return row(
+        f"{name}.complex", lambda x: torch.full_like(x, 3 + 3j), lambda x: getattr(x, name)(*parameters), COMPLEX
+    )
+
+
+def poisson_over_its_rate(x: Tensor) -> Tensor:
+    """At this rate, half a thousandth is sixteen standard deviations."""
+    return (torch.poisson(x * 0 + 1e9) / 1e6).round() / 1000
+
+
+def slope_at_the_peak(slope: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """With a large concentration, a draw at the peak moves as the mean does. The kernels approximate it."""
+    return lambda x: (slope(x * 0 + 2**14) * 2000).round() / 2000
+
+
 NO_CHOICE = [
+    in_both_parts("uniform_", 3, 3),
+    in_both_parts("normal_", 3, 0),
     filling("uniform_", 3, 3, 3),
     filling("normal_", 3, 3, 0),
     filling("log_normal_", math.e, 1, 1e-20),
@@ -50,8 +68,9 @@ NO_CHOICE = [
     filling("bernoulli_", 1, 1, dtypes=(*REALS, torch.bool)),
     filling("random_", 7, 7, 8, dtypes=REALS),
     row("randint_like", lambda x: torch.full_like(x, 7), lambda x: torch.randint_like(x, 7, 8), REALS),
-    row("rand_like", torch.zeros_like, less_its_twin(torch.rand_like, Tensor.uniform_), exact=True),
-    row("randn_like", torch.zeros_like, less_its_twin(torch.randn_like, Tensor.normal_), exact=True),
+    row("randint_like.high", torch.zeros_like, lambda x: torch.randint_like(x, 1), REALS),
+    row("rand_like", torch.zeros_like, less_its_twin(torch.rand_like, Tensor.uniform_), INEXACT, exact=True),
+    row("randn_like", torch.zeros_like, less_its_twin(torch.randn_like, Tensor.normal_), INEXACT, exact=True),
     row("normal.means", torch.clone, lambda x: torch.normal(x, 0.0)),
     row("normal.deviations", lambda x: torch.full_like(x, 3), lambda x: torch.normal(3.0, x * 0)),
     row("normal.both", torch.clone, lambda x: torch.normal(x, x * 0)),
@@ -61,6 +80,11 @@ NO_CHOICE = [
     row("multinomial", lambda x: x.argmax(1, keepdim=True).expand(-1, 3), lambda x: torch.multinomial(x, 3, True),
         inputs=one_in_each_row, exact=True),
     row("standard_gamma", torch.ones_like, lambda x: torch._standard_gamma(x * 0 + 1e32) / 1e32, SINGLE_DOUBLE),
+    row("poisson", torch.ones_like, poisson_over_its_rate, SINGLE_DOUBLE),
+    row("standard_gamma_grad", torch.ones_like, slope_at_the_peak(lambda a: torch._standard_gamma_grad(a, a)),
+        SINGLE_DOUBLE),
+    row("dirichlet_grad", torch.ones_like,
+        slope_at_the_peak(lambda a: torch._dirichlet_grad(a * 0 + 0.5, a, 2 * a) * 2 * a), SINGLE_DOUBLE),
     row("sample_dirichlet", lambda x: torch.ones_like(x[..., 0]),
         lambda x: torch._sample_dirichlet(x.abs() + 1).sum(-1), SINGLE_DOUBLE),
     row("rrelu_with_noise", lambda x: x.where(x > 0, x / 4), lambda x: F.rrelu(x.contiguous(), 0.25, 0.25, True),

@@ -17,7 +17,8 @@ NOT_TO_ENLARGE = re.compile(
 # These check their indices and masks, which may therefore grow too.
 WITH_INDICES = re.compile(r"^(gather|take|where|masked|index_(add|select|fill|reduce)|scatter_(add|reduce))")
 COMPOSITE = re.compile(
-    r"^nn\.functional\.(?!max_pool|.*shuffle|interp|upsample|pad)|^masked\.|_reduce\.mean|trapz|trapezoid|gradient"
+    r"^nn\.functional\.(?!max_pool|.*shuffle|interp|upsample|pad|(bi)?linear)"
+    r"|^masked\.|_reduce\.mean|trapz|trapezoid|gradient"
 )
 # Each device breaks ties in its own way. The tables have these, with distinct values.
 NOT_ON_A_GPU = re.compile(r"sort$|topk|kthvalue|median")

@@ -256,7 +256,7 @@ PRIVATE = [
         REALS, exact=True),
     row("embedding_renorm_", renormalised,
         lambda table: torch.embedding_renorm_(table.clone(), torch.arange(len(table), device=table.device), 0.5, 2),
-        matrix, FLOATS, slack=2),
+        lambda draw, n, c, h, w: [draw(n * c * h, w)], FLOATS, slack=2),
     *map(fractional_pooling, (2, 3)),
     row("_add_relu.Tensor", lambda x, y: (x + y).relu(), torch._add_relu, two),
     row("_aminmax", lambda x: (x.amin(), x.amax()), lambda x: torch._aminmax(x), exact=True),
