@@ -15,7 +15,8 @@ COMMON = (torch.float32, torch.float16, torch.bfloat16, torch.int64)
 
 
 @pytest.fixture(autouse=True)
-def full_precision() -> None:
+def repeatable_and_precise() -> None:
+    torch.cuda.manual_seed(0)
     use_full_precision()
 
 

@@ -121,6 +121,9 @@ FUSED_LAYERS = [
 ]  # fmt: skip
 BACKENDS = [
     *map(in_onednn_layout, ("conv2d", "conv2d.strided", "F.max_pool2d", "F.avg_pool2d")),
+    Operator("onednn.linear", lambda x, weight, bias: product(x, weight.T) + bias,
+             lambda x, *rest: F.linear(x.contiguous().to_mkldnn(), *(each.contiguous() for each in rest)).to_dense(),
+             lambda draw, n, c, h, w: [draw(n * c * h, w), draw.weights(w, w), draw(w)], FLOAT, needs=("onednn",)),
     # Winograd's algorithm loses digits.
     rerouted("conv2d", "nnpack", nnpack_convolution, dtypes=FLOAT, gradients=(), slack=32, needs=("nnpack",)),
     rerouted("conv2d", "xnnpack", xnnpack_convolution, dtypes=FLOAT, gradients=(), slack=8, needs=("xnnpack",)),

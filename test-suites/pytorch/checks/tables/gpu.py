@@ -11,6 +11,7 @@ from support.sweep import Row
 
 from tables.everything import POINTWISE, SHAPED
 from tables.layers import ATTENTION, RECURRENT
+from tables.samplers import by_majority
 from tables.windows import average_pool
 
 ROWS = {row.name: row for row in (*POINTWISE, *SHAPED)}
@@ -29,6 +30,7 @@ def without(name: str, *dtypes: torch.dtype) -> Row:
 
 
 DIFFERENT = [
+    replace(ROWS["bernoulli"], call=by_majority(ROWS["bernoulli"].call)),
     # There are no such kernels, or none for the gradient.
     *(without(name, *INTEGERS) for name in ("mm", "bmm", "mv", "dot")),
     *(without(f"embedding_bag.{kind}", torch.bfloat16) for kind in ("max", "weighted")),

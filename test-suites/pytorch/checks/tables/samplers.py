@@ -41,6 +41,21 @@ def less_its_twin(draw: Callable[[Tensor], Tensor], fill: Callable[[Tensor], Ten
     return call
 
 
+def by_majority(fill: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Draw three times. CUDA's uniform numbers include one, so a certain event fails once in 30 million draws."""
+
+    def call(x: Tensor) -> Tensor:
+        first, second, third = (fill(x).clone() for _ in range(3))
+        return first.where(first == second, third)
+
+    return call
+
+
+def first_try_succeeds(x: Tensor) -> Tensor:
+    # A GPU computes in float32, in which anything closer is one.
+    return x.geometric_(1 - 1e-7)
+
+
 def in_both_parts(name: str, *parameters: float) -> Operator:
     return row(
         f"{name}.complex", lambda x: torch.full_like(x, 3 + 3j), lambda x: getattr(x, name)(*parameters), COMPLEX
@@ -62,10 +77,10 @@ NO_CHOICE = [
     in_both_parts("normal_", 3, 0),
     filling("uniform_", 3, 3, 3),
     filling("normal_", 3, 3, 0),
-    filling("log_normal_", math.e, 1, 1e-20),
-    filling("cauchy_", 3, 3, 1e-20),
-    filling("geometric_", 1, 1 - 1e-7, dtypes=REALS),
-    filling("bernoulli_", 1, 1, dtypes=(*REALS, torch.bool)),
+    filling("log_normal_", math.e, 1, 1e-30),
+    filling("cauchy_", 3, 3, 1e-30),
+    row("geometric_", torch.ones_like, by_majority(first_try_succeeds), REALS),
+    row("bernoulli_", torch.ones_like, by_majority(lambda x: x.bernoulli_(1)), (*REALS, torch.bool)),
     filling("random_", 7, 7, 8, dtypes=REALS),
     row("randint_like", lambda x: torch.full_like(x, 7), lambda x: torch.randint_like(x, 7, 8), REALS),
     row("randint_like.high", torch.zeros_like, lambda x: torch.randint_like(x, 1), REALS),

@@ -155,7 +155,7 @@ NESTED = [
 STEP, LIMIT = 2**-5, 48
 
 
-def faked(x: Tensor, *_scales: Tensor) -> Tensor:
+def faked(x: Tensor) -> Tensor:
     """Round to steps, with the gradient of the values that are in range."""
     steps = (x.detach() / STEP).round()
     return (x - x.detach()) * (steps.abs() <= LIMIT) + steps.clamp(-LIMIT, LIMIT) * STEP
@@ -163,6 +163,23 @@ def faked(x: Tensor, *_scales: Tensor) -> Tensor:
 
 def scales(x: Tensor, count: int, zero: torch.dtype) -> tuple[Tensor, Tensor]:
     return torch.full((count,), STEP, device=x.device), torch.zeros(count, dtype=zero, device=x.device)
+
+
+def with_learnt_scales(per_channel: bool) -> Callable[..., list[Tensor]]:
+    def inputs(draw: Draw, *shape: int) -> list[Tensor]:
+        x, count = draw(*shape), shape[1] if per_channel else 1
+        x[..., -1] = 2
+        # Releases differ on whether the ends of the range belong to it.
+        x = x.where((x.abs() / STEP - LIMIT).abs() > 1, x / 2)
+        return [x, x.new_full((count,), STEP), x.new_zeros(count)]
+
+    return inputs
+
+
+def learnt(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    scale, zero = scale.view(-1, 1, 1), zero.view(-1, 1, 1)
+    steps = x / scale + zero
+    return ((steps + (steps.round() - steps).detach()).clamp(-LIMIT, LIMIT) - zero) * scale
 
 
 def observed(x: Tensor) -> Tensor:
@@ -276,13 +293,12 @@ PRIVATE = [
     row("fake_quantize_per_channel_affine_cachemask", faked,
         lambda x: torch.fake_quantize_per_channel_affine(x, *scales(x, x.shape[1], torch.int32), 1, -LIMIT, LIMIT),
         dtypes=FLOAT, gradients=(0,)),
-    row("_fake_quantize_learnable_per_tensor_affine", faked,
-        lambda x: torch._fake_quantize_learnable_per_tensor_affine(x, *scales(x, 1, x.dtype), -LIMIT, LIMIT),
-        dtypes=FLOAT, gradients=(0,)),
-    row("_fake_quantize_learnable_per_channel_affine", faked,
-        lambda x: torch._fake_quantize_learnable_per_channel_affine(
-            x, *scales(x, x.shape[1], x.dtype), 1, -LIMIT, LIMIT),
-        dtypes=FLOAT, gradients=(0,)),
+    row("_fake_quantize_learnable_per_tensor_affine", learnt,
+        lambda *xs: torch._fake_quantize_learnable_per_tensor_affine(*xs, -LIMIT, LIMIT), with_learnt_scales(False),
+        FLOAT, gradients=None, slack=2),
+    row("_fake_quantize_learnable_per_channel_affine", learnt,
+        lambda *xs: torch._fake_quantize_learnable_per_channel_affine(*xs, 1, -LIMIT, LIMIT), with_learnt_scales(True),
+        FLOAT, gradients=None, slack=2),
     row("_fused_moving_avg_obs_fq_helper", faked, observed, dtypes=FLOAT, gradients=(0,)),
 ]  # fmt: skip
 
