@@ -18,13 +18,13 @@ libraries = {"cuDNN": torch._C._cudnn.getCompileVersion(), "NCCL": torch.cuda.nc
 versions = {name: ".".join(map(str, numbers)) for name, numbers in libraries.items()}
 print(json.dumps([{"CUDA": torch.version.cuda, **versions}, "%d.%d" % torch.cuda.get_device_capability()]))
 """
-# Operators that give 1% too much (4% in 16 bits), some only from a size on, and the check that should see it.
+# Operators that give 1% too much (4% in 16 bits), some only from a size on, and the checks that should see it.
 WRONG_KERNELS = {
     "grid_sampler_2d": "test_gpu_samples::test_operator[*grid_sample*",
     "special_bessel_j1": "test_gpu_samples::test_operator[special.bessel_j1]",
     "batch_norm_backward_elemt": "test_gpu_only::test_operator[batch_norm_stats]",
     "native_dropout": "test_gpu_only::test_dropout_*",
-    "_amp_foreach_non_finite_check_and_unscale_": "test_nccl::test_one_gpu_job[loss_scaling]",
+    "_amp_foreach_non_finite_check_and_unscale_": "test_nccl::*one_gpu_job[loss_scaling] test_gpu_only::*[_amp_*",
     "addmm 500000": "test_gpu_only::test_tensor_cores[linear]",
     "cudnn_convolution 500000": "test_gpu_only::test_tensor_cores[conv2d]",
     "_scaled_mm": "test_gpu_only::test_narrow_product[_scaled_mm]",
@@ -92,9 +92,10 @@ def broken_variants(healthy):
     }
 
 
-def try_fault(name, variant, check, control):
-    report = runs.run_only_named(variant, [f"checks/{check}"], control, experiments=True)
-    catch, judgement = runs.catch_in(report, [f"checks/{check}"]), causes.judge(report, CULPRITS[name])
+def try_fault(name, variant, checks, control):
+    selectors = [f"checks/{each}" for each in checks.split()]
+    report = runs.run_only_named(variant, selectors, control, experiments=True)
+    catch, judgement = runs.catch_in(report, selectors), causes.judge(report, CULPRITS[name])
     named = "named" if judgement.is_named else "UNNAMED"
     print(f"{catch.mode or 'MISSED':8}{named:8}{name}  <-  {catch.evidence}\n{judgement.text}", flush=True)
     return catch.mode, judgement.is_named

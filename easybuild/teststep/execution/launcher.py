@@ -45,8 +45,7 @@ class Launcher:
         self.log_root = log_root
         self._numbers = itertools.count()
         self._parked: dict[tuple[ServerSpec, str], Process] = {}
-        # A parked process could hold on to a GPU, and to another one than its tests are given.
-        self._room_mb = 0 if plan.capacity.gpus else min(_MOST_PARKED_MB, plan.capacity.memory_mb // 4)
+        self._room_mb = min(_MOST_PARKED_MB, plan.capacity.memory_mb // 4)
         self._most_parked = min(_MOST_PARKED, plan.installation.facts.machine.max_workers * _PARKED_PER_POSSIBLE_WORKER)
         self._sizes_mb: dict[Process, int] = {}
 
@@ -88,7 +87,9 @@ class Launcher:
     def park(self, work: Slice, suite: Suite, process: Process, size_mb: int | None) -> None:
         self._sizes_mb[process] = size_mb or _LARGE_FILE_MB
         used_mb = sum(self._sizes_mb[each] for each in (*self._parked.values(), process))
-        if len(self._parked) < self._most_parked and used_mb <= self._room_mb:
+        # It could hold on to a GPU, and to another one than its tests are given.
+        is_on_gpu = self.plan.capacity.gpus and work.demand.uses_gpu
+        if len(self._parked) < self._most_parked and used_mb <= self._room_mb and not is_on_gpu:
             self._parked[self._spec(work, suite), work.file] = process
         else:
             self.pool.stop(process)

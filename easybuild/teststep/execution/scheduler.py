@@ -166,14 +166,14 @@ class Scheduler:
         )
 
     def _gpus_for(self, demand: Demand) -> tuple[int, ...] | None:
-        """The GPUs it may see, its own first."""
+        """The GPUs it may see, its own first. None if it has to wait for one."""
         users = dict.fromkeys(range(self.capacity.gpus), 0)
-        if not users:
+        if not users or not (demand.uses_gpu or demand.exclusive == OWN_GPU):
             return ()
         for running, placement in self.running.items():
             if running.demand.exclusive == OWN_GPU:
                 users = {gpu: count for gpu, count in users.items() if gpu not in placement.gpus}
-            elif placement.gpus[0] in users:
+            elif placement.gpus and placement.gpus[0] in users:
                 users[placement.gpus[0]] += 1
         ranked = tuple(sorted(users, key=users.__getitem__))
         if demand.exclusive == OWN_GPU:

@@ -49,6 +49,7 @@ class Demand:
     # How many it needs to itself, if it is exclusive about GPUs.
     gpus: int = 1
     lock: str = ""
+    uses_gpu: bool = True
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class Plan:
         return sorted(f"{each.origin}: the exclusion '{each.text}' matches nothing that is selected" for each in idle)
 
     def listing(self, group: str, file: str) -> Slice:
-        return Slice(group, file, self.timings(file), Demand(memory_mb=_UNKNOWN_MEMORY_MB), is_listing=True)
+        demand = Demand(memory_mb=_UNKNOWN_MEMORY_MB, uses_gpu=self.rules(group, file).uses_gpu)
+        return Slice(group, file, self.timings(file), demand, is_listing=True)
 
     def slices(self, group: str, file: str, names: Sequence[str], alone: set[str]) -> Iterator[Slice]:
         """Cut a file's tests into slices. Those that want the machine or much memory get their own, so others go on."""
@@ -206,6 +208,7 @@ class Plan:
             exclusive=max(wishes, key=(SHARED, OWN_GPU, OWN_MACHINE).index),
             gpus=max(1, listed.needs.gpus, self.capacity.gpus if rules.every_gpu else 0),
             lock=rules.lock or ("" if rules.divisible else file),
+            uses_gpu=rules.uses_gpu,
         )
 
     def cost(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:

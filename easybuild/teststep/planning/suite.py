@@ -55,6 +55,8 @@ class FileRules:
     runner: ExternalRunner | None = None
     # What the machine must have, by the names in targets/machine.py.
     needs: tuple[str, ...] = ()
+    # False if it puts nothing on a GPU, so that any number of such files can run beside one.
+    uses_gpu: bool = True
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _NEEDS = {
     "test_jobs": (LOOPBACK,),
     "test_nccl": (LOOPBACK, SHARED_MEMORY),
 }
+_ON_A_GPU = ("test_gpu", "test_nccl", "test_cuda_build")
 
 
 def checks_suite(scratch: Path, expectations: Mapping[str, Any]) -> Suite:
@@ -35,9 +36,12 @@ def checks_suite(scratch: Path, expectations: Mapping[str, Any]) -> Suite:
 def check_files(waived: Collection[str] = ()) -> Suite:
     """As much of the suite as is needed to select from it."""
     root, prefix = SHIPPED / CHECKS, f"{CHECKS}/"
-    rules = {
-        f"{prefix}{name}.py": FileRules(needs=needs)
-        for name, needs in _NEEDS.items()
-        if LOOPBACK not in needs or "distributed" not in waived
-    }
-    return Suite(CHECKS, root, prefix=prefix, files=python_files(root, prefix), rules=rules)
+    files = python_files(root, prefix)
+    rules = {file: _rules(Path(file).stem, waived) for file in files}
+    return Suite(CHECKS, root, prefix=prefix, files=files, rules=rules)
+
+
+def _rules(name: str, waived: Collection[str]) -> FileRules:
+    needs = _NEEDS.get(name, ())
+    is_waived = LOOPBACK in needs and "distributed" in waived
+    return FileRules(needs=() if is_waived else needs, uses_gpu=name.startswith(_ON_A_GPU))

@@ -84,3 +84,12 @@ def test_the_time_left_is_no_less_than_the_test_in_flight_takes():
     scheduler.queue.append(Task(Slice("g", "f", FileTimings(1.0, {"long": (300.0, 0)}), tests=["long"])))
     scheduler.next(0.0).begin_next(0.0)
     assert scheduler.seconds_left(100.0) == 200
+
+
+def test_files_that_use_no_gpu_do_not_count_against_one():
+    scheduler = Scheduler(Capacity(slots=16, memory_mb=64000, gpus=1))
+    demands = [*[Demand(uses_gpu=False)] * 3, *[Demand()] * 10, *[Demand(uses_gpu=False)] * 3]
+    scheduler.queue.extend(Task(Slice("g", str(n), FileTimings(), each, ["t"])) for n, each in enumerate(demands))
+    while scheduler.next(0.0):
+        pass
+    assert sorted(placement.gpus for placement in scheduler.running.values()) == [()] * 6 + [(0,)] * 8
