@@ -89,3 +89,5 @@ class Installation:
     watcher: Path | None = None
     # Joins the `details` of the options.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # Of the smallest GPU. Zero if that is not known.
+    gpu_memory_mb: int = 0

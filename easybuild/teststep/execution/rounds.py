@@ -18,7 +18,7 @@ from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.results import Result
 from easybuild.teststep.planning.budget import Cost, fitting
-from easybuild.teststep.planning.plan import Plan, Slice, longest_first
+from easybuild.teststep.planning.plan import Plan, Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.selection import SelectedGroup
 from easybuild.teststep.reports.progress import RunProgress, Status
 
@@ -60,6 +60,7 @@ class Rounds:
             self._to_run += sum(len(each.tests) for each in slices)
             self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
             by_value = self._plan.options.fail_fast or self._is_tight(groups)
+            slices = with_long_tests_apart(slices, self._plan.capacity.slots)
             ordered = longest_first(slices, groups if by_value else None, self._required(groups))
             self._supervisor.execute(ordered, lambda: self._progress.testing(self._status))
             self._supervisor.end_round()

@@ -11,8 +11,6 @@ from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
 from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice
 from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS
 
-# Each process on a GPU costs a context of several hundred megabytes there.
-_MAX_PER_GPU = 8
 # The first quick tests say little about the machine's speed, so they are weighed against this much at the usual one.
 _SECONDS_AS_USUAL = 2.0
 
@@ -180,7 +178,7 @@ class Scheduler:
             wanted = min(demand.gpus, self.capacity.gpus)
             return ranked[:wanted] if len(ranked) >= wanted and not users[ranked[wanted - 1]] else None
         # It sees the others too, or its tests for several GPUs would skip themselves.
-        return ranked if ranked and users[ranked[0]] < _MAX_PER_GPU else None
+        return ranked if ranked and users[ranked[0]] < self.capacity.processes_per_gpu else None
 
     def _place(self, starting: Task) -> Task:
         taken = {placement.worker for placement in self.running.values()}

@@ -59,6 +59,7 @@ class Examination:
             package=software.package.partition(".")[0],
             knowledge=software.knowledge,
             details=reproduction.details,
+            gpu_memory_mb=found.answers.get("gpu_memory_mb", 0),
         )
         return software.described(installation, options, self.scratch)
 

@@ -28,6 +28,11 @@ _USABLE_MEMORY = 0.9
 _UNKNOWN_MEMORY_MB = 500
 _ORDINARY_MEMORY_MB = 1500
 _UNKNOWN_FILE_SECONDS = 30.0
+# A process's context takes several hundred megabytes of a GPU, and its tests more.
+_GPU_MB_PER_PROCESS = 2000
+_PER_UNKNOWN_GPU, _MOST_PER_GPU = 8, 16
+# A test starts by itself if it takes this much of the time that its round will, and repays a process.
+_LONG_SHARE, _LONG_IN_STARTS = 0.1, 4
 _NAMES_BETWEEN_LOOKS = 200
 _SHIPPED = str(TEST_SUITES)
 # Commands may build on each other, and share a folder.
@@ -39,6 +44,7 @@ class Capacity:
     slots: int
     memory_mb: int
     gpus: int = 0
+    processes_per_gpu: int = _PER_UNKNOWN_GPU
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,10 @@ class Slice:
     # The file is only imported, to learn its tests.
     is_listing: bool = False
 
+    @property
+    def seconds(self) -> float:
+        return sum(map(self.timings.seconds, self.tests)) + self.timings.startup
+
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
 
@@ -92,6 +102,7 @@ class Plan:
             slots=min(options.jobs or max(1, facts.hardware.cpus // options.threads), facts.machine.max_workers),
             memory_mb=int(facts.hardware.free_memory_mb * _USABLE_MEMORY),
             gpus=len(facts.hardware.gpus),
+            processes_per_gpu=_processes_per_gpu(installation.gpu_memory_mb),
         )
         self.assignment = ShardAssignment(self._work_by_file(), options.shard.count) if options.shard else None
 
@@ -247,6 +258,23 @@ class Plan:
         return work
 
 
+def _processes_per_gpu(memory_mb: int) -> int:
+    return max(1, min(_MOST_PER_GPU, memory_mb // _GPU_MB_PER_PROCESS)) if memory_mb else _PER_UNKNOWN_GPU
+
+
+def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
+    """Give each long test a slice of its own. Behind others, it would start late and end the run alone."""
+    share = _LONG_SHARE * sum(each.seconds * each.demand.slots for each in slices) / slots
+    apart = []
+    for each in slices:
+        limit = max(share, _LONG_IN_STARTS * (each.timings.startup + EXIT_SECONDS))
+        can_be_shared = slots > 1 and each.splittable and each.demand.exclusive == SHARED and not each.demand.lock
+        long = {name: None for name in each.tests if can_be_shared and each.timings.seconds(name) > limit}
+        parts = [*((name,) for name in long), tuple(name for name in each.tests if name not in long)]
+        apart += [replace(each, tests=part) for part in parts if part] if long else [each]
+    return apart
+
+
 def longest_first(
     slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
 ) -> list[Slice]:
@@ -259,7 +287,7 @@ def longest_first(
     def key(each: Slice) -> tuple[bool, int, bool, float]:
         wants_machine = each.demand.exclusive == OWN_MACHINE
         # Commands keep the order of the list.
-        seconds = 0.0 if wants_machine else sum(map(each.timings.seconds, each.tests)) + each.timings.startup
+        seconds = 0.0 if wants_machine else each.seconds
         return each.group not in required, rank.get(each.group, 0), not wants_machine, -seconds
 
     return sorted(slices, key=key)

@@ -93,6 +93,14 @@ def analyse(
     }
 
 
+def undecided(workloads: Sequence[Workload], candidates: Sequence[Candidate], threshold: float) -> set[str]:
+    """Name the workloads with a row that may lie on either side of the threshold."""
+    rows = [row for workload in workloads for row in _rows(workload, candidates)]
+    _add_ratios(rows, [candidate.label for candidate in candidates])
+    ratios = ((row.workload.name, figures.ratio) for row in rows for figures in row.targets.values())
+    return {name for name, ratio in ratios if ratio and ratio.low < threshold <= ratio.high}
+
+
 def _rows(workload: Workload, candidates: Sequence[Candidate]) -> Iterator[Row]:
     results = (result for candidate in candidates for result in candidate.results[workload.name])
     names = list(dict.fromkeys(name for result in results for name in result["rows"]))

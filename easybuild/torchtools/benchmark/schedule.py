@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,17 +91,18 @@ class Schedule:
         for _, session in targets:
             session.share(FOLDER, self._references, output_dir)
 
-    def run(self, number: int, announce: Callable[[str], None]) -> None:
+    def run(self, number: int, announce: Callable[[str], None], only: Container[str] | None = None) -> None:
         """Run one round. The first begins with the baseline, whose results the others are held to; then it rotates."""
+        workloads = [workload for workload in self._workloads if only is None or workload.name in only]
         shift = number % len(self._targets)
         targets = [*self._targets[shift:], *self._targets[:shift]]
         with ExitStack() as stack:
             servers = _Servers(stack, self._threads)
-            for workload, (candidate, session) in itertools.product(self._workloads, targets):
+            for workload, (candidate, session) in itertools.product(workloads, targets):
                 if workload.kind == IMPORT and workload.name not in candidate.problems:
                     announce(workload.name)
                     candidate.add(workload.name, servers.time_import(session, workload.name))
-            for turn, (candidate, session) in itertools.product(turns(self._workloads), targets):
+            for turn, (candidate, session) in itertools.product(turns(workloads), targets):
                 due = [workload for workload in turn if workload.name not in candidate.problems]
                 while due:
                     announce(due[0].name)

@@ -108,14 +108,28 @@ def warning(report: Document) -> str:
     return "This was a busy machine: do not rely on these figures." if (report["others_share"] or 0) > _BUSY else ""
 
 
+def _rival_threads(report: Document) -> Iterator[str]:
+    builds = ((label, target["build"]) for label, target in report["targets"].items())
+    labels = [label for label, build in builds if "own threads" in build["blas"] and build["openmp"] != NONE]
+    if labels and report["threads"] > 1:
+        yield (
+            f"The OpenBLAS of {' and '.join(labels)} has threads of its own beside OpenMP's. Each kind spins while the "
+            "other works, which makes models slow and their times erratic. Use an OpenBLAS built with USE_OPENMP=1."
+        )
+
+
 def notes(report: Document) -> Iterator[str]:
     hardware = report["hardware"]
+    rounds = report["rounds"] + report.get("further_rounds", 0)
     yield (
-        f"{report['rounds']} round(s) in {format_duration(report['seconds'])}, with {report['threads']} thread(s) on "
+        f"{rounds} round(s) in {format_duration(report['seconds'])}, with {report['threads']} thread(s) on "
         f"CPU(s) {','.join(map(str, report['cpus']))} of {hardware['processor']}"
         + "".join(f" and {gpu}" for gpu in dict.fromkeys(hardware["gpus"]))
         + (f", on {report['nodes']} nodes." if report["nodes"] > 1 else ".")
     )
+    if further := report.get("further_rounds"):
+        yield f"{further} of them ran only rows that might lie on either side of {report['fail_below']:g}."
+    yield from _rival_threads(report)
     if (share := report["others_share"]) is not None:
         yield f"Other processes used {share:.0%} of those CPUs. {warning(report)}".strip()
     yield f"The intervals hold all together with {report['confidence']:.0%} confidence."

@@ -13,8 +13,8 @@ import shutil
 import socket
 import string
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target
 from easybuild.torchtools.benchmark import cores
-from easybuild.torchtools.benchmark.analysis import analyse
+from easybuild.torchtools.benchmark.analysis import analyse, undecided
 from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS
 from easybuild.torchtools.benchmark.page import as_html
 from easybuild.torchtools.benchmark.runners import Nodes
@@ -48,6 +48,9 @@ _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
 # On more, the shipped sizes would measure little but the threads' start.
 _MOST_THREADS_BY_DEFAULT = 8
+_ROUNDS = 8
+# The time for further rounds, as a share of what the first ones took.
+_FURTHER_SHARE = 0.75
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     what.add_argument("--only", action="append", default=[], metavar="NAME", help="a workload or a glob; repeatable")
     how = parser.add_argument_group("how to run it")
-    how.add_argument("--rounds", type=positive_integer, default=8, metavar="N", help="more are surer (default: 8)")
+    how.add_argument("--rounds", type=positive_integer, metavar="N", help="default: 8, and more for rows near RATIO")
     how.add_argument("--threads", type=positive_integer, metavar="N", help="default: the usable cores, at most 8")
     how.add_argument("--fail-below", type=_ratio, metavar="RATIO", help="fail if a speed ratio is lower, like 0.8")
     how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
@@ -82,15 +85,15 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
             f"benchmark compares 2 to {len(_LABELS)} installations, and {len(arguments.targets)} are named. "
             "Repeat --python, --module or --container; the same one twice shows the noise."
         )
-    if arguments.rounds < FEWEST_ROUNDS:
-        raise InputError(f"--rounds {arguments.rounds} is too few for an interval. Give {FEWEST_ROUNDS} or more.")
+    rounds = arguments.rounds or _ROUNDS
+    if rounds < FEWEST_ROUNDS:
+        raise InputError(f"--rounds {rounds} is too few for an interval. Give {FEWEST_ROUNDS} or more.")
     workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
     nodes = _nodes(arguments)
     _check_output_dir(output_dir, nodes)
     targets = list(map(without_ranks, chosen_targets(arguments)))
     cpus = _cpus(arguments.threads, targets)
     progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
-    finished = 0
     with ExitStack() as stack:
         sessions = [stack.enter_context(Session(_pinned(target, cpus))) for target in targets]
         candidates = [
@@ -103,20 +106,16 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
             version = candidate.installation.build.version
             progress.say(f"{candidate.label}: PyTorch {version}, {shlex.join(candidate.options)}")
         schedule = Schedule(workloads, list(zip(candidates, sessions)), len(cpus), nodes, output_dir)
-
-        def announce(name: str) -> None:
-            progress.update(lambda: f"Round {finished + 1} of {arguments.rounds}: {name}")
-
-        try:
-            while finished < arguments.rounds:
-                schedule.run(finished, announce)
-                finished += 1
-        except KeyboardInterrupt:
-            pass  # What was measured is still reported.
+        # Nodes would not agree on what is undecided.
+        threshold = None if arguments.rounds or nodes.count > 1 else arguments.fail_below
+        finished = _run_rounds(
+            schedule, rounds, lambda: undecided(workloads, candidates, threshold) if threshold else set(), progress
+        )
     hardware = dataclasses.replace(detect_hardware(), gpus=max(each.installation.gpus for each in candidates))
     report = {
-        **analyse(workloads, candidates, nodes.count, arguments.fail_below, interrupted=finished < arguments.rounds),
-        "rounds": finished,
+        **analyse(workloads, candidates, nodes.count, arguments.fail_below, interrupted=finished < rounds),
+        "rounds": min(finished, rounds),
+        "further_rounds": max(finished - rounds, 0),
         "seconds": round(time.monotonic() - started, 2),
         "threads": len(cpus),
         "cpus": cpus,
@@ -131,6 +130,25 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
         _write(report, output_dir)
         progress.say(f"Report: {output_dir / _HTML}")
     return EXIT_CODES[report["verdict"]]
+
+
+def _run_rounds(schedule: Schedule, rounds: int, find_undecided: Callable[[], set[str]], progress: Progress) -> int:
+    """Run the rounds, then further ones of the undecided workloads. Return how many were finished."""
+    finished, started = 0, time.monotonic()
+
+    def announce(name: str) -> None:
+        part = f"of {rounds}" if finished < rounds else "for undecided rows"
+        progress.update(lambda: f"Round {finished + 1} {part}: {name}")
+
+    with suppress(KeyboardInterrupt):  # What was measured is still reported.
+        while finished < rounds:
+            schedule.run(finished, announce)
+            finished += 1
+        end = time.monotonic() + _FURTHER_SHARE * (time.monotonic() - started)
+        while time.monotonic() < end and (names := find_undecided()):
+            schedule.run(finished, announce, names)
+            finished += 1
+    return finished
 
 
 def _ratio(typed: str) -> float:

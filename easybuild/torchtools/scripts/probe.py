@@ -34,7 +34,11 @@ def devices(_: None) -> dict[str, Any]:
 
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     cards = [torch.cuda.get_device_properties(index) for index in range(count)]
-    return {"gpus": [card.name for card in cards], "gpu_capabilities": [f"{card.major}.{card.minor}" for card in cards]}
+    return {
+        "gpus": [card.name for card in cards],
+        "gpu_capabilities": [f"{card.major}.{card.minor}" for card in cards],
+        "gpu_memory_mb": min((getattr(card, "total_memory", 0) >> 20 for card in cards), default=0),
+    }
 
 
 def metadata(files: list[str]) -> dict[str, Any]:

@@ -33,9 +33,11 @@ def without_ranks(target: Target) -> Target:
 def test_environment(scratch: Path) -> dict[str, str]:
     """Send PyTorch's caches to the scratch folder, even where the site has set them. $TRITON_PTXAS_PATH stays."""
     caches = ("TORCH_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_HOME", "TRITON_CACHE_DIR")
-    caches_too = ("TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
+    caches_too = ("TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR", "CUDA_CACHE_PATH")
     return {
         **{name: str(scratch / "home" / name.lower()) for name in (*caches, *caches_too)},
+        # PyTorch does not make this folder, and without it each process compiles the same kernels anew.
+        "PYTORCH_KERNEL_CACHE_PATH": str(scratch / "home" / ".cache"),
         "GLOO_SOCKET_IFNAME": "lo",
         "TP_SOCKET_IFNAME": "lo",
         "NCCL_SOCKET_IFNAME": "lo",

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from easybuild.torchtools.benchmark.analysis import analyse
+from easybuild.torchtools.benchmark.analysis import analyse, undecided
 from easybuild.torchtools.benchmark.page import as_html
 from easybuild.torchtools.benchmark.schedule import Candidate
 from easybuild.torchtools.benchmark.tables import as_text, duration, rate
@@ -144,3 +144,19 @@ def test_figures_keep_three_digits_across_a_change_of_unit():
         "5.00 us",
     ]
     assert [rate(999.9e6, "B/s"), rate(1234, "image/s")] == ["1.00 GB/s", "1.23k image/s"]
+
+
+def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():
+    baseline = candidate("A", same=STEADY, slow=STEADY, erratic=STEADY, broken=STEADY)
+    other = candidate("B", same=taking(1), slow=taking(2), erratic=[0.5, 2, 1, 3, 0.4, 1], broken={"failed": "no"})
+    workloads = [Workload(name, "gemm") for name in baseline.results]
+    assert undecided(workloads, [baseline, other], 0.8) == {"erratic"}
+
+
+@pytest.mark.parametrize(
+    "kind, threads, is_named", [("own threads", 2, True), ("own threads", 1, False), ("OpenMP", 2, False)]
+)
+def test_a_blas_whose_threads_compete_with_openmp_is_named(kind, threads, is_named):
+    build = Build(blas=f"OpenBLAS 0.3.34, Zen kernels, {kind}", openmp="LLVM")
+    report = {**report_of(candidate("A", gemm=STEADY), candidate("B", build, gemm=STEADY)), "threads": threads}
+    assert ("The OpenBLAS of B has threads of its own" in as_text(report)) == is_named

@@ -5,10 +5,14 @@ import os
 import signal
 import subprocess
 import textwrap
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from easybuild.teststep.reports.progress import Progress
 from easybuild.torchtools.cli import main
+from easybuild.torchtools.commands.benchmark import _run_rounds
 from test.support import installations
 from test.support.standin import EB_PYTORCH, eb_pytorch, is_alive, wait_until
 
@@ -268,3 +272,19 @@ def test_steps_are_not_timed_with_page_faults(bench, reference):
     pythons = [bench.altered(each, name, count) for name, each in (("a", reference), ("b", installations.wheel()))]
     assert bench.run(pythons, ["{kind: convolution, batch: 4, time: 0.01}"], "--threads", 1).code == 0
     assert [int(faults) < 100 for faults in bench.notes()] == [True] * 6
+
+
+def test_further_rounds_go_to_the_undecided_workloads_alone():
+    ran, doubts = [], [{"erratic", "near"}, {"erratic"}, set()]
+
+    def run(number, _announce, only=None):
+        ran.append((number, only))
+        time.sleep(0 if only else 0.3)
+
+    assert _run_rounds(SimpleNamespace(run=run), 3, lambda: doubts.pop(0), Progress()) == 5
+    assert ran == [(0, None), (1, None), (2, None), (3, {"erratic", "near"}), (4, {"erratic"})]
+
+
+def test_further_rounds_end_although_a_row_stays_undecided():
+    schedule = SimpleNamespace(run=lambda *_: time.sleep(0.01))
+    assert _run_rounds(schedule, 3, lambda: {"erratic"}, Progress()) > 3

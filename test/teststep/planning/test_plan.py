@@ -1,0 +1,32 @@
+import pytest
+
+from easybuild.teststep.lists.model import OWN_MACHINE
+from easybuild.teststep.planning.plan import Demand, Slice, with_long_tests_apart
+from easybuild.teststep.planning.timings import FileTimings
+
+SECONDS = {"quick": 1, "long": 50, "brief": 2, "longer": 60}
+TIMINGS = FileTimings(0.5, {name: (seconds, 0) for name, seconds in SECONDS.items()})
+
+
+def parts(slots, others=0, **options):
+    other = Slice("g", "other", FileTimings(others))
+    work = Slice("g", "f", TIMINGS, tests=tuple(SECONDS), **options)
+    return [each.tests for each in with_long_tests_apart([work, other], slots) if each.file == "f"]
+
+
+def test_long_tests_start_in_processes_of_their_own():
+    assert parts(16) == [("long",), ("longer",), ("quick", "brief")]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"slots": 1},
+        {"slots": 16, "others": 100_000},
+        {"slots": 16, "splittable": False},
+        {"slots": 16, "demand": Demand(lock="ports")},
+        {"slots": 16, "demand": Demand(exclusive=OWN_MACHINE)},
+    ],
+)
+def test_a_file_stays_whole_where_that_gains_nothing(options):
+    assert parts(**options) == [tuple(SECONDS)]
