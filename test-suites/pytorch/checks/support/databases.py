@@ -94,7 +94,8 @@ def _modes_of(info: Any) -> Iterator[Subject]:
             yield Sample((each.forward_input.args, each.forward_input.kwargs, module, weights), {})
 
     # A lazy module is the ordinary one once it has seen an input.
-    for training in () if info.is_lazy else (True, False) if info.train_and_eval_differ else (True,):
+    is_lazy = issubclass(info.module_cls, torch.nn.modules.lazy.LazyModuleMixin)
+    for training in () if is_lazy else (True, False) if info.train_and_eval_differ else (True,):
         name = info.name if training else f"{info.name}.eval"
         yield Subject(name, _forward, functools.partial(samples, training), lambda _: dtypes, info.decorators, _forward)
 
