@@ -26,7 +26,7 @@ PRIVATE_IS_MISSING = re.compile(r"module 'torch' has no attribute '_")
 OLD_DEFECTS = {
     "sinc": HALVES,  # multiplies by pi in 16 bits
     "lstm": (torch.bfloat16,),  # goes to oneDNN even on a processor for which that has no such kernel
-    "resize_bytes.bicubic": (torch.uint8,),  # has the cubic kernel that floats take only with antialiasing
+    "resize_bytes.bicubic": (torch.uint8,),  # is up to three steps off beside the edges
     "any.outer": (torch.uint8,),  # gives the bitwise or, and not 1
     **dict.fromkeys(("sum", "sum.all", "sum.channels"), HALVES),  # strided rows add up in 16 bits
 }
