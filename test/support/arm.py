@@ -7,6 +7,8 @@ from test.support import debian
 from test.support.installations import fetch_once, pip
 
 PACKAGES = "python3-torch libtorch-dev python3-numpy libopenblas0-openmp python3-dev python3-setuptools g++ cmake make"
+# torch's headers include theirs, and its packages do not depend on them.
+HEADERS = "pybind11-dev libsleef-dev"
 SHELL = "dash bash coreutils libc-bin sed grep"
 # Without its maintainer scripts, a package leaves these links unmade.
 ALTERNATIVES = {
@@ -40,7 +42,7 @@ def _byte_compile(root, *folders):
 
 def root():
     def bootstrap(folder):
-        debian.bootstrap(folder, f"{PACKAGES} {SHELL}".split(), "--variant=extract", "--architectures=arm64")
+        debian.bootstrap(folder, f"{PACKAGES} {HEADERS} {SHELL}".split(), "--variant=extract", "--architectures=arm64")
         for name, target in ALTERNATIVES.items():
             if not (folder / name).is_symlink():
                 (folder / name).symlink_to(target)

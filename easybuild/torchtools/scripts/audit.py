@@ -175,9 +175,9 @@ def _against_a_float(call: Invocation) -> Disagreement | None:
     try:
         wanteds = _in_dtypes(call, dtypes, "cpu").results()
     except RuntimeError:
-        # Kernels for inference often end at single precision.
+        # Kernels for inference often end at single precision, and the gradient scaler's takes no other scale.
         dtypes = dict.fromkeys(HALVES, torch.float32)
-        wanteds = _in_dtypes(call, dtypes, "cpu").results() if dtype in HALVES else []
+        wanteds = _in_dtypes(call, dtypes, "cpu").results() if dtype in HALVES or is_on_gpu else []
     actuals = call.results()
     tolerance = 2 * epsilon if coarse else _TOLERANCE
     for number, (actual, wanted) in enumerate(zip(actuals, wanteds)):
