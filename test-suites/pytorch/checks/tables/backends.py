@@ -31,6 +31,8 @@ def rerouted(name: str, label: str, call: Callable[..., Any], **options: Any) ->
 
 
 def in_onednn_layout(name: str) -> Operator:
+    # In a build with Vulkan, autograd cannot tell which max_pool2d such a tensor takes.
+    @torch.inference_mode()
     def call(x: Tensor, *rest: Tensor) -> Tensor:
         return ROWS[name].call(x.contiguous().to_mkldnn(), *(each.contiguous() for each in rest)).to_dense()
 
