@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
 from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice
-from easybuild.teststep.planning.timings import UNKNOWN_TEST_SECONDS
 
 # The first quick tests say little about the machine's speed, so they are weighed against this much at the usual one.
 _SECONDS_AS_USUAL = 2.0
@@ -33,6 +32,7 @@ class Task:
         # Of the finished tests that have a timing: what that says, and what they took.
         self.expected_seconds = self.taken_seconds = 0.0
         self._account(self.waiting, +1)
+        self._typical_seconds = self.timings.typical_seconds if self._unknown else 0.0
 
     def _account(self, names: Iterable[str], sign: int) -> None:
         for name in names:
@@ -60,7 +60,7 @@ class Task:
     def _pace(self, now: float) -> float:
         """Guess the time of an untimed test: that of the ones seen so far."""
         in_flight = now - self.since if self.current else 0.0
-        return (self._done_seconds + in_flight + UNKNOWN_TEST_SECONDS) / (self._done + 1)
+        return (self._done_seconds + in_flight + self._typical_seconds) / (self._done + 1)
 
     def _seconds(self, name: str, now: float, slowdown: float = 1.0) -> float:
         return self.timings.seconds(name) * slowdown if name in self.timings.tests else self._pace(now)

@@ -74,7 +74,7 @@ class Slice:
 
     @property
     def seconds(self) -> float:
-        return sum(map(self.timings.seconds, self.tests)) + self.timings.startup
+        return sum(self.timings.estimates(self.tests)) + self.timings.startup
 
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
@@ -232,7 +232,7 @@ class Plan:
                 names = self.tests(selected, file, self.fixed_names(selected, file) or timings.tests)
             elif not names:
                 continue
-            seconds = list(map(timings.seconds, names))
+            seconds = timings.estimates(names)
             overhead = timings.startup + EXIT_SECONDS if file in selected.files else 0.0
             untimed = self._untimed_seconds(selected, file) if tests[file] is None else 0.0
             starts = len(seconds) if self.rules(group, file).process_per_test else 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 # Guesses for what has never been timed.
@@ -21,12 +21,18 @@ class FileTimings:
     count: int = 0
 
     @property
-    def untimed_seconds(self) -> float:
-        untimed = self.count - len(self.tests)
-        if untimed <= 0:
-            return 0.0
+    def typical_seconds(self) -> float:
+        """The guess for a test that has not been timed."""
         timed = [seconds for seconds, _ in self.tests.values()]
-        return untimed * (math.fsum(timed) / len(timed) if timed else UNKNOWN_TEST_SECONDS)
+        return math.fsum(timed) / len(timed) if timed else UNKNOWN_TEST_SECONDS
+
+    @property
+    def untimed_seconds(self) -> float:
+        return max(0, self.count - len(self.tests)) * self.typical_seconds
+
+    def estimates(self, names: Collection[str]) -> list[float]:
+        timed = [self.tests[name][0] for name in names if name in self.tests]
+        return timed if len(timed) == len(names) else timed + [self.typical_seconds] * (len(names) - len(timed))
 
     def seconds(self, name: str) -> float:
         return self.tests[name][0] if name in self.tests else UNKNOWN_TEST_SECONDS

@@ -43,6 +43,16 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     assert "Not run:\n  test_long.py (1)" in done.output
 
 
+def test_a_sample_of_a_files_tests_stands_for_the_others(suite):
+    for name in ("quick", "slow"):
+        tests = "".join(f"def test_{letter}():\n    note('{name}')\n" for letter in "xyzuvw")
+        suite.write(f"test_{name}.py", tests)
+    timed = {"test_quick.py": {"test_x": (2.0, 50), "test_y": (2.0, 50)}, "test_slow.py": {"test_x": (3.0, 50)}}
+    write_snapshot(suite.folder / "sample.gz", {file: FileTimings(0.1, tests, 6) for file, tests in timed.items()})
+    suite.run("--jobs", 1, "--timings", suite.folder / "sample.gz")
+    assert suite.notes() == ["slow"] * 6 + ["quick"] * 6
+
+
 def test_required_groups_go_first_without_a_time_limit_too(suite):
     for name in ("long", "required"):
         suite.write(f"test_{name}.py", f"def test_x():\n    note('{name}')")
