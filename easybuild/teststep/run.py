@@ -121,12 +121,12 @@ def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress
     """Add the causes of the failures. The run has ended, so that nothing from here on can alter its verdict."""
     if not (failures := journal.state.failures()):
         return
-    if judge(journal.state).name == PASSED:
+    if (verdict := judge(journal.state).name) == PASSED:
         with suppress(StorageError):
             journal.write_diagnosis(diagnose_messages(failures, plan.installation.knowledge))
         return
     if plan.installation.knowledge and not session.stop_reason:
-        progress.say(f"Looking for the cause of {len(failures)} failure(s), for at most a minute")
+        progress.say(f"Verdict: {verdict}. Looking for the cause of {len(failures)} failure(s), for at most a minute")
     try:
         causes, origins = diagnose(session, plan, failures, plan.options.output_dir)
         journal.write_diagnosis(causes, origins.records())

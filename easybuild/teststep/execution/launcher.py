@@ -84,7 +84,7 @@ class Launcher:
         }
         return self.pool.start_command(argv, environment, folder, self.log(work)), folder
 
-    def park(self, work: Slice, suite: Suite, process: Process, size_mb: int | None) -> None:
+    def park(self, work: Slice, suite: Suite, process: Process, size_mb: int) -> None:
         self._sizes_mb[process] = size_mb or _LARGE_FILE_MB
         used_mb = sum(self._sizes_mb[each] for each in (*self._parked.values(), process))
         # It could hold on to a GPU, and to another one than its tests are given.

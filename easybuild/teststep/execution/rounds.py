@@ -75,7 +75,9 @@ class Rounds:
                 # Time that no whole group fits into goes to a part of the most valuable one left.
                 groups = self._required(groups) or list(self._fitting(groups, self._clock.time_left)) or groups[:1]
             if self._plan.options.fail_fast:
-                groups = list(next(itertools.groupby(groups, self._kind))[1])
+                # The first required group does not wait for the others to be listed.
+                is_first = groups[0] in self._required(list(self._plan.groups))[:1]
+                groups = groups[:1] if is_first else list(next(itertools.groupby(groups, self._kind))[1])
             yield groups
 
     def _required(self, groups: Sequence[str]) -> list[str]:

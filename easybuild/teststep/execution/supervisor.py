@@ -182,7 +182,7 @@ class Supervisor:
             if work.is_listing and job.suite:
                 self._listings[work.file] = Listing(message["tests"], message["alone"])
                 self._release(job)
-                self._launcher.park(work, job.suite, job.process, message.get("size_mb"))
+                self._launcher.park(work, job.suite, job.process, message["size_mb"])
             else:
                 self._send_next_test(job)
         elif event == "result":

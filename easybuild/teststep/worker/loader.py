@@ -34,9 +34,8 @@ def run(channel: Channel, order: dict[str, Any]) -> None:
     path = os.path.join(order["root"], order["path"])
     os.environ.update(order["environment"])
     os.chdir(order["folder"])
-    if order["is_native"]:
-        gc.disable()  # Until its tests are collected.
-    else:
+    gc.disable()  # Until its tests are collected.
+    if not order["is_native"]:
         sys.path.insert(0, os.path.dirname(path))
     sys.argv[0] = path
     for stream in (sys.stdout, sys.stderr):

@@ -39,7 +39,6 @@ class Reporter:
         self.list_tests = order["list_tests"]
         self.alone_marker = order["alone_marker"]
         self.imports = order["imports"]
-        self.is_native = order["is_native"]
         self.log = os.dup(1)
         self.pid = os.getpid()
         self.reports: list[Any] = []
@@ -81,12 +80,10 @@ class Reporter:
         items = _by_name(session.items)
         listed = items if self.list_tests else {}
         alone = [name for name, item in listed.items() if item.get_closest_marker(self.alone_marker)]
-        size_mb = None
-        if self.is_native:
-            # What was collected stays to the end, so no search for garbage need look at it.
-            gc.freeze()
-            gc.enable()
-            size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:")
+        # What was collected stays to the end, so no search for garbage need look at it.
+        gc.freeze()
+        gc.enable()
+        size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if self.list_tests else 0
         self.channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
         while True:
             order = self.channel.receive()

@@ -10,6 +10,10 @@ from pathlib import Path
 import pytest
 import torch
 from support import elf, features
+from support.compare import assert_close
+from support.definitions import product
+from support.dtypes import BLAS, name_of, widest
+from support.operators import Draw
 from support.processes import run
 
 # Wheels add hashes to the name, and distributions a version. libgomp-plugin-nvptx is no runtime.
@@ -59,6 +63,15 @@ def test_every_library_resolves() -> None:
     missing = {name for name, place in resolutions() if place == "not found"}
     missing = {name for name in missing if not any(known.startswith(name) for known in at_hand)}
     assert not [name for name in missing if not DRIVER_LIBRARY.match(name)]
+
+
+@pytest.mark.parametrize("dtype", BLAS, ids=name_of)
+def test_blas_multiplies(dtype: torch.dtype) -> None:
+    """A module can bring another BLAS than the build had, and this group runs again with it."""
+    a, b = Draw(dtype)(2, 37, 37)
+    wanted = product(a.to(widest(dtype)), b.to(widest(dtype)))
+    assert_close(a @ b, wanted, "matrix times matrix", 37)
+    assert_close(a @ b[:, 0], wanted[:, 0], "matrix times vector", 37)
 
 
 def test_no_cuda_stubs_in_a_search_path() -> None:

@@ -250,6 +250,15 @@ def test_gpus_are_shared_out(suite):
     assert "Skipped many: needs 3 GPU(s), found 2" in done.output
 
 
+def test_fail_fast_gives_the_first_required_groups_verdict_before_other_files_are_imported(suite):
+    suite.write("test_a.py", "def test_bad(): assert False")
+    suite.write("test_b.py", "note('imported')\ndef test_later(): pass")
+    suite.list("groups: [{name: a, tests: [test_a], required: true}, {name: b, tests: [test_b], required: true}]")
+    done = suite.run("--fail-fast", "--jobs", 2)
+    assert (done.code, suite.notes()) == (1, [])
+    assert "Verdict: failed. Looking for the cause of 1 failure(s)" in done.output
+
+
 def test_fail_fast_stops_and_says_what_is_left(suite):
     suite.write("test_a.py", "def test_bad(): assert False")
     suite.write("test_b.py", "def test_later(): time.sleep(1000)")
