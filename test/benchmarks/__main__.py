@@ -6,8 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
-DEFAULT = ("speed", "numpy_suite", "basic", "scale", "wildcards", "start_up", "simulate")
-ON_REQUEST = ("builds", "sample_full_suite", "ship_timings")
+DEFAULT = ("speed", "numpy_suite", "modes", "fail_fast", "scale", "wildcards", "start_up", "simulate")
+ON_REQUEST = ("builds", "list_full_suite", "sample_full_suite", "ship_timings")
 
 
 def main():

@@ -1,105 +1,107 @@
-"""Times a sample of the reference's full suite, for simulate.py. Takes most of an hour on two cores.
+"""Runs a seeded 1% of each file of the reference's whole suite, for simulate.py and the shipped timings.
 
-Every eighth file is drawn. Each is imported and listed, and a few of its tests, drawn at random, are timed. The files
-that go to run_test.py are all timed: whole, or one 64th of a file that is run in parts. Files that are in
-the stored sample are not timed again, so remove it to start afresh.
+Use an idle machine. The files that go to run_test.py run whole, or one part if they run in parts. Each failure
+is held against run_test.py. Files that are in the stored sample do not run again, so remove it to start afresh.
 """
 
 import dataclasses
-import json
+import math
+import os
 import random
+import sys
+import tempfile
 import time
 from pathlib import Path
 from unittest import mock
 
 from easybuild.teststep import run as engine
 from easybuild.teststep.execution.session import Session
-from easybuild.teststep.execution.supervisor import Timeouts
-from easybuild.teststep.lists.loader import list_of
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.journal.results import split_id
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import Options
 from easybuild.teststep.targets.local import python_target
-from easybuild.torchtools.suites import expectations, upstream
-from easybuild.torchtools.suites.adapter import PyTorch
-from test.support import installations
+from easybuild.torchtools.suites import upstream
+from test.benchmarks import full_suite
+from test.benchmarks.ship_timings import ship
+from test.faults.copies import reference
+from test.support import stock_runner
 
-SAMPLE = Path(__file__).with_name("full_suite_sample.json")
-ONE_FILE_IN = 8
-FINE_PARTS = 64
-FILES_PER_RUN = 6
-LONGEST_TEST = 600
+SHARE = 0.01
+FILES_PER_RUN = 24
 
 
-def a_few_tests(_plan, _group, file, index):
-    if index.names and index.names[0].startswith("<"):
-        return index.names[:1]
-    wanted = min(len(index.names), 3 + len(index.names) // 200, 60)
-    return sorted(random.Random(file).sample(index.names, wanted), key=index.names.index)
+def drawn_tests(_plan, _group, file, names):
+    names = list(names)
+    if names and names[0].startswith("<"):
+        return names[:1]
+    drawn = set(random.Random(file).sample(sorted(names), math.ceil(SHARE * len(names))))
+    return [name for name in names if name in drawn]
 
 
 def in_fine_parts(rules):
     if not rules.runner or rules.runner.parts == 1:
         return rules
-    return dataclasses.replace(rules, runner=dataclasses.replace(rules.runner, parts=FINE_PARTS))
-
-
-def as_shipped(files):
-    """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
-    test_list = list_of(files, "")
-    return dataclasses.replace(test_list, groups=(dataclasses.replace(test_list.groups[0], shipped=True),))
+    return dataclasses.replace(rules, runner=dataclasses.replace(rules.runner, parts=full_suite.FINE_PARTS))
 
 
 def cold_start(session):
     """What run_test.py pays for each process, before the test file's own imports."""
     start = time.monotonic()
     session.run_python(["-c", "import pytest, torch.testing._internal.common_utils"], 600, {})
-    return time.monotonic() - start
+    return round(time.monotonic() - start, 2)
 
 
-def save(selected, cold_start, files):
-    head = {"selected": selected, "cold_start": round(cold_start, 2)}
-    lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in files.items())
-    SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
+def stock_outcome(test, folder):
+    file, name = split_id(test)
+    narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        outcomes = stock_runner.run_test(reference(), Path(scratch, "tree"), [file.removesuffix(".py"), *narrowing])[1]
+    return outcomes.get(test, "no result")
+
+
+def entry(timings, rules, serial):
+    return {
+        "tests": timings.count,
+        "startup": timings.startup,
+        "seconds": [
+            round(seconds, 3)
+            for name, (seconds, _) in timings.tests.items()
+            if name.startswith("<") == bool(rules.runner)
+        ],
+        "parts": rules.runner.parts if rules.runner else 0,
+        "serial": serial,
+        "handling": {key: getattr(rules, key) for key in ("cpus", "lock", "divisible", "process_per_test")},
+    }
+
+
+def sample(folder, pattern="*"):
+    stored = full_suite.read_sample()
+    files, quickest = stored["files"], stored.get("cold_start", math.inf)
+    with Session(python_target(str(reference().python))) as session:
+        options, installation, due = full_suite.examined(session, Path(folder), pattern)
+        suite = installation.suites[-1]
+        serial = upstream.ask_runner(session, suite.root).serial
+        rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
+        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
+        due = [file for file in due if file not in files]
+        for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
+            with mock.patch.object(Plan, "tests", drawn_tests):
+                state = engine.run(session, full_suite.only(options, batch), installation, Progress()).state
+            if state.stopped:
+                return
+            for file, timings in state.timings().items():
+                files[file] = entry(timings, suite.rules[file], file.removesuffix(".py") in serial)
+            ship(state.timings())
+            for failure in state.failures():
+                theirs = stock_outcome(failure.id, folder)
+                print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}")
+            quickest = min(quickest, cold_start(session))  # The quickest start favours run_test.py.
+            full_suite.write_sample(files, selected=len(suite.default_files), cold_start=quickest)
 
 
 def main(folder):
-    reference = installations.conda(installations.REFERENCE)
-    with Session(python_target(str(reference.python))) as session:
-        details = {"expectations": expectations.for_any_build()}
-        options = Options("full", list_of(["@default"], ""), folder, details=details)
-        installation = examine(PyTorch(), session, options, reference.sources).installation(options, Reproduction(None))
-        suite = installation.suites[-1]
-        selected, serial = suite.default_files, upstream.ask_runner(session, suite.root).serial
-        parts = {file: rules.runner.parts for file, rules in suite.rules.items() if rules.runner}
-        drawn = [*[file for file in selected if file not in parts][::ONE_FILE_IN], *sorted(parts)]
-        rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
-        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
-        earlier = json.loads(SAMPLE.read_text()) if SAMPLE.exists() else {}
-        files, starts = earlier.get("files", {}), [earlier["cold_start"]] if earlier else []
-        drawn = [file for file in drawn if file not in files]
-        for first in range(0, len(drawn), FILES_PER_RUN):
-            batch = dataclasses.replace(options, test_list=as_shipped(drawn[first : first + FILES_PER_RUN]))
-            with mock.patch.object(Plan, "tests", a_few_tests):
-                state = engine.run(session, batch, installation, Progress(), Timeouts(test=LONGEST_TEST)).state
-            starts.append(cold_start(session))
-            timings = state.timings()
-            for failure in (each for each in state.results.values() if each.ran and each.outcome != "passed"):
-                print(failure.outcome, failure.id, failure.message[:200])
-            for file in (file for file in drawn[first : first + FILES_PER_RUN] if file in timings):
-                handling = vars(rules[file])
-                files[file] = {
-                    "tests": timings[file].count,
-                    "startup": timings[file].startup,
-                    "seconds": [
-                        round(seconds, 3)
-                        for name, (seconds, _) in timings[file].tests.items()
-                        if name.startswith("<") == (file in parts)
-                    ],
-                    "parts": parts.get(file, 0),
-                    "serial": file.removesuffix(".py") in serial,
-                    "handling": {key: handling[key] for key in ("cpus", "lock", "divisible", "process_per_test")},
-                }
-            save(len(selected), min(starts), files)  # The quickest start favours run_test.py.
+    full_suite.run_offline(__name__, folder, os.environ.get("FILES", "*"))
+
+
+if __name__ == "__main__":
+    sample(*sys.argv[1:])

@@ -8,29 +8,31 @@ from pathlib import Path
 
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.journal.history import read_snapshot, write_snapshot
+from easybuild.teststep.planning.timings import update
 from easybuild.torchtools.suites.checks import SHIPPED, check_files
-from test.benchmarks import basic
+from test.benchmarks import modes
 
 TIMINGS = SHIPPED / "timings.json.gz"
+RULES = check_files().rules
 
 
-def ship(folder, is_wanted):
+def ship(measured):
+    """A file of PyTorch's keeps the timings of its other tests: `basic` and the sample of `full` each time a few."""
+    kept = {file: each for file, each in read_snapshot(TIMINGS).items() if not (file in measured and file in RULES)}
+    update(kept, measured)
+    write_snapshot(TIMINGS, kept)
+
+
+def ship_run(folder, on_gpu):
     measured = read_journal(folder / "journal.jsonl").timings()
-    write_snapshot(
-        TIMINGS, {**read_snapshot(TIMINGS), **{file: measured[file] for file in filter(is_wanted, measured)}}
-    )
-
-
-def uses_gpu(file):
-    rules = check_files().rules
-    return file in rules and rules[file].uses_gpu
+    ship({file: each for file, each in measured.items() if (file in RULES and RULES[file].uses_gpu) == on_gpu})
 
 
 def main(folder):
-    if basic.main(folder)["verdict"] != "passed":
+    if modes.measure("basic", folder)["verdict"] != "passed":
         raise SystemExit("The run did not pass, so the shipped timings stay as they are.")
-    ship(folder, lambda file: not uses_gpu(file))
+    ship_run(folder, on_gpu=False)
 
 
 if __name__ == "__main__":
-    ship(Path(sys.argv[1]), uses_gpu)
+    ship_run(Path(sys.argv[1]), on_gpu=True)

@@ -14,7 +14,7 @@ from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Sli
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
-from test.benchmarks.sample_full_suite import FINE_PARTS, SAMPLE
+from test.benchmarks.full_suite import FINE_PARTS, SAMPLE
 
 MACHINES = ((1, 16), (1, 64), (4, 64))
 STOCK_PROCESSES = 3

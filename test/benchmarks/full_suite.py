@@ -1,0 +1,53 @@
+"""The reference's whole suite, as the benchmarks that list, sample and simulate it see it."""
+
+import dataclasses
+import fnmatch
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.request import Options
+from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.adapter import PyTorch
+from test.faults.copies import reference
+from test.suites.healthy import OFFLINE
+
+SAMPLE = Path(__file__).with_name("full_suite_sample.json")
+# Of a file that run_test.py runs in parts, the sample has one of so many.
+FINE_PARTS = 64
+
+
+def run_offline(module, *arguments):
+    """PyTorch's distributed tests listen on every interface, so they get a network with loopback alone."""
+    reference()
+    subprocess.run([*OFFLINE, sys.executable, "-m", module, *arguments], check=True)
+
+
+def examined(session, folder, pattern):
+    """The options, the installation, and the files of `@default` that match."""
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("This needs a network of its own. Start it with `make bench`.")
+    options = Options("full", list_of(["@default"], ""), folder, details={"expectations": expectations.for_any_build()})
+    installation = examine(PyTorch(), session, options, reference().sources).installation(options, Reproduction(None))
+    return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
+
+
+def only(options, files):
+    """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
+    test_list = list_of(files, "")
+    groups = (dataclasses.replace(test_list.groups[0], shipped=True),)
+    return dataclasses.replace(options, test_list=dataclasses.replace(test_list, groups=groups))
+
+
+def read_sample():
+    return json.loads(SAMPLE.read_text()) if SAMPLE.exists() else {"files": {}}
+
+
+def write_sample(files, **head):
+    lines = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in sorted(files.items()))
+    SAMPLE.write_text(json.dumps(head)[:-1] + f', "files": {{\n{lines}\n}}}}\n')
