@@ -93,6 +93,17 @@ _spoiled.impl("logit", lambda x, eps=None: torch.logit(x, eps, out=x.new_empty(0
     assert "against finite differences" in messages["logit"]
 
 
+def test_samples_pass_without_pytorchs_marks_of_what_it_expects_to_fail():
+    with fresh_copy() as copy:
+        for file, database in (("common_methods_invocations", "op_db"), ("common_modules", "module_db")):
+            unmarking = f"for each in {database}: each.decorators = ()"
+            copy.append(f"torch/testing/_internal/{file}.py", unmarking)
+        names = ("as_strided_scatter", "*max_unpool1d", "*ctc_loss", "nn.CTCLoss")
+        tests = [f"checks/test_samples::test_*[{name}]" for name in names]
+        report = runs.run_suite(copy, "--jobs", "1", groups=[{"name": "samples", "tests": tests}])
+    assert (report["verdict"], report["counts"]["passed"]) == ("passed", len(names))
+
+
 def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
     with fresh_copy() as copy:
         copy.write(copy.package_file("torch/testing/_internal/common_methods_invocations.py"), "")

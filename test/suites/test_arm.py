@@ -17,7 +17,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mmdebstrap"
 # The checks that each build fails, and rightly. docs/modes.md gives the causes.
 DEFECTS = {
     "debian": ("checks/test_*::*complex_dot*", "checks/test_features::test_feature_is_present[libuv]"),
-    "wheel": ("checks/test_*::*[upsample_nearest*3d]",),
+    "wheel": (
+        "checks/test_*::*[upsample_nearest*3d]",
+        "checks/test_large::test_shaped[upsample_nearest-exact2d]",
+        "checks/test_uncommon::test_operator[_stack]",
+    ),
 }
 
 

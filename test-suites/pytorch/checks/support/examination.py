@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 import torch
-from tables.samples import COMPOSITE, NOT_TO_ENLARGE, NOT_TO_LAY_OUT, SPARED, WITH_INDICES
+from tables.samples import COMPOSITE, NOT_BY_DIFFERENCES, NOT_TO_ENLARGE, NOT_TO_LAY_OUT, SPARED, WITH_INDICES
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from support.databases import Subject
@@ -151,13 +151,12 @@ class Examination:
         """Find what is wrong in every dtype alike."""
         subject = self.subject
         has_reference = subject.numpy_call and self._passes_upstream("test_numpy_ref", "test_reference_numerics_normal")
+        has_slopes = not NOT_BY_DIFFERENCES.search(self.name) and self._passes_upstream("test_fn_grad", "test_grad")
         for sample in samples:
             if has_reference:
                 ways = functools.partial(computed, subject.call), functools.partial(by_numpy, subject.numpy_call)
                 self._judge(sample, torch.float64, "NumPy", lambda ways=ways: ways)
-            if self._passes_upstream("test_fn_grad", "test_grad") and any(
-                each.requires_grad for each in sample.tensors
-            ):
+            if has_slopes and any(each.requires_grad for each in sample.tensors):
                 differences = functools.partial(slopes, subject.smooth_call, sample)
                 self._judge(sample, torch.float64, "finite differences", differences)
 
@@ -199,11 +198,14 @@ class Examination:
             if BREAKDOWN.search(str(error)) and not UNSUPPORTED.search(str(error)):
                 raise AssertionError(f"{case}, for ({sample.describe()}): {error}") from error
             # The database lists a dtype if any one sample works with it, and our variants need not be valid.
-            self.refusals.append(f"{type(error).__name__}: {str(error)[:200]}")
+            self._note_refusal(error)
             return
         self.judged += 1
         if found and self._is_repeatable(sample):
             self.failures.append(f"{case}, for ({sample.describe()}): {found}")
+
+    def _note_refusal(self, error: Exception) -> None:
+        self.refusals.append(f"{type(error).__name__}: {str(error)[:200]}")
 
     def _passes_upstream(self, *tests: str) -> bool:
         return self.subject.passes_upstream(self.device, *tests)
@@ -214,7 +216,7 @@ class Examination:
             found = list(itertools.islice(self.subject.samples(dtype), among))
         except Exception as error:
             # Such as those of linear algebra in a build without LAPACK, which is for another check to report.
-            self.refusals.append(f"{type(error).__name__}: {str(error)[:200]}")
+            self._note_refusal(error)
             return []
         found = [each for each in found if each.options.get("sorted", True)]
         # The tables have the extreme values.

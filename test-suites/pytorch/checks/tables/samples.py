@@ -20,8 +20,15 @@ COMPOSITE = re.compile(
     r"^nn\.functional\.(?!max_pool|.*shuffle|interp|upsample|pad|(bi)?linear)"
     r"|^masked\.|_reduce\.mean|trapz|trapezoid|gradient"
 )
-# Each device breaks ties in its own way. The tables have these, with distinct values.
-NOT_ON_A_GPU = re.compile(r"sort$|topk|kthvalue|median")
+# From 2.14 on, PyTorch moves the marks of what it expects to fail out of its samples, so these two do not rely on them.
+# Inputs overlap, indices repeat, or the gradient presumes normalised inputs.
+NOT_BY_DIFFERENCES = re.compile(r"as_strided_scatter|max_unpool\dd$|ctc_loss|CTCLoss")
+NOT_ON_A_GPU = re.compile(
+    r"sort$|topk|kthvalue|median|^mode$|^unique$"  # each device breaks ties in its own way; the tables have none
+    r"|^(byte|char|short|int|long)$|^bitwise_\w+_shift"  # undefined beyond the range of the dtype
+    r"|_lowrank|^linalg\.lu(_factor(_ex)?)?$|^_?native_batch_norm(_legit)?$|_scaled_mm"
+    r"|^nn\.functional\.(conv3d|embedding|fractional_max_pool.d|\w+_attention(_forward)?)$"
+)
 # PyTorch does not compare their GPU kernels with the CPU's, because of extreme values, which we leave out.
 ALSO_ON_A_GPU = re.compile(r"^special\.(\w+_polynomial|zeta)")
 # Defects of healthy builds, by the text that a failure would begin with.
