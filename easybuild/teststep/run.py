@@ -126,7 +126,9 @@ def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress
             journal.write_diagnosis(diagnose_messages(failures, plan.installation.knowledge))
         return
     if plan.installation.knowledge and not session.stop_reason:
-        progress.say(f"Verdict: {verdict}. Looking for the cause of {len(failures)} failure(s), for at most a minute")
+        progress.say(
+            f"The verdict is {verdict}. Looking for the cause of {len(failures)} failure(s), for at most a minute"
+        )
     try:
         causes, origins = diagnose(session, plan, failures, plan.options.output_dir)
         journal.write_diagnosis(causes, origins.records())

@@ -35,7 +35,7 @@ def failing(copy, folder):
     options = ["--python", copy.installation.python, "--fail-fast", "--output-dir", folder, "--timings", folder]
     command, start = [*EB_PYTORCH, "run-test-suite", "--mode", "minimal", *options], time.monotonic()
     with subprocess.Popen(command, env={**os.environ, **copy.environment}, stdout=subprocess.PIPE, text=True) as run:
-        (verdict,) = [time.monotonic() - start for line in run.stdout if line.startswith("Verdict: failed")]
+        (verdict,) = [time.monotonic() - start for line in run.stdout if "verdict is failed" in line]
     return verdict, time.monotonic() - start
 
 

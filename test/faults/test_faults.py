@@ -104,6 +104,13 @@ def test_samples_pass_without_pytorchs_marks_of_what_it_expects_to_fail():
     assert (report["verdict"], report["counts"]["passed"]) == ("passed", len(names))
 
 
+def test_a_header_of_metas_own_builds_is_not_missed():
+    with fresh_copy() as copy:
+        header = copy.prefix / "include/ATen/cpu/vec/vec.h"
+        copy.write(header, f"{header.read_text()}#ifdef FBCODE_CAFFE2\n#include <ATen/cpu/vec/fb/mathlib.h>\n#endif\n")
+        assert runs.run_suite(copy, "--only", "checks/test_headers")["counts"] == {"passed": 1}
+
+
 def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
     with fresh_copy() as copy:
         copy.write(copy.package_file("torch/testing/_internal/common_methods_invocations.py"), "")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,15 @@ def test_the_structure_passes_with_the_true_versions_declared(version):
     report = runs.run_suite(declared, "--input", "structure.yml")
     assert report["verdict"] == "passed", complaints(report)
     assert {test["outcome"] for test in report["tests"] if "test_cuda_build" in test["id"]} == {"passed"}
+
+
+def test_a_toolkit_that_cmake_cannot_use_fails_only_a_build_that_declares_it(tmp_path):
+    nvcc = tmp_path / "bin/nvcc"
+    nvcc.parent.mkdir()
+    nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 13.0, V13.0.88'\n")
+    nvcc.chmod(0o755)
+    wheel = Copy(cuda_wheel("2.14.1"), {"PATH": f"{nvcc.parent}:{os.environ['PATH']}"})
+    (test,) = runs.run_suite(wheel, "--only", "checks/test_compilers::test_find_package")["tests"]
+    assert (test["outcome"], "CMake cannot use" in test["message"]) == ("skipped", True)
+    declared = replace(wheel, dependencies={"CUDA": "13.0", "CMake": "3.25"})
+    assert runs.run_suite(declared, "--only", "checks/test_compilers::test_find_package")["counts"] == {"failed": 1}

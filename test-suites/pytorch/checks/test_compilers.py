@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import torch
 from support import features
 from support.models import check_compiled_block
 from support.processes import PROGRAMS, run
+
+ABOUT_THE_TOOLKIT = re.compile(r"find the CUDA|CMAKE_CUDA_|/(cuda|\w*CUDA\w*)\.cmake:")
 
 
 def test_compile_with_dynamic_shapes() -> None:
@@ -31,14 +34,23 @@ def test_find_package(tmp_path: Path) -> None:
     prefixes = f"{torch.utils.cmake_prefix_path};{sys.prefix}"
     # Where torch/lib only has links, the libraries find theirs from the real folder.
     options = f"-DCMAKE_PREFIX_PATH={prefixes}", f"-DCMAKE_BUILD_RPATH={features.installation_prefix() / 'lib'}"
-    run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, *options, *_generator())
+    try:
+        run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, *options, *_generator())
+    except AssertionError as error:
+        if _takes_any_toolkit() and ABOUT_THE_TOOLKIT.search(str(error).partition("CMake Error")[2]):
+            pytest.skip("find_package(Torch) needs a CUDA toolkit, and CMake cannot use the one on this machine")
+        raise
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "application").splitlines()[-2:] == ["sum 24", "caught"]
 
 
+def _takes_any_toolkit() -> bool:
+    """The CMake package of a CUDA build looks for a toolkit. A wheel brings none, so the machine's is no part of it."""
+    return bool(torch.version.cuda) and "cuda" not in features.expectations()["required"]
+
+
 def _need_cuda_toolkit() -> None:
-    """Skip without a toolkit. The CMake package of a CUDA build looks for one, and a wheel brings none."""
-    if not torch.version.cuda or "cuda" in features.expectations()["required"]:
+    if not _takes_any_toolkit():
         return
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if not nvcc or f"release {torch.version.cuda.partition('.')[0]}." not in run(nvcc, "--version"):

@@ -17,7 +17,8 @@ CUDA_ENTRIES = ("ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h", "c10/cuda/CUD
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]((?:torch|ATen|c10|caffe2)/[^>"]+)[>"]', re.MULTILINE)
 # Healthy builds install these for their own architecture alone.
 OF_AN_ARCHITECTURE = {"vsx": "ppc64le", "zarch": "s390x", "sve": "aarch64", "vec128": "aarch64"}
-FOR_PHONES = ("ATen/selected_mobile_ops.h",)
+# For phones, and for Meta's own builds.
+NEVER_INSTALLED = re.compile(r"selected_mobile_ops|/(fb|facebook)/")
 
 
 def find(header: str) -> Path | None:
@@ -29,7 +30,7 @@ def is_needed(header: str) -> bool:
     is_foreign = any(
         f"/{name}/" in header and owner != platform.machine() for name, owner in OF_AN_ARCHITECTURE.items()
     )
-    return not is_foreign and header not in FOR_PHONES
+    return not is_foreign and not NEVER_INSTALLED.search(header)
 
 
 def test_all_that_they_include_is_installed() -> None:

@@ -256,7 +256,7 @@ def test_fail_fast_gives_the_first_required_groups_verdict_before_other_files_ar
     suite.list("groups: [{name: a, tests: [test_a], required: true}, {name: b, tests: [test_b], required: true}]")
     done = suite.run("--fail-fast", "--jobs", 2)
     assert (done.code, suite.notes()) == (1, [])
-    assert "Verdict: failed. Looking for the cause of 1 failure(s)" in done.output
+    assert "The verdict is failed. Looking for the cause of 1 failure(s)" in done.output
 
 
 def test_fail_fast_stops_and_says_what_is_left(suite):
