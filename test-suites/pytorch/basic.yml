@@ -177,6 +177,10 @@ known_failures:
     test: test_torch::TestTorch::test_sobolengine_distribution*
     reason: The test predates NumPy 2, whose percentile of float32 numbers is no longer a float64
     when: {version: "<2.5", packages: {numpy: ">=2"}}
+  - test: test_numpy_interop::*::test_ctor_with_numpy_scalar_ctor_cpu
+    reason: The release predates NumPy 2.3, whose booleans can no longer be read as integers
+    link: https://github.com/pytorch/pytorch/issues/157973
+    when: {version: "<2.9", packages: {numpy: ">=2.3"}}
   - test: checks/test_nccl::*captured_with_symmetric_memory*
     reason: Collectives on symmetric memory are known to be flaky while a CUDA graph is captured
     link: https://github.com/NVIDIA/Megatron-LM/issues/6154
