@@ -91,6 +91,9 @@ class Reporter:
                 os._exit(0)
             if order["test"] is None:
                 start_section(self.log, "exiting")
+                # Once is enough. On their way out, pytest and Python would each search several times.
+                gc.collect()
+                gc.freeze()
                 self.finished = True
                 return True
             item = items.get(order["test"])

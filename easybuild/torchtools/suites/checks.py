@@ -24,6 +24,8 @@ _NEEDS = {
     "test_nccl": (LOOPBACK, SHARED_MEMORY),
 }
 _ON_A_GPU = ("test_gpu", "test_nccl", "test_cuda_build")
+# Its tests read the output of one new interpreter.
+_IN_ONE_PROCESS = "test_interpreter"
 
 
 def checks_suite(scratch: Path, expectations: Mapping[str, Any]) -> Suite:
@@ -44,4 +46,6 @@ def check_files(waived: Collection[str] = ()) -> Suite:
 def _rules(name: str, waived: Collection[str]) -> FileRules:
     needs = _NEEDS.get(name, ())
     is_waived = LOOPBACK in needs and "distributed" in waived
-    return FileRules(needs=() if is_waived else needs, uses_gpu=name.startswith(_ON_A_GPU))
+    return FileRules(
+        needs=() if is_waived else needs, uses_gpu=name.startswith(_ON_A_GPU), divisible=name != _IN_ONE_PROCESS
+    )
