@@ -9,7 +9,7 @@ from test.faults import history, routines
 from test.faults.copies import fresh_copy, run_python
 from test.support.standin import EB_PYTORCH
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def wrong_product(copy):

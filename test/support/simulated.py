@@ -47,7 +47,9 @@ class SimulatedSession:
         self._files[process] = path
         self._say(process, event="hello")
         failure = {"event": "unloadable", "outcome": "error", "message": "no"}
-        self._reach(process, "<import>", {"event": "collected", "tests": self.tests[path], "alone": []}, failure)
+        self._reach(
+            process, "<import>", {"event": "collected", "tests": self.tests[path], "alone": [], "size_mb": 0}, failure
+        )
         return process
 
     def send(self, process, test, **_order):
