@@ -32,7 +32,8 @@ def examined(session, folder, pattern):
     """The options, the installation, and the files of `@default` that match."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This needs a network of its own. Start it with `make bench`.")
-    options = Options("full", list_of(["@default"], ""), folder, details={"expectations": expectations.for_any_build()})
+    details = {"expectations": expectations.for_any_build()}
+    options = Options("full", list_of(["@default"], ""), folder, timings=folder, experiments=False, details=details)
     installation = examine(PyTorch(), session, options, reference().sources).installation(options, Reproduction(None))
     return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
 
@@ -41,7 +42,8 @@ def only(options, files):
     """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
     test_list = list_of(files, "")
     groups = (dataclasses.replace(test_list.groups[0], shipped=True),)
-    return dataclasses.replace(options, test_list=dataclasses.replace(test_list, groups=groups))
+    test_list = dataclasses.replace(test_list, groups=groups)
+    return dataclasses.replace(options, test_list=test_list, output_dir=options.output_dir / files[0].replace("/", "-"))
 
 
 def read_sample():

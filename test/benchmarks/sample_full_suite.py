@@ -5,6 +5,7 @@ is held against run_test.py. Files that are in the stored sample do not run agai
 """
 
 import dataclasses
+import itertools
 import math
 import os
 import random
@@ -51,12 +52,21 @@ def cold_start(session):
     return round(time.monotonic() - start, 2)
 
 
-def stock_outcome(test, folder):
-    file, name = split_id(test)
-    narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
+def stock_outcomes(file, tests, folder):
+    names = [split_id(test)[1].partition("[")[0] for test in tests]
+    wanted = " or ".join(f"({' and '.join(name.split('::'))})" for name in names if not name.startswith("<"))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        outcomes = stock_runner.run_test(reference(), Path(scratch, "tree"), [file.removesuffix(".py"), *narrowing])[1]
-    return outcomes.get(test, "no result")
+        arguments = [file.removesuffix(".py"), *(["-k", wanted] if wanted else [])]
+        return stock_runner.run_test(reference(), Path(scratch, "tree"), arguments)[1]
+
+
+def compare_failures(failures, folder):
+    for file, group in itertools.groupby(sorted(failures, key=lambda each: each.id), lambda each: split_id(each.id)[0]):
+        ours = {failure.id: failure for failure in group}
+        theirs = stock_outcomes(file, ours, folder)
+        for test, failure in ours.items():
+            print(f"{test}: {failure.outcome}; with run_test.py: {theirs.get(test, 'no result')}")
+            print(f"    {failure.message[:300]}", flush=True)
 
 
 def entry(timings, rules, serial):
@@ -83,7 +93,7 @@ def sample(folder, pattern="*"):
         serial = upstream.ask_runner(session, suite.root).serial
         rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
         installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
-        due = [file for file in due if file not in files]
+        due, failures = [file for file in due if file not in files], []
         for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
             with mock.patch.object(Plan, "tests", drawn_tests):
                 state = engine.run(session, full_suite.only(options, batch), installation, Progress()).state
@@ -92,11 +102,10 @@ def sample(folder, pattern="*"):
             for file, timings in state.timings().items():
                 files[file] = entry(timings, suite.rules[file], file.removesuffix(".py") in serial)
             ship(state.timings())
-            for failure in state.failures():
-                theirs = stock_outcome(failure.id, folder)
-                print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}")
+            failures += state.failures()
             quickest = min(quickest, cold_start(session))  # The quickest start favours run_test.py.
             full_suite.write_sample(files, selected=len(suite.default_files), cold_start=quickest)
+    compare_failures(failures, folder)
 
 
 def main(folder):
