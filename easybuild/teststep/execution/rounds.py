@@ -49,23 +49,32 @@ class Rounds:
         self._listings: dict[str, Listing | None] = {}
         self._listed: dict[str, Sequence[str]] = {}
         self._rerun: Rerun | None = None
+        # The groups and files of this round whose tests the supervisor has been given.
+        self._queued: set[tuple[str, str]] = set()
 
     def run(self, rerun: Rerun | None = None) -> None:
         """Run the tests that have no result yet, or those of `rerun`."""
         self._waiting, self._rerun = list(self._plan.groups), rerun
         for groups in self._rounds():
             self._waiting = [name for name in self._waiting if name not in groups]
-            self.list_tests(groups)
-            slices = [each for group in groups for each in self._slices(group)]
-            self._to_run += sum(len(each.tests) for each in slices)
-            self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
-            by_value = self._plan.options.fail_fast or self._is_tight(groups)
-            slices = with_long_tests_apart(slices, self._plan.capacity.slots)
-            ordered = longest_first(slices, groups if by_value else None, self._required(groups))
-            self._supervisor.execute(ordered, lambda: self._progress.testing(self._status))
+            self._queued.clear()
+            # A mistake in a user's list must show before any test runs.
+            self.list_tests(groups, start_early=all(self._plan.groups[name].group.shipped for name in groups))
+            self._supervisor.execute(self._take_due(groups), lambda: self._progress.testing(self._status))
             self._supervisor.end_round()
         if not (self._supervisor.stop_reason or rerun or self._plan.assignment) and len(self._state.attempts) == 1:
             self._journal.warn(self._plan.idle_exclusions(self._listed))
+
+    def _take_due(self, groups: Sequence[str]) -> list[Slice]:
+        """The slices of the files that are listed and not yet queued, in the order to start them."""
+        files = [(group, file) for group in groups for file in self._files(group)]
+        files = [each for each in files if each not in self._queued and self._pending(*each) is not None]
+        self._queued.update(files)
+        slices = [each for group, file in files for each in self._slices(group, file)]
+        self._to_run += sum(len(each.tests) for each in slices)
+        self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
+        slices = with_long_tests_apart(slices, self._plan.capacity.slots)
+        return longest_first(slices, groups if self._goes_by_value(groups) else None, self._required(groups))
 
     def _rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time too, so what may never run is not listed early."""
@@ -90,10 +99,10 @@ class Rounds:
     def _fitting(self, groups: Sequence[str], seconds: float) -> Sequence[str]:
         return fitting({name: self._cost(name) for name in groups}, seconds, self._plan.capacity.slots)
 
-    def _is_tight(self, groups: Sequence[str]) -> bool:
-        """Whether the time limit may well cut this round short."""
-        if self._clock.max_time is None:
-            return False
+    def _goes_by_value(self, groups: Sequence[str]) -> bool:
+        """Whether a failure or the time limit may well cut this round short."""
+        if self._plan.options.fail_fast or self._clock.max_time is None:
+            return self._plan.options.fail_fast
         pending = ((file, self._pending(group, file) or ()) for group in groups for file in self._files(group))
         guessed = any(name not in self._plan.timings(file).tests for file, names in pending for name in names)
         return guessed or len(self._fitting(groups, self._clock.time_left / 2)) < len(groups)
@@ -115,37 +124,62 @@ class Rounds:
             return [name for name in names if f"{file}::{name}" in rerun.tests]
         return [name for name in names if f"{file}::{name}" not in self._state.results]
 
-    def list_tests(self, groups: Sequence[str]) -> None:
+    def list_tests(self, groups: Sequence[str], start_early: bool = False) -> None:
         """Learn the tests of these groups' files, and write to the journal which of them are planned."""
-        unlisted = [
-            (self._plan.groups[group], file)
-            for group in groups
-            for file in self._files(group)
-            if self._pending(group, file) is None
-        ]
-        self._list_files(unlisted)
+        self._list_files(self._unplanned(groups), groups if start_early else ())
         self._check_selectors(groups)
-        taken: dict[str, set[str]] = {}
+        self._write_planned(groups)
+
+    def _unplanned(self, groups: Sequence[str]) -> list[tuple[SelectedGroup, str]]:
+        files = ((group, file) for group in groups for file in self._files(group))
+        return [
+            (self._plan.groups[group], file)
+            for group, file in files
+            if (group, file) not in self._state.planned and self._pending(group, file) is None
+        ]
+
+    def _write_planned(self, groups: Sequence[str]) -> None:
+        unplanned = self._unplanned(groups)
+        taken: dict[str, set[str]] = {file: set() for _, file in unplanned}
         for (_, file), planned in self._state.planned.items():
-            taken.setdefault(file, set()).update(planned)
-        for selected, file in unlisted:
+            if file in taken:
+                taken[file].update(planned)
+        for selected, file in unplanned:
             fixed = self._plan.fixed_names(selected, file)
             if fixed is None and file not in self._listings:
                 continue
             listing = Listing(fixed) if fixed is not None else self._listings[file]
             names, alone = listing or Listing()
-            chosen = [name for name in self._plan.tests(selected, file, names) if name not in taken.get(file, ())]
-            taken.setdefault(file, set()).update(chosen)
+            chosen = [name for name in self._plan.tests(selected, file, names) if name not in taken[file]]
+            taken[file].update(chosen)
             is_emptied = listing is not None and not self._plan.selected_tests(selected, file, names)
             self._journal.write_planned(selected.group.name, file, chosen, alone, len(names), is_emptied)
             self._take_earlier_passes(selected.group.name, file, chosen)
 
-    def _list_files(self, files: Iterable[tuple[SelectedGroup, str]]) -> None:
+    def _list_files(self, files: Iterable[tuple[SelectedGroup, str]], to_start: Sequence[str] = ()) -> None:
         slices: dict[str, Slice] = {}
         for selected, file in files:
             if self._plan.fixed_names(selected, file) is None and file not in self._listings:
                 slices.setdefault(file, self._plan.listing(selected.group.name, file))
-        listings = self._supervisor.execute(slices.values(), lambda: self._progress.listing(self._status))
+        slowest_first = sorted(slices.values(), key=lambda each: -each.timings.startup)
+        self._note(self._supervisor.execute(slowest_first, lambda: self._while_listing(to_start)))
+
+    def _while_listing(self, to_start: Sequence[str]) -> None:
+        supervisor = self._supervisor
+        if to_start and (self._queued or supervisor.has_idle_worker) and (listings := supervisor.take_listings()):
+            self._note(listings)
+            with suppress(PlanningStopped):  # The supervisor has to see its processes out.
+                self._start_early(to_start)
+        (self._progress.testing if self._queued else self._progress.listing)(self._status)
+
+    def _start_early(self, groups: Sequence[str]) -> None:
+        """Keep the workers from waiting for the files that are slowest to list, unless those have to go first."""
+        self._write_planned(groups)
+        required = self._required(groups)
+        if self._queued or not (self._unplanned(required) or self._goes_by_value(groups)):
+            self._supervisor.add_late(self._take_due(groups), required)
+
+    def _note(self, listings: Mapping[str, Listing | None]) -> None:
         self._listings.update(listings)
         self._listed.update({file: listing.tests for file, listing in listings.items() if listing})
         self._plan = self._plan.with_startups(self._state.startups())
@@ -178,22 +212,20 @@ class Rounds:
                 self._journal.write_problem(Reason(reasons.BAD_SELECTOR, str(error)))
         self._journal.warn(warnings)
 
-    def _slices(self, group: str) -> Iterator[Slice]:
+    def _slices(self, group: str, file: str) -> Iterator[Slice]:
         state, memory_mb = self._state, self._plan.installation.facts.hardware.memory_mb
-        for file in self._files(group):
-            timings = self._plan.timings(file)
-            due = []
-            for name in self._pending(group, file) or ():
-                if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in state.results:
-                    reason = f"took {timings.memory_mb(name)} MB of memory before, and there are {memory_mb} MB here"
-                    self._write(Result(f"{file}::{name}", group, results.NOT_RUN, message=reason))
-                    self._journal.warn([f"{file}::{name} was not run: it {reason}. Give it more, or exclude it"])
-                else:
-                    due.append(name)
-            for name in () if self._rerun else state.planned.get((group, file), ()):
-                if (earlier := state.results.get(f"{file}::{name}")) and earlier.retry_due:
-                    yield next(self._plan.slices(group, file, [name], state.alone)).retry_of(name)
-            yield from self._plan.slices(group, file, due, state.alone)
+        timings, due = self._plan.timings(file), []
+        for name in self._pending(group, file) or ():
+            if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in state.results:
+                reason = f"took {timings.memory_mb(name)} MB of memory before, and there are {memory_mb} MB here"
+                self._write(Result(f"{file}::{name}", group, results.NOT_RUN, message=reason))
+                self._journal.warn([f"{file}::{name} was not run: it {reason}. Give it more, or exclude it"])
+            else:
+                due.append(name)
+        for name in () if self._rerun else state.planned.get((group, file), ()):
+            if (earlier := state.results.get(f"{file}::{name}")) and earlier.retry_due:
+                yield next(self._plan.slices(group, file, [name], state.alone)).retry_of(name)
+        yield from self._plan.slices(group, file, due, state.alone)
 
     def _status(self) -> Status:
         activity = self._supervisor.activity()

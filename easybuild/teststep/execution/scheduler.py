@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
@@ -70,7 +70,7 @@ class Task:
 
     def in_flight_seconds(self, now: float, slowdown: float = 1.0) -> float:
         """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
-        return abs(self._seconds(self.current, now, slowdown) - (now - self.since)) if self.current else 0.0
+        return abs(self._seconds(self.current, self.since, slowdown) - (now - self.since)) if self.current else 0.0
 
     def split_off_all(self) -> Task:
         rest = self.with_tests(self.waiting)
@@ -123,6 +123,20 @@ class Scheduler:
             if self._fits(running.demand) and (tail := running.split_off(now)):
                 return self._place(tail)
         return None
+
+    @property
+    def has_idle_worker(self) -> bool:
+        return not self.queue and self._free_slots() >= 1
+
+    def add_late(self, tasks: Iterable[Task], required: Container[str]) -> None:
+        """Queue tasks while others run: behind the required ones, but last if they would have to empty the machine."""
+        ahead = [each for each in self.queue if each.work.group in required]
+        behind = [each for each in self.queue if each.work.group not in required]
+        late: list[Task] = []
+        for task in tasks:
+            wants_machine = task.demand.exclusive == OWN_MACHINE
+            (ahead if task.work.group in required else behind if wants_machine else late).append(task)
+        self.queue = deque([*ahead, *late, *behind])
 
     def release(self, finished: Task) -> None:
         del self.running[finished]

@@ -6,7 +6,7 @@ import itertools
 import math
 import shutil
 import signal
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -125,8 +125,19 @@ class Supervisor:
             self._watch_memory()
             on_tick()
         self._scheduler.queue.clear()
+        return self.take_listings()
+
+    def take_listings(self) -> dict[str, Listing | None]:
         listings, self._listings = self._listings, {}
         return listings
+
+    @property
+    def has_idle_worker(self) -> bool:
+        return self._scheduler.has_idle_worker
+
+    def add_late(self, slices: Iterable[Slice], required: Container[str]) -> None:
+        """Give `execute` more to run, from its `on_tick`."""
+        self._scheduler.add_late(map(Task, slices), required)
 
     def activity(self) -> Activity:
         scheduler = self._scheduler

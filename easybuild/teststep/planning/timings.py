@@ -28,7 +28,8 @@ class FileTimings:
 
     @property
     def untimed_seconds(self) -> float:
-        return max(0, self.count - len(self.tests)) * self.typical_seconds
+        untimed = self.count - len(self.tests)
+        return untimed * self.typical_seconds if untimed > 0 else 0.0
 
     def estimates(self, names: Collection[str]) -> list[float]:
         timed = [self.tests[name][0] for name in names if name in self.tests]

@@ -93,3 +93,20 @@ def test_files_that_use_no_gpu_do_not_count_against_one():
     while scheduler.next(0.0):
         pass
     assert sorted(placement.gpus for placement in scheduler.running.values()) == [()] * 6 + [(0,)] * 8
+
+
+def test_late_tasks_go_behind_required_ones_and_do_not_empty_the_machine():
+    def task(group, file, exclusive=SHARED):
+        return Task(Slice(group, file, FileTimings(), Demand(exclusive=exclusive), ["t"]))
+
+    scheduler = Scheduler(Capacity(slots=4, memory_mb=1000))
+    scheduler.queue.extend([task("must", "required"), task("g", "waiting")])
+    scheduler.add_late([task("g", "alone", OWN_MACHINE), task("g", "long"), task("g", "short")], ["must"])
+    assert [each.work.file for each in scheduler.queue] == ["required", "long", "short", "waiting", "alone"]
+
+
+def test_an_untimed_test_that_is_overdue_is_not_about_to_end():
+    scheduler = Scheduler(Capacity(slots=2, memory_mb=1000))
+    scheduler.queue.append(Task(Slice("g", "file", FileTimings(), Demand(), ["hangs"])))
+    scheduler.next(0.0).begin_next(0.0)
+    assert scheduler.seconds_left(300.0) == pytest.approx(300, abs=1)

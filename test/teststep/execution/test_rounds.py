@@ -1,0 +1,50 @@
+"""Tests of shipped lists start while other files are still being listed."""
+
+from dataclasses import replace
+
+import pytest
+
+from easybuild.teststep import run as engine
+from easybuild.teststep.execution.session import Session
+from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.packages.examine import examine
+from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.request import Options
+from easybuild.teststep.targets.local import python_target
+from easybuild.torchtools.suites import expectations
+from easybuild.torchtools.suites.adapter import PyTorch
+
+SLOW_TO_LIST = """
+    end = time.monotonic() + {seconds}
+    while not (HERE / "notes").exists() and time.monotonic() < end:
+        time.sleep(0.05)
+    note("listed")
+    def test_x(): note("slow")
+"""
+
+
+def run(suite, shipped, required):
+    suite.write("test_quick.py", "def test_x(): note('quick')")
+    test_list = list_of(["test_slow"], "")
+    slow = replace(test_list.groups[0], name="slow", shipped=shipped, required=required)
+    quick = replace(list_of(["test_quick"], "").groups[0], name="quick", shipped=True)
+    details = {"expectations": expectations.for_any_build()}
+    options = Options("full", replace(test_list, groups=(slow, quick)), suite.out, jobs=2, details=details)
+    with Session(python_target(str(suite.python))) as session:
+        installation = examine(PyTorch(), session, options, suite.tests).installation(options, Reproduction(None))
+        finished = engine.run(session, options, installation, Progress())
+    assert (finished.verdict.name, list(finished.state.warnings)) == ("passed", [])
+    return suite.notes()
+
+
+def test_a_worker_does_not_wait_for_a_file_that_is_slow_to_list(suite):
+    suite.write("test_slow.py", SLOW_TO_LIST.format(seconds=120))
+    assert run(suite, shipped=True, required=False) == ["quick", "listed", "slow"]
+
+
+@pytest.mark.parametrize("shipped, required", [(True, True), (False, False)], ids=["required", "a user's"])
+def test_it_waits_for_a_group_that_has_to_be_known_first(suite, shipped, required):
+    suite.write("test_slow.py", SLOW_TO_LIST.format(seconds=2))
+    notes = run(suite, shipped, required)
+    assert (notes[0], sorted(notes[1:])) == ("listed", ["quick", "slow"])
