@@ -118,7 +118,12 @@ class Pool:
 
     def warm(self, spec: ServerSpec) -> Server:
         if spec not in self._servers:
-            setup = {"preload": spec.preload, "arguments": spec.arguments, "lent": self.lend(spec.lent)}
+            setup = {
+                "preload": spec.preload,
+                "arguments": spec.arguments,
+                "lent": self.lend(spec.lent),
+                "bytecode": str(self.scratch / "bytecode"),
+            }
             self._servers[spec] = self.start_server(
                 "server", dict(spec.environment), self.scratch / "servers.log", True, **setup
             )

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
 import signal
 import sys
+import tempfile
 import traceback
+import weakref
 
-from . import change, keeper
+from . import bytecode, change, keeper
 from .borrowing import borrow
 from .channel import Channel
+
+
+def _keep_temporary_folders() -> None:
+    """The folders that the imports made serve all children, so the first to end must not remove them."""
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        owner, *_ = finalizer.peek() or (None,)
+        if isinstance(owner, tempfile.TemporaryDirectory):
+            finalizer.detach()
+            atexit.unregister(owner.cleanup)
 
 
 def main(address: str, name: str) -> None:
@@ -23,6 +35,8 @@ def main(address: str, name: str) -> None:
         return
     borrow(setup["lent"])
     sys.argv[1:] = setup["arguments"]
+    if setup["preload"]:
+        bytecode.cache_if_missing(setup["preload"][0].partition(".")[0], setup["bytecode"])
     # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
     gc.disable()
     for module in setup["preload"]:
@@ -34,6 +48,7 @@ def main(address: str, name: str) -> None:
     from . import loader
 
     loader.warm_up()
+    _keep_temporary_folders()
     gc.freeze()
     gc.enable()
     sys.stdout.flush()

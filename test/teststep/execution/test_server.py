@@ -1,0 +1,41 @@
+"""What the children of the warm process share."""
+
+import py_compile
+
+import pytest
+
+
+def add_to_torch(suite, source):
+    path = suite.folder / "tested/torch/__init__.py"
+    path.write_text(path.read_text() + source)
+    return path
+
+
+def test_a_temporary_folder_of_the_import_outlasts_the_first_file(suite):
+    add_to_torch(suite, "import atexit, tempfile\nSHARED = tempfile.TemporaryDirectory()\n")
+    add_to_torch(suite, "CLEANED = tempfile.TemporaryDirectory()\natexit.register(CLEANED.cleanup)\n")
+    for name in "ab":
+        suite.write(
+            f"test_{name}.py",
+            "import torch\ndef test_x(): assert os.path.isdir(torch.SHARED.name) and os.path.isdir(torch.CLEANED.name)",
+        )
+    assert suite.run("--jobs", 1).outcomes == {"test_a.py::test_x": "passed", "test_b.py::test_x": "passed"}
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_byte_code_is_cached_for_the_run_if_the_installation_has_none(suite, is_compiled):
+    package = add_to_torch(suite, "").parent
+    (package / "late.py").touch()
+    if is_compiled:
+        py_compile.compile(package / "__init__.py")
+    before = sorted(package.rglob("*"))
+    suite.write(
+        "test_a.py",
+        """
+        def test_x():
+            program = "import os, torch.late; print(os.path.exists(torch.late.__cached__))"
+            note(subprocess.check_output([sys.executable, "-c", program], text=True).strip())
+        """,
+    )
+    assert suite.run().code == 0
+    assert (suite.notes(), sorted(package.rglob("*"))) == ([str(not is_compiled)], before)
