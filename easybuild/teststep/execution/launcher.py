@@ -31,6 +31,7 @@ def pytest_order(suite: Suite, path: str = "", is_retry: bool = False) -> dict[s
         "is_native": setup.is_native,
         # A suite may save the time of rewriting its asserts. The message of a failure is worth it.
         "pytest_options": (*setup.options, *["--assert=rewrite"] * (is_retry and setup.is_native)),
+        "optional_plugins": setup.optional_plugins,
         "conftest_root": str(setup.top or root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
     }
 

@@ -76,6 +76,8 @@ class PytestSetup:
     starters: tuple[str, ...] = ()
     # Pure-Python packages that are lent, beside pytest, to a target that lacks them.
     lent: tuple[str, ...] = ()
+    # Plugins that are loaded if the target has them. `subtests` stands for pytest-subtests.
+    optional_plugins: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import pytest
@@ -27,6 +28,7 @@ def pytest_arguments(order: dict[str, Any]) -> list[str]:
         arguments += [word for plugin in _BUILT_IN_EXTRAS for word in ("-p", f"no:{plugin}")]
     arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
     arguments.append(f"--confcutdir={order['conftest_root']}" if order["conftest_root"] else "--noconftest")
+    arguments += [word for name in order["optional_plugins"] if find_spec(f"pytest_{name}") for word in ("-p", name)]
     return [*arguments, *order["pytest_options"]]
 
 

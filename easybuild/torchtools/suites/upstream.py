@@ -83,8 +83,15 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
             "SANDCASTLE": "1",
             "SKIP_TEST_BOTTLENECK": "1",
         },
-        # The top conftest.py serves run_test.py, and only some versions of pytest.
-        pytest=replace(PYTEST, settings=settings, options=("--assert=plain",), uses_top_conftest=False),
+        pytest=replace(
+            PYTEST,
+            settings=settings,
+            options=("--assert=plain",),
+            # The top conftest.py serves run_test.py, and only some versions of pytest.
+            uses_top_conftest=False,
+            # Without it, the first sample that an operator's test skips would end the whole test.
+            optional_plugins=("subtests",),
+        ),
         script_arguments=(
             "--use-pytest",
             *([f"--import-disabled-tests={disabled}"] if disabled and disabled.exists() else []),

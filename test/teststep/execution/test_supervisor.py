@@ -120,6 +120,24 @@ def test_failures_around_tests(suite):
     assert "no_such_module" in done.tests["test_import_error.py::<import>"]["message"]
 
 
+def test_a_skipped_subtest_hides_none_of_the_others(suite):
+    suite.write(
+        "test_a.py",
+        """
+        class TestCase(unittest.TestCase):
+            def check(self, second):
+                with self.subTest(1):
+                    self.skipTest("not this sample")
+                with self.subTest(2):
+                    self.assertTrue(second)
+            def test_right(self): self.check(True)
+            def test_wrong(self): self.check(False)
+        """,
+    )
+    done = suite.run()
+    assert done.outcomes == {"test_a.py::TestCase::test_right": "passed", "test_a.py::TestCase::test_wrong": "failed"}
+
+
 LEAVES_PROCESSES = """
 def test_leaves_processes():
     note(subprocess.Popen(["sleep", "1000"]).pid)
