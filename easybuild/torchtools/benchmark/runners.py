@@ -25,6 +25,8 @@ LOOPBACK = "127.0.0.1"
 # Whether glibc returns a step's memory to the kernel, to fault it in again, depends on the luck of the heap's layout,
 # and can double a convolution's time. 32 MiB is where its own moving threshold ends.
 _STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+# Threads sleep as soon as they have no work, in OpenBLAS and in any OpenMP.
+NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "PASSIVE"}
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,12 @@ def _with_blame(results: dict[str, Sample], specs: Sequence[Mapping[str, Any]], 
 class ForkServer:
     """A Python that has imported torch and waits, with no thread running, for orders."""
 
-    def __init__(self, session: Session, threads: int) -> None:
+    def __init__(self, session: Session, threads: int, may_spin: bool = True) -> None:
         self._session, self._threads = session, threads
         self._folder = Path(tempfile.mkdtemp(dir=session.scratch))
         self.is_alive = True
         environment, script = _environment(session, threads), str(FOLDER / "serve.py")
+        environment.update({} if may_spin else NO_SPINNING)
         self._server = session.pool.start_server("script", environment, self._folder / "log", False, path=script)
         self.import_seconds: float = self._receive("imported", TIMEOUT)["seconds"]
 

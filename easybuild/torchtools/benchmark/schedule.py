@@ -15,6 +15,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.torchtools.benchmark.runners import ForkServer, Lost, Nodes, Sample, Torchrun
 from easybuild.torchtools.benchmark.workloads import FOLDER, GPU, IMPORT, OVERLAP, TRANSPORT, Workload
+from easybuild.torchtools.builds.build import has_rival_threads
 from easybuild.torchtools.builds.installed import InstalledBuild
 
 
@@ -86,6 +87,9 @@ class Schedule:
     ) -> None:
         self._workloads, self._targets, self._threads, self._nodes = workloads, targets, threads, nodes
         self._torchrun = Torchrun(nodes, threads, output_dir)
+        # Rival threads that all targets have only add noise. Where some lack them, they are a difference to show.
+        builds = (candidate.installation.build for candidate, _ in targets)
+        self._may_spin = not all(has_rival_threads(build.blas, build.openmp) for build in builds)
         self._references = targets[0][1].scratch / "references"
         self._references.mkdir()
         for _, session in targets:
@@ -97,7 +101,7 @@ class Schedule:
         shift = number % len(self._targets)
         targets = [*self._targets[shift:], *self._targets[:shift]]
         with ExitStack() as stack:
-            servers = _Servers(stack, self._threads)
+            servers = _Servers(stack, self._threads, self._may_spin)
             for workload, (candidate, session) in itertools.product(workloads, targets):
                 if workload.kind == IMPORT and workload.name not in candidate.problems:
                     announce(workload.name)
@@ -127,6 +131,8 @@ class Schedule:
         return {
             **{key: getattr(workload, key) for key in ("name", "kind", "device", "dtype", "seconds")},
             "parameters": parameters,
+            # Each of its OpenMP threads calls BLAS, and OpenBLAS's own threads then wait busily whatever is set.
+            "one_openblas_thread": not self._may_spin and workload.kind == "attention" and workload.device != GPU,
             "reference": str(self._references / f"{workload.name}.pt"),
         }
 
@@ -134,13 +140,13 @@ class Schedule:
 class _Servers:
     """A server for each target, for one round: each round then sees the libraries at other addresses."""
 
-    def __init__(self, stack: ExitStack, threads: int) -> None:
-        self._stack, self._threads = stack, threads
+    def __init__(self, stack: ExitStack, threads: int, may_spin: bool) -> None:
+        self._stack, self._threads, self._may_spin = stack, threads, may_spin
         self._running: dict[Session, ForkServer] = {}
 
     def _of(self, session: Session) -> ForkServer:
         if session not in self._running or not self._running[session].is_alive:
-            self._running[session] = ForkServer(session, self._threads)
+            self._running[session] = ForkServer(session, self._threads, self._may_spin)
             self._stack.callback(self._running[session].close)
         return self._running[session]
 

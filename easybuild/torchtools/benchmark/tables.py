@@ -8,7 +8,8 @@ from typing import Any
 
 from easybuild.teststep.reports.text import align
 from easybuild.teststep.units import format_duration
-from easybuild.torchtools.builds.build import NONE, TITLES
+from easybuild.torchtools.benchmark.runners import NO_SPINNING
+from easybuild.torchtools.builds.build import NONE, TITLES, has_rival_threads
 
 # benchmark.json, or a part of it.
 Document = Mapping[str, Any]
@@ -110,12 +111,16 @@ def warning(report: Document) -> str:
 
 def _rival_threads(report: Document) -> Iterator[str]:
     builds = ((label, target["build"]) for label, target in report["targets"].items())
-    labels = [label for label, build in builds if "own threads" in build["blas"] and build["openmp"] != NONE]
+    labels = [label for label, build in builds if has_rival_threads(build["blas"], build["openmp"])]
     if labels and report["threads"] > 1:
+        settings = " ".join(map("=".join, NO_SPINNING.items()))
         yield (
             f"The OpenBLAS of {' and '.join(labels)} has threads of its own beside OpenMP's. Each kind spins while the "
-            "other works, which makes models slow and their times erratic. Use an OpenBLAS built with USE_OPENMP=1."
+            "other works, which makes models slow and their times erratic. "
+            f"Use an OpenBLAS built with USE_OPENMP=1, or set {settings}."
         )
+        if len(labels) == len(report["targets"]):
+            yield "As all targets have that, they were timed with those settings, and attention on one BLAS thread."
 
 
 def notes(report: Document) -> Iterator[str]:

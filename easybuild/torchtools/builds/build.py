@@ -169,3 +169,8 @@ def _features(settings: Mapping[str, str]) -> tuple[str, ...]:
     options = {name[4:] for name, value in settings.items() if name.startswith("USE_") and value.upper() in _ON}
     options.update(re.findall(r"-DUSE_(\w+)(?!\S)", settings.get("CXX_FLAGS", "")))
     return tuple(sorted(options))
+
+
+def has_rival_threads(blas: str, openmp: str) -> bool:
+    """Whether BLAS has a pool of threads beside OpenMP's."""
+    return "own threads" in blas and openmp != NONE

@@ -13,17 +13,26 @@ from typing import Any
 
 
 def carry_out(order: dict[str, Any]) -> None:
+    import ctypes
+
     import measuring
     import models
     import operators
+    import torch
 
     for workload in order["workloads"]:
         try:
             inputs = measuring.Inputs(workload["device"], workload["dtype"])
             make = getattr(operators, workload["kind"], None) or getattr(models, workload["kind"])
+            # Threads spin for a while after their work, so none may work on the inputs or results before the timing.
+            torch.set_num_threads(1)
             case = make(inputs, **workload["parameters"])
-            deviation = measuring.deviation(case.comparable(case.step()), workload["reference"])
+            torch.set_num_threads(order["threads"])
+            if workload["one_openblas_thread"]:
+                ctypes.CDLL(torch._C.__file__).openblas_set_num_threads(1)
+            result = case.step()
             seconds = measuring.time_step(case.step, workload["seconds"], inputs.synchronize)
+            deviation = measuring.deviation(case.comparable(result), workload["reference"])
         except Exception as error:
             measuring.record(order, workload, failed=measuring.describe_error(error))
             return  # A GPU may be unusable after an error. The rest is ordered again.
@@ -34,7 +43,7 @@ def carry_out(order: dict[str, Any]) -> None:
 def main(channel: Any) -> None:
     faulthandler.enable()
     start = time.perf_counter()
-    import torch
+    import torch  # noqa: F401
 
     import_seconds = time.perf_counter() - start
     import models  # noqa: F401
@@ -44,7 +53,6 @@ def main(channel: Any) -> None:
     while order := channel.receive():
         child = os.fork()
         if child == 0:
-            torch.set_num_threads(order["threads"])
             carry_out(order)
             os._exit(0)
         status = os.waitpid(child, 0)[1]

@@ -109,6 +109,25 @@ def test_two_real_builds_compute_the_same_in_every_kind_of_workload(bench, refer
     assert (bench.out / "benchmark.html").read_text().count("<circle") == len(figures) + 1
 
 
+@pytest.mark.parametrize("other, seen", [("reference", "4 PASSIVE 1"), ("wheel", "None None 2")])
+def test_rival_threads_are_calmed_only_if_all_targets_have_them(bench, reference, other, seen):
+    watch = """
+        import ctypes
+        def watched(*given, real=torch.nn.functional.scaled_dot_product_attention):
+            threads = ctypes.CDLL(torch._C.__file__).openblas_get_num_threads()
+            note(os.getenv("OPENBLAS_THREAD_TIMEOUT"), os.getenv("OMP_WAIT_POLICY"), threads)
+            return real(*given)
+        torch.nn.functional.scaled_dot_product_attention = watched
+    """
+    pythons = [
+        bench.altered(reference, "a", watch),
+        (reference if other == "reference" else installations.wheel()).python,
+    ]
+    done = bench.run(pythons, ["{kind: attention, length: 4, time: 0.01}"], "--threads", 2)
+    assert (done.code, set(bench.notes())) == (0, {seen})
+    assert ("they were timed with those settings" in done.output) == (other == "reference")
+
+
 def test_targets_take_turns_on_equal_terms_and_each_defect_fails_its_own_workload(bench, reference):
     watch = """
         def watched(*arguments, real=torch.matmul, seen=[], **options):
