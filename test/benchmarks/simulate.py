@@ -1,20 +1,20 @@
 """Simulates the full suite on machines that we do not have, from the measured sample and with the real scheduler.
 
-Each sampled file stands for as many files as were left out, and its timed tests for all of its tests. Cores are taken
-to be as fast as the measuring machine's, however many are busy, and memory to be ample.
+The timed tests of a file stand for all of its tests. Cores are taken to be as fast as the measuring machine's, however
+many are busy, and memory to be ample. A first run knows what the shipped timings do: the timed tests, and the counts.
 """
 
 import heapq
 import itertools
-import json
+from collections import Counter
 from dataclasses import dataclass
 
 from easybuild.teststep.execution.scheduler import Scheduler, Task
-from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice, longest_first
+from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
-from test.benchmarks.full_suite import FINE_PARTS, SAMPLE
+from test.benchmarks.full_suite import FINE_PARTS, read_sample
 
 MACHINES = ((1, 16), (1, 64), (4, 64))
 STOCK_PROCESSES = 3
@@ -27,6 +27,8 @@ class File:
     name: str
     startup: float
     tests: dict
+    # How many of them were timed.
+    sampled: int
     serial: bool
     handed_over: bool
     cpus: int
@@ -34,20 +36,19 @@ class File:
     divisible: bool
     process_per_test: bool
 
+    def timings(self, has_history):
+        known = itertools.islice(self.tests.items(), None if has_history else self.sampled)
+        return FileTimings(self.startup, {name: (seconds, 0) for name, seconds in known}, len(self.tests))
+
 
 def population(sample):
-    cold_start = sample["cold_start"]
-    ordinary = {name: entry for name, entry in sample["files"].items() if not entry["parts"]}
-    handed_over = {name: entry for name, entry in sample["files"].items() if entry["parts"]}
-    for number, name in zip(range(sample["selected"] - len(handed_over)), itertools.cycle(ordinary)):
-        entry = ordinary[name]
-        tests = dict(zip(map(str, range(entry["tests"])), itertools.cycle(entry["seconds"])))
-        yield File(f"{name}#{number}", entry["startup"], tests, entry["serial"], False, **entry["handling"])
-    for name, entry in handed_over.items():
-        startup = cold_start * (STARTS_PER_PART if entry["parts"] > 1 else 1)
-        seconds = max(0, entry["seconds"][0] - startup) * (FINE_PARTS / entry["parts"] if entry["parts"] > 1 else 1)
-        tests = dict.fromkeys(map(str, range(entry["parts"])), seconds)
-        yield File(name, startup, tests, entry["serial"], True, **entry["handling"])
+    for name, entry in sample["files"].items():
+        startup, timed, count, parts = entry["startup"], entry["seconds"], entry["tests"], entry["parts"]
+        if parts:
+            startup = sample["cold_start"] * (STARTS_PER_PART if parts > 1 else 1)
+            timed, count = [max(0, timed[0] - startup) * (FINE_PARTS / parts if parts > 1 else 1)], parts
+        tests = dict(zip(map(str, range(count)), itertools.cycle(timed or [0.0])))
+        yield File(name, startup, tests, len(timed), entry["serial"], bool(parts), **entry["handling"])
 
 
 def stock_seconds(files, cold_start):
@@ -64,18 +65,18 @@ def stock_seconds(files, cold_start):
 
 
 def slices(file, names, cores, has_history):
-    known = {name: (seconds, 0) for name, seconds in file.tests.items()} if has_history else {}
+    timings = file.timings(has_history)
     demand = Demand(min(cores, file.cpus), lock=file.lock or ("" if file.divisible else file.name))
     for part in [[name] for name in names] if file.process_per_test else [names]:
         if part:
-            yield Slice("", file.name, FileTimings(file.startup, known), demand, part, file.divisible)
+            yield Slice("", file.name, timings, demand, part, file.divisible)
 
 
 def node_seconds(files, dealt, cores, has_history):
     """When the node is done, and the file that it ends with."""
     scheduler = Scheduler(Capacity(cores, memory_mb=1))
     work = [each for name, tests in dealt.items() for each in slices(files[name], tests, cores, has_history)]
-    scheduler.queue.extend(map(Task, longest_first(work, None)))
+    scheduler.queue.extend(map(Task, longest_first(with_long_tests_apart(work, cores), None)))
     listing = [files[name].startup + EXIT_SECONDS for name in dealt if not files[name].handed_over]
     now, events, order, last = max(sum(listing) / cores, *listing), [], itertools.count(), ""
     next_look = now
@@ -98,14 +99,15 @@ def node_seconds(files, dealt, cores, has_history):
         else:
             scheduler.release(running)
             last, next_look = running.work.file, now
-    return now, last.partition("#")[0]
+    return now, last
 
 
 def our_seconds(files, nodes, cores, has_history):
-    work = {
-        name: FileWork(file.tests, 0, file.divisible) if has_history else FileWork({}, 30, file.divisible)
-        for name, file in files.items()
-    }
+    work = {}
+    for name, file in files.items():
+        timings = file.timings(has_history)
+        timed = {test: timings.seconds(test) for test in timings.tests}
+        work[name] = FileWork(timed, timings.untimed_seconds, file.divisible)
     assignment = ShardAssignment(work, nodes)
     shards = (
         {
@@ -118,12 +120,22 @@ def our_seconds(files, nodes, cores, has_history):
     return max(node_seconds(files, dealt, cores, has_history) for dealt in shards)
 
 
+def largest_parts(files):
+    """The folders and files that hold the most cores for the longest."""
+    seconds = Counter()
+    for file in files.values():
+        seconds[file.name.partition("/")[0]] += file.cpus * sum(file.tests.values())
+    return [("all", sum(seconds.values())), *seconds.most_common(5)]
+
+
 def main(_folder):
-    sample = json.loads(SAMPLE.read_text())
+    sample = read_sample()
     files = {file.name: file for file in population(sample)}
     stock = stock_seconds(files.values(), sample["cold_start"])
     tests = sum(len(file.tests) for file in files.values())
-    print(f"SIMULATED from {len(sample['files'])} measured files: {len(files)} files, {tests} tests")
+    timed = sum(file.sampled for file in files.values())
+    print(f"SIMULATED from {timed} timed tests: {len(files)} of {sample['selected']} files, {tests} tests")
+    print("Core hours:", ", ".join(f"{folder} {seconds / 3600:.1f}" for folder, seconds in largest_parts(files)))
     print(f"run_test.py, {STOCK_PROCESSES} processes: {format_duration(stock)}")
     for (nodes, cores), has_history in itertools.product(MACHINES, (False, True)):
         seconds, last = our_seconds(files, nodes, cores, has_history)

@@ -76,7 +76,11 @@ ENVIRONMENTS = {
     "2.3.1": (["pytorch ==2.3.1 cpu_mkl_py312h3b258cc_100", "numpy <2", "pip"], [*UPSTREAM_TEST_TOOLS, "numpy<2"]),
     "2.5.1": (["pytorch ==2.5.1 cpu_generic_py311_h41d1b62_17", "numpy 2.2.*", "pip"], UPSTREAM_TEST_TOOLS),
     "2.6.0": (["pytorch ==2.6.0 cpu_generic_py311_h41d1b62_4", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
-    "2.7.1": (["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "numpy <2.3", "pip"], UPSTREAM_TEST_TOOLS),
+    # With the last two as in its easyconfig: its tests of quantization fail at import with a newer hypothesis.
+    "2.7.1": (
+        ["pytorch ==2.7.1 cpu_generic_py311_h7108385_3", "numpy <2.3", "pip"],
+        [*UPSTREAM_TEST_TOOLS, "hypothesis==6.103.1", "pytest-subtests==0.13.1"],
+    ),
     "2.8.0": (["pytorch ==2.8.0 cpu_generic_py311_h63106fc_0", "numpy", "pip"], UPSTREAM_TEST_TOOLS),
     "2.9.1": (["pytorch ==2.9.1 cpu_generic_py311_hf9f9d95_5", "numpy", "pip"], ["ninja"]),
     "2.3.0-numpy2": _other_numpy("2.3.0 cpu_mkl_py311hcb16b95_101", ">=2,<2.3"),
