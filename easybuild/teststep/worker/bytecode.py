@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import shutil
 import sys
 
 # The cache takes tens of megabytes, which the tests must not miss.
@@ -14,8 +13,8 @@ _LEAST_FREE_BYTES = 2**30
 def cache_if_missing(package: str, folder: str) -> None:
     """Without a cache, every process compiles what it imports. With one, Python ignores the installed byte code."""
     spec = importlib.util.find_spec(package)
-    is_missing = spec and spec.cached and not os.path.exists(spec.cached)
-    if is_missing and shutil.disk_usage(os.path.dirname(folder)).free >= _LEAST_FREE_BYTES:
+    disk = os.statvfs(os.path.dirname(folder))
+    if spec and spec.cached and not os.path.exists(spec.cached) and disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES:
         sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = folder
         sys.dont_write_bytecode = False
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -8,9 +8,7 @@ import importlib
 import os
 import signal
 import sys
-import tempfile
 import traceback
-import weakref
 
 from . import bytecode, change, keeper
 from .borrowing import borrow
@@ -19,6 +17,10 @@ from .channel import Channel
 
 def _keep_temporary_folders() -> None:
     """The folders that the imports made serve all children, so the first to end must not remove them."""
+    # Not at the top, so that the package loads its libraries first, as it does for its users.
+    import tempfile
+    import weakref
+
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         owner, *_ = finalizer.peek() or (None,)
         if isinstance(owner, tempfile.TemporaryDirectory):
