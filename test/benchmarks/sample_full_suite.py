@@ -5,7 +5,6 @@ is held against run_test.py. Files that are in the stored sample do not run agai
 """
 
 import dataclasses
-import itertools
 import math
 import os
 import random
@@ -52,21 +51,13 @@ def cold_start(session):
     return round(time.monotonic() - start, 2)
 
 
-def stock_outcomes(file, tests, folder):
-    names = [split_id(test)[1].partition("[")[0] for test in tests]
-    wanted = " or ".join(f"({' and '.join(name.split('::'))})" for name in names if not name.startswith("<"))
+def stock_outcome(test, folder):
+    """One test at a time, as run_test.py cannot go on after a failure in this tree."""
+    file, name = split_id(test)
+    narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        arguments = [file.removesuffix(".py"), *(["-k", wanted] if wanted else [])]
-        return stock_runner.run_test(reference(), Path(scratch, "tree"), arguments)[1]
-
-
-def compare_failures(failures, folder):
-    for file, group in itertools.groupby(sorted(failures, key=lambda each: each.id), lambda each: split_id(each.id)[0]):
-        ours = {failure.id: failure for failure in group}
-        theirs = stock_outcomes(file, ours, folder)
-        for test, failure in ours.items():
-            print(f"{test}: {failure.outcome}; with run_test.py: {theirs.get(test, 'no result')}")
-            print(f"    {failure.message[:300]}", flush=True)
+        outcomes = stock_runner.run_test(reference(), Path(scratch, "tree"), [file.removesuffix(".py"), *narrowing])[1]
+    return outcomes.get(test, "no result")
 
 
 def entry(timings, rules, serial):
@@ -105,7 +96,9 @@ def sample(folder, pattern="*"):
             failures += state.failures()
             quickest = min(quickest, cold_start(session))  # The quickest start favours run_test.py.
             full_suite.write_sample(files, selected=len(suite.default_files), cold_start=quickest)
-    compare_failures(failures, folder)
+    for failure in failures:
+        theirs = stock_outcome(failure.id, folder)
+        print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}", flush=True)
 
 
 def main(folder):

@@ -163,3 +163,14 @@ def test_names_never_reach_a_shell(suite):
     words = os.popen(f"cd '{suite.folder}' && printf '%s\\n' {command}").read().splitlines()
     assert words[-1] == f"test_a.py::test_x[{name}]"
     assert not list(suite.folder.rglob("hit"))
+
+
+def test_the_source_tree_is_in_reach_of_the_working_folder(suite):
+    (suite.tests / "run_test.py").touch()
+    (suite.tests.parent / "version.txt").write_text("2.7.1")
+    suite.write(
+        "test_a.py",
+        "def test_x(): note(Path('../version.txt').read_text()); Path('new').touch(); Path('../new').touch()",
+    )
+    assert (suite.run("--only", "test_a").code, suite.notes()) == (0, ["2.7.1"])
+    assert not list(suite.tests.parent.rglob("new"))

@@ -20,6 +20,7 @@ from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.selection import matching_files
 from easybuild.teststep.planning.suite import ExternalResult, ExternalRunner, FileRules, Suite
+from easybuild.teststep.targets.environment import mirror
 from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
 from easybuild.torchtools.builds.probe import SCRIPTS
@@ -76,6 +77,7 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
         UPSTREAM,
         root,
         absent,
+        folder=root and _working_folder(root, scratch),
         preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
         environment={
             **test_environment(scratch),
@@ -100,6 +102,14 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
         own_folders=("TORCH_EXTENSIONS_DIR",),
         retry=True,
     )
+
+
+def _working_folder(root: Path, scratch: Path) -> Path | None:
+    """Some tests reach the rest of a source tree by a path from their working folder."""
+    if not (root / RUNNER).is_file():
+        return None
+    tree = mirror(root.parent, scratch / "cwd" / UPSTREAM, without=(root.name,))
+    return mirror(root, tree / root.name)
 
 
 def _write_pytest_settings(root: Path, scratch: Path) -> Path:
