@@ -37,8 +37,6 @@ def main(address: str, name: str) -> None:
         return
     borrow(setup["lent"])
     sys.argv[1:] = setup["arguments"]
-    if setup["preload"]:
-        bytecode.cache_if_missing(setup["preload"][0].partition(".")[0], setup["bytecode"])
     # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
     gc.disable()
     for module in setup["preload"]:
@@ -51,6 +49,9 @@ def main(address: str, name: str) -> None:
 
     loader.warm_up()
     _keep_temporary_folders()
+    # Only now, or pytest and the standard library would be compiled anew.
+    if setup["preload"]:
+        bytecode.cache_if_missing(setup["preload"][0], setup["bytecode"])
     gc.freeze()
     gc.enable()
     sys.stdout.flush()
