@@ -33,17 +33,26 @@ def xdist(reference, folder):
     return seconds, output.splitlines()[-1]
 
 
+def side_by_side(reference, folder):
+    """Our time is the mean of a run before and one after, so that a drift of the machine cancels out."""
+    folder.mkdir()
+    before, outcomes_before = ours(reference, folder / "before")
+    stock, theirs = stock_runner.run_test(reference, folder / "stock", SPEED_SET)
+    plain, summary = xdist(reference, folder / "xdist")
+    after, outcomes_after = ours(reference, folder / "after")
+    differing = {
+        **stock_runner.differences(theirs, outcomes_before),
+        **stock_runner.differences(theirs, outcomes_after),
+    }
+    print(f"ours {before:.1f} and {after:.1f} s, run_test.py {stock:.1f} s, pytest -n 2 {plain:.1f} s ({summary})")
+    print(f"    of {len(theirs)} outcomes, these differ from run_test.py's: {differing or 'none'}", flush=True)
+    return statistics.mean([before, after]), plain, stock
+
+
 def main(folder):
     reference = installations.conda(installations.REFERENCE)
-    rounds = []
-    for number in range(ROUNDS):
-        rounds.append((ours(reference, folder / f"ours{number}"), xdist(reference, folder / f"xdist{number}")))
-        if number == 0:
-            stock_seconds, theirs = stock_runner.run_test(reference, folder / "stock", SPEED_SET)
-    our_times, xdist_times = ([round(seconds, 1) for seconds, _ in side] for side in zip(*rounds))
-    median = statistics.median(our_times)
-    print(f"run_test.py  {stock_seconds:.1f} s, {stock_seconds / median:.2f} times ours; {len(theirs)} tests")
-    print(f"pytest -n 2  {xdist_times} s, {statistics.median(xdist_times) / median:.2f} times ours; {rounds[0][1][1]}")
-    print(f"ours         {our_times} s")
-    for (_, outcomes), _ in rounds:
-        print(f"outcomes that differ from run_test.py's: {stock_runner.differences(theirs, outcomes) or 'none'}")
+    rounds = [side_by_side(reference, folder / str(number)) for number in range(ROUNDS)]
+    for name, times in zip(("ours", "pytest -n 2", "run_test.py"), zip(*rounds)):
+        low, *_, high = ratios = sorted(seconds / ours for seconds, (ours, *_) in zip(times, rounds))
+        spread = f"{statistics.median(ratios):.2f} times ours ({low:.2f} to {high:.2f})"
+        print(f"{name:12} {statistics.median(times):6.1f} s, {spread}")
