@@ -51,13 +51,14 @@ def cold_start(session):
     return round(time.monotonic() - start, 2)
 
 
-def stock_outcome(test, folder):
+def compare_with_stock(failure, folder):
     """One test at a time, as run_test.py cannot go on after a failure in this tree."""
-    file, name = split_id(test)
+    file, name = split_id(failure.id)
     narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         outcomes = stock_runner.run_test(reference(), Path(scratch, "tree"), [file.removesuffix(".py"), *narrowing])[1]
-    return outcomes.get(test, "no result")
+    theirs = outcomes.get(failure.id, "no result")
+    print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}", flush=True)
 
 
 def entry(timings, rules, serial):
@@ -84,21 +85,21 @@ def sample(folder, pattern="*"):
         serial = upstream.ask_runner(session, suite.root).serial
         rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
         installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
-        due, failures = [file for file in due if file not in files], []
+        due = [file for file in due if file not in files]
         for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
             with mock.patch.object(Plan, "tests", drawn_tests):
                 state = engine.run(session, full_suite.only(options, batch), installation, Progress()).state
-            if state.stopped:
+            for failure in state.failures():
+                if not session.stop_reason:
+                    compare_with_stock(failure, folder)
+            # A batch that is not stored runs again, so an interrupt loses no comparison.
+            if state.stopped or session.stop_reason:
                 return
             for file, timings in state.timings().items():
                 files[file] = entry(timings, suite.rules[file], file.removesuffix(".py") in serial)
             ship(state.timings())
-            failures += state.failures()
             quickest = min(quickest, cold_start(session))  # The quickest start favours run_test.py.
             full_suite.write_sample(files, selected=len(suite.default_files), cold_start=quickest)
-    for failure in failures:
-        theirs = stock_outcome(failure.id, folder)
-        print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}", flush=True)
 
 
 def main(folder):
