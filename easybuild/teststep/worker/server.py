@@ -15,17 +15,23 @@ from .borrowing import borrow
 from .channel import Channel
 
 
-def _keep_temporary_folders() -> None:
-    """The folders that the imports made serve all children, so the first to end must not remove them."""
+def _keep_temporary_files() -> None:
+    """The files and folders that the imports made serve all children, so the first to end must not remove them."""
     # Not at the top, so that the package loads its libraries first, as it does for its users.
+    import shutil
     import tempfile
     import weakref
 
+    removers = (shutil.rmtree, os.remove, os.unlink, os.rmdir)
+    for remover in removers:
+        atexit.unregister(remover)
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        owner, *_ = finalizer.peek() or (None,)
+        owner, function, *_ = finalizer.peek() or (None, None)
         if isinstance(owner, tempfile.TemporaryDirectory):
             finalizer.detach()
             atexit.unregister(owner.cleanup)
+        elif function in removers:
+            finalizer.detach()
 
 
 def main(address: str, name: str) -> None:
@@ -48,7 +54,7 @@ def main(address: str, name: str) -> None:
     from . import loader
 
     loader.warm_up()
-    _keep_temporary_folders()
+    _keep_temporary_files()
     # Only now, or pytest and the standard library would be compiled anew.
     if setup["preload"]:
         bytecode.cache_if_missing(setup["preload"][0], setup["bytecode"])

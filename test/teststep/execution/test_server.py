@@ -11,14 +11,21 @@ def add_to_torch(suite, source):
     return path
 
 
-def test_a_temporary_folder_of_the_import_outlasts_the_first_file(suite):
-    add_to_torch(suite, "import atexit, tempfile\nSHARED = tempfile.TemporaryDirectory()\n")
-    add_to_torch(suite, "CLEANED = tempfile.TemporaryDirectory()\natexit.register(CLEANED.cleanup)\n")
+TEMPORARY_FILES = """
+import atexit, os, shutil, tempfile, weakref
+shared, cleaned = tempfile.TemporaryDirectory(), tempfile.TemporaryDirectory()
+PATHS = [shared.name, cleaned.name, tempfile.mkdtemp(), tempfile.mkdtemp(), tempfile.mkstemp()[1]]
+atexit.register(cleaned.cleanup)
+atexit.register(shutil.rmtree, PATHS[2])
+weakref.finalize(os, shutil.rmtree, PATHS[3])
+atexit.register(os.unlink, PATHS[4])
+"""
+
+
+def test_the_temporary_files_of_the_import_outlast_the_first_file(suite):
+    add_to_torch(suite, TEMPORARY_FILES)
     for name in "ab":
-        suite.write(
-            f"test_{name}.py",
-            "import torch\ndef test_x(): assert os.path.isdir(torch.SHARED.name) and os.path.isdir(torch.CLEANED.name)",
-        )
+        suite.write(f"test_{name}.py", "import torch\ndef test_x(): assert all(map(os.path.exists, torch.PATHS))")
     assert suite.run("--jobs", 1).outcomes == {"test_a.py::test_x": "passed", "test_b.py::test_x": "passed"}
 
 
