@@ -120,6 +120,8 @@ def _plain_forms(name: str) -> list[str]:
 
 def _matches_name(pattern: str, name: str) -> bool:
     """Whether a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
+    if not compiled(f"*{pattern}*").match(name):
+        return False  # As for most names, and at a fraction of the cost.
     match = compiled(pattern).match
     ends = [each.start() for each in _END_OF_PART.finditer(name)]
     starts = [0] if "::" in pattern else [0, *(end + 2 for end in ends if name.startswith("::", end))]
