@@ -74,7 +74,8 @@ class Slice:
 
     @property
     def seconds(self) -> float:
-        return sum(self.timings.estimates(self.tests)) + self.timings.startup
+        """For ordering, where a guess that is too low costs far more than one that is too high."""
+        return sum(self.timings.estimates(self.tests, cautious=True)) + self.timings.startup
 
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 # Guesses for what has never been timed.
 UNKNOWN_TEST_SECONDS = 0.1
 UNKNOWN_STARTUP_SECONDS = 1.0
+# How many timed tests it takes to weigh as much as the guess for an unknown one.
+_TESTS_IN_A_GUESS = 10
 
 
 @dataclass
@@ -27,13 +29,21 @@ class FileTimings:
         return math.fsum(timed) / len(timed) if timed else UNKNOWN_TEST_SECONDS
 
     @property
+    def cautious_seconds(self) -> float:
+        """That guess, but little lowered by a few quick tests. Most of a file's time is often in its rare slow ones."""
+        typical, timed = self.typical_seconds, len(self.tests)
+        return max(typical, (timed * typical + _TESTS_IN_A_GUESS * UNKNOWN_TEST_SECONDS) / (timed + _TESTS_IN_A_GUESS))
+
+    @property
     def untimed_seconds(self) -> float:
         untimed = self.count - len(self.tests)
         return untimed * self.typical_seconds if untimed > 0 else 0.0
 
-    def estimates(self, names: Collection[str]) -> list[float]:
+    def estimates(self, names: Collection[str], cautious: bool = False) -> list[float]:
         timed = [self.tests[name][0] for name in names if name in self.tests]
-        return timed if len(timed) == len(names) else timed + [self.typical_seconds] * (len(names) - len(timed))
+        if untimed := len(names) - len(timed):
+            timed += [self.cautious_seconds if cautious else self.typical_seconds] * untimed
+        return timed
 
     def seconds(self, name: str) -> float:
         return self.tests[name][0] if name in self.tests else UNKNOWN_TEST_SECONDS

@@ -1,7 +1,7 @@
 import pytest
 
 from easybuild.teststep.lists.model import OWN_MACHINE
-from easybuild.teststep.planning.plan import Demand, Slice, with_long_tests_apart
+from easybuild.teststep.planning.plan import Demand, Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.timings import FileTimings
 
 SECONDS = {"quick": 1, "long": 50, "brief": 2, "longer": 60}
@@ -30,3 +30,14 @@ def test_long_tests_start_in_processes_of_their_own():
 )
 def test_a_file_stays_whole_where_that_gains_nothing(options):
     assert parts(**options) == [tuple(SECONDS)]
+
+
+def test_a_few_quick_tests_do_not_put_a_large_file_last():
+    names = [f"test_{number}" for number in range(100)]
+
+    def file(name, timed, seconds):
+        return Slice("g", name, FileTimings(0.1, dict.fromkeys(names[:timed], (seconds, 0))), tests=names)
+
+    files = [file("quick", 90, 0.01), file("known", 100, 0.05), file("sampled", 1, 0.01), file("slow", 1, 2.0)]
+    assert [each.file for each in longest_first(files, None)] == ["slow", "sampled", "known", "quick"]
+    assert files[-1].seconds == pytest.approx(200.1)
