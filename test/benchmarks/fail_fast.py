@@ -9,7 +9,7 @@ from test.faults import history, routines
 from test.faults.copies import fresh_copy, run_python
 from test.support.standin import EB_PYTORCH
 
-ROUNDS = 3
+ROUNDS = 7
 
 
 def wrong_product(copy):
@@ -46,4 +46,6 @@ def main(folder):
             rounds = [(importing(copy), *failing(copy, folder / f"{name} {turn}")) for turn in range(ROUNDS)]
         alone, verdict, end = map(statistics.median, zip(*rounds))
         times = f"import {alone:.1f} s, verdict {verdict:.1f} s, cause and reports {end:.1f} s"
-        print(f"{name}: {times}; {verdict / alone:.2f} imports (goal: 2)")
+        ratios = [verdict / alone for alone, verdict, _ in rounds]
+        spread = f"{statistics.median(ratios):.2f} imports ({min(ratios):.2f} to {max(ratios):.2f}; goal: 2)"
+        print(f"{name}: {times}; {spread}", flush=True)
