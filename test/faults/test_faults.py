@@ -51,6 +51,13 @@ def test_minimal_catches_and_names_a_fault(interposed, control, variable, place,
     assert evidence in catch.evidence
 
 
+def test_a_wrong_dot_gets_past_the_import_of_numpy_to_our_check(interposed):
+    check = {"id": "checks/test_operators.py::test_common_layouts[dot]", "group": "numerics", "seconds": 0}
+    catch = runs.run_reaching(interposed.with_variables(FAULT_ROUTINE="cblas_sdot"), [check])
+    assert catch.mode == "minimal"
+    assert "dot (float32" in catch.evidence
+
+
 @pytest.mark.parametrize(
     "place, evidence",
     [

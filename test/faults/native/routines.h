@@ -1,5 +1,6 @@
 // Stands in front of BLAS, LAPACK and SLEEF, through LD_PRELOAD. routines.py writes a line for each routine.
 // All calls are passed on; the result of the one that $FAULT_ROUTINE names is then 0.1% too large.
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <immintrin.h>
 #include <string.h>
@@ -42,11 +43,17 @@ static void* real(struct routine* routine) {
     if (self.is_spoiled && is_due) *(type*)result *= FACTOR; \
   }
 
-#define RETURNING(library, name, type)                           \
-  type name(PARAMETERS) {                                        \
-    static struct routine self = {library, #name};               \
-    type result = ((type(*)(PARAMETERS))real(&self))(ARGUMENTS); \
-    return self.is_spoiled ? result * FACTOR : result;           \
+// NumPy tries its own dot as it is imported. If that were wrong, the run would fail before any check had its turn.
+static int is_in_numpy(void* address) {
+  Dl_info place;
+  return dladdr(address, &place) && strstr(place.dli_fname, "/numpy/");
+}
+
+#define RETURNING(library, name, type)                                                              \
+  type name(PARAMETERS) {                                                                           \
+    static struct routine self = {library, #name};                                                  \
+    type result = ((type(*)(PARAMETERS))real(&self))(ARGUMENTS);                                    \
+    return self.is_spoiled && !is_in_numpy(__builtin_return_address(0)) ? result * FACTOR : result; \
   }
 
 // A function of one vector ignores the register of the second.
