@@ -52,7 +52,6 @@ def cold_start(session):
 
 
 def compare_with_stock(failure, folder):
-    """One test at a time, as run_test.py cannot go on after a failure in this tree."""
     file, name = split_id(failure.id)
     narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -17,6 +17,8 @@ STOCK_VARIABLES = {
 def own_tree(reference, folder):
     """A copy of the tests to write in."""
     folder.mkdir(parents=True)
+    # As in a source tree, it marks pytest's root. Without that, run_test.py ends a file at its first failure.
+    (folder / "pytest.ini").touch()
     back = os.getcwd()
     with contextlib.ExitStack() as stack:
         stack.callback(os.chdir, back)
