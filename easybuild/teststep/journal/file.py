@@ -16,8 +16,8 @@ from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, Header
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import DAMAGED, RunState
-from easybuild.teststep.journal.redaction import find_secrets, redact
 from easybuild.teststep.journal.results import Result
+from easybuild.teststep.worker.redaction import find_secrets, redact
 
 FORMAT = 2
 _SYNC_INTERVAL = 5.0

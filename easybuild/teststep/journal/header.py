@@ -14,13 +14,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from easybuild.teststep.journal.redaction import find_secrets, redact
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.selection import COMMANDS, SelectedGroup
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.local import Target
+from easybuild.teststep.worker.redaction import find_secrets, redact
 
 T = TypeVar("T")
 # The group that holds the failure of an installation too broken to run any test.

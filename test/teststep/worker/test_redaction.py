@@ -1,6 +1,6 @@
 import pytest
 
-from easybuild.teststep.journal.redaction import find_secrets, redact
+from easybuild.teststep.worker.redaction import find_secrets, redact
 
 
 @pytest.mark.parametrize(
