@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.worker.redaction import find_secrets
 
 NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
 
@@ -38,8 +40,10 @@ class Options:
     # Where commands run, and the shell text before each.
     command_folder: Path = field(default_factory=Path.cwd)
     command_prefix: str = ""
-    # Goes into the journal and the report as it is. journal/identity.py reads some of it.
+    # Goes into the journal and the report. journal/identity.py reads some of it.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # What names and the header may not show.
+    secrets: list[str] = field(default_factory=lambda: find_secrets(os.environ), repr=False)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def run(
     with directory.locked() as lock:
         session.share(directory.path)  # The workers write their logs there.
         rerun = _take_over(directory, header, options, progress)
-        with closing(Journal(directory.journal, lock.check_held)) as journal:
+        with closing(Journal(directory.journal, lock.check_held, session.target.environment)) as journal:
             state = journal.state
             clock.earlier_seconds = state.seconds
             supervisor = _supervisor(session, plan, journal, directory.path, timeouts or Timeouts())

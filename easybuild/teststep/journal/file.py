@@ -16,8 +16,8 @@ from easybuild.teststep.journal.causes import Cause
 from easybuild.teststep.journal.header import Attempt, Header
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import DAMAGED, RunState
-from easybuild.teststep.journal.results import Result
-from easybuild.teststep.worker.redaction import find_secrets, redact
+from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.worker.redaction import HiddenNames, find_secrets, redact
 
 FORMAT = 2
 _SYNC_INTERVAL = 5.0
@@ -65,11 +65,18 @@ def _replay(path: Path) -> tuple[RunState, int]:
 class Journal:
     """Keeps the state of a run, and its file if there is one."""
 
-    def __init__(self, path: Path | None = None, before_writing: Callable[[], object] = bool) -> None:
+    def __init__(
+        self,
+        path: Path | None = None,
+        before_writing: Callable[[], object] = bool,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        """`environment` is the target's. A module may set secrets that our own environment lacks."""
         self._before_writing = before_writing
         self.state, length = _replay(path) if path and path.exists() else (RunState(), 0)
         self._path = path
-        self._secrets = find_secrets(os.environ)
+        self._secrets = sorted({*find_secrets(os.environ), *find_secrets(environment or {})})
+        self._names = HiddenNames(self._secrets)
         self._descriptor = None
         self._synced = time.monotonic()
         if path:
@@ -127,9 +134,16 @@ class Journal:
 
     def write_result(self, result: Result, at: float, process: int = 0, is_last: bool = False) -> None:
         """Write a result. After the last one of a numbered `process`, its end has to be written too."""
-        fields = {**result._asdict(), "process": process, "last": is_last}
+        fields = {**result._asdict(), "id": self.stored_id(result), "process": process, "last": is_last}
         given = {name: value for name, value in fields.items() if value or name in ("id", "group")}
         self.write("result", **given, at=round(at, 2))
+
+    def stored_id(self, result: Result) -> str:
+        """Return its id without secrets. Planned names are hidden before they are planned, and have to stay equal."""
+        file, name = split_id(result.id)
+        if redact(name, self._secrets) == name or name in self.state.planned.get((result.group, file), ()):
+            return result.id
+        return f"{file}::{self._names.hide(name)}"
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None

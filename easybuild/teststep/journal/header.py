@@ -26,6 +26,8 @@ T = TypeVar("T")
 # The group that holds the failure of an installation too broken to run any test.
 BROKEN_INSTALLATION = "<installation>"
 UNKNOWN_HARDWARE = Hardware("unknown", "unknown", 0, 0, 0)
+# Runs are compared by these entries, which must not depend on the environment.
+_COMPARED = ("digest", "version", "expectations", "waived")
 
 
 @dataclass(frozen=True)
@@ -136,23 +138,35 @@ def _stored_groups(stored: Mapping[str, Any]) -> tuple[GroupEntry, ...]:
 
 
 def unplanned_header(options: Options, installation: Installation) -> Header:
-    test_list = options.test_list
+    test_list, secrets = options.test_list, options.secrets
+    list_path = redact(str(test_list.path or ""), secrets)
     return Header(
         mode=options.mode,
-        title=test_list.title(options.mode),
+        title=redact(test_list.title(options.mode), secrets),
         software=installation.software,
-        list=ListEntry(str(test_list.path or ""), test_list.digest, test_list.shipped, tuple(options.excluded_files)),
-        installation=dict(installation.description),
+        list=ListEntry(list_path, test_list.digest, test_list.shipped, tuple(options.excluded_files)),
+        installation=_without_secrets(installation.description, secrets),
         fingerprint=installation.fingerprint,
         fine_fingerprint=installation.fine_fingerprint,
         test_files=installation.test_files,
         hardware=installation.facts.hardware,
         versions=_package_versions(),
         allowed_failures=options.allowed_failures,
-        reproduce=tuple(installation.reproduce),
+        reproduce=_without_secrets(tuple(installation.reproduce), secrets),
         reserved_reports=tuple(installation.reserved_reports),
-        details={**options.details, **installation.details},
+        details=_without_secrets({**options.details, **installation.details}, secrets),
     )
+
+
+def _without_secrets(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, str):
+        return redact(value, secrets)
+    if isinstance(value, Mapping):
+        return {key: item if key in _COMPARED else _without_secrets(item, secrets) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        items = [_without_secrets(item, secrets) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value
 
 
 def planned_header(plan: Plan, target: Target) -> Header:
@@ -177,11 +191,8 @@ def _commands(plan: Plan, group: GroupEntry, target: Target) -> dict[str, str]:
     if COMMANDS not in group.files.values():
         return {}
     variables = [f"{name}={value}" for name, value in plan.command_variables(group.name).items()]
-    start, folder, secrets = (
-        ["env", *variables] * bool(variables),
-        plan.options.command_folder,
-        find_secrets(os.environ),
-    )
+    start = ["env", *variables] if variables else []
+    folder, secrets = plan.options.command_folder, plan.options.secrets + find_secrets(target.environment)
     names = plan.groups[group.name].commands
     lines = {name: target.shell_line([*start, *plan.command_line(group.name, name)], folder) for name in names}
     return {name: line for name, line in lines.items() if redact(line, secrets) == line}

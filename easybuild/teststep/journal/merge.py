@@ -133,7 +133,8 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
     for state in states:
         unconfirmed = {result.id for result in state.awaiting_exit()}
         for result in state.results.values():
-            if result.id not in unconfirmed and _is_worse(result, journal.state.results.get(result.id)):
+            earlier = journal.state.results.get(journal.stored_id(result))
+            if result.id not in unconfirmed and _is_worse(result, earlier):
                 journal.write_result(result, 0.0)
         for span in state.spans:
             journal.write("span", **span._replace(worker=span.worker + workers)._asdict())

@@ -14,7 +14,14 @@ from easybuild.teststep.lists.selectors import Selector, SelectorSet, without_ma
 from easybuild.teststep.paths import TEST_SUITES
 from easybuild.teststep.planning.budget import Cost
 from easybuild.teststep.planning.known_failures import KnownFailures
-from easybuild.teststep.planning.selection import SelectedGroup, check_floors, check_needs, holds, select_groups
+from easybuild.teststep.planning.selection import (
+    SelectedGroup,
+    check_floors,
+    check_needs,
+    holds,
+    select_groups,
+    with_hidden_names,
+)
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.planning.timings import FileTimings, Timings
@@ -96,7 +103,7 @@ class Plan:
         facts, test_list = installation.facts, options.test_list
         check_floors(test_list, (suite.name for suite in installation.suites))
         selection = select_groups(test_list, installation.suites, facts, options.excluded_files)
-        self.groups = {selected.group.name: selected for selected in selection}
+        self.groups = {each.group.name: each for each in with_hidden_names(selection, options.secrets)}
         self.known_failures = KnownFailures([known for known in test_list.known_failures if holds(known.when, facts)])
         self._timings = timings
         self.capacity = Capacity(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
@@ -16,6 +16,7 @@ from easybuild.teststep.lists.wildcards import has_wildcard
 from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.machine import Machine
+from easybuild.teststep.worker.redaction import HiddenNames, redact
 
 COMMANDS = "commands"
 NO_SUITE = "there are no test files to select. Name their package, as in 'suite: {package: NAME}', or use 'commands:'."
@@ -49,6 +50,8 @@ class SelectedGroup:
     exclusions: Sequence[SelectorSet] = ()
     used_on_files: frozenset[Selector] = frozenset()
     warnings: Sequence[str] = ()
+    # What the names of its commands may not show.
+    secrets: list[str] = field(default_factory=list, repr=False)
     # By file and name, whether it takes a test. Each is asked about several times.
     _takes: dict[str, dict[str, bool]] = field(default_factory=dict)
 
@@ -75,7 +78,7 @@ class SelectedGroup:
         """Its commands, by test name. The same command may be listed twice."""
         named: dict[str, str] = {}
         for command in self.group.commands:
-            name = " ".join(command.split())
+            name = " ".join(redact(command, self.secrets).split())
             named[f"{name} #{len(named) + 1}" if name in named else name] = command
         return named
 
@@ -172,6 +175,15 @@ def select_groups(
         if (unmet := _unmet(group.needs, facts))
         else _with_files(group, suites, (exclusions, SelectorSet(group.exclude, True)), tuple(excluded_files))
         for group in sorted(applicable, key=lambda group: not group.required)
+    ]
+
+
+def with_hidden_names(selection: Iterable[SelectedGroup], secrets: list[str]) -> list[SelectedGroup]:
+    """Take secrets out of the names of groups and commands. Tests, logs and XML files are named after those."""
+    names = HiddenNames(secrets)
+    return [
+        replace(each, group=replace(each.group, name=names.hide(each.group.name)), secrets=secrets)
+        for each in selection
     ]
 
 
