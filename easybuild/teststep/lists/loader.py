@@ -88,7 +88,7 @@ def list_of(names: Sequence[str], origin: str, suite: SuiteSpec | None = None) -
     """A list with just these selectors."""
     selectors = tuple(Selector.parse(name, origin, suite.prefix if suite else "") for name in names)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
-    digest = hashlib.sha256(ascii([*names, suite] if suite and suite.declared_in else list(names)).encode())
+    digest = hashlib.sha256(ascii([*names, *suite.identity] if suite and suite.declared_in else list(names)).encode())
     return TestList(
         (Group("tests", tests=selectors, origin=origin),), digest=digest.hexdigest(), name=name, suite=suite
     )

@@ -12,6 +12,9 @@ from easybuild.teststep import modes
 from easybuild.teststep.lists.selectors import Selector
 
 SHARED, OWN_GPU, OWN_MACHINE = "no", "gpu", "machine"
+PYTEST, UNITTEST = "pytest", "unittest"
+# As a working folder: the folder of each test file.
+FOLDER_OF_FILE = "@file"
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,19 @@ class SuiteSpec:
     adapter: str = ""
     # The list of the user's that has the `suite`, if one has.
     declared_in: Path | None = None
+    # Journals store a digest of the repr, so a new field is left out of that. See `identity`.
+    runner: str = field(default=PYTEST, repr=False)
+    split: bool = field(default=False, repr=False)
+    working_folder: str = field(default="", repr=False)
+    skip_exceptions: tuple[str, ...] = field(default=(), repr=False)
+    has_preload_key: bool = field(default=False, repr=False)
+
+    @property
+    def identity(self) -> list[object]:
+        """Return all that can change a result. A key that is not used adds nothing, so stored runs still match."""
+        runner = "" if self.runner == PYTEST else self.runner
+        keys = {"runner": runner, "working_folder": self.working_folder, "skip_exceptions": self.skip_exceptions}
+        return [self, *((key, value) for key, value in keys.items() if value)]
 
     @property
     def prefix(self) -> str:

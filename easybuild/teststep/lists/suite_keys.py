@@ -8,11 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from easybuild.teststep.lists import fields, yaml_nodes
-from easybuild.teststep.lists.model import SuiteSpec
+from easybuild.teststep.lists.model import PYTEST, UNITTEST, SuiteSpec
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import TEST_SUITES, is_shipped
 
-KEYS = ("package", "folder", "settings", "options", "plugins", "preload", "lend", "variables")
+KEYS = (
+    "package", "runner", "folder", "working_folder", "settings", "options", "plugins", "skip_exceptions", "split",
+    "preload", "lend", "variables",
+)  # fmt: skip
+_ONLY_FOR_PYTEST = ("settings", "plugins")
+# As reasons to skip, these would hide every failure.
+_GENERAL_EXCEPTIONS = ("BaseException", "Exception", "AssertionError")
 _FILE = "suite.yml"
 Keys = Mapping[str, Value]
 
@@ -46,6 +52,10 @@ def suite_spec(shipped_folder: Path | None, given: Keys) -> SuiteSpec | None:
     keys = {**shipped, **given}
     if not (package := package_in(keys)):
         return None
+    runner = fields.choice(keys.get("runner"), (PYTEST, UNITTEST), "runner")
+    for key in _ONLY_FOR_PYTEST:
+        if runner != PYTEST and key in given:
+            raise given[key].error(f"'{key}' is for pytest, and the runner is {runner}. Remove one of the two keys.")
     return SuiteSpec(
         package=package,
         folder=_path(keys.get("folder")),
@@ -58,6 +68,11 @@ def suite_spec(shipped_folder: Path | None, given: Keys) -> SuiteSpec | None:
             (name, "" if value.content is None else fields.text(value))
             for name, value in fields.named(keys.get("variables"), "'variables'").items()
         ),
+        runner=runner,
+        split=fields.boolean(keys.get("split")),
+        working_folder=_working_folder(keys.get("working_folder")),
+        skip_exceptions=tuple(map(_exception, fields.items(keys.get("skip_exceptions")))),
+        has_preload_key="preload" in keys,
         shipped_folder=shipped_folder if shipped else None,
         since=fields.text(keys["since"]) if "since" in keys else "",
         adapter=fields.text(keys["adapter"]) if "adapter" in keys else "",
@@ -70,6 +85,22 @@ def _module(value: Value) -> str:
     if not all(map(str.isidentifier, typed.split("."))):
         raise value.error(f"Python cannot import '{typed}'. Give the name that follows `import`, such as sklearn.")
     return typed
+
+
+def _exception(value: Value) -> str:
+    typed = fields.text(value)
+    if not all(map(str.isidentifier, typed.split("."))):
+        raise value.error(f"'{typed}' is not the name of an exception. Write a name such as mypackage.testing.Skipped.")
+    if typed.removeprefix("builtins.") in _GENERAL_EXCEPTIONS:
+        raise value.error(f"{typed} would turn failures into skips. Name the exception that the tests raise to skip.")
+    return typed
+
+
+def _working_folder(value: Value | None) -> str:
+    path = _path(value)
+    if value and (os.path.isabs(path) or path.split("/")[0] == ".."):
+        raise value.error(f"'{path}' is outside the tests. Give a path from the top of the sources, or \"@file\".")
+    return path
 
 
 def _path(value: Value | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from easybuild.teststep.lists.model import SHARED
+from easybuild.teststep.lists.model import PYTEST, SHARED
 
 
 class ExternalResult(NamedTuple):
@@ -81,6 +81,18 @@ class PytestSetup:
 
 
 @dataclass(frozen=True)
+class WorkingFolder:
+    """Where tests run. The folder holds links to the entries of `source`, so that new files stay out of `source`."""
+
+    # None for an empty folder.
+    source: Path | None
+    # From `source`, or FOLDER_OF_FILE.
+    path: str = ""
+    # The entries of `source` that get no link.
+    without: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Suite:
     name: str
     # None if these tests are not at hand; `absent` then says why, and how to get them.
@@ -96,19 +108,29 @@ class Suite:
     # By file. Others need no care.
     rules: Mapping[str, FileRules] = field(default_factory=dict)
     preload: tuple[str, ...] = ()
+    # The modules that must be imported before its files are, also where nothing is preloaded.
+    imported_first: tuple[str, ...] = ()
+    runner: str = PYTEST
+    # The exceptions by which its tests skip themselves, beside those of the runner.
+    skip_exceptions: tuple[str, ...] = ()
+    # True if one process must run all the tests of a file, in their order.
+    whole_files: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     pytest: PytestSetup = PytestSetup()
     # If not None, files are run as scripts with these arguments, up to where they call pytest or unittest.
     script_arguments: tuple[str, ...] | None = None
+    # Whether a failure has to be confirmed. execution/retries.py has the rules.
     retry: bool = False
+    # True if its own runner repeats a failed test alone, and not with the rest of its file.
+    retry_alone: bool = False
     # Messages of failures after which nothing works in that process any more.
     lasting_errors: tuple[str, ...] = ()
     # Variables that name a fresh folder in each process.
     own_folders: tuple[str, ...] = ()
     # True if its files are part of the installation.
     is_installed: bool = False
-    # The working folder of its tests. By default it reads like the root.
-    folder: Path | None = None
+    # By default it reads like the root.
+    working_folder: WorkingFolder | None = None
     # Where a package must come from, if the tests import it.
     imports: Mapping[str, str] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 
@@ -11,7 +12,8 @@ _LEAST_FREE_BYTES = 2**30
 
 def cache_if_missing(package: str, folder: str) -> None:
     """Without a cache, every process compiles what it imports. With one, Python ignores the installed byte code."""
-    spec = getattr(sys.modules.get(package), "__spec__", None)
+    module = sys.modules.get(package)
+    spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
     disk = os.statvfs(os.path.dirname(folder))
     if spec and spec.cached and not os.path.exists(spec.cached) and disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES:
         sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = folder

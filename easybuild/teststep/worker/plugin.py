@@ -2,47 +2,31 @@
 
 from __future__ import annotations
 
-import gc
-import os
-import sys
-from builtins import open  # noqa: UP029 (bound now, because tests mock it)
-from contextlib import suppress
-from time import monotonic
+from collections.abc import Generator, Iterator
 from types import ModuleType
 from typing import Any
 
 import pytest
 
-from .channel import Channel
-from .output import SECTION
+from . import preloading
+from .conversation import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN, MAX_MESSAGE, Conversation, Outcome
+from .skipping import means_skip
 
-_MAX_MESSAGE = 1000
-_MAX_TRACEBACK = 64 * 1024
-
-
-def start_section(descriptor: int, title: str) -> None:
-    _write(descriptor, f"=== {title}\n", SECTION)
-
-
-def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
-    with suppress(OSError, ValueError, AttributeError):
-        sys.stdout.flush()
-    with suppress(OSError):
-        os.write(descriptor, prefix + text.encode(errors="backslashreplace"))
+_Wrapper = Generator[None, Any, None]
 
 
 class Reporter:
-    def __init__(self, channel: Channel, path: str, script: ModuleType | None, order: dict[str, Any]) -> None:
-        self.channel = channel
+    def __init__(self, conversation: Conversation, path: str, script: ModuleType | None, order: dict[str, Any]) -> None:
+        self.conversation = conversation
         self.path = path
         self.script = script
-        self.list_tests = order["list_tests"]
         self.alone_marker = order["alone_marker"]
-        self.imports = order["imports"]
-        self.log = os.dup(1)
-        self.pid = os.getpid()
+        self.skip_exceptions = order["skip_exceptions"]
+        self.skipped_collectors: list[Any] = []
         self.reports: list[Any] = []
-        self.finished = False
+        self.has_failures = False
+        # What a plugin said when it asked to end the session early.
+        self.stop_request = ""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> Any:
@@ -52,110 +36,108 @@ class Reporter:
         module.obj = self.script
         return module
 
-    def pytest_collectreport(self, report: Any) -> None:
-        if not report.passed:
-            _write(self.log, report.longreprtext + "\n")
-            outcome = "skipped" if report.skipped else "error"
-            self.channel.send("unloadable", outcome=outcome, message=_message(report))
-            os._exit(0)
-
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self) -> tuple[str, str, str]:
-        return "", "", ""
+    def pytest_collection(self) -> None:
+        try:
+            preloading.repeat_warnings()
+        except Warning as warning:
+            self.conversation.report_unloadable("error", f"{type(warning).__name__}: {warning}")
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
+        report = (yield).get_result()
+        if self.skip_exceptions and report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
+            error = raised.excinfo.value
+            # pytest wraps an ImportError, and any error of a conftest.py, in one of its own.
+            is_wrapped = type(error).__module__.startswith("_pytest.") and error.__cause__
+            self._skip_if_meant(report, collector, error.__cause__ if is_wrapped else error)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
+        report = (yield).get_result()
+        if self.skip_exceptions and report.failed and call.excinfo and call.when != "teardown":
+            self._skip_if_meant(report, item, call.excinfo.value)
+
+    def _skip_if_meant(self, report: Any, node: Any, error: BaseException) -> None:
+        if means_skip(error, self.skip_exceptions):
+            report.outcome, report.longrepr = "skipped", (str(node.path), 0, str(error) or type(error).__name__)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.conversation.report_unloadable("error", _message(report), report.longreprtext)
+        if report.skipped:
+            self.skipped_collectors.append(report)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_report_teststatus(self) -> _Wrapper:
+        """Print no progress. Keep the category, by which other plugins count outcomes."""
+        answer = yield
+        answer.force_result(((answer.get_result() or [""])[0], "", ""))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if os.getpid() != self.pid:
-            os._exit(0)  # A test forked, and its child ran on into pytest.
+        self.conversation.exit_if_forked()
+        self.has_failures |= report.failed
         # Subtests that pass or skip say nothing about their test, and there can be millions.
         if report.failed or not hasattr(report, "context"):
             self.reports.append(report)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        for name, location in self.imports.items():
-            file = getattr(sys.modules.get(name), "__file__", None) or location
-            if not (os.path.realpath(file) + os.sep).startswith(os.path.realpath(location) + os.sep):
-                self.channel.send("unloadable", outcome="error", message=f"it imports {file} in place of {location}")
-                os._exit(0)
-        items = _by_name(session.items)
-        listed = items if self.list_tests else {}
-        alone = [name for name, item in listed.items() if item.get_closest_marker(self.alone_marker)]
-        # What was collected stays to the end, so no search for garbage need look at it.
-        gc.freeze()
-        gc.enable()
-        size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if self.list_tests else 0
-        self.channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
-        while True:
-            order = self.channel.receive()
-            if order is None:
-                os._exit(0)
-            if order["test"] is None:
-                start_section(self.log, "exiting")
-                # Once is enough. On their way out, pytest and Python would each search several times.
-                gc.collect()
-                gc.freeze()
-                self.finished = True
-                return True
-            item = items.get(order["test"])
-            if item is None:
-                message = "this test was there when the file was first imported, but not this time"
-                self.channel.send("result", outcome="error", message=message, seconds=0.0, memory_mb=0)
-            else:
-                self._run(order["test"], item, items.get(order["next"]))
+        skipped = self.skipped_collectors
+        if skipped and not session.items and not any("::" in report.nodeid for report in skipped):
+            self.conversation.report_unloadable("skipped", _message(skipped[0]), skipped[0].longreprtext)
+        self.conversation.announce(self._name_tests(session.items), self._wants_machine)
+        while ordered := self.conversation.begin_next():
+            self.conversation.report(self._run(*ordered))
+        self.stop_request = str(session.shouldfail or session.shouldstop or "")
+        session.config.option.tbstyle = "no"  # The log has the tracebacks, so pytest's summary need not repeat them.
+        return True
 
-    def _run(self, name: str, item: Any, following: Any) -> None:
-        start_section(self.log, name)
-        _reset_peak_memory()
+    def _name_tests(self, items: list[Any]) -> Iterator[tuple[str, Any]]:
+        """A skipped collector counts as one skipped test, as in pytest. They go first, between no two items."""
+        for node in (*self.skipped_collectors, *items):
+            file, _, name = node.nodeid.partition("::")
+            yield name or getattr(node, "name", file.rpartition("/")[2]), node
+
+    def _wants_machine(self, test: Any) -> bool:
+        return isinstance(test, pytest.Item) and test.get_closest_marker(self.alone_marker) is not None
+
+    def _run(self, test: Any, following: Any) -> Outcome:
+        if not isinstance(test, pytest.Item):
+            return Outcome("skipped", _message(test))
         self.reports = []
-        start = monotonic()
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-        seconds = monotonic() - start
-        outcome, message = _judge(self.reports)
-        tracebacks = [f"\n{report.longreprtext[-_MAX_TRACEBACK:]}\n" for report in self.reports[:20] if report.failed]
-        _write(self.log, f"{''.join(tracebacks)}--- {outcome} in {seconds:.2f}s\n")
-        peak_mb = _memory_mb("status", b"VmHWM:")
-        self.channel.send("result", outcome=outcome, message=message, seconds=seconds, memory_mb=peak_mb)
+        test.ihook.pytest_runtest_protocol(item=test, nextitem=following)
+        return _judge(self.reports)
+
+    def explain_exit_status(self, status: int) -> str:
+        """Return what is wrong with the session, if its status is a failure that no test accounts for."""
+        if self.has_failures and status == pytest.ExitCode.TESTS_FAILED:
+            return ""
+        if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            return f"pytest ended with exit status {status}, which a hook in a conftest.py or a plugin has set"
+        return f"a hook stopped pytest: {self.stop_request}" if self.stop_request and not self.has_failures else ""
 
 
-def _by_name(items: list[Any]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for item in items:
-        name = item.nodeid.partition("::")[2]
-        while name in named:
-            name += "'"
-        named[name] = item
-    return named
-
-
-def _judge(reports: list[Any]) -> tuple[str, str]:
+def _judge(reports: list[Any]) -> Outcome:
+    if failed := [report for report in reports if report.failed]:
+        when, tracebacks = failed[0].when, [report.longreprtext for report in failed[:20]]
+        return Outcome("failed" if when == "call" else "error", _message(failed[0]), tracebacks, when == "teardown")
     for report in reports:
-        if report.failed:
-            return "failed" if report.when == "call" else "error", _message(report)
-    for report in reports:
+        if report.skipped and hasattr(report, "wasxfail"):
+            start = EXPECTED_FAILURE if report.when == "call" else EXPECTED_FAILURE_NOT_RUN
+            return Outcome("skipped", f"{start} {report.wasxfail.replace('[NOTRUN] ', '') or 'no reason is given'}")
         if report.skipped:
-            return ("passed", "expected failure") if hasattr(report, "wasxfail") else ("skipped", _message(report))
+            return Outcome("skipped", _message(report))
     if not any(report.when == "call" for report in reports):
-        return "error", "pytest reported no result for this test"
-    return "passed", ""
+        return Outcome("error", "pytest reported no result for this test")
+    return Outcome("passed")
 
 
 def _message(report: Any) -> str:
     if isinstance(report.longrepr, tuple):
-        return str(report.longrepr[2]).replace("Skipped: ", "", 1)[:_MAX_MESSAGE]
+        return str(report.longrepr[2]).replace("Skipped: ", "", 1)
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
-        return crash.message[:_MAX_MESSAGE]
+        return crash.message
     marked = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
-    return ("\n".join(marked) or report.longreprtext)[-_MAX_MESSAGE:]
-
-
-def _reset_peak_memory() -> None:
-    # Where the kernel refuses, the figure is the peak of the process so far.
-    with suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as control:
-        control.write(b"5")
-
-
-def _memory_mb(file: str, field: bytes) -> int:
-    with suppress(OSError, IndexError), open(f"/proc/self/{file}", "rb", buffering=0) as figures:
-        return int(figures.read(8192).partition(field)[2].split()[0]) // 1024
-    return 0
+    return ("\n".join(marked) or report.longreprtext)[-MAX_MESSAGE:]

@@ -2,36 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import importlib
 import os
 import signal
 import sys
-import traceback
+from typing import Any
 
-from . import bytecode, change, keeper
+from . import change, keeper, preloading
 from .borrowing import borrow
 from .channel import Channel
-
-
-def _keep_temporary_files() -> None:
-    """The files and folders that the imports made serve all children, so the first to end must not remove them."""
-    # Not at the top, so that the package loads its libraries first, as it does for its users.
-    import shutil
-    import tempfile
-    import weakref
-
-    removers = (shutil.rmtree, os.remove, os.unlink, os.rmdir)
-    for remover in removers:
-        atexit.unregister(remover)
-    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        owner, function, *_ = finalizer.peek() or (None, None)
-        if isinstance(owner, tempfile.TemporaryDirectory):
-            finalizer.detach()
-            atexit.unregister(owner.cleanup)
-        elif function in removers:
-            finalizer.detach()
 
 
 def main(address: str, name: str) -> None:
@@ -43,40 +23,43 @@ def main(address: str, name: str) -> None:
         return
     borrow(setup["lent"])
     sys.argv[1:] = setup["arguments"]
-    # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
-    gc.disable()
-    for module in setup["preload"]:
-        try:
-            importlib.import_module(module)
-        except Exception:
-            traceback.print_exc()  # Each file that needs the module reports this as its own import error.
+    if not setup["is_plain"]:
+        # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
+        gc.disable()
+    preloading.import_all(setup["preload"])
     change.run_statement()
-    from . import loader
+    runner = importlib.import_module(f"{__package__}.{setup['runner']}_runner")
+    from . import file_setup
 
-    loader.warm_up()
-    _keep_temporary_files()
-    # Only now, or pytest and the standard library would be compiled anew.
-    if setup["preload"]:
-        bytecode.cache_if_missing(setup["preload"][0], setup["bytecode"])
+    if setup["is_plain"]:
+        request = _receive(channel)
+    else:
+        runner.warm_up()
+        if setup["preload"]:
+            preloading.keep_temporary_files()
+        request = _fork_on_request(channel)
+    channel.close()
+    channel = Channel(address, request["name"])
+    order = {**_receive(channel), "is_plain": setup["is_plain"], "bytecode": setup["bytecode"]}
+    keeper.fork_kept_child(channel, order["log"], python_stacks=True)
+    keeper.enable_stack_traces()
+    # Returning from here is a normal interpreter exit, so a crash during shutdown is seen.
+    runner.run(*file_setup.prepare(channel, order), order)
+
+
+def _fork_on_request(channel: Channel) -> dict[str, Any]:
+    """Only the children return, each with the request that it was forked for."""
     gc.freeze()
     gc.enable()
     sys.stdout.flush()
     sys.stderr.flush()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        request = channel.receive()
-        if request is None:
-            os._exit(0)
+        request = _receive(channel)
         if os.fork() == 0:
-            break
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            return request
 
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    channel.close()
-    channel = Channel(address, request["name"])
-    order = channel.receive()
-    if order is None:
-        os._exit(0)
-    keeper.fork_kept_child(channel, order["log"], python_stacks=True)
-    keeper.enable_stack_traces()
-    # Returning from here is a normal interpreter exit, so a crash during shutdown is seen.
-    loader.run(channel, order)
+
+def _receive(channel: Channel) -> dict[str, Any]:
+    return channel.receive() or os._exit(0)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import pytest
+
+from . import newer_settings
+from .borrowing import borrowed
+from .unittest_suites import is_package_with_suite
 
 _BUILT_IN_EXTRAS = ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin")
 # Options for what the runner does itself, or has no use for. Their plugins are seldom installed on a cluster.
@@ -18,33 +24,82 @@ _FOR_DEVELOPERS = re.compile(
 )
 
 
+def borrowed_plugins() -> list[str]:
+    """Without this plugin, a pytest before 9 ends a test at the first subtest that skips."""
+    return ["pytest_subtests.plugin"] if "pytest_subtests" in borrowed and newer_settings.IS_OLD_PYTEST else []
+
+
 def pytest_arguments(order: dict[str, Any]) -> list[str]:
     settings = order["settings"] if order["settings"] and os.path.isfile(order["settings"]) else os.devnull
-    arguments = ["-c", settings, f"--rootdir={order['top']}", "-qq", "--no-summary", "--capture=no", "--tb=short"]
+    top = order["top"]
+    if "$" in top:
+        # pytest expands the variables in this option, though not again in their values.
+        os.environ["TESTSTEP_ROOTDIR"], top = top, "$TESTSTEP_ROOTDIR"
+    arguments = ["-c", newer_settings.translate(settings), f"--rootdir={top}", "-qq", "--capture=no", "--tb=short"]
     if order["is_native"]:
-        arguments += ["-o", f"cache_dir={os.environ['TMPDIR']}/pytest-cache"]
-        arguments += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # The server has imported the package.
+        # Its summary is not turned off, because a hook there may fail the session.
+        arguments += ["-o", f"cache_dir={os.environ['TMPDIR']}/pytest-cache", "-rN", "--disable-warnings"]
     else:
         arguments += [word for plugin in _BUILT_IN_EXTRAS for word in ("-p", f"no:{plugin}")]
-    arguments += ["-o", "console_output_style=classic", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
+        arguments += ["--no-summary", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
+    # The server may have imported the package or a plugin.
+    arguments += ["-W", "ignore::pytest.PytestAssertRewriteWarning", "-o", "console_output_style=classic"]
     arguments.append(f"--confcutdir={order['conftest_root']}" if order["conftest_root"] else "--noconftest")
-    arguments += [word for name in order["optional_plugins"] if find_spec(f"pytest_{name}") for word in ("-p", name)]
-    return [*arguments, *order["pytest_options"]]
+    optional = [name for name in order["optional_plugins"] if _has_own(f"pytest_{name}")]
+    arguments += [word for name in (*optional, *borrowed_plugins()) for word in ("-p", name)]
+    return [*arguments, *order["options"]]
+
+
+def _has_own(module: str) -> bool:
+    return module not in borrowed and find_spec(module) is not None
 
 
 class Confinement:
     """A plugin that keeps pytest to one path and one process, whatever `addopts` say."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, order: dict[str, Any]) -> None:
         self.path = path
+        self.is_discovered = order["is_discovered"] and not is_package_with_suite(Path(path))
+        # A folder stands for what its own collector yields. The files below it have their own processes.
+        self.skips_files = order["is_discovered"] and os.path.isdir(path)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self, early_config: Any, args: list[str]) -> Iterator[None]:
+    def pytest_load_initial_conftests(self, early_config: Any, parser: Any, args: list[str]) -> Iterator[None]:
         # A value that is left behind reads as a path, and goes with the other paths.
         args[:] = [word for word in args if not _FOR_DEVELOPERS.match(word)]
         early_config.known_args_namespace.cov_source = []
+        newer_settings.apply_strictness(early_config, parser, args)
         yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: Any) -> None:
         config.args = [self.path]
+        patterns = config.getini("python_files")
+        if patterns == ["test_*.py", "*_test.py"]:
+            patterns.append("tests.py")  # As unittest suites often call their only file.
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection(self) -> Iterator[None]:
+        """Keep pytest from reading a `[` in the path as the start of parameters."""
+        main: Any = importlib.import_module("_pytest.main")
+        resolve = main.resolve_collection_argument
+        if "[" in self.path:
+            main.resolve_collection_argument = lambda _folder, _path, *more, **options: resolve(
+                Path(self.path), ".", *more, **options
+            )
+        yield
+        main.resolve_collection_argument = resolve
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collect_file(self, parent: Any) -> Iterator[None]:
+        """Collect a file as if pytest had found it. In one that is named, it also looks for tests of other kinds."""
+        if self.is_discovered:
+            parent.session.isinitpath = lambda *_arguments, **_options: False
+        yield
+        vars(parent.session).pop("isinitpath", None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        if self.skips_files and Path(self.path) in collector.path.parents:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        return None

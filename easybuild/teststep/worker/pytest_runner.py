@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import gc
 import importlib
 import os
 import sys
@@ -15,9 +14,10 @@ from typing import Any, NoReturn
 
 import pytest
 
-from .channel import Channel
-from .plugin import Reporter, start_section
-from .settings import Confinement, pytest_arguments
+from .conversation import Conversation
+from .lost_tests import LostTests
+from .plugin import Reporter
+from .settings import Confinement, borrowed_plugins, pytest_arguments
 
 _pytest_main = pytest.main
 _unittest_main = unittest.main
@@ -28,26 +28,20 @@ def warm_up() -> None:
     for name in getattr(importlib.import_module("_pytest.config"), "default_plugins", ()):
         with suppress(ImportError):
             importlib.import_module(f"_pytest.{name}")
+    for plugin in borrowed_plugins():
+        importlib.import_module(plugin)
 
 
-def run(channel: Channel, order: dict[str, Any]) -> None:
-    path = os.path.join(order["root"], order["path"])
-    os.environ.update(order["environment"])
-    os.chdir(order["folder"])
-    gc.disable()  # Until its tests are collected.
+def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
     if not order["is_native"]:
         sys.path.insert(0, os.path.dirname(path))
-    sys.argv[0] = path
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    start_section(1, f"importing {order['path']}")
-    with open(path, "rb") as file:
-        source = file.read()
-    code = _script_code(source, path) if order["as_script"] else None
-    if code:
-        _run_script(channel, order, source, code)
-    else:
-        _run_pytest(channel, order, path, None)
+    if order["as_script"]:
+        with open(path, "rb") as file:
+            source = file.read()
+        if code := _script_code(source, path):
+            _run_script(conversation, order, source, code)
+            return
+    _run_pytest(conversation, order, path, None)
 
 
 def _script_code(source: bytes, path: str) -> types.CodeType | None:
@@ -67,7 +61,7 @@ def _can_start_tests(source: bytes, starters: list[str]) -> bool:
     return False
 
 
-def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: types.CodeType) -> None:
+def _run_script(conversation: Conversation, order: dict[str, Any], source: bytes, code: types.CodeType) -> None:
     """Run the file's `__main__` block, which may set things up or decline, and take over where it starts its tests."""
     script = types.ModuleType("__main__")
     script.__file__ = path = code.co_filename
@@ -78,7 +72,7 @@ def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: ty
         nonlocal taken_over
         taken_over = True
         pytest.main, unittest.main = _pytest_main, _unittest_main
-        _run_pytest(channel, order, path, script)
+        _run_pytest(conversation, order, path, script)
 
     pytest.main = unittest.main = take_over  # type: ignore[assignment]
     reason = ""
@@ -91,17 +85,34 @@ def _run_script(channel: Channel, order: dict[str, Any], source: bytes, code: ty
             reason = str(error) or "the file skips itself"
         elif not isinstance(error, SystemExit) or error.code:
             traceback.print_exc()
-            channel.send("unloadable", outcome="error", message=f"{type(error).__name__}: {error}")
-            os._exit(0)
+            conversation.report_unloadable("error", f"{type(error).__name__}: {error}")
     if taken_over:
         return
     if not reason and not _can_start_tests(source, order["starters"]):
         take_over()  # Its block is for something else, so it has not declined.
-    channel.send("unloadable", outcome="skipped", message=reason or "the file starts no tests on this system")
-    os._exit(0)
+    conversation.report_unloadable("skipped", reason or "the file starts no tests on this system")
 
 
-def _run_pytest(channel: Channel, order: dict[str, Any], path: str, script: types.ModuleType | None) -> NoReturn:
-    reporter = Reporter(channel, path, script, order)
-    code = _pytest_main([path, *pytest_arguments(order)], plugins=[Confinement(path), reporter])
-    sys.exit(0 if reporter.finished else int(code) or 1)
+def _run_pytest(
+    conversation: Conversation, order: dict[str, Any], path: str, script: types.ModuleType | None
+) -> NoReturn:
+    reporter = Reporter(conversation, path, script, order)
+    plugins = [Confinement(path, order), reporter, *([LostTests()] if order["is_native"] else [])]
+    try:
+        status = int(_pytest_main([path, *pytest_arguments(order)], plugins=plugins))
+    except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
+        # pytest lets through what its first conftest.py files raise to skip, and what hooks raise as it ends.
+        message = f"{type(error).__name__}: {error}"
+        if conversation.is_finished:
+            conversation.report_session_error(message, traceback.format_exc())
+            sys.exit(0)
+        if conversation.tests:
+            raise
+        if isinstance(error, pytest.skip.Exception):
+            conversation.report_unloadable("skipped", str(error))
+        conversation.report_unloadable("error", message, traceback.format_exc())
+    if not conversation.is_finished:
+        sys.exit(status or 1)
+    if problem := reporter.explain_exit_status(status):
+        conversation.report_session_error(problem)
+    sys.exit(0)

@@ -1,0 +1,170 @@
+"""A test process's side of the protocol, whichever runner it uses: name the tests, take orders, report results."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from builtins import open  # noqa: UP029 (bound now, because tests mock it)
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple, NoReturn
+
+from .channel import Channel
+from .output import SECTION
+from .redaction import HiddenNames
+
+MAX_MESSAGE = 1000
+# How the messages of tests that are marked to fail begin. Only the first kind has run.
+EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN = "expected failure:", "expected failure, not run:"
+_MAX_TRACEBACK, _MOST_TRACEBACKS = 64 * 1024, 20
+
+
+class Outcome(NamedTuple):
+    name: str
+    message: str = ""
+    tracebacks: Sequence[str] = ()
+    # A fixture that other tests share is torn down after the last of them, which need not be at fault.
+    in_teardown: bool = False
+
+
+def start_section(descriptor: int, title: str) -> None:
+    _write(descriptor, f"=== {title}\n", SECTION)
+
+
+def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    with suppress(OSError):
+        os.write(descriptor, prefix + text.encode(errors="backslashreplace"))
+
+
+class Conversation:
+    def __init__(self, channel: Channel, order: dict[str, Any]) -> None:
+        self._channel = channel
+        self._order = order
+        self._log = os.dup(1)
+        self._pid = os.getpid()
+        self._start = 0.0
+        self._has_matched_names = False
+        # The runner's own objects, by name.
+        self.tests: dict[str, Any] = {}
+        self.is_finished = False
+
+    def exit_if_forked(self) -> None:
+        """End a test's child process that has run on into the runner."""
+        if os.getpid() != self._pid:
+            os._exit(0)
+
+    def report_unloadable(self, outcome: str, message: str, details: str = "") -> NoReturn:
+        _write(self._log, details and f"{details}\n")
+        self._channel.send("unloadable", outcome=outcome, message=message[:MAX_MESSAGE])
+        os._exit(0)
+
+    def announce(self, tests: Iterable[tuple[str, Any]], wants_machine: Callable[[Any], object]) -> None:
+        """Report that the file is loaded, and has these tests."""
+        self._check_imports()
+        names = HiddenNames(self._order["secrets"])
+        for given, test in tests:
+            name = names.hide(given)
+            while name in self.tests:
+                name += "'"
+            self.tests[name] = test
+        listed = self.tests if self._order["list_tests"] else {}
+        if not self._order["is_plain"]:
+            gc.freeze()  # What was collected stays to the end, so no search for garbage need look at it.
+            gc.enable()
+        size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
+        alone = [name for name, test in listed.items() if wants_machine(test)]
+        self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
+
+    def _check_imports(self) -> None:
+        for name, location in self._order["imports"].items():
+            file = getattr(sys.modules.get(name), "__file__", None) or location
+            if not (os.path.realpath(file) + os.sep).startswith(os.path.realpath(location) + os.sep):
+                self.report_unloadable("error", f"it imports {file} in place of {location}")
+
+    def begin_next(self) -> tuple[Any, Any] | None:
+        """Wait for an order. Return the test to run now and the one after it, or None if it is time to exit."""
+        while True:
+            order = self._receive()
+            if order["test"] is None:
+                self._begin_exit()
+                return None
+            if order["test"] not in self.tests or (order["next"] and order["next"] not in self.tests):
+                self._match_names()
+            if order["test"] in self.tests:
+                break
+            message = "this test was there when the file was first imported, but not this time"
+            self._channel.send("result", outcome="error", message=message, seconds=0.0, memory_mb=0, is_missing=True)
+        start_section(self._log, order["test"])
+        if not self._order["is_plain"]:
+            _reset_peak_memory()
+        self._start = monotonic()
+        return self.tests[order["test"]], self.tests.get(order["next"])
+
+    def report(self, outcome: Outcome) -> None:
+        seconds = monotonic() - self._start
+        tracebacks = "".join(f"\n{text[-_MAX_TRACEBACK:]}\n" for text in outcome.tracebacks[:_MOST_TRACEBACKS])
+        _write(self._log, f"{tracebacks}--- {outcome.name} in {seconds:.2f}s\n")
+        self._channel.send(
+            "result",
+            outcome=outcome.name,
+            message=outcome.message[:MAX_MESSAGE],
+            seconds=seconds,
+            memory_mb=_memory_mb("status", b"VmHWM:"),
+            in_teardown=outcome.in_teardown,
+        )
+
+    def report_session_error(self, message: str, details: str = "") -> None:
+        """Report a failure that belongs to no test."""
+        _write(self._log, f"{details or message}\n")
+        self._channel.send("session_error", message=message[:MAX_MESSAGE])
+
+    def ask_for_waiting_tests(self) -> list[Any]:
+        """Return the tests that will be ordered after the present one, unless another process takes them over."""
+        self._match_names()
+        self._channel.send("question")
+        return [self.tests[name] for name in self._receive()["waiting"] if name in self.tests]
+
+    def _match_names(self) -> None:
+        """Parameters may be random. Match those of another import of the file with ours, by their position."""
+        if self._has_matched_names:
+            return
+        self._has_matched_names = True
+        self._channel.send("question")
+        ours = _by_function(self.tests)
+        for function, names in _by_function(self._receive()["planned"]).items():
+            if len(names) == len(ours.get(function, ())) and set(names) != set(ours[function]):
+                self.tests.update(zip(names, [self.tests.pop(name) for name in ours[function]]))
+
+    def _receive(self) -> dict[str, Any]:
+        return self._channel.receive() or os._exit(0)
+
+    def _begin_exit(self) -> None:
+        start_section(self._log, "exiting")
+        if not self._order["is_plain"]:
+            # Once is enough. On their way out, pytest and Python would each search several times.
+            gc.collect()
+            gc.freeze()
+        self.is_finished = True
+
+
+def _by_function(names: Iterable[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for name in names:
+        grouped.setdefault(name.partition("[")[0], []).append(name)
+    return grouped
+
+
+def _reset_peak_memory() -> None:
+    # Where the kernel refuses, the figure is the peak of the process so far.
+    with suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as control:
+        control.write(b"5")
+
+
+def _memory_mb(file: str, field: bytes) -> int:
+    with suppress(OSError, IndexError), open(f"/proc/self/{file}", "rb", buffering=0) as figures:
+        return int(figures.read(8192).partition(field)[2].split()[0]) // 1024
+    return 0

@@ -1,0 +1,103 @@
+"""The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` knows of.
+
+pytest never calls the first, and counts the second as a test that passes whatever it returns.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import inspect
+import os
+import sys
+import unittest
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from .unittest_suites import DEFAULT_PATTERN, LOAD_TESTS, TEST_SUITE, flatten, is_suite, keep_only, load_module
+
+_MOST_SHOWN = 5
+
+
+class LostTests:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: Any) -> Any:
+        if not isinstance(collector, pytest.Module):
+            return None
+        if name == LOAD_TESTS and _takes(obj, 3):
+            suite = _only_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
+        elif name == TEST_SUITE and is_suite(obj):
+            suite = _only_lost(obj, collector)
+        elif name != TEST_SUITE and collector.path.name == "__init__.py" and not _is_test_file(collector.obj, collector):
+            return []  # The file is collected only for those two.
+        else:
+            return None
+        if not suite.countTestCases():
+            return []
+        return pytest.Function.from_parent(collector, name=name, callobj=lambda: _run(suite, name))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: Any) -> Iterator[None]:
+        function = pyfuncitem.obj
+
+        @functools.wraps(function)
+        def run_returned_suite(*arguments: Any, **fixtures: Any) -> Any:
+            returned = function(*arguments, **fixtures)
+            return _run(_only_lost(returned, pyfuncitem.parent), TEST_SUITE) if is_suite(returned) else returned
+
+        if pyfuncitem.name == TEST_SUITE and not inspect.iscoroutinefunction(function):
+            pyfuncitem.obj = run_returned_suite
+        yield
+        pyfuncitem.obj = function
+
+
+def _takes(function: Any, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _only_lost(tests: Any, collector: Any) -> unittest.TestSuite:
+    suite = unittest.TestSuite([tests])
+    keep_only(suite, {id(test) for test in flatten(suite) if not _is_collected(test, collector)})
+    return suite
+
+
+def _is_collected(test: Any, collector: Any) -> bool:
+    """Whether pytest runs the same test by itself."""
+    kind, method = type(test), getattr(test, "_testMethodName", "")
+    modules = [collector.obj, sys.modules.get(kind.__module__)]
+    homes = [each for each in modules if getattr(each, kind.__name__, None) is kind and _is_test_file(each, collector)]
+    if not homes or not method.startswith("test") or not getattr(kind, "__test__", True):
+        return False
+    try:
+        return bool(_state(test) == _state(kind(method)))
+    except Exception:  # Its class takes parameters, or they cannot be compared.
+        return False
+
+
+def _state(test: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(test).items() if name != "_subtest"}
+
+
+def _is_test_file(module: Any, collector: Any) -> bool:
+    name = os.path.basename(getattr(module, "__file__", None) or "")
+    is_named = module is collector.obj and name != "__init__.py"
+    return is_named or any(fnmatch.fnmatch(name, pattern) for pattern in collector.config.getini("python_files"))
+
+
+def _run(suite: unittest.TestSuite, function: str) -> None:
+    result = unittest.TestResult()
+    suite.run(result)
+    failures = [*result.errors, *result.failures, *((test, "unexpected success") for test in result.unexpectedSuccesses)]
+    if failures:
+        details = "\n".join(f"{test}\n{text}" for test, text in failures[:_MOST_SHOWN])
+        pytest.fail(
+            f"{len(failures)} of the tests that {function}() adds failed, first {failures[0][0]}. "
+            f"To see each by its name, give the suite 'runner: unittest'.\n{details}",
+            pytrace=False,
+        )

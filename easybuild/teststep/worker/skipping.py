@@ -1,0 +1,16 @@
+"""Recognises the exceptions that a suite's `skip_exceptions` names."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+
+def means_skip(error: BaseException, names: Sequence[str]) -> bool:
+    """A name is that of a class, with or without a module that has it. Subclasses count too."""
+    for name in names:
+        module, _, bare_name = name.rpartition(".")
+        named = getattr(sys.modules.get(module), bare_name, None)
+        if any(kind is named or kind.__name__ == name for kind in type(error).__mro__):
+            return True
+    return False
