@@ -221,9 +221,15 @@ def _forget_what_runs_again(journal: Journal, import_id: str, rerun: Rerun | Non
     state = journal.state
     files = rerun.whole_files if rerun else frozenset()
     if rerun:
-        tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
+        in_files = (result for result in state.results.values() if split_id(result.id)[0] in files)
+        tests = [result.id for result in in_files if not _needs_a_pass(result)]
     else:
         left_out = (result for result in state.results.values() if result.outcome == results.NOT_RUN)
         # Only running its tests again can show whether a process hangs at exit.
         tests = [result.id for result in (*left_out, *state.awaiting_exit())]
     journal.write("forget", tests=[import_id, *tests], files=[key for key in state.planned if key[1] in files])
+
+
+def _needs_a_pass(result: Result) -> bool:
+    """Whether it is a failure that stays until it is replaced. A good exit writes no result that could do so."""
+    return result.outcome in results.FAILURES and split_id(result.id)[1] != results.AT_EXIT

@@ -1,4 +1,4 @@
-"""Gives a raw result its final outcome: flaky, a known failure, or due for a retry."""
+"""Gives a raw result its final outcome: a known failure, an unexpected pass, or due for a retry."""
 
 from __future__ import annotations
 
@@ -15,11 +15,8 @@ _SHORT_MESSAGE = 160
 def final_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
     earlier = state.results.get(result.id)
     known = known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
-    if earlier is not None and earlier.retry_due:
-        if result.outcome == results.PASSED:
-            result = result._replace(outcome=results.FLAKY, message=f"at first {earlier.outcome}: {earlier.message}")
-        elif result.outcome == results.SKIPPED:
-            result = earlier._replace(retry_due=False)
+    if earlier is not None and earlier.outcome in results.FAILURES and result.outcome == results.SKIPPED:
+        result = earlier._replace(retry_due=False)  # Only a pass clears a failure.
     elif result.outcome in results.FAILURES and known:
         reason = f"{known.reason} ({known.link})" if known.link else known.reason
         result = result._replace(outcome=results.KNOWN_FAILURE, message=f"{reason}\n{result.message}")

@@ -32,6 +32,9 @@ class ServerSpec:
     environment: tuple[tuple[str, str], ...]
     arguments: tuple[str, ...]
     lent: tuple[str, ...]
+    runner: str
+    # True for one that is not warm: it runs one file itself, and then ends.
+    is_plain: bool = False
 
 
 @dataclass(eq=False)
@@ -122,6 +125,8 @@ class Pool:
                 "preload": spec.preload,
                 "arguments": spec.arguments,
                 "lent": self.lend(spec.lent),
+                "runner": spec.runner,
+                "is_plain": spec.is_plain,
                 "bytecode": str(self.scratch / "bytecode"),
             }
             self._servers[spec] = self.start_server(

@@ -19,7 +19,8 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
     selectors: dict[str, list[Selector]] = {}
     for failure in failures:
         file, name = split_id(failure.id)
-        if file.endswith(".py") and not file.startswith(f"{COMMANDS}/"):
+        is_test_file = file.endswith(".py") or (failure.group in settings and file in settings[failure.group].files)
+        if is_test_file and not file.startswith(f"{COMMANDS}/"):
             # A name that no test has only loads the file; other failures outside a test need all its tests.
             name = "" if name.startswith("<") and name != AT_IMPORT else name
             selectors.setdefault(failure.group, []).append(Selector(failure.id, file.removesuffix(".py"), name))

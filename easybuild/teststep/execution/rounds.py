@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.execution.clock import Clock
@@ -16,7 +17,7 @@ from easybuild.teststep.journal.continuing import Rerun
 from easybuild.teststep.journal.earlier_runs import EarlierPass
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.results import AT_EXIT, Result
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.plan import Plan, Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.selection import SelectedGroup
@@ -71,7 +72,7 @@ class Rounds:
         files = [each for each in files if each not in self._queued and self._pending(*each) is not None]
         self._queued.update(files)
         slices = [each for group, file in files for each in self._slices(group, file)]
-        self._to_run += sum(len(each.tests) for each in slices)
+        self._to_run += sum(len(each.tests) - len(each.repeated) for each in slices)
         self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
         slices = with_long_tests_apart(slices, self._plan.capacity.slots)
         return longest_first(slices, groups if self._goes_by_value(groups) else None, self._required(groups))
@@ -120,9 +121,10 @@ class Rounds:
             return []
         if names is None:
             return None
+        failed = rerun.tests if rerun else frozenset()
         if rerun and file not in rerun.whole_files:
-            return [name for name in names if f"{file}::{name}" in rerun.tests]
-        return [name for name in names if f"{file}::{name}" not in self._state.results]
+            return [name for name in names if f"{file}::{name}" in failed]
+        return [name for name in names if (test_id := f"{file}::{name}") in failed or test_id not in self._state.results]
 
     def list_tests(self, groups: Sequence[str], start_early: bool = False) -> None:
         """Learn the tests of these groups' files, and write to the journal which of them are planned."""
@@ -222,10 +224,22 @@ class Rounds:
                 self._journal.warn([f"{file}::{name} was not run: it {reason}. Give it more, or exclude it"])
             else:
                 due.append(name)
-        for name in () if self._rerun else state.planned.get((group, file), ()):
-            if (earlier := state.results.get(f"{file}::{name}")) and earlier.retry_due:
-                yield next(self._plan.slices(group, file, [name], state.alone)).retry_of(name)
-        yield from self._plan.slices(group, file, due, state.alone)
+        planned = state.planned.get((group, file), ())
+        if not self._rerun:
+            for earlier in filter(None, (state.results.get(f"{file}::{name}") for name in (*planned, AT_EXIT))):
+                if earlier.retry_due and earlier.group == group:
+                    self._supervisor.resume_retry(earlier)
+        suite = self._plan.suite(group, file)
+        # Only the way in which a failure was confirmed can clear it.
+        is_plain = bool(self._rerun and suite and suite.retry and not suite.retry_alone)
+        repeated: frozenset[str] = frozenset()
+        if due and (is_plain or self._plan.keeps_whole(group, file)):
+            repeated = frozenset(name for name in planned if self._supervisor.can_be_repeated(f"{file}::{name}"))
+            repeated = repeated.difference(due)
+            wanted = repeated.union(due)
+            due = [name for name in planned if name in wanted]
+        for each in self._plan.slices(group, file, due, state.alone, whole=is_plain):
+            yield replace(self._plan.plain(each) if is_plain else each, repeated=repeated)
 
     def _status(self) -> Status:
         activity = self._supervisor.activity()

@@ -78,9 +78,16 @@ class Session:
         self.pool.folders += folders
 
 
-def server_spec(suite: Suite, threads: int, warm: bool = True) -> ServerSpec:
-    environment = tuple(sorted({**suite.environment, **thread_environment(threads)}.items()))
-    return ServerSpec(suite.preload if warm else (), environment, suite.script_arguments or (), suite.pytest.lent)
+def server_spec(suite: Suite, threads: int | None, warm: bool = True) -> ServerSpec:
+    environment = tuple(sorted(suite_variables(suite, threads).items()))
+    preload = suite.preload if warm else suite.imported_first
+    return ServerSpec(preload, environment, suite.script_arguments or (), suite.pytest.lent, suite.runner)
+
+
+def suite_variables(suite: Suite, threads: int | None) -> dict[str, str]:
+    """Return the suite's variables with our thread limits. If it sets any, ours would overrule it in some library."""
+    limits = thread_environment(threads) if threads else {}
+    return {**({} if limits.keys() & suite.environment.keys() else limits), **suite.environment}
 
 
 def describe_exit(code: int | None) -> str:

@@ -16,6 +16,7 @@ from easybuild.teststep.execution.clock import FAIL_FAST, Clock
 from easybuild.teststep.execution.launcher import Launcher
 from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.execution.pool import Message, Pool, Process
+from easybuild.teststep.execution.retries import Circumstances, Retries
 from easybuild.teststep.execution.scheduler import Scheduler, Task
 from easybuild.teststep.execution.session import POLL_INTERVAL, describe_exit
 from easybuild.teststep.journal import results
@@ -23,8 +24,7 @@ from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.record import Span
 from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result
 from easybuild.teststep.lists.model import OWN_MACHINE
-from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.plan import Plan, Slice
+from easybuild.teststep.planning.plan import PLAIN, Plan, Slice
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.stopwatch import STOPWATCH
 from easybuild.teststep.targets.machine import out_of_memory_kills
@@ -84,6 +84,10 @@ class _Job:
     memory_kills_before: int = field(default_factory=out_of_memory_kills)
     # Where an external runner leaves its results.
     external_folder: Path | None = None
+    # What its runner has reported outside any test.
+    session_error: str = ""
+    # True if it was told to exit before its last test, so that its end says nothing about the file.
+    ends_early: bool = False
 
 
 class Supervisor:
@@ -97,6 +101,9 @@ class Supervisor:
         self._clock = clock
         self._timeouts = timeouts
         self._scheduler = Scheduler(plan.capacity)
+        self._retries = Retries(plan, journal, clock)
+        # The files that can only be loaded in a new interpreter.
+        self._plain_files: set[str] = set()
         self._jobs: dict[Process, _Job] = {}
         self._listings: dict[str, Listing | None] = {}
         self._memory_checked = 0.0
@@ -110,7 +117,8 @@ class Supervisor:
 
     def execute(self, slices: Iterable[Slice], on_tick: Callable[[], None]) -> dict[str, Listing | None]:
         """Run the slices, and return the listings among them. That of a file which cannot be loaded is None."""
-        self._scheduler.queue.extend(map(Task, slices))
+        self._scheduler.queue.extend(map(self._make_task, slices))
+        self._queue_retries()
         while self._jobs or (self._scheduler.queue and not self.stop_reason):
             while not self.stop_reason and (task := self._scheduler.next(self._clock.now)):
                 self._start(task)
@@ -124,8 +132,27 @@ class Supervisor:
             self._watch_clocks()
             self._watch_memory()
             on_tick()
+            self._queue_retries()
         self._scheduler.queue.clear()
+        self._retries.finish(self.stop_reason)
         return self.take_listings()
+
+    def resume_retry(self, result: Result) -> None:
+        """Have `execute` retry a failure for which an earlier attempt had no more time."""
+        self._retries.resume(result)
+
+    def can_be_repeated(self, test_id: str) -> bool:
+        return self._retries.can_be_repeated(test_id)
+
+    def _make_task(self, work: Slice) -> Task:
+        return Task(self._plan.plain(work) if work.file in self._plain_files else work)
+
+    def _queue_retries(self) -> None:
+        queue, running = self._scheduler.queue, self._scheduler.running
+        if not self.stop_reason:
+            for retry in self._retries.take_due(lambda: (task.work for task in (*running, *queue))):
+                # Emptying the machine for each would hold up all the rest.
+                queue.insert(len(queue) if retry.demand.exclusive == OWN_MACHINE else 0, Task(retry))
 
     def take_listings(self) -> dict[str, Listing | None]:
         listings, self._listings = self._listings, {}
@@ -137,7 +164,7 @@ class Supervisor:
 
     def add_late(self, slices: Iterable[Slice], required: Container[str]) -> None:
         """Give `execute` more to run, from its `on_tick`."""
-        self._scheduler.add_late(map(Task, slices), required)
+        self._scheduler.add_late(map(self._make_task, slices), required)
 
     def activity(self) -> Activity:
         scheduler = self._scheduler
@@ -189,33 +216,57 @@ class Supervisor:
             self._unloadable(job, message["outcome"], message["message"])
             self._release(job)
         elif event == "collected":
-            job.startup = round(now - job.start, 2)
-            if work.is_listing and job.suite:
-                self._listings[work.file] = Listing(message["tests"], message["alone"])
-                self._release(job)
-                self._launcher.park(work, job.suite, job.process, message["size_mb"])
-            else:
-                self._send_next_test(job)
+            self._handle_collected(job, message)
+        elif event == "question":
+            planned = self._journal.state.planned.get((work.group, work.file), [])
+            self._pool.send(job.process, planned=planned, waiting=list(job.task.waiting))
+        elif event == "session_error":
+            job.session_error = job.session_error or message["message"]
         elif event == "result":
             self._handle_result(job, message)
             self._send_next_test(job)
+
+    def _handle_collected(self, job: _Job, message: Message) -> None:
+        work = job.task.work
+        job.startup = round(self._clock.now - job.start, 2)
+        if not work.retry:
+            self._retries.record_loaded(work)
+        if not work.is_listing or not job.suite:
+            self._send_next_test(job)
+            return
+        self._listings[work.file] = Listing(message["tests"], message["alone"])
+        self._release(job)
+        self._launcher.park(work, job.suite, job.process, message["size_mb"])
 
     def _handle_result(self, job: _Job, message: Message) -> None:
         task, now = job.task, self._clock.now
         was_suspended = STOPWATCH.stopped_seconds - job.suspended_before > _HARMFUL_SUSPENSION
         if was_suspended and message["outcome"] in results.FAILURES:
             self._append_to_log(task.work, f"--- {job.doing} runs again, as the job was suspended meanwhile\n")
-            self._scheduler.queue.appendleft(task.with_tests([job.doing]))
+            self._scheduler.queue.appendleft(Task(self._take_for_restart(job)))
             task.end_current(now)
             return
         is_lasting = job.suite and any(text in message["message"] for text in job.suite.lasting_errors)
         if is_lasting and message["outcome"] in results.FAILURES and task.waiting:
             self._scheduler.queue.appendleft(task.split_off_all())
         seconds = min(message["seconds"], now - task.since)
-        self._record(job, message["outcome"], message["message"], seconds, message["memory_mb"])
+        how = Circumstances(in_teardown=message.get("in_teardown", False), is_missing=message.get("is_missing", False))
+        self._record(job, message["outcome"], message["message"], seconds, message["memory_mb"], how)
+
+    def _take_for_restart(self, job: _Job) -> Slice:
+        """Return a slice for the test in flight. If its file has to stay whole, that is all of the job's slice."""
+        work = job.task.work
+        if not self._plan.keeps_whole(work.group, work.file) and work.retry != PLAIN:
+            return replace(work, tests=(job.doing,))
+        job.task.split_off_all()
+        job.ends_early = True
+        return replace(work, repeated=work.repeated.union(work.tests[: work.tests.index(job.doing)]))
 
     def _send_next_test(self, job: _Job) -> None:
         work, waiting = job.task.work, job.task.waiting
+        if waiting and not self._retries.is_still_needed(work):
+            job.task.split_off_all()
+            job.ends_early = True
         if waiting:
             job.doing, job.suspended_before = job.task.begin_next(self._clock.now), STOPWATCH.stopped_seconds
             self._allow(job, self._test_limit(work))
@@ -225,45 +276,34 @@ class Supervisor:
             self._allow(job, min(self._timeouts.exit, max(self._test_limit(work), self._timeouts.least_for_import)))
             self._pool.send(job.process, test=None)
 
-    def _record(
-        self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int = 0, was_killed: bool = False
-    ) -> None:
+    def _record(self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int, how: Circumstances) -> None:
         work = job.task.work
-        lacked_memory = was_killed and out_of_memory_kills() > job.memory_kills_before
-        # The curated lists hold no test that crashes now and then on a healthy build.
-        may_be_flaky = outcome != results.CRASHED or lacked_memory or self._plan.options.mode == FULL
-        may_retry = bool(job.suite and job.suite.retry and not job.external_folder and job.task.current)
         result = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message, memory_mb)
         is_last = not job.task.waiting and job.process in self._jobs and not result.is_outside_tests
-        result = self._write(result, may_retry and may_be_flaky, job.number, is_last)
-        if result.retry_due:
-            # Ranks may have clashed over a port with another file's.
-            has_ranks = self._plan.rules(work.group, work.file).cpus > 1
-            retry = work.retry_of(job.doing)
-            retry = retry.alone() if was_killed or has_ranks else retry
-            # Emptying the machine for each would hold up all the rest.
-            queue = self._scheduler.queue
-            queue.insert(len(queue) if retry.demand.exclusive == OWN_MACHINE else 0, Task(retry))
+        if job.suite and not job.external_folder:
+            self._retries.record(work, result, how._replace(process=job.number, is_last=is_last))
+        else:
+            self._write(result)
         if job.task.current:
             job.test_seconds += seconds
             job.task.end_current(self._clock.now)
 
-    def _write(self, result: Result, may_retry: bool = False, process: int = 0, is_last: bool = False) -> Result:
-        result = final_result(result, self._journal.state, self._plan.known_failures, may_retry)
-        self._journal.write_result(result, self._clock.now, process, is_last)
-        return result
+    def _write(self, result: Result) -> None:
+        result = final_result(result, self._journal.state, self._plan.known_failures)
+        self._journal.write_result(result, self._clock.now)
 
     def _unloadable(self, job: _Job, outcome: str, message: str) -> None:
         work = job.task.work
-        if work.is_retry:
-            # The first failure stands.
-            self._write(self._journal.state.results[f"{work.file}::{work.tests[0]}"])
-            return
-        if work.is_listing:
-            self._listings[work.file] = None
-        elif outcome == results.SKIPPED:
+        if work.retry:
+            return  # The first failures stand.
+        if outcome == results.SKIPPED and not work.is_listing:
             outcome, message = results.ERROR, f"the file had tests when it was first imported, but now: {message}"
-        self._record(job, outcome, message, self._clock.now - job.start)
+        result = Result(f"{work.file}::{AT_IMPORT}", work.group, outcome, self._clock.now - job.start, message)
+        if self._retries.record_import(work, result):
+            self._plain_files.add(work.file)
+            self._scheduler.queue.appendleft(self._make_task(work))
+        elif work.is_listing:
+            self._listings[work.file] = None
 
     def _handle_exit(self, job: _Job, code: int | None, output: str) -> None:
         work = job.task.work
@@ -281,13 +321,16 @@ class Supervisor:
             self._unloadable(job, outcome, message)
             return
         if job.stopped == _OUT_OF_MEMORY and job.task.current:
-            self._scheduler.queue.append(Task(replace(work, tests=(job.doing,)).alone()))
-        elif job.doing == AT_EXIT and outcome == results.PASSED:
+            self._scheduler.queue.append(Task(self._take_for_restart(job).alone()))
+        elif job.ends_early:
             self._journal.write("exit", process=job.number)
         else:
             seconds = self._clock.now - job.task.since if job.task.current else 0.0
-            self._record(job, outcome, message, seconds, was_killed=code == -signal.SIGKILL and not job.stopped)
-        if job.task.waiting:
+            was_killed = code == -signal.SIGKILL and not job.stopped
+            lacked_memory = was_killed and out_of_memory_kills() > job.memory_kills_before
+            how = Circumstances(was_killed=was_killed, lacked_memory=lacked_memory)
+            self._record(job, outcome, message, seconds, 0, how)
+        if job.task.waiting and self._retries.is_still_needed(work):
             self._scheduler.queue.appendleft(job.task.with_tests(job.task.waiting))
 
     def _read_external(self, job: _Job, folder: Path, code: int | None) -> int | None:
@@ -359,6 +402,8 @@ def _explain_exit(job: _Job, code: int | None, output: str) -> tuple[str, str]:
     if job.stopped == _TIMED_OUT:
         outcome = results.TIMEOUT
         what = f"no {'output' if job.external_folder else 'end'} after {format_duration(job.limit)}"
+    elif code == 0 and job.doing == AT_EXIT and job.session_error:
+        return results.ERROR, job.session_error
     elif code == 0 and (is_command or job.doing == AT_EXIT):
         return results.PASSED, ""
     else:

@@ -21,6 +21,8 @@ def digests_of(suite: Suite) -> dict[str, str]:
         folders[:] = [name for name in folders if name not in _LEFTOVERS]
         for path in (Path(parent, name) for name in names if name.endswith(_ENDINGS)):
             digests[suite.prefix + os.path.relpath(path, suite.root)] = _digest(path)
+    for file in set(suite.collected or ()) - digests.keys():
+        digests[file] = _digest(Path(suite.root or "", file.removeprefix(suite.prefix)))
     if suite.pytest.settings:
         digests[suite.pytest.settings.name] = _digest(suite.pytest.settings)
     return digests

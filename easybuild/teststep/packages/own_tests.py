@@ -1,7 +1,8 @@
-"""The tests that a package ships, or has in its sources. pytest, in the target, says which files those are."""
+"""The tests that a package ships, or has in its sources. Its runner, in the target, says which files those are."""
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 from collections.abc import Iterator
@@ -9,19 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError, PlanningStopped
-from easybuild.teststep.execution.launcher import pytest_order
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.execution.launcher import runner_order
+from easybuild.teststep.execution.session import Session, suite_variables
 from easybuild.teststep.execution.supervisor import Timeouts
-from easybuild.teststep.lists.model import SuiteSpec
+from easybuild.teststep.lists.model import FOLDER_OF_FILE, UNITTEST, SuiteSpec
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.packages.unpacking import unpack
 from easybuild.teststep.paths import python_files
-from easybuild.teststep.planning.suite import PytestSetup, Suite
-from easybuild.teststep.targets.environment import mirror, thread_environment
+from easybuild.teststep.planning.suite import PytestSetup, Suite, UnittestSetup, WorkingFolder
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
-# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. The others are what it needs.
-PLAIN_PYTEST = PytestSetup(lent=("hypothesis", "sortedcontainers", "attr"))
+# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other.
+PLAIN_PYTEST = PytestSetup(lent=("hypothesis", "sortedcontainers"))
 # Until the probe has found the package.
 _IN_THE_PACKAGE = Path(os.devnull)
 
@@ -42,6 +42,10 @@ def located(name: str, spec: SuiteSpec, test_dir: Path | None, scratch: Path) ->
         preload=spec.preload,
         environment={**autoload, **dict(spec.variables)},
         pytest=setup,
+        runner=spec.runner,
+        unittest=_read_unittest_options(spec.options) if spec.runner == UNITTEST else UnittestSetup(),
+        skip_exceptions=spec.skip_exceptions,
+        whole_files=not spec.split,
         retry=True,
     )
     if not spec.folder and not test_dir:
@@ -59,14 +63,36 @@ def located(name: str, spec: SuiteSpec, test_dir: Path | None, scratch: Path) ->
         raise InputError(f"{top} is a copy of the package. Name the sources above it, or leave --test-dir out.")
     # pytest would look for tests that lie inside the package's sources in the installed package, and not find them.
     is_inside = any(each.name == own_name and (each / "__init__.py").is_file() for each in root.parents)
-    options = ("--import-mode=importlib",) if is_inside or root.name == own_name else ()
+    is_inside = is_inside or root.name == own_name
+    options = ("--import-mode=importlib",) if is_inside else ()
+    first = (spec.package,) if is_inside else ()
+    if spec.working_folder != FOLDER_OF_FILE and not (top / spec.working_folder).is_dir():
+        raise InputError(f"{top} has no folder '{spec.working_folder}'. Correct 'working_folder' in the list's suite.")
     return replace(
         suite,
         root=root,
+        imported_first=first,
+        # A conftest.py outside the package may set something up before it imports the package.
+        preload=tuple(dict.fromkeys((*first, *(spec.preload if spec.has_preload_key else ())))),
         pytest=replace(setup, top=top, options=(*options, *setup.options)),
         # Without the package's sources, which a subprocess would import in place of the installation.
-        folder=mirror(top, scratch / "cwd" / name, without=(own_name, f"{own_name}.py")),
+        working_folder=WorkingFolder(top, spec.working_folder, without=(own_name, f"{own_name}.py")),
     )
+
+
+def _read_unittest_options(options: tuple[str, ...]) -> UnittestSetup:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("-p", "--pattern", default=UnittestSetup.pattern)
+    parser.add_argument("-k", action="append", default=[])
+    # These change no outcome.
+    parser.add_argument("-v", "--verbose", "-q", "--quiet", "-b", "--buffer", "--locals", action="store_true")
+    try:
+        given, unknown = parser.parse_known_args(options)
+    except argparse.ArgumentError as error:
+        raise InputError(f"The suite's 'options' cannot be read: {error}. Correct them.") from None
+    if unknown:
+        raise InputError(f"The runner unittest has no use for '{unknown[0]}'. In 'options', it takes -p and -k.")
+    return UnittestSetup(given.pattern, tuple(given.k))
 
 
 def _trees(spec: SuiteSpec, test_dir: Path | None, scratch: Path) -> Iterator[Path]:
@@ -94,15 +120,13 @@ def with_files(suite: Suite, spec: SuiteSpec, session: Session, found: Probe) ->
     if suite.is_installed and location.suffix:
         return replace(suite, root=None, absent=_none_installed(spec, location))
     if suite.is_installed:
-        # Not the package's own folder, whose modules would hide Python's from a subprocess.
-        (empty := session.scratch / "cwd" / suite.name).mkdir(parents=True, exist_ok=True)
-        suite = replace(suite, root=location, folder=empty)
+        suite = replace(suite, root=location, working_folder=_installed_working_folder(spec, location, session))
     if spec.settings:
         suite = replace(suite, pytest=replace(suite.pytest, settings=_named_settings(suite, spec, session)))
     if found.problem:
         # No test can run. These files only keep a list's selectors from being taken for mistakes.
         return replace(suite, files=python_files(Path(suite.root or "")), default_files=())
-    files, settings = _ask_pytest(suite, session)
+    files, settings = _discover(suite, session)
     if not files and suite.is_installed:
         return replace(suite, root=None, absent=_none_installed(spec, location))
     return replace(
@@ -112,6 +136,15 @@ def with_files(suite: Suite, spec: SuiteSpec, session: Session, found: Probe) ->
         default_files=files,
         pytest=replace(suite.pytest, settings=Path(settings) if settings else None),
     )
+
+
+def _installed_working_folder(spec: SuiteSpec, location: Path, session: Session) -> WorkingFolder:
+    if not spec.working_folder:
+        return WorkingFolder(None)  # In the package's own folder, its modules would hide Python's from a subprocess.
+    is_checkable = spec.working_folder != FOLDER_OF_FILE and not session.target.isolated
+    if is_checkable and not (location / spec.working_folder).is_dir():
+        raise InputError(f"{location} has no folder '{spec.working_folder}'. Correct 'working_folder' in the suite.")
+    return WorkingFolder(location, spec.working_folder)
 
 
 def _none_installed(spec: SuiteSpec, location: Path) -> str:
@@ -125,13 +158,13 @@ def _named_settings(suite: Suite, spec: SuiteSpec, session: Session) -> Path:
     return path
 
 
-def _ask_pytest(suite: Suite, session: Session) -> tuple[list[str], str]:
+def _discover(suite: Suite, session: Session) -> tuple[list[str], str]:
     """Return the test files, and the file of settings."""
     output = session.scratch / "discovered.json"
     output.unlink(missing_ok=True)
-    order = {**pytest_order(suite), "lent": session.pool.lend(suite.pytest.lent), "preload": suite.preload[:1]}
+    order = {**runner_order(suite), "lent": session.pool.lend(suite.pytest.lent)}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
-    finished = session.run_python(arguments, Timeouts().server, {**suite.environment, **thread_environment(1)})
+    finished = session.run_python(arguments, Timeouts().server, suite_variables(suite, 1))
     if output.exists():
         answer = json.loads(output.read_text())
         return answer["files"], answer["settings"]
@@ -139,6 +172,6 @@ def _ask_pytest(suite: Suite, session: Session) -> tuple[list[str], str]:
         raise PlanningStopped
     last_lines = "\n  ".join(finished.output.strip().splitlines()[-8:]) or "It did not end."
     raise InputError(
-        f"pytest cannot start on the tests in {suite.root}:\n  {last_lines}\n"
+        f"{suite.runner} cannot start on the tests in {suite.root}:\n  {last_lines}\n"
         "Load the module that has what is missing, or set 'plugins', 'options' or 'settings' in the list's suite."
     )

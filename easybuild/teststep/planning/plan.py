@@ -44,6 +44,10 @@ _NAMES_BETWEEN_LOOKS = 200
 _SHIPPED = str(TEST_SUITES)
 # Commands may build on each other, and share a folder.
 _COMMAND_RULES = FileRules(exclusive=OWN_MACHINE)
+# The kinds of retry. execution/retries.py explains them.
+ALONE, PLAIN, CONTROL = "alone", "plain", "control"
+# Without thread limits, each process may start a thread for every core.
+_MOST_PLAIN_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,12 @@ class Slice:
     demand: Demand = Demand()
     tests: Sequence[str] = ()
     splittable: bool = True
-    is_retry: bool = False
+    # The kind of retry, if it is one.
+    retry: str = ""
+    # In a new interpreter, without preloading and thread limits.
+    is_plain: bool = False
+    # Those of its tests that have a result, and only run again because the others may depend on them.
+    repeated: frozenset[str] = frozenset()
     # The file is only imported, to learn its tests.
     is_listing: bool = False
 
@@ -86,9 +95,6 @@ class Slice:
 
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
-
-    def retry_of(self, name: str) -> Slice:
-        return replace(self, tests=(name,), is_retry=True, splittable=False)
 
 
 class Plan:
@@ -199,7 +205,23 @@ class Plan:
         demand = Demand(memory_mb=_UNKNOWN_MEMORY_MB, uses_gpu=self.rules(group, file).uses_gpu)
         return Slice(group, file, self.timings(file), demand, is_listing=True)
 
-    def slices(self, group: str, file: str, names: Sequence[str], alone: set[str]) -> Iterator[Slice]:
+    def plain(self, work: Slice) -> Slice:
+        """Return the slice to run in a new interpreter, without preloading and thread limits."""
+        slots = max(work.demand.slots, self.capacity.slots // _MOST_PLAIN_AT_ONCE)
+        return replace(work, is_plain=True, splittable=False, demand=replace(work.demand, slots=slots))
+
+    def thread_limit(self, work: Slice) -> int | None:
+        """Return None where nothing is to be set. A number that the user has chosen also holds in a plain run."""
+        is_chosen = self.groups[work.group].group.threads or self.options.threads > 1
+        return self.threads(work.group) if is_chosen or not work.is_plain else None
+
+    def keeps_whole(self, group: str, file: str) -> bool:
+        suite = self.suite(group, file)
+        return bool(suite and suite.whole_files)
+
+    def slices(
+        self, group: str, file: str, names: Sequence[str], alone: set[str], whole: bool = False
+    ) -> Iterator[Slice]:
         """Cut a file's tests into slices. Those that want the machine or much memory get their own, so others go on."""
         timings = self.timings(file)
         demand = self._demand(group, file)
@@ -209,6 +231,8 @@ class Plan:
         for name in names:
             kind = (f"{file}::{name}" in alone, timings.memory_mb(name) > ordinary_mb)
             kinds.setdefault(kind, []).append(name)
+        if names and (whole or self.keeps_whole(group, file)):
+            kinds = {(any(is_alone for is_alone, _ in kinds), False): list(names)}
         for (is_alone, _), tests in kinds.items():
             for part in [[name] for name in tests] if rules.process_per_test else [tests]:
                 memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
@@ -216,7 +240,8 @@ class Plan:
                 yield Slice(group, file, timings, wanted, tuple(part), splittable=self._is_divisible(group, file))
 
     def _is_divisible(self, group: str, file: str) -> bool:
-        return file in self.groups[group].files and self.rules(group, file).divisible
+        is_test_file = file in self.groups[group].files
+        return is_test_file and self.rules(group, file).divisible and not self.keeps_whole(group, file)
 
     def _demand(self, group: str, file: str) -> Demand:
         listed, rules = self.groups[group].group, self.rules(group, file)
@@ -226,7 +251,7 @@ class Plan:
             slots=min(self.capacity.slots, math.ceil(cpus / self.options.threads)),
             exclusive=max(wishes, key=(SHARED, OWN_GPU, OWN_MACHINE).index),
             gpus=max(1, listed.needs.gpus, self.capacity.gpus if rules.every_gpu else 0),
-            lock=rules.lock or ("" if rules.divisible else file),
+            lock=rules.lock or ("" if rules.divisible and not self.keeps_whole(group, file) else file),
             uses_gpu=rules.uses_gpu,
         )
 

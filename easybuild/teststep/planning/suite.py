@@ -81,6 +81,13 @@ class PytestSetup:
 
 
 @dataclass(frozen=True)
+class UnittestSetup:
+    # As the options -p and -k of `unittest discover`.
+    pattern: str = "test*.py"
+    name_patterns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class WorkingFolder:
     """Where tests run. The folder holds links to the entries of `source`, so that new files stay out of `source`."""
 
@@ -117,6 +124,7 @@ class Suite:
     whole_files: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     pytest: PytestSetup = PytestSetup()
+    unittest: UnittestSetup = UnittestSetup()
     # If not None, files are run as scripts with these arguments, up to where they call pytest or unittest.
     script_arguments: tuple[str, ...] | None = None
     # Whether a failure has to be confirmed. execution/retries.py has the rules.

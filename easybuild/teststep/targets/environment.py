@@ -17,8 +17,8 @@ from easybuild.teststep.errors import InputError
 _MAX_TEMP_PARENT = 32
 _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
-# pytest, and what it needs.
-_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
+# pytest with its plugin for subtests, and what they need.
+_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli", "pytest_subtests", "attr")
 _ALSO_PART_OF = {
     "pytest": ("_pytest", "py"),
     "attr": ("attrs",),
@@ -30,6 +30,7 @@ _DROPPED = re.compile(
     # The first strips every `assert`; the others change how tests are run.
     r"|PYTHONOPTIMIZE|PYTHONINSPECT|PYTHONWARNINGS|PYTHONSAFEPATH|PYTEST_.*|CI"
 )
+TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "BLIS", "FLEXIBLAS")
 
 
@@ -96,7 +97,7 @@ def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str
     home = scratch / "home"
     return {
         **environment,
-        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(scratch / "t")),
+        **dict.fromkeys(TEMPORARY_VARIABLES, str(scratch / "t")),
         "HOME": str(home),
         "XDG_CACHE_HOME": str(home / ".cache"),
         "XDG_CONFIG_HOME": str(home / ".config"),

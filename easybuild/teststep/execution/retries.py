@@ -1,0 +1,368 @@
+"""Decides which failures count. Forking, preloading, splitting and thread limits must not be what fails a test.
+
+So a failure is only a suspect at first. It is run again in up to three ways:
+
+- ALONE: by itself in a new fork, if the suite's own runner repeats tests so. A pass there is flaky.
+- PLAIN: with its file, in a new interpreter, without preloading and thread limits. A failure there is final.
+- CONTROL: in the fast way once more, after it passed plainly. If it fails again, the fast way is at fault and the
+  plain result counts. Otherwise it is flaky.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from easybuild.teststep.execution.clock import FAIL_FAST, Clock
+from easybuild.teststep.execution.outcomes import final_result
+from easybuild.teststep.journal import results
+from easybuild.teststep.journal.file import Journal
+from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result, split_id
+from easybuild.teststep.modes import FULL
+from easybuild.teststep.planning.plan import ALONE, CONTROL, PLAIN, Plan, Slice
+
+# Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
+# when it has taken both these seconds and this share of the time of the rest.
+_ENOUGH_ALIKE = 10
+_LEAST_SECONDS, _SHARE_OF_TIME = 60.0, 0.5
+# No run passes with more flaky tests than this.
+_MOST_ALONE = 100
+_MOST_PLAIN_RUNS = 3
+# A plain run waits for an empty machine, but not longer than this, or than this share of the time that is left.
+_LONGEST_WAIT, _SHARE_OF_TIME_LEFT = 300.0, 0.25
+# Nor with so many suspects, of which most can then be spared their second run.
+_MANY_SUSPECTS = 100
+
+
+class Circumstances(NamedTuple):
+    """What is known of a result beside its outcome."""
+
+    # The journal's number of its process, and whether that has no more tests to run.
+    process: int = 0
+    is_last: bool = False
+    in_teardown: bool = False
+    # The file no longer had this test.
+    is_missing: bool = False
+    was_killed: bool = False
+    lacked_memory: bool = False
+
+
+@dataclass
+class _Suspect:
+    first: Result
+    may_be_flaky: bool
+    needs_machine: bool = False
+    has_failed_plainly: bool = False
+    has_failed_alone: bool = False
+    # The plain result, while the control is due.
+    plain: Result | None = None
+
+
+@dataclass
+class _File:
+    """The suspects of one file in one group, by name."""
+
+    urgent_at: float
+    waiting: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
+    running: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {ALONE: {}, PLAIN: {}, CONTROL: {}})
+    plain_runs: int = 0
+    # Whether the present plain run has passed a suspect. Then the rest of that run has to be seen too.
+    has_plain_pass: bool = False
+    cleared: list[Result] = field(default_factory=list)
+
+
+class Retries:
+    def __init__(self, plan: Plan, journal: Journal, clock: Clock) -> None:
+        self._plan, self._journal, self._state, self._clock = plan, journal, journal.state, clock
+        self._files: dict[tuple[str, str], _File] = {}
+        self._alone_slices: list[Slice] = []
+        # The ids of all that were ever suspects, and of the tests that ended their process.
+        self._suspected: set[str] = set()
+        self._fatal: set[str] = set()
+        # Both by gist.
+        self._tried_alone: Counter[str] = Counter()
+        self._confirmed: Counter[str] = Counter()
+        self._settled: set[str] = set()
+        self._unconfirmed = 0
+        self._seconds, self._looked_at = 0.0, clock.now
+        self._is_out_of_time = False
+
+    def record(self, work: Slice, result: Result, how: Circumstances) -> None:
+        """Take the result of a test, or of the end of a process, and write what is known of it so far."""
+        name, file = split_id(result.id)[1], self._files.get((work.group, work.file))
+        is_failure = result.outcome in results.FAILURES
+        if result.outcome in (results.CRASHED, results.TIMEOUT):
+            self._fatal.add(result.id)
+        if file and work.retry and (suspect := file.running[work.retry].pop(name, None)):
+            self._judge_retry(file, work.retry, suspect, None if how.is_missing else result)
+        elif work.retry or name in work.repeated or name == AT_EXIT:
+            # It has a result, or needs none. Only a new failure matters.
+            earlier = self._state.results.get(result.id)
+            was_good = earlier is None or earlier.outcome in (results.PASSED, results.SKIPPED)
+            if is_failure and was_good and work.retry != CONTROL and not how.is_missing:
+                self._judge_first(work, result, how)
+            elif name == AT_EXIT:
+                self._journal.write("exit", process=how.process)
+        else:
+            self._judge_first(work, result, how)
+
+    def resume(self, result: Result) -> None:
+        """Take up a suspect of an earlier attempt."""
+        self._suspected.add(result.id)
+        suspect = _Suspect(result, self._may_be_flaky(result, Circumstances()))
+        self._file_of(result).waiting[PLAIN][split_id(result.id)[1]] = suspect
+
+    def record_import(self, work: Slice, result: Result) -> bool:
+        """Take the result of a file that did not load. Return True if it is to be loaded again, plainly."""
+        if result.outcome == results.SKIPPED and work.is_plain:
+            self._forget_suspect(result.id)
+        suite = self._plan.suite(work.group, work.file)
+        may_retry = bool(suite and suite.retry) and not work.is_plain and self._is_worth_confirming(result)
+        written = self._write(result, may_retry)
+        if work.is_plain and written.outcome in results.FAILURES:
+            self._count_confirmed(result)
+        return written.retry_due
+
+    def record_loaded(self, work: Slice) -> None:
+        """Clear the earlier failure to import a file, which has now been imported."""
+        earlier = self._state.results.get(f"{work.file}::{AT_IMPORT}")
+        if earlier and (earlier.retry_due or work.is_listing):
+            self._journal.write("forget", tests=[earlier.id], files=[])
+            if earlier.retry_due and work.is_plain:
+                self._warn_of_cleared([earlier])
+
+    def is_still_needed(self, work: Slice) -> bool:
+        """Whether the rest of a slice has to run."""
+        file = self._files.get((work.group, work.file))
+        return not work.retry or bool(file and (file.running[work.retry] or file.has_plain_pass))
+
+    def take_due(self, active: Callable[[], Iterable[Slice]]) -> list[Slice]:
+        """Return the retries to queue now. `active` gives the slices that are running or queued."""
+        now, looked_at, self._looked_at = self._clock.now, self._looked_at, self._clock.now
+        if not self._files:
+            return []
+        due, self._alone_slices = self._alone_slices, []
+        others = [*active(), *due]
+        retried = {(each.group, each.file) for each in others if each.retry}
+        for key in self._files.keys() - retried:
+            self._close_unanswered(key)
+        if any(each.retry in (PLAIN, CONTROL) for each in others):
+            self._spend(now - looked_at)
+            return due  # One at a time, since each may use all cores.
+        unfinished = {(each.group, each.file) for each in others}
+        for key, file in self._files.items():
+            is_urgent = now >= file.urgent_at or len(self._suspected) >= _MANY_SUSPECTS
+            is_ready = key not in (retried if self._repeats_alone(*key) else unfinished)
+            if is_ready and (is_urgent or not others) and (slices := self._begin_stage(*key, file, not others)):
+                return due + slices
+        return due
+
+    def finish(self, stop_reason: str | None) -> None:
+        """Write what is still open, when nothing runs any more."""
+        suspects = 0
+        for file in self._files.values():
+            for suspect in (*file.waiting[CONTROL].values(), *file.running[CONTROL].values()):
+                if suspect.may_be_flaky:
+                    self._judge_control(file, suspect, None)
+            suspects += len(file.waiting[PLAIN]) + len(file.running[PLAIN]) + len(file.running[ALONE])
+            self._warn_of_cleared(file.cleared)
+        self._files.clear()
+        if suspects and stop_reason != FAIL_FAST:
+            self._journal.warn([f"{suspects} failure(s) were not run again ({stop_reason}); --resume does that"])
+        if self._unconfirmed:
+            count, self._unconfirmed = self._unconfirmed, 0
+            self._journal.warn([f"{count} failure(s) were not run again, because others had failed the run already"])
+
+    def _judge_first(self, work: Slice, result: Result, how: Circumstances) -> None:
+        name, suite = split_id(result.id)[1], self._plan.suite(work.group, work.file)
+        may_retry = result.outcome in results.FAILURES and bool(suite and suite.retry)
+        if may_retry:
+            file = self._file_of(result)
+            # Alone, a test would not meet the fixtures that the tests before it have set up.
+            depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
+            has_had_chances = work.retry and (result.id in self._suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
+            may_retry = not depends_on_others and not has_had_chances and self._is_worth_confirming(result)
+        written = self._write(result, may_retry, how)
+        if not written.retry_due:
+            return
+        self._suspected.add(result.id)
+        # Ranks may have clashed over a port with another file's.
+        needs_machine = how.was_killed or self._plan.rules(work.group, work.file).cpus > 1
+        suspect = _Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain)
+        if self._takes_turn_alone(work, suspect):
+            file.running[ALONE][name] = suspect
+            self._alone_slices.append(replace(work, tests=(name,), retry=ALONE, splittable=False))
+        else:
+            file.waiting[PLAIN][name] = suspect
+
+    def _may_be_flaky(self, result: Result, how: Circumstances) -> bool:
+        # The curated lists hold no test that crashes now and then on a healthy build.
+        return result.outcome != results.CRASHED or how.lacked_memory or self._plan.options.mode == FULL
+
+    def _takes_turn_alone(self, work: Slice, suspect: _Suspect) -> bool:
+        first, gist = suspect.first, _gist(suspect.first)
+        is_quick_to_try = first.outcome in (results.FAILED, results.CRASHED) and not suspect.needs_machine
+        if not (self._repeats_alone(work.group, work.file) and is_quick_to_try and suspect.may_be_flaky):
+            return False
+        if work.is_plain or self._tried_alone[gist] >= _ENOUGH_ALIKE or sum(self._tried_alone.values()) >= _MOST_ALONE:
+            return False
+        self._tried_alone[gist] += 1
+        return True
+
+    def _judge_retry(self, file: _File, stage: str, suspect: _Suspect, result: Result | None) -> None:
+        """`result` is None if the retry did not get to run the test."""
+        name = split_id(suspect.first.id)[1]
+        if stage == CONTROL:
+            self._judge_control(file, suspect, result)
+        elif stage == PLAIN:
+            self._judge_plain(file, suspect, result)
+        elif result and result.outcome == results.PASSED:
+            self._write_flaky(file, suspect, result)
+        else:
+            suspect.has_failed_alone = result is not None and result.outcome in results.FAILURES
+            file.waiting[PLAIN][name] = suspect
+
+    def _judge_plain(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
+        if result is None or result.outcome in results.FAILURES:
+            self._write(result or suspect.first)
+            self._count_confirmed(suspect.first)
+            return
+        file.has_plain_pass = True
+        is_pass = result.outcome == results.PASSED
+        if suspect.has_failed_alone or (is_pass and suspect.first.outcome == results.ERROR):
+            self._clear(file, suspect, result)
+        elif suspect.has_failed_plainly:
+            self._write_flaky(file, suspect, result)
+        else:
+            suspect.plain = result
+            file.waiting[CONTROL][split_id(result.id)[1]] = suspect
+
+    def _judge_control(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
+        plain = suspect.plain or suspect.first
+        if result and result.outcome in results.FAILURES:
+            self._clear(file, suspect, plain)
+        else:
+            self._write_flaky(file, suspect, plain)
+
+    def _write_flaky(self, file: _File, suspect: _Suspect, result: Result) -> None:
+        """Write the outcome of a failure that did not happen again, for no known reason."""
+        first = suspect.first
+        if result.outcome != results.PASSED or not suspect.may_be_flaky:
+            self._write(first)
+        elif first.is_outside_tests:
+            self._clear(file, suspect, result)
+        else:
+            self._write(result._replace(outcome=results.FLAKY, message=f"at first {first.outcome}: {first.message}"))
+
+    def _clear(self, file: _File, suspect: _Suspect, result: Result) -> None:
+        """Let the plain result count in place of the failure."""
+        file.cleared.append(suspect.first)
+        self._fatal.discard(result.id)
+        if result.is_outside_tests:
+            self._forget_suspect(result.id)
+        else:
+            self._journal.write_result(result._replace(seconds=round(result.seconds, 4)), self._clock.now)
+
+    def _forget_suspect(self, test_id: str) -> None:
+        if (earlier := self._state.results.get(test_id)) and earlier.retry_due:
+            self._journal.write("forget", tests=[test_id], files=[])
+
+    def _begin_stage(self, group: str, file_name: str, file: _File, is_idle: bool) -> list[Slice]:
+        stage = PLAIN if file.waiting[PLAIN] else CONTROL
+        suspects = file.running[stage] = file.waiting[stage]
+        if not suspects:
+            return []
+        file.waiting[stage], file.has_plain_pass = {}, False
+        file.plain_runs += stage == PLAIN
+        suite = self._plan.suite(group, file_name)
+        is_whole = bool(suite and suite.whole_files) or stage == PLAIN or AT_EXIT in suspects
+        takes_others = is_whole and not self._repeats_alone(group, file_name)
+        names = [
+            name
+            for name in self._state.planned.get((group, file_name), ())
+            if name in suspects or (takes_others and self.can_be_repeated(f"{file_name}::{name}"))
+        ]
+        needs_machine = is_idle or any(suspect.needs_machine for suspect in suspects.values())
+        slices = self._plan.slices(group, file_name, names, self._state.alone, whole=takes_others)
+        retries = [replace(each, retry=stage, is_plain=stage == PLAIN, splittable=False) for each in slices]
+        if not retries:
+            self._close_unanswered((group, file_name), keep=True)
+        return [each.alone() if needs_machine else each for each in retries]
+
+    def can_be_repeated(self, test_id: str) -> bool:
+        """Whether a test has run before, and left its process fit for the tests after it."""
+        earlier = self._state.results.get(test_id)
+        is_fatal = test_id in self._fatal or (earlier and earlier.outcome in (results.CRASHED, results.TIMEOUT))
+        return earlier is not None and earlier.outcome != results.NOT_RUN and not is_fatal
+
+    def _close_unanswered(self, key: tuple[str, str], keep: bool = False) -> None:
+        """Settle the suspects whose retry has ended without them, and forget a file that has none left."""
+        file = self._files[key]
+        for stage, suspects in file.running.items():
+            while suspects:
+                self._judge_retry(file, stage, suspects.popitem()[1], None)
+        if not keep and not any(file.waiting.values()):
+            self._warn_of_cleared(self._files.pop(key).cleared)
+
+    def _has_failed(self) -> bool:
+        return len(self._state.attempt_failures) > self._plan.options.allowed_failures
+
+    def _is_worth_confirming(self, result: Result) -> bool:
+        is_known = self._plan.known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
+        is_spared = result.outcome in results.FAILURES and (self._is_out_of_time or _gist(result) in self._settled)
+        self._unconfirmed += is_spared and not is_known
+        return not is_spared
+
+    def _count_confirmed(self, first: Result) -> None:
+        gist = _gist(first)
+        self._confirmed[gist] += 1
+        if self._confirmed[gist] >= _ENOUGH_ALIKE and gist not in self._settled and self._has_failed():
+            self._settled.add(gist)
+            self._let_stand(lambda suspect: _gist(suspect.first) == gist)
+
+    def _spend(self, seconds: float) -> None:
+        self._seconds += seconds
+        allowed = max(_LEAST_SECONDS, _SHARE_OF_TIME * (self._clock.elapsed - self._seconds))
+        if self._seconds > allowed and self._has_failed() and not self._is_out_of_time:
+            self._is_out_of_time = True
+            self._let_stand(lambda _suspect: True)
+
+    def _let_stand(self, applies: Callable[[_Suspect], bool]) -> None:
+        for file in self._files.values():
+            for suspects in (file.waiting[PLAIN], file.running[PLAIN]):
+                for name in [name for name, suspect in suspects.items() if applies(suspect)]:
+                    self._write(suspects.pop(name).first)
+                    self._unconfirmed += 1
+
+    def _repeats_alone(self, group: str, file: str) -> bool:
+        suite = self._plan.suite(group, file)
+        return bool(suite and suite.retry_alone)
+
+    def _file_of(self, result: Result) -> _File:
+        wait = min(_LONGEST_WAIT, _SHARE_OF_TIME_LEFT * self._clock.time_left)
+        urgent_at = self._clock.now + (0.0 if self._plan.options.fail_fast else wait)
+        return self._files.setdefault((result.group, split_id(result.id)[0]), _File(urgent_at))
+
+    def _write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
+        result = final_result(result, self._state, self._plan.known_failures, may_retry)
+        self._journal.write_result(result, self._clock.now, how.process if how else 0, bool(how and how.is_last))
+        return result
+
+    def _warn_of_cleared(self, cleared: list[Result]) -> None:
+        if cleared:
+            first, more = cleared[0], f" and {len(cleared) - 1} more" if cleared[1:] else ""
+            reason = first.message.strip().partition("\n")[0][:100]
+            self._journal.warn(
+                [
+                    f"{first.id}{more} failed at first ({reason}), but not in a new interpreter without preloading, "
+                    "splitting and thread limits. That result counts"
+                ]
+            )
+
+
+def _gist(result: Result) -> str:
+    """Return what failures of one cause have in common: the start of the message, without numbers and parameters."""
+    return re.sub(r"0x[0-9a-f]+|\d+|\[.*?\]", "#", result.message[:200].partition("\n")[0])
