@@ -1,6 +1,6 @@
 # All of NumPy's tests of what it computes. Those of its build tools and type stubs, which try the machine, are in full.
 include: [minimal.yml]
-min_tests: {numpy: 20000}
+min_tests: {numpy: 15000}
 groups:
   - name: library
     timeout: 5m

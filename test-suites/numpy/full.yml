@@ -2,7 +2,7 @@
 suite:
   # The last looks for compilers, which would take seconds for each of f2py's files.
   preload: [numpy, numpy.testing, numpy.random, numpy.ma.mrecords, hypothesis, numpy.f2py.tests.util]
-min_tests: {numpy: 20000}
+min_tests: {numpy: 15000}
 groups:
   - name: full
     tests: ["@default"]

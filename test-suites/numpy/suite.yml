@@ -4,6 +4,8 @@ since: 1.22
 # The selection is that of numpy.test() and of the stock test step. The rest costs time, and decides no outcome here.
 options:
   -m "not slow" --assert=plain -p no:logging -p no:unraisableexception -p no:threadexception
-# A test of numpy.ma counts on another file having imported mrecords.
 preload: [numpy, numpy.testing, numpy.random, numpy.ma.mrecords, hypothesis]
-plugins: []
+# No plugin, but imported like one: a test of numpy.ma counts on another file having imported it.
+plugins: [numpy.ma.mrecords]
+# Its own CI spreads the tests of a file over processes.
+split: true

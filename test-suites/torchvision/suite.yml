@@ -5,3 +5,5 @@ since: 0.13
 folder: test
 # Its tests then leave out those that download.
 variables: {CIRCLECI: "true"}
+preload: [torchvision]
+split: true

@@ -124,7 +124,8 @@ class Rounds:
         failed = rerun.tests if rerun else frozenset()
         if rerun and file not in rerun.whole_files:
             return [name for name in names if f"{file}::{name}" in failed]
-        return [name for name in names if (test_id := f"{file}::{name}") in failed or test_id not in self._state.results]
+        done = self._state.results
+        return [name for name in names if f"{file}::{name}" in failed or f"{file}::{name}" not in done]
 
     def list_tests(self, groups: Sequence[str], start_early: bool = False) -> None:
         """Learn the tests of these groups' files, and write to the journal which of them are planned."""

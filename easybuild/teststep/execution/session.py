@@ -14,7 +14,7 @@ from easybuild.teststep.execution.pool import Pool, ServerSpec
 from easybuild.teststep.execution.signals import SIGNALS
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
+from easybuild.teststep.targets.environment import private_environment, scratch_folder, with_thread_limit
 from easybuild.teststep.targets.local import Target
 
 POLL_INTERVAL = 0.1
@@ -79,15 +79,9 @@ class Session:
 
 
 def server_spec(suite: Suite, threads: int | None, warm: bool = True) -> ServerSpec:
-    environment = tuple(sorted(suite_variables(suite, threads).items()))
+    environment = tuple(sorted(with_thread_limit(suite.environment, threads).items()))
     preload = suite.preload if warm else suite.imported_first
     return ServerSpec(preload, environment, suite.script_arguments or (), suite.pytest.lent, suite.runner)
-
-
-def suite_variables(suite: Suite, threads: int | None) -> dict[str, str]:
-    """Return the suite's variables with our thread limits. If it sets any, ours would overrule it in some library."""
-    limits = thread_environment(threads) if threads else {}
-    return {**({} if limits.keys() & suite.environment.keys() else limits), **suite.environment}
 
 
 def describe_exit(code: int | None) -> str:

@@ -276,7 +276,9 @@ class Supervisor:
             self._allow(job, min(self._timeouts.exit, max(self._test_limit(work), self._timeouts.least_for_import)))
             self._pool.send(job.process, test=None)
 
-    def _record(self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int, how: Circumstances) -> None:
+    def _record(
+        self, job: _Job, outcome: str, message: str, seconds: float, memory_mb: int, how: Circumstances
+    ) -> None:
         work = job.task.work
         result = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message, memory_mb)
         is_last = not job.task.waiting and job.process in self._jobs and not result.is_outside_tests

@@ -12,6 +12,7 @@ from easybuild.teststep.journal.header import BROKEN_INSTALLATION
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.worker.outcomes import EXPECTED_FAILURE
 
 PASSED, FAILED, INCOMPLETE = "passed", "failed", "incomplete"
 EXIT_CODES = {PASSED: 0, FAILED: 1, INCOMPLETE: UNFINISHED}
@@ -37,13 +38,16 @@ def judge(state: RunState) -> Verdict:
     counts: dict[str, Counter[str]] = {name: Counter() for name in state.groups}
     # By suite.
     ran: Counter[str | None] = Counter()
+    with_evidence: set[str] = set()
     for result in state.tests():
         counts[result.group][result.outcome] += 1
         if _is_evidence(result):
+            with_evidence.add(result.group)
             ran[state.groups[result.group].files.get(split_id(result.id)[0])] += 1
     totals: Counter[str] = sum(counts.values(), Counter())
     failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
-    found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals), *_required(state, counts)]
+    found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals)]
+    found += _required(state, counts, with_evidence)
     if state.is_mixed:
         found.append(Reason(reasons.CHANGED, "its results are of more than one installation"))
     # A shard may be given nothing but skips; the merged run is held to the floors.
@@ -63,7 +67,8 @@ def judge(state: RunState) -> Verdict:
 def _is_evidence(result: Result) -> bool:
     """Whether it shows that a test ran. An external runner that failed as expected may not have begun any."""
     is_excused_runner = result.outcome == results.KNOWN_FAILURE and split_id(result.id)[1].startswith("<")
-    return result.ran and not result.is_outside_tests and not is_excused_runner
+    has_run = result.ran or result.message.startswith(EXPECTED_FAILURE)
+    return has_run and not result.is_outside_tests and not is_excused_runner
 
 
 def _failed_imports(state: RunState) -> list[str]:
@@ -85,11 +90,11 @@ def _flakiness(state: RunState, totals: Counter[str]) -> Iterator[Reason]:
     tests = sum(totals.values()) - totals[results.SKIPPED]
     ceiling = min(_MOST_FLAKY, max(_FLAKY_IN_ANY_RUN, tests // _TESTS_PER_FLAKY))
     if totals[results.FLAKY] > ceiling and not state.header.is_foreign:
-        text = f"{totals[results.FLAKY]} tests failed and then passed alone, and at most {ceiling} may"
+        text = f"{totals[results.FLAKY]} tests failed and then passed, and at most {ceiling} may"
         yield Reason(reasons.TOO_FLAKY, text)
 
 
-def _required(state: RunState, counts: Mapping[str, Counter[str]]) -> Iterator[Reason]:
+def _required(state: RunState, counts: Mapping[str, Counter[str]], with_evidence: set[str]) -> Iterator[Reason]:
     required = [group for group in state.groups.values() if group.required]
     if unfinished := [group.name for group in required if counts[group.name][results.NOT_RUN]]:
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) not finished: {', '.join(unfinished)}")
@@ -99,8 +104,13 @@ def _required(state: RunState, counts: Mapping[str, Counter[str]]) -> Iterator[R
         if not group.skipped and all((group.name, file) in state.emptied for file in group.files)
     ]
     # A shard sees only some of the files, and an installation that is broken none.
-    if empty and not state.header.shard and BROKEN_INSTALLATION not in state.groups:
+    if state.header.shard or BROKEN_INSTALLATION in state.groups:
+        return
+    if empty:
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) left without any test: {', '.join(empty)}")
+    only_skips = (group.name for group in required if set(+counts[group.name]) == {results.SKIPPED})
+    if skipped := [name for name in only_skips if name not in with_evidence]:
+        yield Reason(reasons.REQUIRED_GROUP, f"required group(s) in which every test skipped: {', '.join(skipped)}")
 
 
 def _floors(state: RunState, ran: Counter[str | None]) -> Iterator[Reason]:

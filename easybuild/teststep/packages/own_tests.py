@@ -11,13 +11,14 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.execution.launcher import runner_order
-from easybuild.teststep.execution.session import Session, suite_variables
+from easybuild.teststep.execution.session import Session
 from easybuild.teststep.execution.supervisor import Timeouts
 from easybuild.teststep.lists.model import FOLDER_OF_FILE, UNITTEST, SuiteSpec
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.packages.unpacking import unpack
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.suite import PytestSetup, Suite, UnittestSetup, WorkingFolder
+from easybuild.teststep.targets.environment import with_thread_limit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
 # Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other.
@@ -164,7 +165,7 @@ def _discover(suite: Suite, session: Session) -> tuple[list[str], str]:
     output.unlink(missing_ok=True)
     order = {**runner_order(suite), "lent": session.pool.lend(suite.pytest.lent)}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
-    finished = session.run_python(arguments, Timeouts().server, suite_variables(suite, 1))
+    finished = session.run_python(arguments, Timeouts().server, with_thread_limit(suite.environment, 1))
     if output.exists():
         answer = json.loads(output.read_text())
         return answer["files"], answer["settings"]

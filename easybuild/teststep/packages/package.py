@@ -91,7 +91,7 @@ class Package(Software):
             Question("look_up", test_list.python_names),
             Question("load", self.package),
         ]
-        return probe(session, self.package, [*questions, *self.questions], self.probe_script)
+        return probe(session, self.package, [*questions, *self.questions], self.probe_script, self.spec.variables)
 
     def completed(
         self, session: Session, options: Options, suites: Sequence[Suite], found: Probe, facts: Facts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -107,10 +107,16 @@ def look_up(session: Session, names: Sequence[str]) -> dict[str, Any]:
     return {"missing_modules": found.get("missing_modules", names), "packages": found.get("packages", {})}
 
 
-def probe(session: Session, package: str, questions: Sequence[Question], script: Path | None = None) -> Probe:
+def probe(
+    session: Session,
+    package: str,
+    questions: Sequence[Question],
+    script: Path | None = None,
+    variables: Iterable[tuple[str, str]] = (),
+) -> Probe:
     """Find a package, and ask about it."""
     questions = [Question("place", package), *questions]
-    found, finished = ask(session, questions, {}, script)
+    found, finished = ask(session, questions, dict(variables), script)
     if session.stop_reason:
         return Probe()
     target = " ".join(session.target.options) or session.target.python

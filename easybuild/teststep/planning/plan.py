@@ -27,7 +27,7 @@ from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
 from easybuild.teststep.planning.timings import FileTimings, Timings
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.shell import after_prefix
-from easybuild.teststep.targets.environment import thread_environment
+from easybuild.teststep.targets.environment import with_thread_limit
 
 # Leaving a process and tidying up after it, which a split pays for once more.
 EXIT_SECONDS = 0.5
@@ -151,8 +151,8 @@ class Plan:
         return ["bash", "-c", after_prefix(self.options.command_prefix, self.groups[group].commands[name])]
 
     def command_variables(self, group: str) -> dict[str, str]:
-        threads = self.groups[group].group.threads
-        return thread_environment(threads) if threads else {}
+        suite = self.options.test_list.suite
+        return with_thread_limit(dict(suite.variables) if suite else {}, self.groups[group].group.threads)
 
     def timings(self, file: str) -> FileTimings:
         return self._timings.get(file) or FileTimings()

@@ -113,6 +113,12 @@ def thread_environment(threads: int) -> dict[str, str]:
     return {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
 
 
+def with_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
+    """Add our limits, unless the variables set one. Even our other names would overrule that in some library."""
+    limits = thread_environment(threads) if threads else {}
+    return {**({} if limits.keys() & variables.keys() else limits), **variables}
+
+
 def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
     """Give pytest, and each of `more` that we have, a folder with links to it alone, or with copies."""
     folders = {}

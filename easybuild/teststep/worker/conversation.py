@@ -6,27 +6,18 @@ import gc
 import os
 import sys
 from builtins import open  # noqa: UP029 (bound now, because tests mock it)
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import monotonic
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from .channel import Channel
+from .outcomes import Outcome
 from .output import SECTION
 from .redaction import HiddenNames
 
 MAX_MESSAGE = 1000
-# How the messages of tests that are marked to fail begin. Only the first kind has run.
-EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN = "expected failure:", "expected failure, not run:"
 _MAX_TRACEBACK, _MOST_TRACEBACKS = 64 * 1024, 20
-
-
-class Outcome(NamedTuple):
-    name: str
-    message: str = ""
-    tracebacks: Sequence[str] = ()
-    # A fixture that other tests share is torn down after the last of them, which need not be at fault.
-    in_teardown: bool = False
 
 
 def start_section(descriptor: int, title: str) -> None:

@@ -27,7 +27,7 @@ def prepare(channel: Channel, order: dict[str, Any]) -> tuple[Conversation, str]
     for package in order["imports"]:
         _prefer_installed(package.partition(".")[0])
     if order["package"]:
-        bytecode.cache_if_missing(order["package"], order["bytecode"])
+        bytecode.cache_if_missing(order["package"].partition(".")[0], order["bytecode"])
     if not order["is_plain"]:
         gc.disable()  # Until its tests are collected.
     return Conversation(channel, order), path

@@ -30,8 +30,8 @@ class LostTests:
             suite = _only_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
         elif name == TEST_SUITE and is_suite(obj):
             suite = _only_lost(obj, collector)
-        elif name != TEST_SUITE and collector.path.name == "__init__.py" and not _is_test_file(collector.obj, collector):
-            return []  # The file is collected only for those two.
+        elif name != TEST_SUITE and not _is_test_file(collector.obj, collector):
+            return []  # An __init__.py is collected only for those two.
         else:
             return None
         if not suite.countTestCases():
@@ -93,8 +93,8 @@ def _is_test_file(module: Any, collector: Any) -> bool:
 def _run(suite: unittest.TestSuite, function: str) -> None:
     result = unittest.TestResult()
     suite.run(result)
-    failures = [*result.errors, *result.failures, *((test, "unexpected success") for test in result.unexpectedSuccesses)]
-    if failures:
+    unexpected = [(test, "unexpected success") for test in result.unexpectedSuccesses]
+    if failures := [*result.errors, *result.failures, *unexpected]:
         details = "\n".join(f"{test}\n{text}" for test, text in failures[:_MOST_SHOWN])
         pytest.fail(
             f"{len(failures)} of the tests that {function}() adds failed, first {failures[0][0]}. "

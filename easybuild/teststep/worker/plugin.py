@@ -9,7 +9,8 @@ from typing import Any
 import pytest
 
 from . import preloading
-from .conversation import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN, MAX_MESSAGE, Conversation, Outcome
+from .conversation import MAX_MESSAGE, Conversation
+from .outcomes import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN, Outcome
 from .skipping import means_skip
 
 _Wrapper = Generator[None, Any, None]

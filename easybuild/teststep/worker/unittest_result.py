@@ -8,7 +8,8 @@ import unittest
 from collections.abc import Sequence
 from typing import Any
 
-from .conversation import EXPECTED_FAILURE, Conversation, Outcome
+from .conversation import Conversation
+from .outcomes import EXPECTED_FAILURE, Outcome
 from .skipping import means_skip
 
 # How unittest describes what stands in for a fixture of a class or a module.

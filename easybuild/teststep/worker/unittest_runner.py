@@ -34,8 +34,8 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
     result = ReportingResult(conversation, order["skip_exceptions"])
     if result.ordered:
         keep_only(suite, {id(test) for test in (result.ordered, *conversation.ask_for_waiting_tests())})
-        runner = unittest.TextTestRunner(io.StringIO(), warnings="default", resultclass=lambda *_, **__: result)
-        runner.run(suite)
+        give_result: Any = lambda *_arguments, **_options: result  # noqa: E731 (it stands in for a class)
+        unittest.TextTestRunner(io.StringIO(), warnings="default", resultclass=give_result).run(suite)
     result.finish()
 
 
@@ -78,7 +78,7 @@ def _load(module: ModuleType, order: dict[str, Any]) -> unittest.TestSuite:
     loader = unittest.TestLoader()
     # As for `unittest -k`, a pattern without a wildcard matches anywhere.
     loader.testNamePatterns = [each if "*" in each else f"*{each}*" for each in order["name_patterns"]] or None
-    own = None if hasattr(module, LOAD_TESTS) else getattr(module, TEST_SUITE, None)
+    own: Any = None if hasattr(module, LOAD_TESTS) else getattr(module, TEST_SUITE, None)
     own = own() if callable(own) and not is_suite(own) else own
     return unittest.TestSuite([own if is_suite(own) else load_module(loader, module, order["pattern"])])
 

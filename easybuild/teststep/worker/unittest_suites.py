@@ -60,4 +60,5 @@ def keep_only(suite: Any, identities: set[int]) -> None:
     if isinstance(suite, unittest.BaseTestSuite):
         for part in suite:
             keep_only(part, identities)
-        suite._tests = [part for part in suite if any(id(test) in identities for test in flatten(part))]
+        kept: Any = [part for part in suite if any(id(test) in identities for test in flatten(part))]
+        suite._tests = kept

@@ -76,7 +76,7 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
         UPSTREAM,
         root,
         absent,
-        working_folder=root and _working_folder(root),
+        working_folder=_working_folder(root) if root else None,
         preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
         environment={
             **test_environment(scratch),
@@ -107,3 +107,111 @@ def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> 
 def _working_folder(root: Path) -> WorkingFolder:
     """Some tests reach the rest of a source tree by a path from their working folder."""
     return WorkingFolder(root.parent, root.name) if (root / RUNNER).is_file() else WorkingFolder(root)
+
+
+def _write_pytest_settings(root: Path, scratch: Path) -> Path:
+    """Copy the settings that PyTorch's tests rely on. Any other pytest.ini that lies above tests is not theirs."""
+    given, kept = configparser.RawConfigParser(strict=False), configparser.RawConfigParser()
+    try:
+        given.read([root.parent / "pytest.ini"] if (root / RUNNER).is_file() else [], encoding="utf-8")
+    except (configparser.Error, UnicodeError) as error:
+        raise InputError(f"{root.parent}/pytest.ini cannot be read ({type(error).__name__}). Restore it.") from None
+    values = dict(given["pytest"]) if "pytest" in given else {}
+    kept["pytest"] = {key: values[key] for key in _PYTEST_KEYS if key in values}
+    kept["pytest"]["addopts"] = " ".join(_PYTEST_OPTIONS.findall(values.get("addopts", "")))
+    # In a folder of its own, or pytest would find it above every temporary folder.
+    path = scratch / "settings" / "pytest.ini"
+    path.parent.mkdir(exist_ok=True)
+    with open(path, "w", encoding="utf-8") as file:
+        kept.write(file)
+    return path
+
+
+def version_of_tests(root: Path) -> str:
+    """The version that the tree gives itself, if it does."""
+    return read_or_empty(root.parent / "version.txt")
+
+
+def with_files(suite: Suite, selectors: Sequence[Selector], session: Session | None, has_gpus: bool) -> Suite:
+    """Add the suite's files, and the rules for those that are selected. `session` is None if torch cannot run."""
+    if suite.root is None:
+        return suite
+    known = RunnerRules(_written_handlers(suite.root))
+    # Some names that run_test.py takes, such as `doctests`, are not files.
+    files = sorted({*python_files(suite.root), *(f"{name}.py" for name in known.handlers)})
+    parts = {selector.file for selector in selectors}
+    if session and DEFAULT_SELECTION in parts:
+        known = ask_runner(session, suite.root) or known
+    suite = replace(suite, files=files, default_files=[f"{name}.py" for name in known.selected])
+    selected = {file for files in matching_files(parts, suite).values() for file in files}
+    return replace(suite, rules={file: _rules(suite, file, known, has_gpus) for file in selected})
+
+
+def _written_handlers(root: Path) -> dict[str, str]:
+    """Read them from run_test.py's text. Importing it takes seconds, and packages that a short list need not have."""
+    try:
+        statements = ast.parse((root / RUNNER).read_bytes()).body
+    except (OSError, SyntaxError):
+        return {}
+    return {
+        str(key.value): getattr(handler, "id", "")
+        for each in statements
+        if isinstance(each, ast.Assign) and getattr(each.targets[0], "id", "") == "CUSTOM_HANDLERS"
+        if isinstance(each.value, ast.Dict)
+        for key, handler in zip(each.value.keys, each.value.values)
+        if isinstance(key, ast.Constant)
+    }
+
+
+def ask_runner(session: Session, root: Path) -> RunnerRules | None:
+    """Have run_test.py make its selection in the target. Return None if the run was stopped first."""
+    output = session.scratch / "selection.json"
+    finished = session.run_python([_SCRIPT, "select", str(root), str(output)], Timeouts().server, {})
+    if output.exists():
+        return RunnerRules(**json.loads(output.read_text()))
+    if session.stop_reason:
+        return None
+    cause = (finished.output.strip().splitlines() or ["it did not end"])[-1]
+    raise InputError(
+        f"{root}/{RUNNER} cannot tell which tests to run ({cause}). It needs PyTorch's tools/ beside "
+        "test/, of the installation's version, and the packages that it imports."
+    )
+
+
+def _rules(suite: Suite, file: str, known: RunnerRules, has_gpus: bool) -> FileRules:
+    name, path = file.removesuffix(".py"), Path(suite.root or "", file)
+    text = path.read_bytes() if path.is_file() else b""
+    handler = known.handlers.get(name)
+    is_distributed = name.startswith("distributed/")
+    # Without a GPU, run_test.py keeps a file serial for its memory or its ranks, and both are scheduled.
+    needs_gpu_alone = has_gpus and (is_distributed or name in known.serial)
+    return FileRules(
+        warm=not _SETS_UP_BEFORE_IMPORT.search(text),
+        cpus=_RANKS if is_distributed else 1,
+        exclusive=OWN_GPU if needs_gpu_alone else SHARED,
+        every_gpu=is_distributed,
+        lock="fixed ports" if is_distributed and _FIXED_PORT.search(text) else "",
+        divisible=name not in known.indivisible,
+        process_per_test=handler is not None,
+        runner=None if handler in (None, _PROCESS_PER_TEST) else run_test_for(suite, name),
+        needs=tuple(need for need, starts in _NEEDS.items() if name.startswith(starts)),
+    )
+
+
+def run_test_for(suite: Suite, name: str) -> ExternalRunner:
+    # run_test.py needs its pytest plugins, and we need its output as a sign of life.
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONUNBUFFERED": "1"}
+    return ExternalRunner(RUNNER, partial(_arguments, suite, name), _read_reports, environment, _PARTS.get(name, 1))
+
+
+def _arguments(suite: Suite, name: str, only: Sequence[str], without: Sequence[str], part: str) -> list[str]:
+    conditions = [*([f"({' or '.join(only)})"] if only else []), *(f"not {each}" for each in without)]
+    narrowing = ["-k", " and ".join(conditions)] if conditions else []
+    for_tests = ["--save-xml", *(each for each in suite.script_arguments or () if each != "--use-pytest")]
+    options = ["--continue-through-error", "--verbose", *narrowing, "--include", name]
+    return [_SCRIPT, "run", str(suite.root), str(suite.pytest.settings), part, *options, "--", *for_tests]
+
+
+def _read_reports(folder: Path) -> Sequence[ExternalResult]:
+    found = read_stock_results(folder / "test" / "test-reports")
+    return [ExternalResult(each.id, each.outcome, each.seconds, each.message) for each in found]
