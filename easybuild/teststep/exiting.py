@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import traceback
@@ -30,8 +31,10 @@ def run_command(program: str, command: Callable[[], int]) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return "the runner ran out of memory. Check the free memory, the job's limit and `ulimit -v`."
     text = " ".join(str(error).split()) or type(error).__name__
-    if isinstance(error, (OSError, StorageError, MemoryError, ImportError)) or "new thread" in text:
+    if isinstance(error, (OSError, StorageError, ImportError)) or "new thread" in text:
         return f"the runner cannot work here ({text}). {_CHECK_LIMITS}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{os.path.basename(frame.filename)}, line {frame.lineno}"
