@@ -35,9 +35,7 @@ def test_so_is_one_in_an_easyblock_which_is_not_imported_for_that(site):
     loaded = "import atexit, sys; atexit.register(lambda: print(sorted(sys.modules)))"
     done = site.run([site.python, "-c", f"{loaded}; {script}"])
     assert done.returncode == 0, done.stdout
-    assert not re.findall(
-        r"easybuild.easyblocks.(?:p|generic)\.\w+|easybuild.teststep.(?:run|planning)|bs4", done.stdout
-    )
+    assert not re.findall(r"easybuild.easyblocks.(?:p|generic)\.\w+|easybuild.teststep.(?:run|planning)", done.stdout)
     changed.write_text(changed.read_text().replace("def parse_test_log(", "def read_log("))
     assert "parse_test_log is missing" in site.run([site.python, "-c", script]).stdout
 

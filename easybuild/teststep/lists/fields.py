@@ -48,7 +48,7 @@ def items(value: Value | None) -> list[Value]:
     entries = (
         cast("list[Value]", value.content) if isinstance(value.content, list) and not value.is_mapping else [value]
     )
-    return [entry for entry in entries if entry.content is not None and str(entry.content).strip()]
+    return [entry for entry in entries if isinstance(entry.content, list) or (entry.content or "").strip()]
 
 
 def text(value: Value) -> str:

@@ -103,6 +103,7 @@ class _Loader:
         # Each file as it was named, by its real path.
         self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
+        self.alias_allowance = yaml_nodes.AliasAllowance()
         self.groups: dict[str, Group] = {}
         self.known_failures: list[KnownFailure] = []
         self.exclude: list[Selector] = []
@@ -116,7 +117,7 @@ class _Loader:
         self.seen[path.resolve()] = path
         text = yaml_nodes.read_text(path)
         self.digest.update(text.encode() + b"\0")
-        root = yaml_nodes.parse(text, path)
+        root = yaml_nodes.parse(text, path, self.alias_allowance)
         if not root.is_mapping:
             if tests := _tests(root, self.folder):
                 self.add(

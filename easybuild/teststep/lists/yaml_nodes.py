@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import yaml
-from bs4 import UnicodeDammit
 
 from easybuild.teststep.errors import InputError
 
@@ -21,12 +20,14 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 20
 # Counted with aliases expanded.
 MAX_VALUES = 100_000
+MAX_ALIAS_BYTES = 16 * 2**20
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_ENCODINGS = re.compile("utf-|windows-1252")
 _NULLS = ("", "~", "null", "Null", "NULL")
 # What copying from a web page or a word processor brings along.
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
+# What `surrogateescape` leaves for a byte that is not UTF-8: that byte's character in Windows-1252.
+_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "surrogateescape") for byte in range(0x80, 0x100)}
 _YAML_SYNTAX = re.compile(r"[-\[{%!&|>]|[^:]*:(?:\s|$)")
 
 
@@ -58,6 +59,13 @@ class Value:
         return InputError(f"{self.origin}: {problem}")
 
 
+@dataclass
+class AliasAllowance:
+    """How much more text aliases may add. A file shares it with the files that it includes."""
+
+    bytes_left: int = MAX_ALIAS_BYTES
+
+
 def _origin(path: Path, mark: Any) -> str:
     return f"{path}, line {mark.line + 1}" if mark else str(path)
 
@@ -70,18 +78,25 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Name a readable YAML file.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES // 2**20} MB. Use wildcards instead of single names.")
-    # Guessing by statistics misreads short files, so the candidates are tried in order.
-    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"])
-    if data and (decoded.contains_replacement_characters or not _ENCODINGS.match(decoded.original_encoding or "")):
-        raise InputError(f"{path}: is not text in a known encoding. Save it as UTF-8.")
-    text = (decoded.unicode_markup or "").translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n")
-    if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text.rstrip("\x1a")):
+    try:
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise _not_text(path, error.object[: error.start].decode(error.encoding, "replace")) from None
+    text = text.translate(_STRAY_BYTES).translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if undefined := re.search(r"[\udc00-\udcff]", text):
+        raise _not_text(path, text[: undefined.start()])
+    if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: holds the control character {control[0]!r}. Save it as UTF-8 text.")
-    return text.rstrip("\x1a")
+    return text
 
 
-def parse(text: str, path: Path) -> Value:
+def _not_text(path: Path, text_before: str) -> InputError:
+    line = text_before.count("\n") + 1
+    return InputError(f"{path}, line {line}: is not text in a known encoding. Save it as UTF-8.")
+
+
+def parse(text: str, path: Path, allowance: AliasAllowance | None = None) -> Value:
     """Read YAML, or a plain list with one name on each line."""
     lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.split("\n")]
     entries = [(number, line) for number, line in enumerate(lines, 1) if line not in ("", "---", "...")]
@@ -90,7 +105,7 @@ def parse(text: str, path: Path) -> Value:
     if not any(_YAML_SYNTAX.match(line) for _, line in entries):
         return Value(yaml.SequenceNode("", [_plain_line(number, line) for number, line in entries]), path)
     try:
-        return _Composer(text, path).only_document()
+        return _Composer(text, path, allowance or AliasAllowance()).only_document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, path) from None
     except yaml.YAMLError as error:
@@ -125,13 +140,14 @@ _UNQUOTED_STAR = 'YAML reads a leading * as a reference to an anchor. Put quotes
 class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-type]
     """PyYAML's composer with our limits, which apply while it reads."""
 
-    def __init__(self, text: str, path: Path) -> None:
+    def __init__(self, text: str, path: Path, allowance: AliasAllowance) -> None:
         _Parser.__init__(self, "\n".join(line.rstrip(" \t") for line in text.split("\n")))
         self.anchors = {}
         self._path = path
-        self._depth = self._count = 0
-        # How many values each finished node stands for.
-        self._sizes: dict[yaml.Node, int] = {}
+        self._allowance = allowance
+        self._depth = self._count = self._bytes = 0
+        # How many values and bytes each node with an anchor stands for.
+        self._sizes: dict[yaml.Node, tuple[int, int]] = {}
 
     def only_document(self) -> Value:
         values = []
@@ -144,7 +160,7 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
         return values[0] if values else Value(yaml.ScalarNode("", ""), self._path)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event, before = self.peek_event(), self._count
+        event, count_before, bytes_before = self.peek_event(), self._count, self._bytes
         is_alias = isinstance(event, yaml.AliasEvent)
         if self._depth > MAX_DEPTH:
             self._refuse(event, f"is nested more than {MAX_DEPTH} levels deep. Check the brackets and the indentation.")
@@ -161,13 +177,25 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
+        self._add_size(event, node)
         if anchor:
             self.anchors[anchor] = node
-        self._count += self._sizes[node] if is_alias else 1
-        self._sizes[node] = self._count - before
+            self._sizes[node] = (self._count - count_before, self._bytes - bytes_before)
+        return node
+
+    def _add_size(self, event: yaml.Event, node: yaml.Node) -> None:
+        if isinstance(event, yaml.AliasEvent):
+            count, size = self._sizes[node]
+            self._allowance.bytes_left -= size
+        else:
+            count, size = 1, len(node.value.encode(errors="replace")) if isinstance(node, yaml.ScalarNode) else 0
+        self._count += count
+        self._bytes += size
         if self._count > MAX_VALUES:
             self._refuse(event, f"the file grows past {MAX_VALUES} values here. Use wildcards, and fewer aliases.")
-        return node
+        if self._allowance.bytes_left < 0:
+            limit = f"{MAX_ALIAS_BYTES // 2**20} MB"
+            self._refuse(event, f"aliases add more than {limit} of text here. Use shorter values, or fewer aliases.")
 
     def _refuse(self, event: yaml.Event, problem: str) -> NoReturn:
         raise InputError(f"{_origin(self._path, event.start_mark)}: {problem}")

@@ -104,8 +104,25 @@ def test_a_short_file_is_not_misread(tmp_path, encoding, name):
 
 
 def test_bytes_that_are_no_text_are_refused(tmp_path):
-    with pytest.raises(InputError, match="not text in a known encoding"):
+    with pytest.raises(InputError, match=r"line 2: .*not text in a known encoding"):
         load(tmp_path, b"test_a\n\x81\x8d\n")
+    with pytest.raises(InputError, match=r"line 2: .*not text in a known encoding"):
+        load(tmp_path, "test_a\n".encode("utf-16") + b"test_b\n")
+
+
+@pytest.mark.parametrize("start", [b"", codecs.BOM_UTF8])
+@pytest.mark.parametrize("comment", ["é", "café au lait", "\u00a0Müller", "€"])
+def test_a_comment_in_another_encoding_changes_nothing_else(tmp_path, start, comment):
+    text = "groups: [{name: a, commands: [echo größer 日本]}]  # "
+    mixed = load(tmp_path, start + text.encode() + comment.encode("cp1252"))
+    assert mixed.groups[0].commands == ("echo größer 日本",)
+    assert mixed.digest == load(tmp_path, text + comment).digest
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_the_digest_does_not_depend_on_the_encoding(tmp_path, encoding, mark):
+    assert load(tmp_path, (mark + CLEAN).encode(encoding)).digest == load(tmp_path, CLEAN.encode("cp1252")).digest
 
 
 def test_values_stay_as_typed(tmp_path):
@@ -141,6 +158,34 @@ def test_limits(tmp_path):
     assert (
         len(load(tmp_path, "".join(f"- test_nn::TestNN::test_{n}\n" for n in range(20_000))).groups[0].tests) == 20_000
     )
+
+
+@pytest.mark.parametrize(
+    "uses",
+    [
+        "- {name: b, commands: [" + "*long, " * 20 + "]}",
+        "- {name: b, commands: [" + "*list, " * 20 + "]}",
+        "- {name: b, <<: [" + "*group, " * 20 + "]}",
+    ],
+    ids=["value", "list", "merge key"],
+)
+def test_a_long_value_cannot_be_multiplied_by_aliases(tmp_path, uses):
+    with pytest.raises(InputError, match=r"line 3: .* 16 MB .*fewer aliases"):
+        load(tmp_path, f"groups:\n- &group {{name: a, commands: &list [&long {'x' * 2**20}]}}\n{uses}")
+
+
+def test_included_files_share_the_limit(tmp_path):
+    for name in "ab":
+        commands = f"[&long {'x' * 2**20}{', *long' * 9}]"
+        assert load(tmp_path, f"groups:\n- name: {name}\n  commands: {commands}", f"{name}.yml").groups
+    with pytest.raises(InputError, match=r"b.yml, line 3: .* 16 MB"):
+        load(tmp_path, "include: [a.yml, b.yml]")
+
+
+def test_nesting_by_aliases_is_a_plain_error(tmp_path):
+    chain = ", ".join(f"&a{n + 1} [*a{n}]" for n in range(400))
+    with pytest.raises(InputError, match="one value is expected"):
+        load(tmp_path, f"exclude: [&a0 [x], {chain}]")
 
 
 WORDS = st.from_regex(r"[a-z0-9_*]{1,8}", fullmatch=True) | st.sampled_from(["no", "1.10", "10:00", "null", "é"])
