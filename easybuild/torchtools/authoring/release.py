@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import platform
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.authoring.wheels import ARCHITECTURES, Pip, Wheel, own_glibc, python_and_architecture
@@ -36,6 +37,30 @@ def variant_for(cuda: str) -> str:
 
 def variant_of(build: Build) -> str:
     return variant_for(build.cuda) if build.rocm == NONE else f"rocm{'.'.join(build.rocm.split('.')[:2])}"
+
+
+def read_release_build(path: Path) -> Build:
+    """Read a wheel's build, with only the numbers of its CUDA and ROCm: they become part of the easyconfig's name."""
+    build = read_wheel(path)
+    try:
+        Version(build.version)
+    except InvalidVersion:
+        raise _not_a_version(path, "PyTorch", build.version) from None
+    return replace(build, cuda=_numbers(path, "CUDA", build.cuda), rocm=_numbers(path, "ROCm", build.rocm))
+
+
+def _numbers(path: Path, name: str, version: str) -> str:
+    if version == NONE:
+        return version
+    if found := re.match(r"[0-9]+(\.[0-9]+)*", version):
+        return found[0]
+    raise _not_a_version(path, name, version)
+
+
+def _not_a_version(path: Path, name: str, text: str) -> InputError:
+    return InputError(
+        f"{path} gives its {name} as {text!r}, which is not a version. Download it again, or correct torch/version.py."
+    )
 
 
 def release_of_file(path: Path, build: Build, pip: Pip, say: Callable[[str], None]) -> Release:
@@ -77,4 +102,4 @@ def _fetch(
     say(f"Looking for torch {version}+{variant} for Python {pip.python} on {architecture}")
     wheel = pip.download(f"torch=={version}+{variant}", architecture, own_glibc(), f"{OFFICIAL_INDEX}/{variant}")
     wheel = wheel or pip.download(f"torch==={version}", architecture, own_glibc())
-    return (wheel, read_wheel(wheel.path)) if wheel else None
+    return (wheel, read_release_build(wheel.path)) if wheel else None

@@ -76,7 +76,7 @@ def render(draft: Draft) -> str:
         f'homepage = \'https://pytorch.org/\'\ndescription = """{_description(draft)}"""',
         "experimental = True",
         f"toolchain = {'SYSTEM' if basis.toolchain == SYSTEM else {'name': name, 'version': version}}",
-        f"# The wheel expects {expected}." if expected else "",
+        f"# The wheel expects {ascii(expected)[1:-1]}." if expected else "",
         *(_bundle(draft, suffix) if _is_bundle(basis) else _plain(draft)),
         "# The programs of the wheels were linked elsewhere.\ncheck_readelf_rpath = False" if has_programs else "",
         "moduleclass = 'ai'",

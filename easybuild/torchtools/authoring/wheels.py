@@ -15,6 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import VERSION_PATTERN
 
 from easybuild.teststep.errors import InputError
 
@@ -22,6 +23,12 @@ ARCHITECTURES = ("x86_64", "aarch64")
 # That of RHEL 8, which PyTorch's own wheels are for.
 OLDEST_GLIBC = 28
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+# What the packaging standards allow. EasyBuild would expand anything else as a template, or pass it to a shell.
+_VALID = {
+    "Name": re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*"),
+    "Version": re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE),
+    "file name": re.compile(r"[\w.+!-]+"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,9 @@ class Wheel:
             raise InputError(f"{path} is not a whole wheel ({error}). Download it again.") from None
         modules = (re.fullmatch(r"([A-Za-z]\w*)(/__init__)?\.py", name) for name in names)
         has_programs = any(".data/scripts/" in name for name in names)
-        return cls(
-            path, fields["Name"], fields["Version"], requirements, tuple(m[1] for m in modules if m), has_programs
-        )
+        name, version = (_validated(path, key, str(fields.get(key, "")).strip()) for key in ("Name", "Version"))
+        _validated(path, "file name", plain_name(path))
+        return cls(path, name, version, requirements, tuple(m[1] for m in modules if m), has_programs)
 
     @property
     def key(self) -> str:
@@ -62,6 +69,12 @@ class Wheel:
     @property
     def is_pure(self) -> bool:
         return self.file.endswith("-any.whl")
+
+
+def _validated(path: Path, field: str, text: str) -> str:
+    if not _VALID[field].fullmatch(text):
+        raise InputError(f"{path} has the invalid {field} {text!r}. Download it again, or rebuild it with a valid one.")
+    return text
 
 
 def plain_name(path: Path) -> str:

@@ -26,7 +26,6 @@ from easybuild.torchtools.authoring.resolution import Resolution, resolve
 from easybuild.torchtools.authoring.text import Draft, file_name, render
 from easybuild.torchtools.authoring.wheels import ARCHITECTURES, Pip, Wheel, python_and_architecture
 from easybuild.torchtools.builds.build import NONE, Build
-from easybuild.torchtools.builds.wheel import read_wheel
 from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, configuration, read_stack
 from easybuild.torchtools.easyconfigs.wheel_source import is_official_name
 
@@ -63,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"{path} exists. Move it away, or choose another --output-dir.")
         return basis
 
-    build = read_wheel(wanted) if isinstance(wanted, Path) else _likely_build(wanted, like)
+    build = releases.read_release_build(wanted) if isinstance(wanted, Path) else _likely_build(wanted, like)
     basis_for(build)  # Refuses a name that is taken, before any download.
     with tempfile.TemporaryDirectory() as scratch:
         beside = [wanted.parent] if isinstance(wanted, Path) else []

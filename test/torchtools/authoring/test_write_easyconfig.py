@@ -12,7 +12,9 @@ import zipfile
 import pytest
 
 from easybuild.framework.easyconfig.parser import EasyConfigParser
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS
+from easybuild.torchtools.authoring.wheels import Wheel
 from easybuild.torchtools.easyconfigs.stack import read_stack
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from test.support import installations
@@ -193,3 +195,41 @@ def test_a_bundle_of_the_real_wheel_is_installed_and_tested(site):
     report = next(each for each in reports if each["software"] == "PyTorch")
     assert (report["verdict"], report["easyconfig"]["official_wheel"]) == ("passed", True)
     assert (site.folder / "modules/all/PyTorch/.2.13.0-whl-EXPERIMENTAL.lua").exists()
+
+
+def odd_torch(house, version_file, *requires):
+    files = {"torch/__init__.py": "", "torch/version.py": version_file}
+    return house("torch", "2.9.1", *requires, tags=native("x86_64"), files=files)
+
+
+@pytest.mark.parametrize(
+    ("key", "suffix"), [("cuda", "-CUDA-13.9"), pytest.param("hip", "-ROCm-13.9", marks=pytest.mark.slow)]
+)
+def test_odd_text_in_a_wheel_is_neither_code_nor_a_template(site, house, key, suffix):
+    odd = "\\N%(name)s%(absent)s/..\0\rname=1"
+    wheel = odd_torch(house, f"{key} = '13.9{odd}'", "nvidia-nccl-cu13===%(absent\0\\; python_version < '3'")
+    house("numpy", "2.0")
+    house("ninja", "1.0")
+    write(site, wheel)
+    (path,) = site.folder.glob("experimental/easyconfigs/p/PyTorch/*.eb")
+    assert path.name == f"PyTorch-2.9.1{suffix}.eb"
+    config = read_stack(str(path)).config
+    assert (config["name"], config["versionsuffix"]) == ("PyTorch", suffix)
+    site.eb(path, "--use-experimental-easyconfigs", "--fetch")
+
+
+@pytest.mark.parametrize("odd", ["\\N", "%(name)s", '"""', "\n name = 1"])
+@pytest.mark.parametrize("field", ["Name", "Version", "file"])
+def test_a_name_or_version_that_pip_could_not_install_is_refused(tmp_path, field, odd):
+    fields = {"Name": "toy", "Version": "1.0", "file": "toy-1.0-1"}
+    fields[field] += odd
+    path = tmp_path / f"{fields.pop('file')}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr("toy-1.0.dist-info/METADATA", "".join(f"{key}: {value}\n" for key, value in fields.items()))
+    with pytest.raises(InputError, match=field):
+        Wheel.read(path)
+
+
+@pytest.mark.parametrize("line", ["__version__ = '2.9.1%(name)s'", "cuda = '%(name)s'"])
+def test_a_build_without_a_readable_version_is_refused(site, house, line):
+    assert "%(name)s', which is not a version" in write(site, odd_torch(house, line), code=2)
