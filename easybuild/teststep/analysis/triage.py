@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from easybuild.teststep.journal.causes import Cause, completed, gist
 from easybuild.teststep.journal.results import Result
 from easybuild.teststep.reports.causes import details_of
 from easybuild.teststep.reports.content import as_selector
+from easybuild.teststep.reports.markdown import fenced, plain
 from easybuild.teststep.reports.text import first_few
 
 ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED = "fails only here", "fails on the reference too", "flaky", "undecided"
@@ -107,13 +107,9 @@ def issue_text(
             first = group[0].failure
             lines += [
                 f"### {kind.capitalize()}: {len(group)} test(s)",
-                _fenced("\n".join([*description, "", *_names(group)])),
+                fenced("\n".join([*description, "", *_names(group)])),
             ]
-            lines += ["The first one's message:", _fenced(first.message)]
-            lines += ["To reproduce it:", _fenced(commands[first.id])] if commands.get(first.id) else []
-    return "\n\n".join([f"## {title}", "\n".join(f"- {fact}" for fact in facts), *lines]) + "\n" if lines else ""
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}\n{text.strip()}\n{fence}"
+            lines += ["The first one's message:", fenced(first.message)]
+            lines += ["To reproduce it:", fenced(commands[first.id])] if commands.get(first.id) else []
+    head = [f"## {plain(title)}", "\n".join(f"- {plain(fact)}" for fact in facts)]
+    return "\n\n".join([*head, *lines]) + "\n" if lines else ""

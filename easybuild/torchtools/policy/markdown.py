@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from easybuild.teststep.reports.markdown import code, plain, plain_with_code, table_cell
 from easybuild.teststep.reports.text import first_few
 from easybuild.torchtools.policy.decision import Decision, Rating, has_tested, overall_answer
 from easybuild.torchtools.policy.evidence import Evidence
@@ -17,7 +18,7 @@ _FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s]+/)+")
 def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidence]) -> str:
     blocks = [f"## PyTorch merge policy: {overall_answer(decisions)}"]
     if policy.path != SHIPPED_POLICY:
-        blocks.append(f"By the thresholds in {_code(policy.path.name)}, not the shipped ones.")
+        blocks.append(f"By the thresholds in {code(policy.path.name)}, not the shipped ones.")
     for decision in decisions:
         blocks += _section(decision)
     if not decisions:
@@ -26,14 +27,14 @@ def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidenc
         blocks += [f"Missing for {first.name}:", f"{missing}. Run `eb EASYCONFIG --test-step-mode={first.mode}`"]
     others = [run for run in runs if not any(has_tested(run, each.easyconfig) for each in decisions)]
     if others:
-        lines = (f"- {_plain(run.name)}: {_plain(_why_unrelated(run, decisions))}" for run in others)
+        lines = (f"- {plain(run.name)}: {plain(_why_unrelated(run, decisions))}" for run in others)
         blocks += ["### Not counted", "\n".join(lines)]
     return "\n\n".join(blocks)
 
 
 def _section(decision: Decision) -> Iterator[str]:
     easyconfig, answer = decision.easyconfig, decision.answer
-    yield f"### {_code(easyconfig.file)} ({_plain(easyconfig.digest[:8])}): {answer}"
+    yield f"### {code(easyconfig.file)} ({plain(easyconfig.digest[:8])}): {answer}"
     if answer == EXPERIMENTAL and not easyconfig.is_experimental:
         yield "Before merging, add `experimental = True` and move it to the experimental folder."
     elif answer == MATURE and easyconfig.is_experimental:
@@ -41,7 +42,7 @@ def _section(decision: Decision) -> Iterator[str]:
     for name, lacks in decision.missing.items():
         if lacks and answer != MATURE:
             yield f"Missing for {name}:"
-            yield "\n".join(f"- {_plain(lack, keep='`')}" for lack in lacks)
+            yield "\n".join(f"- {plain_with_code(lack)}" for lack in lacks)
     if decision.ratings:
         head = ["| Run | Mode | System | Result | Counts for | Remarks |", "|---|---|---|---|---|---|"]
         yield "\n".join([*head, *map(_row, decision.ratings)])
@@ -60,18 +61,18 @@ def _row(rating: Rating) -> str:
         remarks.insert(0, "a GPU build, tested without a GPU")
         counts += "" if counts == "nothing" else ", as a CPU system only"
     cells = [run.name, run.mode or "other", system, result, counts, "; ".join(remarks)]
-    return f"| {' | '.join(map(_plain, cells))} |"
+    return f"| {' | '.join(map(table_cell, cells))} |"
 
 
 def _failures(rating: Rating) -> Iterator[str]:
     causes = rating.run.causes[:_FAILURES_SHOWN]
     task = "too many to tolerate" if rating.is_blocking else "record them in an issue"
-    yield f"Failures in {_plain(rating.run.name)} ({task}):"
+    yield f"Failures in {plain(rating.run.name)} ({task}):"
     lines = []
     for cause in causes:
         # A public comment should not show whose folders were involved.
-        lines.append(f"- {_plain(_FOLDERS.sub('.../', cause.summary))}")
-        tests = first_few(list(map(_code, cause.tests)), _FAILURES_SHOWN // len(causes), "and {} more")
+        lines.append(f"- {plain(_FOLDERS.sub('.../', cause.summary))}")
+        tests = first_few(list(map(code, cause.tests)), _FAILURES_SHOWN // len(causes), "and {} more")
         lines += (f"  - {test}" for test in tests)
     more = len(rating.run.causes) - len(causes)
     yield "\n".join([*lines, *[f"- and {more} more causes"] * bool(more)])
@@ -83,13 +84,3 @@ def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
     is_revision = any(run.easyconfig.file == each.easyconfig.file for each in decisions)
     what = "another revision of" if is_revision else "another easyconfig,"
     return f"it tested {what} {run.easyconfig.file} ({run.easyconfig.digest[:8]})"
-
-
-def _plain(text: str, keep: str = "") -> str:
-    """Escape text from someone's report, which must not break the table or mention anyone."""
-    escaped = re.sub(r"[\\`*|<\[]", lambda found: found[0] if found[0] in keep else "\\" + found[0], text)
-    return re.sub(r"@(?=\w)", "@ ", " ".join(escaped.split()))
-
-
-def _code(text: str) -> str:
-    return "`" + " ".join(text.split()).replace("`", "'") + "`"

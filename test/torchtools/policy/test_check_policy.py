@@ -24,6 +24,7 @@ from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.stock_command import read_command
 from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY, load_policy
 from easybuild.torchtools.suites.checks import SHIPPED
+from test.support.markdown import Page
 
 CPU = ("PyTorch-2.9.1-foss-2025b.eb", "name = 'PyTorch'\nversion = '2.9.1'\nexperimental = True\n")
 CUDA = ("PyTorch-2.9.1-foss-2025b-CUDA-12.9.1.eb", CPU[1] + "versionsuffix = '-CUDA-12.9.1'\n")
@@ -268,10 +269,12 @@ def test_an_untested_cuda_sibling_is_missed(report, check, tmp_path):
 
 
 def test_text_from_a_report_cannot_break_the_comment(report, check, tmp_path):
-    text = check(report(processor="a|b\n<img> @someone"))[1]
+    text = check(report(processor="a|b\n<img> @someone #12 www.example.org"))[1]
     (row,) = [line for line in text.splitlines() if line.startswith("| run1")]
     assert len(re.findall(r"(?<!\\)\|", row)) == 7
-    assert "\\<img>" in row and "@someone" not in text and str(tmp_path) not in text
+    assert Page(text).active == []
+    assert "a|b <img> @someone #12 www.example.org" in Page(text).text
+    assert str(tmp_path) not in text
 
 
 @pytest.mark.parametrize(
