@@ -61,6 +61,11 @@ def test_of_the_engine_only_eb_imports_easybuild():
     assert [user for user in users if not user.startswith(f"{ENGINE}/eb/")] == []
 
 
+def test_one_module_prints_inside_eb():
+    assert importing(".", r"easybuild\.tools\.build_log\.(print_msg|print_warning|dry_run_msg)") == []
+    assert [path for path in sources(".") if ".dry_run_msg(" in path.read_text()] == []
+
+
 def test_planning_reaches_no_file_process_or_clock():
     assert importing("teststep/planning", "os|sys|subprocess|shutil|tempfile|glob|socket|time|datetime|random") == []
     touching = r"\b(open|exists|is_file|is_dir|r?glob|iterdir|stat|(read|write)_(text|bytes)|python_files)\("

@@ -11,6 +11,7 @@ from easybuild.framework_patches.patching import check_seams, unsupported
 _PATCHES = (
     "options", "easyblock_path", "checkpoints",
     "test_step.choice", "test_step.files", "test_step.running", "test_step.results", "test_step.kept_builds",
+    "test_step.messages",
     "experimental.folders", "experimental.naming", "experimental.installation", "experimental.gates",
 )  # fmt: skip
 

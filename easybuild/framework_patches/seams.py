@@ -30,7 +30,7 @@ SEAMS = {
         Seam("search_easyconfigs", "query, *, terse", "mention what the experimental flag would find"),
         Seam("skip_available", "easyconfigs", "resume although an older module exists"),
         Seam("build_and_install_software", "ecs", "check lists and kept builds before anything is fetched"),
-        Seam("create_test_report", "msg, ecs_with_res", "state the mode and the verdict"),
+        Seam("create_test_report", "msg, ecs_with_res, init_session_state", "state the mode and the verdict"),
     ),
     "easybuild.framework.easyblock": (
         Seam("EasyBlock.run_all_steps", "self", "plan an installation's tests, and start its time limit"),
@@ -46,6 +46,8 @@ SEAMS = {
         Seam("copy_easyblocks_for_reprod", "easyblock_instances, reprod_dir", "keep two easyblocks of one name"),
         Seam("move_logs", "src_logfile, target_logfile", "keep the run directory beside the log"),
         Seam("copy_build_dirs_logs_failed_install", "application_log, silent, app, easyconfig", "also after a failure"),
+        Seam("print_msg", "msg", "print our error without rich's wrapping and emoji"),
+        Seam("print_warning", "msg", "the same when the error is ignored"),
     ),
     "easybuild.framework.easyconfig.default": (Seam("DEFAULT_CONFIG", None, "add the easyconfig parameters"),),
     "easybuild.framework.easyconfig.easyconfig": (
@@ -88,7 +90,9 @@ SEAMS = {
         Seam("FileRepository.add_easyconfig", "self", "archive experimental easyconfigs apart"),
     ),
     "easybuild.tools.robot": (Seam("process_easyconfig", "", "apply the experimental rules to dependencies"),),
-    "easybuild.tools.testing": (Seam("create_test_report", "msg, ecs_with_res", "state the mode and the verdict"),),
+    "easybuild.tools.testing": (
+        Seam("create_test_report", "msg, ecs_with_res, init_session_state", "state the mode and the verdict"),
+    ),
     f"{EASYBLOCKS}generic.configuremake": (
         Seam("ConfigureMake.test_step", "self", "watch the clock for Perl modules, which test in their install step"),
     ),

@@ -10,7 +10,7 @@ from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.experimental.naming import SUFFIX, counts_as_experimental
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
-from easybuild.tools.build_log import print_warning
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.tools.config import build_option
 from easybuild.tools.module_generator import ModuleGenerator
 from easybuild.tools.repository.filerepo import FileRepository

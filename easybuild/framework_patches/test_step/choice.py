@@ -20,9 +20,9 @@ from easybuild.framework_patches.test_step.parts import Part, find_part, parts_o
 from easybuild.teststep import modes
 from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import is_shipped, suite_folder
-from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option, source_paths
 
 if TYPE_CHECKING:

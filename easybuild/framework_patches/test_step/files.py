@@ -14,9 +14,10 @@ from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
 from easybuild.framework_patches.test_step.choice import files_of_lists
 from easybuild.teststep.eb import easyconfig_text
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import suite_folder
-from easybuild.tools.build_log import EasyBuildError, print_warning
+from easybuild.tools.build_log import EasyBuildError
 
 _LIST_SUFFIXES = (".yml", ".yaml", ".txt")
 _PULL_REQUEST_OPTIONS = ("new_pr", "update_pr", "preview_pr", "new_branch_github", "update_branch_github")

@@ -10,8 +10,8 @@ from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.test_step.choice import easyblock_of
 from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
-from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option
 
 Entries = Sequence[dict[str, Any]]

@@ -10,8 +10,9 @@ from easybuild.framework.easyconfig.tools import det_easyconfig_paths
 from easybuild.framework_patches.options import named_lists, software_key
 from easybuild.framework_patches.state import STATE
 from easybuild.framework_patches.test_step.parts import parts_of
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import did_you_mean
-from easybuild.tools.build_log import EasyBuildError, print_warning
+from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.modules import modules_tool
 from easybuild.tools.robot import resolve_dependencies

@@ -9,7 +9,8 @@ from typing import Any
 
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
-from easybuild.tools.build_log import print_msg
+from easybuild.teststep.eb.printing import print_msg
+from easybuild.teststep.reports import markdown
 from easybuild.tools.config import build_option, get_failed_install_logs_path
 from easybuild.tools.filetools import copy_dir, find_backup_name_candidate, move_file
 
@@ -52,19 +53,38 @@ def _copy_with_failed_log(original: Callable[..., None], log: str, silent: bool,
 
 
 def _add_to_test_report(
-    original: Callable[..., dict[str, str]], message: str, results: Sequence[Any], *args: Any, **kwargs: Any
+    original: Callable[..., dict[str, str]],
+    message: str,
+    results: Sequence[Any],
+    session_state: dict[str, Any],
+    *args: Any,
+    **kwargs: Any,
 ) -> dict[str, str]:
-    report = original(message, results, *args, **kwargs)
     specs = {ec["spec"] for ec, _ in results}
     lines = [
-        f" * _{os.path.basename(build.easyconfig)}_: {statement}"
+        f" * _{markdown.plain(os.path.basename(build.easyconfig))}_: {statement}"
         for build in STATE.builds
         if build.easyconfig in specs
         for step in build.steps
         for statement in step.statements or [f"mode {step.mode}, no tests were run"]
     ]
     if not lines:
-        return report
+        return original(message, results, session_state, *args, **kwargs)
+    from easybuild.teststep.worker.redaction import find_secrets, redact
+
+    report = original(_with_fenced_error(message, results), results, session_state, *args, **kwargs)
     section = "\n".join(["#### Test step", *lines, ""])
-    full = report["full"].replace("#### Time info", f"{section}\n#### Time info", 1)
+    # The last match, as a test's message may hold the same words.
+    before, heading, after = report["full"].rpartition("#### Time info")
+    # Stock lists the environment and the options, with the passwords of proxies and URLs.
+    full = redact(f"{before}{section}\n{heading}{after}", find_secrets(session_state["environment"]))
     return {**report, "full": full, "overview": f"{report['overview']}\n{section}"}
+
+
+def _with_fenced_error(message: str, results: Sequence[Any]) -> str:
+    """Put the error into a code block. Stock ends its message with it, and it quotes the tests."""
+    for _, result in results:
+        error = str(result.get("err", ""))
+        if error and message.endswith(error):
+            return f"{message.removesuffix(error).rstrip()}\n\n{markdown.fenced(error)}"
+    return message

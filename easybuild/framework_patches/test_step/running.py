@@ -22,6 +22,7 @@ from easybuild.framework_patches.test_step.files import keep_lists_with_patches
 from easybuild.framework_patches.test_step.parts import find_part, parts_of
 from easybuild.teststep.eb.easyblocks import is_kind_of
 from easybuild.teststep.eb.errors import Refusal, refusing
+from easybuild.teststep.eb.printing import print_msg
 from easybuild.teststep.modes import SKIP
 from easybuild.teststep.units import format_duration, parse_duration
 from easybuild.tools.build_log import EasyBuildError
@@ -116,7 +117,7 @@ def _describe_extensions(block: EasyBlock) -> None:
             test_list, is_replaced = choose_for_part(block.cfg, type(block), part)
             mode = test_list.mode_or(chosen_mode()) if test_list else chosen_mode()
             for line in describe_step(part.name, mode, test_list, is_replaced, None):
-                block.dry_run_msg("  %s", line)
+                print_msg(f"  {line}", silent=block.silent, prefix=False)
 
 
 def _run_if_due(block: EasyBlock) -> None:

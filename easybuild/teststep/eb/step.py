@@ -17,12 +17,14 @@ from typing import TYPE_CHECKING, Any
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.watchdog import Watchdog
 from easybuild.teststep.execution.signals import SIGNALS
 from easybuild.teststep.modes import MINIMAL
+from easybuild.teststep.reports import markdown
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
-from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
+from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.output import use_rich
 
@@ -67,7 +69,7 @@ class Step:
     # True for a part whose tests the list of its bundle replaces.
     is_replaced: bool = False
     has_run: bool = False
-    # The mode and the verdict of each run, for EasyBuild's test report.
+    # The mode and the verdict of each run, as Markdown for EasyBuild's test report.
     statements: list[str] = field(default_factory=list)
     # What the test command of a PythonPackage printed, if its easyblock asked for that.
     stock_output: str = ""
@@ -98,7 +100,7 @@ class Step:
         block = self.block
         lines = describe_step(block.name, self.mode, self.test_list, self.is_replaced, self.build_tests.watchdog.limit)
         for line in lines if block.dry_run else ():
-            block.dry_run_msg("  %s", line)
+            print_msg(f"  {line}", silent=block.silent, prefix=False)
         block.log.info(lines[0])
         if not block.dry_run and self.test_list is None and (self.mode == MINIMAL or self.is_replaced):
             print_msg(f"\t{lines[0]}", silent=build_option("silent"))
@@ -170,9 +172,10 @@ class Step:
         verdict = finished.verdict
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
-        causes = [f"{cause.summary} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
+        causes = [f"{markdown.code(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
         whose = f"{self.block.name}: " * self.is_part
-        self.statements.append("\n   * ".join([whose + statement, *first_few(causes, _CAUSES_ON_RECORD)]))
+        lines = [markdown.plain(whose + statement), *first_few(causes, _CAUSES_ON_RECORD)]
+        self.statements.append("\n   * ".join(lines))
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
 

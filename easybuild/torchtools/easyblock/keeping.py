@@ -12,11 +12,11 @@ from typing import Any
 
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.kept_build import Inputs, KeptBuild
+from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.python_package import package_folders, write_launcher
 from easybuild.teststep.eb.store import place_for
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.targets.local import Target
-from easybuild.tools.build_log import print_msg, print_warning
 from easybuild.tools.config import build_option
 from easybuild.torchtools.easyblock.build_inputs import build_inputs
 from easybuild.torchtools.suites import archive

@@ -15,6 +15,7 @@ from typing import Any
 from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_log
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.python_package import (
     as_the_build_set_up,
     changed_parameters,
@@ -39,7 +40,7 @@ from easybuild.teststep.run import adopt
 from easybuild.teststep.targets.environment import scratch_folder
 from easybuild.teststep.targets.local import Target, TargetName
 from easybuild.teststep.targets.machine import check_machine
-from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
+from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.filetools import remove_dir
 from easybuild.tools.modules import get_software_root, get_software_version
