@@ -129,7 +129,7 @@ class Journal:
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            if warning not in self.state.warnings:
+            if redact(warning, self._secrets) not in self.state.warnings:
                 self.write("warning", message=warning)
 
     def write_result(self, result: Result, at: float, process: int = 0, is_last: bool = False) -> None:

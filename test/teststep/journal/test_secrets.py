@@ -47,3 +47,11 @@ def test_the_header_holds_no_secret(suite):
         done = suite.run("--input", path, *options, python=python, A_TOKEN=TOKEN)
         assert done.code == 0, done.output
         assert TOKEN not in posted(done)
+
+
+def test_a_warning_with_a_secret_is_written_once(tmp_path):
+    journal = Journal(tmp_path / "journal.jsonl", environment={"A_TOKEN": TOKEN})
+    journal.warn([f"no test matches {TOKEN}"] * 2)
+    journal.close()
+    (line,) = (tmp_path / "journal.jsonl").read_text().splitlines()
+    assert json.loads(line)["message"] == "no test matches [hidden]"
