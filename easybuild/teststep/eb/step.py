@@ -172,7 +172,7 @@ class Step:
         verdict = finished.verdict
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
-        causes = [f"{markdown.code(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
+        causes = [f"{markdown.plain(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
         whose = f"{self.block.name}: " * self.is_part
         lines = [markdown.plain(whose + statement), *first_few(causes, _CAUSES_ON_RECORD)]
         self.statements.append("\n   * ".join(lines))
