@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import yaml
 
 from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import Cause, completed, gist
+from easybuild.teststep.journal.causes import Cause, completed, first_line, gist
 from easybuild.teststep.journal.results import Result
 from easybuild.teststep.reports.causes import details_of
 from easybuild.teststep.reports.content import as_selector
@@ -48,7 +48,7 @@ def sort_failure(failure: Result, again: Result | None, reference: Result | None
 
 
 def _reason(result: Result | None) -> str:
-    return f" ({gist(result)})" if result else ""
+    return f" ({first_line(result)})" if result else ""
 
 
 def _error_type(result: Result) -> tuple[str, str]:
@@ -89,7 +89,7 @@ def known_failures(findings: Sequence[Finding], reference: str, version: str) ->
         entries.append(
             {
                 "test": as_selector(finding.failure.id),
-                "reason": f"{why}: {gist(finding.failure)}".encode(errors="backslashreplace").decode(),
+                "reason": f"{why}: {first_line(finding.failure)}".encode(errors="backslashreplace").decode(),
                 **({"when": {"version": f"=={version}"}} if version else {}),
                 **({"flaky": True} if finding.kind == FLAKY else {}),
             }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.eb import python_package
+from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.eb.printing import print_msg
 from easybuild.teststep.eb.step import Step, module_name, modules_to_load
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.lists.model import SuiteSpec, TestList
@@ -24,7 +25,7 @@ from easybuild.teststep.planning.selection import Facts
 from easybuild.teststep.request import Installation
 from easybuild.teststep.targets.environment import mirror
 from easybuild.teststep.targets.hardware import detect_hardware
-from easybuild.teststep.targets.local import Target, TargetName
+from easybuild.teststep.targets.local import Target, TargetName, find_python
 from easybuild.tools.config import build_option
 from easybuild.tools.modules import get_software_root
 from easybuild.tools.systemtools import get_gpu_info
@@ -35,13 +36,34 @@ def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
     if step.block.dry_run:
         return
     suite = test_list.suite if test_list.has_test_files else None
-    with _surroundings(step, is_installed) as environment:
-        package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
-        folder = _command_folder(step, package, is_installed)
-        if suite:
-            _run_suite(step, suite, environment, folder)
-        else:
-            _run_commands(step, environment, folder)
+    is_whole_installation = is_installed and not step.is_part
+    for _ in _each_of_multi_deps(step.block) if is_whole_installation else [None]:
+        with _surroundings(step, is_installed) as environment:
+            package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
+            folder = _command_folder(step, package, is_installed)
+            if suite:
+                _run_suite(step, suite, environment, folder)
+            else:
+                _run_commands(step, environment, folder)
+
+
+def _each_of_multi_deps(block: Any) -> Iterator[None]:
+    """Yield once for each set of `multi_deps`, with that set as the build dependencies, as the sanity check does."""
+    cfg = block.cfg
+    if not cfg.multi_deps:
+        yield
+        return
+    all_sets, python = cfg.get_ref("builddependencies"), getattr(block, "python_cmd", None)
+    cfg.iterating, block.python_cmd = True, None  # It is the Python of one of the sets.
+    try:
+        for dependencies, varied in zip(all_sets, cfg.multi_deps):
+            cfg["builddependencies"] = dependencies
+            cfg.generate_template_values()
+            modules = ", ".join(each["short_mod_name"] for each in varied)
+            print_msg(f"\ttesting with {modules}", log=block.log, silent=build_option("silent"))
+            yield
+    finally:
+        cfg["builddependencies"], cfg.iterating, block.python_cmd = all_sets, False, python
 
 
 @contextmanager
@@ -70,8 +92,8 @@ def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
 
 
 def _python(block: Any, environment: dict[str, str]) -> str:
-    found = (shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3"))
-    return getattr(block, "python_cmd", None) or next(filter(None, found), sys.executable)
+    with refusing():
+        return getattr(block, "python_cmd", None) or find_python(environment) or sys.executable
 
 
 def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str], folder: Path) -> None:

@@ -1,36 +1,35 @@
 """Decides which failures count. Forking, preloading, splitting and thread limits must not be what fails a test.
 
-So a failure is only a suspect at first. It is run again in up to three ways:
+So a failure is only a suspect at first. It is run again in up to two ways:
 
-- ALONE: by itself in a new fork, if the suite's own runner repeats tests so. A pass there is flaky.
-- PLAIN: with its file, in a new interpreter, without preloading and thread limits. A failure there is final.
+- PLAIN: in a new interpreter, without preloading and thread limits. A failure there is final. It runs with the rest
+  of its file, unless the suite's own runner repeats tests alone.
 - CONTROL: in the fast way once more, after it passed plainly. If it fails again, the fast way is at fault and the
   plain result counts. Otherwise it is flaky.
 """
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from easybuild.teststep.execution.clock import FAIL_FAST, Clock
 from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.journal import results
+from easybuild.teststep.journal.causes import first_line, gist
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result, split_id
 from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.plan import ALONE, CONTROL, PLAIN, Plan, Slice
+from easybuild.teststep.planning.plan import CONTROL, PLAIN, Plan, Slice
 
 # Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
 # when it has taken both these seconds and this share of the time of the rest.
 _ENOUGH_ALIKE = 10
 _LEAST_SECONDS, _SHARE_OF_TIME = 60.0, 0.5
-# No run passes with more flaky tests than this.
-_MOST_ALONE = 100
-_MOST_PLAIN_RUNS = 3
+# For one file: how often it runs plainly, and how many of its tests get an interpreter to themselves.
+_MOST_PLAIN_RUNS, _MOST_ALONE = 3, 10
 # A plain run waits for an empty machine, but not longer than this, or than this share of the time that is left.
 _LONGEST_WAIT, _SHARE_OF_TIME_LEFT = 300.0, 0.25
 # Nor with so many suspects, of which most can then be spared their second run.
@@ -56,7 +55,6 @@ class _Suspect:
     may_be_flaky: bool
     needs_machine: bool = False
     has_failed_plainly: bool = False
-    has_failed_alone: bool = False
     # The plain result, while the control is due.
     plain: Result | None = None
 
@@ -67,7 +65,7 @@ class _File:
 
     urgent_at: float
     waiting: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
-    running: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {ALONE: {}, PLAIN: {}, CONTROL: {}})
+    running: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
     plain_runs: int = 0
     # Whether the present plain run has passed a suspect. Then the rest of that run has to be seen too.
     has_plain_pass: bool = False
@@ -78,12 +76,10 @@ class Retries:
     def __init__(self, plan: Plan, journal: Journal, clock: Clock) -> None:
         self._plan, self._journal, self._state, self._clock = plan, journal, journal.state, clock
         self._files: dict[tuple[str, str], _File] = {}
-        self._alone_slices: list[Slice] = []
         # The ids of all that were ever suspects, and of the tests that ended their process.
         self._suspected: set[str] = set()
         self._fatal: set[str] = set()
         # Both by gist.
-        self._tried_alone: Counter[str] = Counter()
         self._confirmed: Counter[str] = Counter()
         self._settled: set[str] = set()
         self._unconfirmed = 0
@@ -137,28 +133,29 @@ class Retries:
     def is_still_needed(self, work: Slice) -> bool:
         """Whether the rest of a slice has to run."""
         file = self._files.get((work.group, work.file))
-        return not work.retry or bool(file and (file.running[work.retry] or file.has_plain_pass))
+        if not work.retry or (file and file.has_plain_pass):
+            return True
+        return file is not None and not file.running[work.retry].keys().isdisjoint(work.tests)
 
     def take_due(self, active: Callable[[], Iterable[Slice]]) -> list[Slice]:
         """Return the retries to queue now. `active` gives the slices that are running or queued."""
         now, looked_at, self._looked_at = self._clock.now, self._looked_at, self._clock.now
         if not self._files:
             return []
-        due, self._alone_slices = self._alone_slices, []
-        others = [*active(), *due]
+        others = list(active())
         retried = {(each.group, each.file) for each in others if each.retry}
         for key in self._files.keys() - retried:
             self._close_unanswered(key)
-        if any(each.retry in (PLAIN, CONTROL) for each in others):
+        if retried:
             self._spend(now - looked_at)
-            return due  # One at a time, since each may use all cores.
+            return []  # One at a time, since each may use all cores.
         unfinished = {(each.group, each.file) for each in others}
         for key, file in self._files.items():
             is_urgent = now >= file.urgent_at or len(self._suspected) >= _MANY_SUSPECTS
-            is_ready = key not in (retried if self._repeats_alone(*key) else unfinished)
+            is_ready = key not in unfinished or self._repeats_alone(*key)
             if is_ready and (is_urgent or not others) and (slices := self._begin_stage(*key, file, not others)):
-                return due + slices
-        return due
+                return slices
+        return []
 
     def finish(self, stop_reason: str | None) -> None:
         """Write what is still open, when nothing runs any more."""
@@ -167,7 +164,7 @@ class Retries:
             for suspect in (*file.waiting[CONTROL].values(), *file.running[CONTROL].values()):
                 if suspect.may_be_flaky:
                     self._judge_control(file, suspect, None)
-            suspects += len(file.waiting[PLAIN]) + len(file.running[PLAIN]) + len(file.running[ALONE])
+            suspects += len(file.waiting[PLAIN]) + len(file.running[PLAIN])
             self._warn_of_cleared(file.cleared)
         self._files.clear()
         if suspects and stop_reason != FAIL_FAST:
@@ -192,53 +189,36 @@ class Retries:
         # Ranks may have clashed over a port with another file's.
         needs_machine = how.was_killed or self._plan.rules(work.group, work.file).cpus > 1
         suspect = _Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain)
-        if self._takes_turn_alone(work, suspect):
-            file.running[ALONE][name] = suspect
-            self._alone_slices.append(replace(work, tests=(name,), retry=ALONE, splittable=False))
-        else:
-            file.waiting[PLAIN][name] = suspect
+        file.waiting[PLAIN][name] = suspect
 
     def _may_be_flaky(self, result: Result, how: Circumstances) -> bool:
         # The curated lists hold no test that crashes now and then on a healthy build.
         return result.outcome != results.CRASHED or how.lacked_memory or self._plan.options.mode == FULL
 
-    def _takes_turn_alone(self, work: Slice, suspect: _Suspect) -> bool:
-        first, gist = suspect.first, _gist(suspect.first)
-        is_quick_to_try = first.outcome in (results.FAILED, results.CRASHED) and not suspect.needs_machine
-        if not (self._repeats_alone(work.group, work.file) and is_quick_to_try and suspect.may_be_flaky):
-            return False
-        if work.is_plain or self._tried_alone[gist] >= _ENOUGH_ALIKE or sum(self._tried_alone.values()) >= _MOST_ALONE:
-            return False
-        self._tried_alone[gist] += 1
-        return True
-
     def _judge_retry(self, file: _File, stage: str, suspect: _Suspect, result: Result | None) -> None:
         """`result` is None if the retry did not get to run the test."""
-        name = split_id(suspect.first.id)[1]
-        if stage == CONTROL:
-            self._judge_control(file, suspect, result)
-        elif stage == PLAIN:
-            self._judge_plain(file, suspect, result)
-        elif result and result.outcome == results.PASSED:
-            self._write_flaky(file, suspect, result)
-        else:
-            suspect.has_failed_alone = result is not None and result.outcome in results.FAILURES
-            file.waiting[PLAIN][name] = suspect
+        (self._judge_plain if stage == PLAIN else self._judge_control)(file, suspect, result)
 
     def _judge_plain(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
-        if result is None or result.outcome in results.FAILURES:
-            self._write(result or suspect.first)
-            self._count_confirmed(suspect.first)
+        first = suspect.first
+        file_name, name = split_id(first.id)
+        if result and result.outcome == results.TIMEOUT != first.outcome and not suspect.needs_machine:
+            # Its threads may have been waiting for cores that other tests had.
+            suspect.needs_machine = True
+            file.waiting[PLAIN][name] = suspect
             return
-        file.has_plain_pass = True
-        is_pass = result.outcome == results.PASSED
-        if suspect.has_failed_alone or (is_pass and suspect.first.outcome == results.ERROR):
+        if result is None or result.outcome in results.FAILURES:
+            self._write(result or first)
+            self._count_confirmed(first)
+            return
+        file.has_plain_pass = not self._repeats_alone(first.group, file_name)
+        if result.outcome == results.PASSED and first.outcome == results.ERROR:
             self._clear(file, suspect, result)
         elif suspect.has_failed_plainly:
             self._write_flaky(file, suspect, result)
         else:
             suspect.plain = result
-            file.waiting[CONTROL][split_id(result.id)[1]] = suspect
+            file.waiting[CONTROL][name] = suspect
 
     def _judge_control(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
         plain = suspect.plain or suspect.first
@@ -277,20 +257,21 @@ class Retries:
             return []
         file.waiting[stage], file.has_plain_pass = {}, False
         file.plain_runs += stage == PLAIN
-        suite = self._plan.suite(group, file_name)
-        is_whole = bool(suite and suite.whole_files) or stage == PLAIN or AT_EXIT in suspects
-        takes_others = is_whole and not self._repeats_alone(group, file_name)
-        names = [
-            name
-            for name in self._state.planned.get((group, file_name), ())
-            if name in suspects or (takes_others and self.can_be_repeated(f"{file_name}::{name}"))
-        ]
         needs_machine = is_idle or any(suspect.needs_machine for suspect in suspects.values())
-        slices = self._plan.slices(group, file_name, names, self._state.alone, whole=takes_others)
-        retries = [replace(each, retry=stage, is_plain=stage == PLAIN, splittable=False) for each in slices]
-        if not retries:
+        for suspect in suspects.values():
+            suspect.needs_machine = needs_machine
+        slices = self._cut_slices(group, file_name, stage, suspects)
+        if not slices:
             self._close_unanswered((group, file_name), keep=True)
-        return [each.alone() if needs_machine else each for each in retries]
+        return [each.alone() if needs_machine else each for each in slices]
+
+    def _cut_slices(self, group: str, file: str, stage: str, suspects: Container[str]) -> list[Slice]:
+        planned, repeats_alone = self._state.planned.get((group, file), ()), self._repeats_alone(group, file)
+        is_whole = not repeats_alone and (stage == PLAIN or AT_EXIT in suspects or self._plan.keeps_whole(group, file))
+        names = [name for name in planned if name in suspects or (is_whole and self.can_be_repeated(f"{file}::{name}"))]
+        parts = [*([name] for name in names[:_MOST_ALONE]), names[_MOST_ALONE:]] if repeats_alone else [names]
+        slices = (each for part in parts for each in self._plan.slices(group, file, part, self._state.alone, is_whole))
+        return [each.as_retry(stage) for each in slices]
 
     def can_be_repeated(self, test_id: str) -> bool:
         """Whether a test has run before, and left its process fit for the tests after it."""
@@ -312,16 +293,16 @@ class Retries:
 
     def _is_worth_confirming(self, result: Result) -> bool:
         is_known = self._plan.known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
-        is_spared = result.outcome in results.FAILURES and (self._is_out_of_time or _gist(result) in self._settled)
+        is_spared = result.outcome in results.FAILURES and (self._is_out_of_time or gist(result) in self._settled)
         self._unconfirmed += is_spared and not is_known
         return not is_spared
 
     def _count_confirmed(self, first: Result) -> None:
-        gist = _gist(first)
-        self._confirmed[gist] += 1
-        if self._confirmed[gist] >= _ENOUGH_ALIKE and gist not in self._settled and self._has_failed():
-            self._settled.add(gist)
-            self._let_stand(lambda suspect: _gist(suspect.first) == gist)
+        alike = gist(first)
+        self._confirmed[alike] += 1
+        if self._confirmed[alike] >= _ENOUGH_ALIKE and alike not in self._settled and self._has_failed():
+            self._settled.add(alike)
+            self._let_stand(lambda suspect: gist(suspect.first) == alike)
 
     def _spend(self, seconds: float) -> None:
         self._seconds += seconds
@@ -354,15 +335,9 @@ class Retries:
     def _warn_of_cleared(self, cleared: list[Result]) -> None:
         if cleared:
             first, more = cleared[0], f" and {len(cleared) - 1} more" if cleared[1:] else ""
-            reason = first.message.strip().partition("\n")[0][:100]
             self._journal.warn(
                 [
-                    f"{first.id}{more} failed at first ({reason}), but not in a new interpreter without preloading, "
+                    f"{first.id}{more} failed at first ({first_line(first)}), but not in a new interpreter without preloading, "
                     "splitting and thread limits. That result counts"
                 ]
             )
-
-
-def _gist(result: Result) -> str:
-    """Return what failures of one cause have in common: the start of the message, without numbers and parameters."""
-    return re.sub(r"0x[0-9a-f]+|\d+|\[.*?\]", "#", result.message[:200].partition("\n")[0])

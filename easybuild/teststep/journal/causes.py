@@ -39,10 +39,23 @@ class Cause:
         return not self.summary.startswith(UNKNOWN)
 
 
+def first_line(result: Result) -> str:
+    return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)[:160]
+
+
 def gist(result: Result) -> str:
-    """The message's first line, without the numbers and paths that vary between failures of one cause."""
+    """The message's first line, without the numbers and paths that vary between failures of one cause.
+
+    It is for grouping results. To show them, use `describe_alike`.
+    """
     first = next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
     return _VARYING.sub("#", first)[:160]
+
+
+def describe_alike(found: Sequence[Result]) -> str:
+    """Return the first line of one of these results, and say if others differ from it."""
+    line = first_line(found[0])
+    return line if all(first_line(each) == line for each in found) else f"{line} (and similar)"
 
 
 def has_wrong_numbers(result: Result) -> bool:
@@ -72,9 +85,7 @@ def alike(failures: Iterable[Result]) -> list[list[Result]]:
 def unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
     """Say what failures that are alike have in common, and no more."""
     first = failures[0]
-    same_line = all(each.message.partition("\n")[0] == first.message.partition("\n")[0] for each in failures)
-    is_plain = same_line and first.message.strip() and not has_wrong_numbers(first)
-    what = first.message.strip().partition("\n")[0][:160] if is_plain else _symptom(first)
+    what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
     return Cause(
         f"{UNKNOWN}: {what}, in {_shared_place(failures)}",
         tuple(evidence),

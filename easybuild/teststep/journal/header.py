@@ -41,6 +41,8 @@ class GroupEntry:
     files: dict[str, str] = field(default_factory=dict)
     # The name of a command: shell text that runs it again.
     commands: Mapping[str, str] = field(default_factory=dict)
+    # True if it fails the run when all its tests skip. Only the verdict reads this.
+    must_not_skip: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -203,7 +205,9 @@ def _groups(plan: Plan, files_of: Callable[[SelectedGroup], Sequence[str]]) -> t
     for name, selected in plan.groups.items():
         files = {file: suite.name if (suite := plan.suite(name, file)) else COMMANDS for file in files_of(selected)}
         group = selected.group
-        groups.append(GroupEntry(name, group.required, selected.skipped, plan.threads(name), group.timeout, files))
+        entry = GroupEntry(name, group.required, selected.skipped, plan.threads(name), group.timeout, files)
+        # Shipped checks skip for a feature that is waived or not expected, and `min_tests` guards against more.
+        groups.append(replace(entry, must_not_skip=group.required and not group.shipped))
     return tuple(groups)
 
 

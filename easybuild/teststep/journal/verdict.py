@@ -108,8 +108,8 @@ def _required(state: RunState, counts: Mapping[str, Counter[str]], with_evidence
         return
     if empty:
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) left without any test: {', '.join(empty)}")
-    only_skips = (group.name for group in required if set(+counts[group.name]) == {results.SKIPPED})
-    if skipped := [name for name in only_skips if name not in with_evidence]:
+    without_evidence = (group.name for group in required if group.must_not_skip and group.name not in with_evidence)
+    if skipped := [name for name in without_evidence if set(+counts[name]) == {results.SKIPPED}]:
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) in which every test skipped: {', '.join(skipped)}")
 
 

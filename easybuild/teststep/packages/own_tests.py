@@ -119,7 +119,7 @@ def with_files(suite: Suite, spec: SuiteSpec, session: Session, found: Probe) ->
     if suite.root is None:
         return suite
     if suite.is_installed and location.suffix:
-        return replace(suite, root=None, absent=_none_installed(spec, location))
+        return replace(suite, root=None, absent=describe_absence(spec, location))
     if suite.is_installed:
         suite = replace(suite, root=location, working_folder=_installed_working_folder(spec, location, session))
     if spec.settings:
@@ -129,7 +129,7 @@ def with_files(suite: Suite, spec: SuiteSpec, session: Session, found: Probe) ->
         return replace(suite, files=python_files(Path(suite.root or "")), default_files=())
     files, settings = _discover(suite, session)
     if not files and suite.is_installed:
-        return replace(suite, root=None, absent=_none_installed(spec, location))
+        return replace(suite, root=None, absent=describe_absence(spec, location))
     return replace(
         suite,
         files=sorted({*files, *python_files(Path(suite.root or ""))}),
@@ -148,7 +148,7 @@ def _installed_working_folder(spec: SuiteSpec, location: Path, session: Session)
     return WorkingFolder(location, spec.working_folder)
 
 
-def _none_installed(spec: SuiteSpec, location: Path) -> str:
+def describe_absence(spec: SuiteSpec, location: Path) -> str:
     return f"no tests of {spec.package} are installed in {location}; name its sources with 'folder' and --test-dir"
 
 

@@ -17,7 +17,7 @@ from easybuild.teststep.packages import own_tests
 from easybuild.teststep.packages.probe import Probe, Question, probe
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.paths import TEST_SUITES, python_files
-from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.selection import Facts, matching_files
 from easybuild.teststep.planning.suite import Suite, suite_of
 from easybuild.teststep.request import Options
 
@@ -43,6 +43,13 @@ def is_covered(spec: SuiteSpec, version: str) -> bool:
 
 def is_selected(suite: Suite, suites: Sequence[Suite], test_list: TestList) -> bool:
     return any(suite_of(each.file, suites) is suite for group in test_list.groups for each in group.tests)
+
+
+def _lacks_listed_files(own: Suite, suites: Sequence[Suite], test_list: TestList) -> bool:
+    """Whether it has none of the files that shipped lists name. Where tests are left out, a stray file may remain."""
+    chosen = [(group, each.file) for group in test_list.groups for each in group.tests]
+    parts = {part: group.shipped for group, part in chosen if suite_of(part, suites) is suites[-1]}
+    return all(parts.values()) and not any(matching_files(parts, own).values())
 
 
 class Package(Software):
@@ -100,6 +107,8 @@ class Package(Software):
         if not is_selected(own, suites, options.test_list):
             return [*others, replace(own, root=None)]
         own = own_tests.with_files(own, self.spec, session, found)
+        if own.root and own.is_installed and not found.problem and _lacks_listed_files(own, suites, options.test_list):
+            own = replace(own, root=None, absent=own_tests.describe_absence(self.spec, own.root))
         if own.root is None and options.mode == FULL:
             raise InputError(f"Mode full cannot run: {own.absent}.")
         return [*others, own]

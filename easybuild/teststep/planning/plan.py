@@ -45,7 +45,7 @@ _SHIPPED = str(TEST_SUITES)
 # Commands may build on each other, and share a folder.
 _COMMAND_RULES = FileRules(exclusive=OWN_MACHINE)
 # The kinds of retry. execution/retries.py explains them.
-ALONE, PLAIN, CONTROL = "alone", "plain", "control"
+PLAIN, CONTROL = "plain", "control"
 # Without thread limits, each process may start a thread for every core.
 _MOST_PLAIN_AT_ONCE = 4
 
@@ -95,6 +95,11 @@ class Slice:
 
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
+
+    def as_retry(self, kind: str) -> Slice:
+        """The lock keeps the retries of one file from running side by side."""
+        demand = replace(self.demand, lock=self.demand.lock or self.file)
+        return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False)
 
 
 class Plan:

@@ -119,7 +119,9 @@ class SelectedGroup:
     ) -> Iterator[str]:
         """Warn of, or refuse, each selector that matches no test, unless one of its files could not be listed."""
         for selector, files in unmatched.items():
-            if all(file in listed for file in files):
+            if not selector.name and all(file in listed for file in files):
+                yield f"'{selector.text}' of group {self.group.name} has no tests"
+            elif all(file in listed for file in files):
                 depth = selector.name.count("::") + 1
                 names = (name.split("::") for file in files for name in listed[file])
                 choices = ("::".join(part) for parts in names for part in (parts[:depth], parts[-depth:]))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import gist
+from easybuild.teststep.journal.causes import describe_alike, gist
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
@@ -40,8 +40,11 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
     lines += _listed(
         "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
     )
-    skips = Counter(gist(each) for each in finished if each.outcome == results.SKIPPED).most_common()
-    lines += _listed("Skipped tests, by reason", [f"{count:>5}  {reason}" for reason, count in skips], _REASONS_SHOWN)
+    skips: dict[str, list[Result]] = {}
+    for skip in (each for each in finished if each.outcome == results.SKIPPED):
+        skips.setdefault(gist(skip), []).append(skip)
+    by_reason = [f"{len(alike):>5}  {describe_alike(alike)}" for alike in sorted(skips.values(), key=len, reverse=True)]
+    lines += _listed("Skipped tests, by reason", by_reason, _REASONS_SHOWN)
     left_out = Counter(split_id(test.id)[0] for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])

@@ -148,6 +148,23 @@ def snapshot_arguments(path: Path) -> str:
 
 def target_from_snapshot(path: Path, python: str | None, name: TargetName | None = None) -> Target:
     state = json.loads(path.read_text())
-    search_path = state["environment"].get("PATH")
-    python = python or shutil.which("python", path=search_path) or shutil.which("python3", path=search_path)
+    python = python or find_python(state["environment"])
     return Target(python or sys.executable, state["environment"], name, state["limits"], state["cpus"])
+
+
+def find_python(environment: Mapping[str, str]) -> str | None:
+    """Return the first Python on the path. Refuse to pass over a module's broken one: another would be tested."""
+    roots = [value for name, value in environment.items() if name.startswith("EBROOT")]
+    own_folders = os.environ.get("PATH", "").split(os.pathsep)
+    for folder in filter(None, environment.get("PATH", "").split(os.pathsep)):
+        present = [path for name in ("python", "python3") if os.path.lexists(path := os.path.join(folder, name))]
+        if present and shutil.which(present[0]):
+            return present[0]
+        prefix = os.path.dirname(os.path.normpath(folder))
+        is_from_module = prefix in roots or folder not in own_folders
+        if (present and is_from_module) or prefix == environment.get("EBROOTPYTHON"):
+            broken = present[0] if present else os.path.join(folder, "python")
+            raise InputError(
+                f"The module's Python, {broken}, is missing, is a dangling link or cannot be run. Install it again."
+            )
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator, Iterator
 from types import ModuleType
 from typing import Any
@@ -21,6 +22,7 @@ class Reporter:
         self.conversation = conversation
         self.path = path
         self.script = script
+        self.top = order["top"]
         self.alone_marker = order["alone_marker"]
         self.skip_exceptions = order["skip_exceptions"]
         self.skipped_collectors: list[Any] = []
@@ -66,6 +68,9 @@ class Reporter:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.conversation.report_unloadable("error", _message(report), report.longreprtext)
+        if report.skipped and os.path.isdir(os.path.join(self.top, report.fspath)):
+            # pytest would go on to say that it cannot find the file.
+            self.conversation.report_unloadable("skipped", _message(report), report.longreprtext)
         if report.skipped:
             self.skipped_collectors.append(report)
 
