@@ -4,6 +4,7 @@ from hypothesis import settings
 from test.support import installations
 from test.support.eb import Site
 from test.support.standin import StandIn
+from test.support.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -27,3 +28,8 @@ def reference():
 @pytest.fixture
 def suite(tmp_path, private_timings):
     return StandIn(tmp_path)
+
+
+@pytest.fixture
+def toy(tmp_path, private_timings):
+    return Toy(tmp_path)

@@ -216,6 +216,11 @@ def wheel():
     return Installation(fetch_once("wheel", install))
 
 
+def packages(name, *requirements):
+    """A folder with these packages, for our own Python."""
+    return fetch_once(name, lambda folder: pip(sys.executable, "install", "--target", folder, *requirements))
+
+
 def cuda_wheel(version):
     """A virtual environment with PyPI's build for CUDA, which imports without a GPU or a driver."""
 

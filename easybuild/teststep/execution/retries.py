@@ -335,9 +335,8 @@ class Retries:
     def _warn_of_cleared(self, cleared: list[Result]) -> None:
         if cleared:
             first, more = cleared[0], f" and {len(cleared) - 1} more" if cleared[1:] else ""
-            self._journal.warn(
-                [
-                    f"{first.id}{more} failed at first ({first_line(first)}), but not in a new interpreter without preloading, "
-                    "splitting and thread limits. That result counts"
-                ]
+            warning = (
+                f"{first.id}{more} failed at first ({first_line(first)}), but not in a new interpreter without "
+                "preloading, splitting and thread limits. That result counts"
             )
+            self._journal.warn([warning])

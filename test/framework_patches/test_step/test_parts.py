@@ -14,6 +14,7 @@ SETUP = "from setuptools import setup\nsetup(name={name!r}, version='1.0', packa
 STOCK = "'runtest': 'echo %(name)s >> $EASYBUILD_PREFIX/stock'"
 VERSION = sys.version.split()[0]
 FOR_PIP = f"sanity_pip_check = False\nsanity_check_pip_list = False\ndependencies = [('Python', '{VERSION}')]\n"
+PURELIB = f'pathJoin(root, "lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages")'
 SUITE = "suite: {package: %s}\ngroups: [{name: a, tests: ['@default']}]"
 
 
@@ -142,3 +143,17 @@ def test_a_name_is_held_against_a_whole_easystack(site):
     site.write("stack.yml", f"easyconfigs: [{site.easyconfig()}, {bundle(site, first='')}]")
     output = site.eb("--easystack=stack.yml", "--test-step-input=first:list.yml,other:list.yml", "--stop=fetch")
     assert (output.count("which is not being built"), "names 'other'" in output) == (1, True)
+
+
+def test_a_bundles_list_runs_for_each_python_of_multi_deps(site):
+    for version in ("3.1", "3.2"):
+        python = site.write(f"python{version}/bin/python", f'#!/bin/sh\nWHICH={version} exec {sys.executable} "$@"')
+        python.chmod(0o755)
+        module = f'setenv("EBROOTPYTHON", "{python.parents[1]}")\nsetenv("EBVERSIONPYTHON", "{VERSION}")\n'
+        site.write(f"modules/all/Python/{version}.lua", f'{module}prepend_path("PATH", "{python.parent}")')
+    package(site, "first", f"import os; open('{site.folder}/tested', 'a').write(os.environ['WHICH'] + ' ')")
+    more = FOR_PIP.replace(f"dependencies = [('Python', '{VERSION}')]", "multi_deps = {'Python': ['3.1', '3.2']}")
+    more += f"exts_list = [('first', '1.0')]\nmodluafooter = 'prepend_path(\"PYTHONPATH\", {PURELIB})'"
+    site.write("first.yml", SUITE % "first")
+    site.eb(site.easyconfig("bundle", easyblock="PythonBundle", more=more), "--test-step-input=first.yml")
+    assert (site.folder / "tested").read_text() == "3.1 3.2 "

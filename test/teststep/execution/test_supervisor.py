@@ -114,7 +114,7 @@ def test_failures_around_tests(suite):
         "test_parts.py::test_teardown": "error",
         "test_parts.py::test_calls_exit": "failed",
         "test_parts.py::TestCase::test_subtest": "failed",
-        "test_parts.py::TestCase::test_expected": "passed",
+        "test_parts.py::TestCase::test_expected": "skipped",
         "test_parts.py::TestCase::test_unexpected": "failed",
     }
     assert "no_such_module" in done.tests["test_import_error.py::<import>"]["message"]

@@ -2,41 +2,11 @@
 
 import re
 import shutil
-import subprocess
-import sys
-import textwrap
 
 import pytest
 
 from test.support.standin import eb_pytorch, eb_test
-
-EVERYTHING = "suite: {package: toy%s}\ngroups: [{name: all, tests: ['@default']}]"
-
-
-class Toy:
-    """A virtual environment with nothing but the package."""
-
-    def __init__(self, folder, name="venv", answer=42):
-        self.folder, self.out, self.python = folder, folder / "out", folder / name / "bin/python"
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / name], check=True)
-        self.package = next(folder.glob(f"{name}/lib/*/site-packages")) / "toy"
-        self.write("__init__.py", f"__version__ = '1.5'\nANSWER = {answer}")
-
-    def write(self, name, text, below=None):
-        path = (below or self.package) / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(textwrap.dedent(text))
-        return path
-
-    def run(self, text, *more, out=None):
-        path, out = self.write("list.yml", text, self.folder), out or self.out
-        where = ["--python", self.python, "--output-dir", out]
-        return eb_test("run-test-suite", "--input", path, *where, *more, directory=out, cwd=self.folder)
-
-
-@pytest.fixture
-def toy(tmp_path):
-    return Toy(tmp_path)
+from test.support.toy import EVERYTHING, Toy
 
 
 def test_the_package_alone_gets_the_whole_runner(toy):
@@ -132,10 +102,13 @@ def test_tests_from_the_sources_meet_the_installation(toy, folder):
 
 
 def test_tests_that_import_the_sources_do_not_pass_for_the_installation(toy):
-    for name, text in {"toy/__init__.py": "", "tests/__init__.py": "", "tests/test_a.py": "import toy"}.items():
+    by_force = "import importlib.util as u, sys\nsys.modules['toy'] = u.module_from_spec(u.spec_from_file_location(%s))"
+    files = {"toy/__init__.py": "", "tests/test_a.py": by_force % f"'toy', '{toy.folder}/sources/toy/__init__.py'"}
+    for name, text in files.items():
         toy.write(name, f"{text}\ndef test_x(): pass", toy.folder / "sources")
-    done = toy.run(EVERYTHING % ", folder: tests, preload: []", "--test-dir=sources", "--no-experiments")
-    assert (done.code, f"in place of {toy.package}" in done.output) == (1, True), done.output
+    done = toy.run(EVERYTHING % ", folder: tests", "--test-dir=sources", "--no-experiments")
+    assert done.code == 1
+    assert f"in place of {toy.package}" in done.output
 
 
 def test_shards_resume_and_triage(toy):
@@ -206,3 +179,17 @@ def test_a_list_for_eb_serves_as_a_health_check(site):
     assert (done.returncode, f"Tested: toy 1.0 in {site.folder}/software/toy/1.0" in done.stdout) == (0, True)
     (site.folder / "software/toy/1.0/bin/result.txt").unlink()
     assert [site.run([*command, *more]).returncode for more in (["--resume"], [])] == [2, 1]
+
+
+@pytest.mark.parametrize("is_dangling", [True, False])
+def test_a_module_whose_python_is_broken_is_not_tested_with_another(site, toy, is_dangling):
+    toy.write("test_a.py", "def test_a(): pass")
+    (folder := site.folder / "python/bin").mkdir(parents=True)
+    if is_dangling:
+        (folder / "python").symlink_to("absent")
+    module = f'setenv("EBROOTPYTHON", "{folder.parent}")\nprepend_path("PATH", "{folder}")\n'
+    site.write("modules/all/toy/1.lua", f'{module}prepend_path("PYTHONPATH", "{toy.package.parent}")')
+    site.write("list.yml", EVERYTHING % "")
+    done = site.run(["eb-test", "run-test-suite", "--module=toy/1", "--input=list.yml"])
+    assert done.returncode == 2
+    assert f"The module's Python, {folder}/python, is missing" in done.stdout
