@@ -15,7 +15,7 @@ class Toy:
     def __init__(self, folder, name="venv", answer=42):
         self.folder, self.out, self.python = folder, folder / "out", folder / name / "bin/python"
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / name], check=True)
-        self.package = next(folder.glob(f"{name}/lib/*/site-packages")) / "toy"
+        self.package = next((folder / name).glob("lib/*/site-packages")) / "toy"
         self.write("__init__.py", f"__version__ = '1.5'\nANSWER = {answer}")
 
     def write(self, name, text, below=None):

@@ -135,7 +135,7 @@ class Retries:
         file = self._files.get((work.group, work.file))
         if not work.retry or (file and file.has_plain_pass):
             return True
-        return file is not None and not file.running[work.retry].keys().isdisjoint(work.tests)
+        return file is not None and not file.running[work.retry].keys().isdisjoint((*work.tests, AT_EXIT))
 
     def take_due(self, active: Callable[[], Iterable[Slice]]) -> list[Slice]:
         """Return the retries to queue now. `active` gives the slices that are running or queued."""

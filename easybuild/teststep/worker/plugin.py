@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import traceback
+import unittest
 from collections.abc import Generator, Iterator
 from types import ModuleType
 from typing import Any
@@ -39,6 +41,17 @@ class Reporter:
         module.obj = self.script
         return module
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self) -> _Wrapper:
+        """Report a conftest.py that skips or fails. pytest would end with a traceback, or as for a wrong option."""
+        raised = (yield).excinfo
+        if raised and not isinstance(raised[1], pytest.UsageError):
+            error = _unwrapped(raised[1])
+            if isinstance(error, (pytest.skip.Exception, unittest.SkipTest)) or means_skip(error, self.skip_exceptions):
+                self.conversation.report_unloadable("skipped", str(error))
+            details = "".join(traceback.format_exception(*raised))
+            self.conversation.report_unloadable("error", f"{type(error).__name__}: {error}", details)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
         try:
@@ -50,10 +63,7 @@ class Reporter:
     def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
         report = (yield).get_result()
         if self.skip_exceptions and report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
-            error = raised.excinfo.value
-            # pytest wraps an ImportError, and any error of a conftest.py, in one of its own.
-            is_wrapped = type(error).__module__.startswith("_pytest.") and error.__cause__
-            self._skip_if_meant(report, collector, error.__cause__ if is_wrapped else error)
+            self._skip_if_meant(report, collector, _unwrapped(raised.excinfo.value))
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
@@ -122,6 +132,11 @@ class Reporter:
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             return f"pytest ended with exit status {status}, which a hook in a conftest.py or a plugin has set"
         return f"a hook stopped pytest: {self.stop_request}" if self.stop_request and not self.has_failures else ""
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """pytest wraps an ImportError, and any error of a conftest.py, in one of its own."""
+    return error.__cause__ if error.__cause__ and type(error).__module__.startswith("_pytest.") else error
 
 
 def _judge(reports: list[Any]) -> Outcome:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,10 @@ def find_files(order: dict[str, Any]) -> tuple[set[Path], str] | None:
         importlib.import_module(order["package"])
     finder = _Finder()
     # The exit status says nothing here: hooks may set it, or fail, because no test is collected.
-    with suppress(Exception):
+    try:
         pytest.main([root, "--collect-only", *pytest_arguments(order)], plugins=[Confinement(root, order), finder])
+    except Exception:
+        traceback.print_exc()
     return (finder.paths, order["settings"]) if finder.has_walked else None
 
 

@@ -101,15 +101,13 @@ def _run_pytest(
     try:
         status = int(_pytest_main([path, *pytest_arguments(order)], plugins=plugins))
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
-        # pytest lets through what its first conftest.py files raise to skip, and what hooks raise as it ends.
+        # pytest lets through what hooks raise before and after its session.
         message = f"{type(error).__name__}: {error}"
         if conversation.is_finished:
             conversation.report_session_error(message, traceback.format_exc())
             sys.exit(0)
         if conversation.tests:
             raise
-        if isinstance(error, pytest.skip.Exception):
-            conversation.report_unloadable("skipped", str(error))
         conversation.report_unloadable("error", message, traceback.format_exc())
     if not conversation.is_finished:
         sys.exit(status or 1)

@@ -145,6 +145,7 @@ def test_a_name_is_held_against_a_whole_easystack(site):
     assert (output.count("which is not being built"), "names 'other'" in output) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_bundles_list_runs_for_each_python_of_multi_deps(site):
     for version in ("3.1", "3.2"):
         python = site.write(f"python{version}/bin/python", f'#!/bin/sh\nWHICH={version} exec {sys.executable} "$@"')
@@ -155,5 +156,7 @@ def test_a_bundles_list_runs_for_each_python_of_multi_deps(site):
     more = FOR_PIP.replace(f"dependencies = [('Python', '{VERSION}')]", "multi_deps = {'Python': ['3.1', '3.2']}")
     more += f"exts_list = [('first', '1.0')]\nmodluafooter = 'prepend_path(\"PYTHONPATH\", {PURELIB})'"
     site.write("first.yml", SUITE % "first")
-    site.eb(site.easyconfig("bundle", easyblock="PythonBundle", more=more), "--test-step-input=first.yml")
+    easyconfig = site.easyconfig("bundle", easyblock="PythonBundle", more=more)
+    # Both are really the same Python, so the sanity check would look in the wrong folders.
+    site.eb(easyconfig, "--test-step-input=first.yml", "--skip-sanity-check")
     assert (site.folder / "tested").read_text() == "3.1 3.2 "

@@ -75,6 +75,7 @@ def test_its_own_settings_count_and_none_above_it(toy):
     }, done.output
     assert not list(toy.folder.rglob("x.xml"))
     (toy.package / "pyproject.toml").unlink()
+    (toy.package / "checks/broken/conftest.py").unlink()
     assert len(toy.run(EVERYTHING % ", options: -k warns", "--no-experiments").outcomes) == 1
 
 

@@ -183,6 +183,7 @@ def test_a_lists_variables_win_everywhere(toy):
 
 def test_a_shipped_list_says_once_that_no_tests_are_installed(toy):
     toy.write("../numpy/__init__.py", "__version__ = '2.0'")
+    toy.write("../numpy/ma/mrecords.py", "")
     toy.write("../numpy/stray/test_left.py", "")
     done = toy.run("include: [basic.yml]", "--software=numpy", "--no-experiments")
     assert "no tests of numpy are installed" in done.output
