@@ -20,7 +20,7 @@ def pytest_runtest_logreport(report):
     if report.failed:
         outcomes[report.nodeid] = "failed" if report.when == "call" else "error"
     elif report.skipped or report.when == "call":
-        outcomes[report.nodeid] = "passed" if hasattr(report, "wasxfail") else report.outcome
+        outcomes[report.nodeid] = report.outcome
 def pytest_sessionfinish(session):
     with open(session.config.invocation_params.dir / "outcomes.json", "w") as file:
         json.dump(outcomes, file)
