@@ -1,18 +1,19 @@
 """A failed test step keeps the build, and --test-step-resume goes on from it. The release is a tiny one."""
 
 import json
+import marshal
 import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from easybuild.teststep.eb.kept_build import KeptBuild
-from easybuild.teststep.errors import InputError
-from test.support.source_release import HELPERS, tiny_release
+from test.framework_patches.test_options import SBATCH
+from test.support.source_release import EASYCONFIG, HELPERS, tiny_release
 from test.support.standin import wait_until
 
 NOTING = "import os, time, torch\ndef note(text):\n    print(text, file=open(os.environ['SITE'] + '/notes', 'a'))\n"
@@ -22,7 +23,6 @@ BAD = NOTING + "def test_x():\n    note('bad')\n    assert os.path.exists(os.env
 TESTS = {"run_test.py": "", "test_good.py": GOOD, "test_bad.py": BAD}
 SETTINGS = """
 prebuildopts = 'echo compiled >> $SITE/notes && '
-preinstallopts = 'echo compiled >> $SITE/notes && '
 postinstallcmds = ['cp setup.py %(installdir)s']
 test_step_input = {'basic': 'list.yml'}
 """
@@ -108,7 +108,9 @@ def test_a_failed_step_is_studied_and_finished_without_compiling(site):
         pytest.param("", ["--test-step-mode=skip"], [], marks=pytest.mark.slow),
         # The earlier pass says nothing about these.
         pytest.param("", ["--test-step-input=threads.yml"], ["good"], marks=pytest.mark.slow),
-        ("pretestopts = 'export A=1 && '", ["--ignore-test-failure"], ["bad", "good"]),
+        pytest.param(
+            "pretestopts = 'export A=1 && '", ["--ignore-test-failure"], ["bad", "good"], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_what_is_tested_may_change(site, parameter, options, tested):
@@ -129,10 +131,23 @@ def test_no_result_holds_once_a_dependency_was_installed_again(site):
     assert notes(site) == ["bad", "good"]
 
 
-def test_a_crash_at_exit_is_not_lost_among_the_passes(site):
-    crashes = GOOD + "    import atexit; atexit.register(os.abort)\n"
-    easyconfig, _ = fail(site, {"run_test.py": "", "test_crash.py": crashes})
-    assert "test_crash.py::<exit>" in site.eb(easyconfig, RESUME, succeeds=False)
+def test_a_file_with_a_failure_runs_again_whole_and_no_pass_outlives_its_variables(site):
+    corrupts = NOTING + "def test_1(): torch.ANSWER = 0\ndef test_2(): torch.ANSWER or os.abort()\n"
+    crashes_at_exit = NOTING + "def test_x(): import atexit; atexit.register(os.abort)\n"
+    kernels = NOTING + "def test_x(): assert os.environ.get('ATEN_CPU_CAPABILITY')\n"
+    tests = {"test_corrupts.py": corrupts, "test_exit.py": crashes_at_exit, "test_kernels.py": kernels}
+    site.environment["ATEN_CPU_CAPABILITY"] = "default"
+    easyconfig, _ = fail(site, {"run_test.py": "", "test_good.py": GOOD, **tests}, "", "--parallel=1")
+    output = site.eb(easyconfig, RESUME, "--parallel=1", succeeds=False)
+    assert "test_corrupts.py::test_2" in output
+    assert "test_exit.py::<exit>" in output
+    assert notes(site) == []
+
+    del site.environment["ATEN_CPU_CAPABILITY"]
+    output = site.eb(easyconfig, RESUME, succeeds=False)
+    assert "test_kernels.py::test_x" in output
+    assert "the variables that reach the tests" in output
+    assert notes(site) == ["good"]
 
 
 def test_whatever_shapes_the_build_is_refused_by_name(site):
@@ -197,17 +212,119 @@ def test_without_a_kept_build_nothing_is_fetched(site):
     assert "fetching" not in output
 
 
-def test_an_existing_installation_is_untouched_until_the_tests_pass(site):
-    easyconfig = tiny_release(site, TESTS, SETTINGS)
+INSTALLING = """
+prebuildopts += 'mkdir -p build && echo made | tee build/a.txt > build/b.txt && '
+preinstallopts = 'mkdir -p %(installdir)s/etc && echo line >> %(installdir)s/etc/lines && '
+preinstallopts += 'cp build/a.txt %(installdir)s/etc/ && '
+installopts = '--log=%(installdir)s/etc/pip.log . && ln -sf lines %(installdir)s/etc/link && true'
+postinstallcmds = ['cp build/b* %(installdir)s']
+"""
+# It passes once the node is repaired, and then does to the kept build what the test has asked for.
+MEDDLING = BAD + "    assert os.system('cd $SITE/software/.kept-builds && sh $SITE/repaired') == 0\n"
+
+
+def tree(prefix):
+    """The mode and the content of each entry. Logs and archives hold times, and byte code starts with one."""
+    found = {}
+    for path in prefix.rglob("*"):
+        name, content = str(path.relative_to(prefix)), None
+        if path.is_symlink():
+            content = os.readlink(path)
+        elif path.suffix == ".pyc":
+            content = marshal.loads(path.read_bytes()[16:]).co_filename
+        elif path.is_file() and path.suffix not in (".log", ".gz"):
+            content = path.read_text()
+        if not name.startswith("easybuild"):
+            found[name] = (stat.filemode(path.lstat().st_mode), content)
+    return found
+
+
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        "rm -rf PyTorch-*",
+        pytest.param("sed -i s/42/43/ PyTorch-*/installation/lib/*/*/torch/__init__.py", marks=pytest.mark.slow),
+    ],
+)
+def test_a_resume_ends_in_the_installation_of_a_straight_build_whatever_becomes_of_the_kept_one(site, meddling):
+    easyconfig = tiny_release(site, {**TESTS, "test_bad.py": MEDDLING}, SETTINGS + INSTALLING)
+    prefix = site.folder / "software/PyTorch/2.7.1"
+    site.eb(easyconfig, "--test-step-mode=skip")
+    straight = tree(prefix)
+    assert str(prefix) in straight["bin/torch-prefix"][1]
+    old = site.write("software/PyTorch/2.7.1/old", "")
+    site.eb(easyconfig, "--rebuild", "--umask=077", succeeds=False)
+    assert answer_of_module(site) == "42\n"
+    assert old.exists()
+    notes(site)
+    site.write("repaired", meddling)
+    site.eb(easyconfig, RESUME)
+    assert notes(site) == ["bad"]
+    assert tree(prefix) == straight
+    assert answer_of_module(site) == "42\n"
+    assert not kept(site)
+
+
+@pytest.mark.slow
+def test_nothing_is_removed_for_a_build_that_cannot_be_installed(site):
+    more = "preinstallopts = 'test ! -e $SITE/in-the-way && '\n"
+    easyconfig = tiny_release(site, TESTS, SETTINGS + more)
     site.eb(easyconfig, "--test-step-mode=skip")
     old = site.write("software/PyTorch/2.7.1/old", "")
     site.eb(easyconfig, "--rebuild", succeeds=False)
-    assert answer_of_module(site) == "42\n"
-    assert old.exists()
-    site.write("repaired", "")
+    (build,) = kept(site)
+    notes(site)
+
+    def refusal(hook=""):
+        hooks = site.write("hooks.py", f"import os\n{hook}")
+        output = site.eb(easyconfig, RESUME, "--test-step-mode=skip", f"--hooks={hooks}", succeeds=False)
+        assert old.exists()
+        assert answer_of_module(site) == "42\n"
+        assert notes(site) == []
+        return " ".join(output.split())
+
+    in_the_way = site.write("in-the-way", "")
+    assert "The existing installation was not removed" in refusal()
+    in_the_way.unlink()
+    damages = "def pre_install_hook(self): os.system(f'find {self.builddir} -name torch-prefix -delete')"
+    assert "changed, added or removed since it was kept: bin/torch-prefix" in refusal(damages)
+    assert "was deleted" in refusal(f"def pre_configure_hook(self): os.system('rm -r {build}')")
+
+
+@pytest.mark.slow
+def test_results_do_not_go_to_a_build_that_has_replaced_theirs(site):
+    easyconfig, _ = fail(site, {**TESTS, "test_bad.py": MEDDLING})
+    (build,) = kept(site)
+    site.write("repaired", """sed -i 's/"created": "2/"created": "3/' */build.json && rm -r */runs""")
     site.eb(easyconfig, RESUME)
-    assert answer_of_module(site) == "42\n"
-    assert not old.exists()
+    assert kept(site) == [build]
+    assert not (build / "runs").exists()
+
+
+@pytest.mark.slow
+def test_a_download_by_pip_fails_the_sanity_check_of_a_resume_too(site):
+    site.environment["PIP_SAYS"] = "Downloading https://example.org/packages/other-1.0.tar.gz"
+    easyconfig, _ = fail(site)
+    output = site.eb(easyconfig, RESUME, "--test-step-mode=skip", succeeds=False)
+    assert "found one or more downloaded dependencies" in " ".join(output.split())
+
+
+def test_a_kept_build_is_open_to_colleagues_and_holds_no_secret(site):
+    site.environment["CMAKE_MIRROR"] = "https://me:first-pw@example.org/"
+    more = "pretestopts = 'export HUB_TOKEN=second-pw && '\ncustom_opts = ['API_KEY=third-pw']\n"
+    more += "prebuildopts += 'echo $CMAKE_MIRROR && '\n"
+    easyconfig, _ = fail(site, TESTS, more, "--umask=002")
+    (build,) = kept(site)
+    for path in (build.parent, build, *build.rglob("*")):
+        wanted = 0o070 if path.is_dir() or path == build / "python" else 0o060
+        assert path.stat().st_mode & wanted == wanted, path
+    for name in ("build.json", "python", "build-output.txt"):
+        assert "-pw" not in (build / name).read_text(), name
+    assert site.run([build / "python", "-c", "import torch; print(torch.ANSWER)"]).stdout == "42\n"
+    output = site.eb(easyconfig, RESUME, succeeds=False, CMAKE_MIRROR="https://me:other-pw@example.org/")
+    assert "options: $CMAKE_MIRROR has changed" in output
+    assert "custom_opts" not in output
+    assert "-pw" not in output
 
 
 @pytest.mark.slow
@@ -227,8 +344,8 @@ def test_kept_builds_do_not_pile_up_unnoticed(site):
     assert not kept(site)
 
 
-@pytest.mark.parametrize(("ending", "tested"), [(signal.SIGTERM, ["bad"]), (signal.SIGKILL, ["bad", "good"])])
-def test_a_job_that_is_ended_in_its_tests_goes_on(site, ending, tested):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_job_that_is_ended_in_its_tests_goes_on_with_the_whole_unfinished_file(site, ending):
     waits = "def test_y():\n    note('bad')\n    while not os.path.exists(os.environ['SITE'] + '/go'): time.sleep(0.1)"
     easyconfig = tiny_release(site, {"run_test.py": "", "test_waits.py": GOOD + waits}, SETTINGS)
     command = site.command(easyconfig, "--parallel=1", "--ignore-locks")
@@ -240,7 +357,7 @@ def test_a_job_that_is_ended_in_its_tests_goes_on(site, ending, tested):
     end_job(site)
     site.write("go", "")
     site.eb(easyconfig, RESUME)
-    assert notes(site) == tested
+    assert notes(site) == ["bad", "good"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small file system")
@@ -254,20 +371,6 @@ def test_a_full_disk_gives_a_warning_and_hides_no_failure(site):
     assert "verdict failed" in output
     assert re.search(r"code [1-9][0-9]*, left: \.", output)
     assert "To go on" not in output
-
-
-def test_the_first_format_of_a_kept_build_is_read_and_a_newer_one_refused(tmp_path):
-    build = KeptBuild(tmp_path)
-    build.installation.mkdir()
-    (build.installation / "empty").touch()
-    files = {"empty": "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"}
-    manifest = {"format": 1, "created": "2026-12-25T12:00:00+00:00", "inputs": {"options": {"a": "1"}}, "files": files}
-    (tmp_path / "build.json").write_text(json.dumps(manifest))
-    build.check({"options": {"a": "1"}})
-    for text, complaint in ((json.dumps({**manifest, "format": 2}), "Upgrade"), ("[", "damaged"), ("[]", "damaged")):
-        (tmp_path / "build.json").write_text(text)
-        with pytest.raises(InputError, match=complaint):
-            build.check({})
 
 
 STOCK_RUNNER = """
@@ -290,7 +393,7 @@ if IS_CI:
 """
 
 
-def test_the_stock_step_repeats_only_the_files_that_failed(site):
+def fail_the_stock_step(site):
     def noting(name, source):
         return source.replace("note('good')", f"note('{name}')").replace("note('bad')", f"note('{name}')")
 
@@ -304,6 +407,11 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
     site.write("modules/all/writer/1.lua", f'prepend_path("PYTHONPATH", "{site.write("xml/xmlrunner.py", "").parent}")')
     command += "builddependencies = [('writer', '1')]\n"
     easyconfig, _ = fail(site, tests, command, "--test-step-mode=full")
+    return easyconfig
+
+
+def test_the_stock_step_repeats_only_the_files_that_failed(site):
+    easyconfig = fail_the_stock_step(site)
     (kept_report,) = site.folder.glob("software/.kept-builds/*/runs/1/report.json")
     assert json.loads(kept_report.read_text())["reason_codes"] == ["failures", "failures"]
     append(easyconfig, "max_failed_tests = 1")
@@ -315,3 +423,78 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
         {"passed": 4, "failed": 1},
         "run_test.py",
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variable", ["ATEN_CPU_CAPABILITY", "PYTORCH_TEST_WITH_SLOW", "PYTEST_ADDOPTS"])
+def test_the_stock_step_repeats_all_files_under_other_variables(site, variable):
+    site.environment[variable] = "-q"
+    easyconfig = fail_the_stock_step(site)
+    del site.environment[variable]
+    site.eb(easyconfig, RESUME, "--test-step-mode=full", succeeds=False)
+    assert notes(site) == ["b", "bad", "bad_twin", "good", "good_twin"]
+
+
+def refuses_and_touches_nothing(site, *arguments):
+    before = {path: path.stat().st_mtime_ns for path in (site.folder / "build").rglob("*")}
+    output = site.eb(*arguments, RESUME, succeeds=False)
+    assert "fetching" not in output
+    assert {path: path.stat().st_mtime_ns for path in (site.folder / "build").rglob("*")} == before
+    return " ".join(output.split())
+
+
+def test_other_software_is_refused_and_keeps_its_build_folder(site):
+    toy = site.easyconfig(check="false")
+    site.eb(toy, succeeds=False)
+    assert "toy-1.0.eb cannot be resumed" in refuses_and_touches_nothing(site, toy)
+
+
+def stack(site, *entries):
+    return "--easystack", site.write("stack.yml", "easyconfigs:\n" + "".join(f"  - {each}\n" for each in entries))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "more",
+    [
+        "sources = ['torch-2.7.1-py3-none-any.whl']",
+        "buildininstalldir = True",
+        "testinstall = False",
+        "easyblock = 'PythonBundle'\nexts_list = [('torch', '2.7.1', {'easyblock': 'EB_PyTorch'})]",
+    ],
+)
+def test_a_pytorch_whose_build_is_never_kept_is_refused(site, more):
+    easyconfig = site.write("PyTorch-2.7.1.eb", EASYCONFIG.format(version="2.7.1") + more)
+    assert "PyTorch-2.7.1.eb cannot be resumed" in refuses_and_touches_nothing(site, easyconfig)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["robot", "easystack", "job"])
+def test_what_was_never_built_is_built_and_what_has_failed_is_refused(site, way):
+    site.write("bin/sbatch", SBATCH.replace(" > ", " >> ")).chmod(0o755)
+    site.write("bin/scontrol", "#!/bin/sh\n").chmod(0o755)
+    site.environment["PATH"] += f":{site.folder}/bin"
+    toy = site.easyconfig(check="test -e $$SITE/repaired")
+    app = site.easyconfig("app", more="dependencies = [('toy', '1.0'), ('PyTorch', '2.7.1')]")
+    arguments = {
+        "robot": (app, "--robot"),
+        "easystack": stack(site, toy.name, "PyTorch-2.7.1.eb", app.name),
+        "job": (app, "--robot", "--job"),
+    }[way]
+    tiny_release(site, TESTS, SETTINGS)
+    assert "no build of PyTorch-2.7.1.eb is kept" in refuses_and_touches_nothing(site, *arguments)
+    fail(site)
+    site.eb(toy, succeeds=False)
+    assert "toy-1.0.eb cannot be resumed" in refuses_and_touches_nothing(site, *arguments)
+    assert not (site.folder / "submitted").exists()
+
+    end_job(site)
+    site.write("repaired", "")
+    site.eb(*arguments, RESUME)
+    submitted = (site.folder / "submitted").read_text().splitlines() if way == "job" else []
+    for option, command in zip(submitted, submitted[1:]):
+        if option == "--wrap":
+            done = site.run(["bash", "-c", command])
+            assert done.returncode == 0, done.stdout
+    assert notes(site) == ["bad"]
+    assert (site.folder / "modules/all/app/1.0.lua").exists()

@@ -28,6 +28,9 @@ from pathlib import Path
 
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     version = os.environ["PYTORCH_BUILD_VERSION"]
+    if "SITE" in os.environ:
+        print("compiled", file=open(os.environ["SITE"] + "/notes", "a"))
+    print(os.environ.get("PIP_SAYS", ""))
     files = {{
         os.path.relpath(os.path.join(parent, name), os.path.dirname(package)): os.path.join(parent, name)
         for package in {prebuilt!r}
@@ -39,6 +42,10 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         f"torch-{{version}}.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
         f"torch-{{version}}.dist-info/RECORD": "",
     }}
+    # A program that knows its prefix, whose bin/ leads $PATH.
+    program = zipfile.ZipInfo(f"torch-{{version}}.data/scripts/torch-prefix")
+    program.external_attr = 0o100755 << 16
+    texts[program] = "#!/bin/sh\\necho " + os.path.dirname(os.environ["PATH"].split(":")[0])
     # The easyblock patches this file, as it would before a real build.
     if os.path.exists({helpers!r}):
         files[{helpers!r}] = {helpers!r}
