@@ -17,11 +17,11 @@ from easybuild.teststep.execution.session import Session
 from easybuild.teststep.execution.supervisor import Supervisor, Timeouts
 from easybuild.teststep.journal import reasons, results
 from easybuild.teststep.journal.continuing import Rerun, why_anew
-from easybuild.teststep.journal.earlier_runs import EarlierPass
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.foreign import ForeignRun, write_foreign
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Attempt, Header, planned_header
 from easybuild.teststep.journal.history import History, default_history, load_timings
+from easybuild.teststep.journal.identity import EarlierPass, files_to_restart
 from easybuild.teststep.journal.merge import Runs, write_merged
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
@@ -54,7 +54,7 @@ def run(
     timeouts: Timeouts | None = None,
     earlier_passes: Mapping[str, EarlierPass] | None = None,
 ) -> FinishedRun:
-    """Run the list. The tests of `earlier_passes`, by their id, are not run again."""
+    """Run the list. The tests of `earlier_passes`, which is by file, are not run again."""
     history = history_of(options, installation)
     plan = Plan(options, installation, load_timings(history, installation.software), lambda: session.stop_reason)
     plan.check_needs()
@@ -219,11 +219,10 @@ def _begin(journal: Journal, plan: Plan, header: Header, clock: Clock, rerun: Re
 
 def _forget_what_runs_again(journal: Journal, import_id: str, rerun: Rerun | None) -> None:
     state = journal.state
-    files = rerun.whole_files if rerun else frozenset()
-    if rerun:
-        tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
-    else:
+    files = rerun.whole_files if rerun else files_to_restart(state)
+    tests = [test_id for test_id in state.results if split_id(test_id)[0] in files]
+    if not rerun:
         left_out = (result for result in state.results.values() if result.outcome == results.NOT_RUN)
         # Only running its tests again can show whether a process hangs at exit.
-        tests = [result.id for result in (*left_out, *state.awaiting_exit())]
+        tests += [result.id for result in (*left_out, *state.awaiting_exit())]
     journal.write("forget", tests=[import_id, *tests], files=[key for key in state.planned if key[1] in files])

@@ -30,7 +30,7 @@ from easybuild.tools.output import use_rich
 if TYPE_CHECKING:
     from easybuild.framework.easyblock import EasyBlock
     from easybuild.teststep.execution.session import Session
-    from easybuild.teststep.journal.earlier_runs import EarlierPass
+    from easybuild.teststep.journal.identity import EarlierPass
     from easybuild.teststep.lists.model import TestList
     from easybuild.teststep.reports.content import FinishedRun
     from easybuild.teststep.request import Installation, Options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -13,8 +12,8 @@ from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.execution.supervisor import Listing, Supervisor
 from easybuild.teststep.journal import reasons, results
 from easybuild.teststep.journal.continuing import Rerun
-from easybuild.teststep.journal.earlier_runs import EarlierPass
 from easybuild.teststep.journal.file import Journal
+from easybuild.teststep.journal.identity import EarlierPass
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.results import Result
 from easybuild.teststep.planning.budget import Cost, fitting
@@ -185,12 +184,9 @@ class Rounds:
         self._plan = self._plan.with_startups(self._state.startups())
 
     def _take_earlier_passes(self, group: str, file: str, names: Sequence[str]) -> None:
-        entry = self._state.groups[group]
-        for name in names:
-            earlier = self._earlier_passes.get(f"{file}::{name}")
-            if earlier and earlier.threads == entry.threads and earlier.result.seconds <= (entry.timeout or math.inf):
-                self._write(earlier.result._replace(group=group, message=results.HELD, unexpected_pass=False))
-                self._to_run += 1
+        for result in self._earlier_passes.get(file, EarlierPass()).results_for(self._state.groups[group], names):
+            self._write(result._replace(group=group, message=results.HELD, unexpected_pass=False))
+            self._to_run += 1
 
     def _write(self, result: Result) -> None:
         self._journal.write_result(final_result(result, self._state, self._plan.known_failures), self._clock.now)

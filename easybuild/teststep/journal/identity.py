@@ -1,16 +1,43 @@
-"""What makes two runs the same. Resuming, running failures again, merging and comparing all ask here."""
+"""Decides whether two runs are the same, and whether a result still counts.
+
+Resuming, running failures again, merging, comparing and `eb --test-step-resume` all ask here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header, ShardEntry
+from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal.header import BROKEN_INSTALLATION, GroupEntry, Header, ShardEntry
+from easybuild.teststep.journal.record import RunState
+from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.planning.selection import COMMANDS
+from easybuild.teststep.worker.redaction import find_secrets, redact
+
+# What the results of a kept build depend on, beside the build: by kind, a digest of each named value.
+Conditions = Mapping[str, Mapping[str, str]]
 
 # Such a file takes effect by being there, without any other file naming it.
 _FOUND_BY_NAME = ("conftest.py", "__init__.py", ".ini", ".json")
+# These describe a job, a login or the bookkeeping of a tool. Any other variable may change a result.
+_IGNORED_VARIABLES = re.compile(
+    r"(SLURMD?|SRUN|SBATCH|SALLOC|PBS|LSB|LSF|SGE|FLUX|OAR|PMIX?|HYDRA|I_MPI_HYDRA|PRTE_MCA_plm|OMPI_MCA_plm)_.*"
+    r"|JOB_(ID|NAME|SCRIPT)|ENVIRONMENT|(CI|GITHUB|GITLAB|RUNNER|JENKINS)_.*|BUILD_(ID|NUMBER|TAG|URL)|INVOCATION_ID"
+    r"|(SSH|XDG|DBUS|SUDO|TMUX|TERM|VSCODE|KRB5|GPG|LESS|HIST|BASH_FUNC_).*|STY|WINDOW(ID)?|DISPLAY|XAUTHORITY"
+    r"|_|SHLVL|SHELL|(OLD)?PWD|HOME|USER|LOGNAME|MAIL|HOST(NAME)?|COLUMNS|LINES|COLORTERM|LS_COLORS|PS[1-4]"
+    r"|PROMPT_COMMAND|MOTD_SHOWN|EDITOR|VISUAL|PAGER|TMP|TEMP|TMPDIR|PYTHONUSERBASE|PYTEST_CURRENT_TEST|MAX_JOBS"
+    r"|EASYBUILD_.*|EB_.*|EB(ROOT|VERSION|DEVEL)EASYBUILD.*|FANCYLOGGER_.*|CMAKE_(INCLUDE|LIBRARY)_PATH"
+    r"|_*(LMOD|MODULE).*|LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|\w+_modshare"
+)
+# A batch system gives each job other devices, so only their number counts.
+_DEVICE_LISTS = re.compile(r"\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK")
+_NAMES_SHOWN = 8
 
 
 class Aspect(Enum):
@@ -72,3 +99,83 @@ def _values(header: Header, aspect: Aspect) -> tuple[object, ...]:
         Aspect.SHARD_ASSIGNMENT: (shard.digest, [replace(group, commands={}) for group in shard.groups]),
     }
     return values[aspect]
+
+
+def digest_conditions(values: Mapping[str, Mapping[str, object]], environment: Mapping[str, str]) -> Conditions:
+    """Return the conditions of a run, given its settings by kind and the variables that its tests get."""
+    # A short password could be guessed from its digest.
+    secrets = find_secrets(environment)
+    variables = {
+        f"${name}": len(re.findall("[^,]+", value)) if _DEVICE_LISTS.fullmatch(name) else value
+        for name, value in environment.items()
+        if not _IGNORED_VARIABLES.fullmatch(name)
+    }
+
+    def digest(value: object) -> str:
+        return hashlib.sha256(ascii(redact(str(value), secrets)).encode()).hexdigest()[:16]
+
+    kinds = {**values, "the variables that reach the tests": variables}
+    return {kind: {name: digest(value) for name, value in named.items()} for kind, named in kinds.items()}
+
+
+def describe_change(before: Conditions | None, now: Conditions) -> str:
+    """Say why no result of an earlier run on the same build counts. Return "" if its conditions are the same."""
+    if before is None:
+        return "the last run did not record all that its results depend on"
+    changes = []
+    for kind in {**before, **now}:
+        if names := sorted({name for name, _ in before.get(kind, {}).items() ^ now.get(kind, {}).items()}):
+            changes.append(f"{kind} ({', '.join(names[:_NAMES_SHOWN])}{', ...' if names[_NAMES_SHOWN:] else ''})")
+    return f"these have changed: {'; '.join(changes)}" if changes else ""
+
+
+def is_clean(found: Iterable[Result]) -> bool:
+    """Return True if no test of a file failed in any way.
+
+    A test may fail because of what an earlier one left in the process. So after a failure, no pass of the file counts.
+    """
+    return all(result.outcome in (results.PASSED, results.SKIPPED) for result in found)
+
+
+@dataclass(frozen=True)
+class EarlierPass:
+    """The passes of one file in earlier runs on the same build."""
+
+    # By the number of threads, and the names of all tests that ran together.
+    selections: dict[tuple[int, tuple[str, ...]], list[Result]] = field(default_factory=dict)
+
+    def results_for(self, group: GroupEntry, names: Sequence[str]) -> list[Result]:
+        """Return the passes that count for a group. It must run the same tests, with the same threads and in time."""
+        passes = self.selections.get((group.threads, tuple(names)), [])
+        return passes if all(result.seconds <= (group.timeout or math.inf) for result in passes) else []
+
+
+def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
+    """Update the passes that count, by file, with the next run under the same conditions."""
+    failed = {split_id(result.id)[0] for result in state.results.values() if not is_clean([result])}
+    for file in failed:
+        passes.pop(file, None)
+    # Only at its end does a run check that the installation and the tests have stayed the same.
+    if state.stopped == "killed" or any(problem.code == reasons.CHANGED for problem in state.problems):
+        return
+    for group, file in state.planned:
+        names, entry = state.planned[group, file], state.groups[group]
+        # A command may depend on anything. A name in brackets stands for an external runner.
+        is_ours = entry.files[file] != COMMANDS and not any(name.startswith("<") for name in names)
+        if is_ours and file not in failed and has_finished(state, group, file):
+            found = (state.results[f"{file}::{name}"] for name in names)
+            passed = [result for result in found if result.outcome == results.PASSED]
+            passes.setdefault(file, EarlierPass()).selections[entry.threads, tuple(names)] = passed
+
+
+def has_finished(state: RunState, group: str, file: str) -> bool:
+    """Return True if all tests of a group's file have a result, and their processes were seen to end."""
+    if (group, file) not in state.planned:
+        return False
+    ids = {f"{file}::{name}" for name in state.planned[group, file]}
+    return ids <= state.results.keys() and all(map(ids.isdisjoint, state.open_processes.values()))
+
+
+def files_to_restart(state: RunState) -> frozenset[str]:
+    """Return the files that --rerun-failed began to run whole, and did not finish. Their rest alone shows nothing."""
+    return frozenset(file for group, file in state.restarted if not has_finished(state, group, file))

@@ -47,6 +47,8 @@ class RunState:
     sizes: dict[str, int] = field(default_factory=dict)
     # The files, with their groups, of which the list leaves no test, even to other shards and groups.
     emptied: set[tuple[str, str]] = field(default_factory=set)
+    # The files, with their groups, whose results were dropped so that they run again whole.
+    restarted: set[tuple[str, str]] = field(default_factory=set)
     results: dict[str, Result] = field(default_factory=dict)
     # By the number of a process that has not been seen to end: its tests, and whether it has run its last one.
     open_processes: dict[int, list[str]] = field(default_factory=dict)
@@ -138,6 +140,7 @@ class RunState:
             self.open_processes[number] = [test_id for test_id in ran if test_id not in tests]
         for group, file in files:
             self.planned.pop((group, file), None)
+            self.restarted.add((group, file))
 
     def _close(self, process: int) -> None:
         self.open_processes.pop(process, None)

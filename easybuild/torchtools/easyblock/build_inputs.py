@@ -1,4 +1,4 @@
-"""What shapes a build of PyTorch, and what else the results of its tests depend on."""
+"""What shapes a build of PyTorch."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from easybuild.teststep.eb.kept_build import Inputs
 from easybuild.teststep.paths import file_digest, tree_digests
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
 
 _PARAMETERS = re.compile(
     r"version|toolchain(opts)?|custom_opts|build_type|buildcmd|(pre)?(config|build|install)opts|install_(src|target)"
@@ -49,7 +48,7 @@ def build_inputs(block: Any) -> Inputs:
         "patches": _files(block.patches, ("level", "sourcepath", "copy", "opts")),
         "unpacked source": _unpacked_source(Path(block.start_dir)),
         "dependencies": {
-            **_loaded_software(),
+            **loaded_software(),
             # An external module may set no variable of EasyBuild's.
             **{f"module {each['full_mod_name']}": "" for each in block.cfg.dependencies() if each["external_module"]},
         },
@@ -65,25 +64,7 @@ def build_inputs(block: Any) -> Inputs:
             **dict.fromkeys(filter(_INSTRUCTION_SETS.fullmatch, systemtools.get_cpu_features()), ""),
         },
     }
-    return {
-        kind: {name: _on_any_node(block, value) for name, value in values.items()} for kind, values in kinds.items()
-    }
-
-
-def conditions_of_tests(block: Any, *more: object) -> str:
-    """A digest of what can change a test's result while the build stays the same."""
-    checks = sorted(path for path in (SHIPPED / CHECKS).rglob("*.*") if path.suffix != ".pyc")
-    # A dependency may have been installed again, as after a repair.
-    installed = [
-        (path, os.path.exists(path) and os.stat(path).st_mtime_ns)
-        for root in _loaded_software().values()
-        for path in (root, os.path.join(root, "easybuild"))
-    ]
-    modules = [file_digest(path) for path in map(Path, os.environ.get("_LMFILES_", "").split(":")) if path.is_file()]
-    gpus = (systemtools.get_gpu_info(), os.environ.get("CUDA_VISIBLE_DEVICES") == "")
-    settings = [_on_any_node(block, value) for value in (block.cfg["pretestopts"], *more)]
-    conditions = [list(map(file_digest, filter(Path.is_file, checks))), installed, modules, gpus, settings]
-    return hashlib.sha256(ascii(conditions).encode()).hexdigest()
+    return {kind: {name: on_any_node(block, value) for name, value in values.items()} for kind, values in kinds.items()}
 
 
 def _files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dict[str, str]:
@@ -103,7 +84,7 @@ def _unpacked_source(folder: Path) -> dict[str, str]:
     return {name: f"sha256 {digest.hexdigest()[:16]}" for name, digest in digests.items()}
 
 
-def _loaded_software() -> dict[str, str]:
+def loaded_software() -> dict[str, str]:
     """The prefix of each loaded module's software, by its name and version. That takes in the toolchain's parts."""
     names = sorted(name.removeprefix("EBROOT") for name in os.environ if name.startswith("EBROOT"))
     # A site may load `eb` and this package as modules, and may upgrade them.
@@ -118,7 +99,7 @@ def _variables(pattern: re.Pattern[str]) -> dict[str, str]:
     return {f"${name}": os.environ[name] for name in sorted(os.environ) if pattern.fullmatch(name)}
 
 
-def _on_any_node(block: Any, value: object) -> str:
+def on_any_node(block: Any, value: object) -> str:
     """The value as text, without what differs from job to job and leaves no mark on the build."""
     text = _OF_THE_JOB.sub("", str(value))
     for folder in sorted({block.builddir, os.path.realpath(block.builddir)}, key=len, reverse=True):

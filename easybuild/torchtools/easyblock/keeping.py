@@ -15,6 +15,7 @@ from easybuild.teststep.eb.kept_build import Inputs, KeptBuild
 from easybuild.teststep.eb.python_package import package_folders, write_launcher
 from easybuild.teststep.eb.store import place_for
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
+from easybuild.teststep.journal.identity import Conditions
 from easybuild.teststep.targets.local import Target
 from easybuild.tools.build_log import print_msg, print_warning
 from easybuild.tools.config import build_option
@@ -97,7 +98,7 @@ class BuildKeeper:
                 return write_launcher(self.kept.python, self.block, Target(target.python, variables))
         return None
 
-    def add_run(self, run: Path, conditions: str) -> None:
+    def add_run(self, run: Path, conditions: Conditions) -> None:
         if self.runs is not None and run.is_dir():
             with _warning_on_error(f"The results cannot be kept in {self.runs.folder}", "Their tests will run again"):
                 self.runs.add(run, conditions)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from easybuild.easyblocks.p import pytorch as stock
-from easybuild.teststep.journal import results
+from easybuild.teststep.journal.identity import is_clean
 from easybuild.torchtools.suites.stock_results import read_stock_results
 
 # In a run directory: the XML reports of each file that passed whole, as run_test.py wrote them.
@@ -40,8 +40,16 @@ class StockFiles:
         for name, reports in sorted(passed.items()):
             # To run_test.py, an exclusion is the start of a name: test_jit would take test_jit_fuser along.
             if not name.startswith(tuple(excluded)) and not any(other.startswith(name) for other in due):
-                shutil.copytree(reports, self._reports / _REPORTS / reports.name, dirs_exist_ok=True)
+                self._take_reports(name, reports)
+
+    def _take_reports(self, name: str, reports: Path) -> None:
+        """Copy a file's reports, and judge the copy: the kept build may be changed or deleted at any moment."""
+        copy = self._reports / _REPORTS / reports.name
+        with suppress(OSError, ValueError):
+            if _has_passed(shutil.copytree(reports, copy, dirs_exist_ok=True)):
                 self.held.append(name)
+                return
+        shutil.rmtree(copy, ignore_errors=True)
 
     def note_passed(self, output: str) -> None:
         """Copy the reports of the files that passed to the run directory, given what run_test.py printed."""
@@ -52,12 +60,16 @@ class StockFiles:
             # A file with reports elsewhere too is run once for each backend.
             if not (self._tests / f"{name}.py").is_file() or list(self._reports.glob(f"*/{folder}")) != [reports]:
                 continue
-            found = read_stock_results(reports)
-            if found and not any(result.outcome in results.FAILURES for result in found):
+            if _has_passed(reports):
                 with suppress(OSError):
                     unfinished = shutil.copytree(reports, self._run_directory / f".{_PASSED}" / folder)
                     (self._run_directory / _PASSED).mkdir(exist_ok=True)
                     unfinished.rename(self._run_directory / _PASSED / folder)
+
+
+def _has_passed(reports: Path) -> bool:
+    found = read_stock_results(reports)
+    return bool(found) and is_clean(found)
 
 
 def _ended_whole(output: str) -> set[str]:

@@ -26,8 +26,9 @@ from easybuild.teststep.eb.step import Step, module_name, modules_to_load
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
 from easybuild.teststep.journal import reasons, results, verdict
-from easybuild.teststep.journal.earlier_runs import EarlierPass, EarlierRuns
+from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.foreign import ForeignRun
+from easybuild.teststep.journal.identity import Conditions, EarlierPass
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
@@ -36,7 +37,7 @@ from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.request import Installation, Options
 from easybuild.teststep.run import adopt
-from easybuild.teststep.targets.environment import scratch_folder
+from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
 from easybuild.teststep.targets.local import Target, TargetName
 from easybuild.teststep.targets.machine import check_machine
 from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
@@ -44,7 +45,7 @@ from easybuild.tools.config import build_option
 from easybuild.tools.filetools import remove_dir
 from easybuild.tools.modules import get_software_root, get_software_version
 from easybuild.torchtools.easyblock import lists
-from easybuild.torchtools.easyblock.build_inputs import conditions_of_tests
+from easybuild.torchtools.easyblock.conditions import collect_conditions
 from easybuild.torchtools.easyblock.keeping import BuildKeeper
 from easybuild.torchtools.easyblock.stock_files import StockFiles
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
@@ -122,7 +123,9 @@ class PyTorchTester:
         # Easyconfigs also set variables for their tests at the start of `runtest`.
         settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
         target, options = install_for_tests(self.block, settings), self._options()
-        with self._kept_with_build(options, settings) as (runs, conditions):
+        given = without_ranks(as_the_build_set_up(self.block, target, SETTINGS)).environment
+        variables = {**private_environment(given, Path("SCRATCH")), **thread_environment(1)}
+        with self._kept_with_build(options, variables, {"runtest": settings}) as (runs, conditions):
             finished = self._run(target, options, self._tests, earlier_passes=runs.passes(conditions) if runs else {})
         if held := sum(result.message == results.HELD for result in finished.state.results.values()):
             self._say(f"{held} test(s) had passed on this build before, and were not run again")
@@ -147,7 +150,10 @@ class PyTorchTester:
             return
         start, options = time.monotonic(), self._options(modes.FULL)
         command = (self.cfg.get_ref("runtest"), self.cfg.get_ref("testopts"))
-        with self._kept_with_build(options, command) as (runs, conditions):
+        # Unless it is set, the stock step derives $OMP_NUM_THREADS from --parallel in this way.
+        threads = os.environ.get("OMP_NUM_THREADS") or max(4, self.cfg.parallel // 4)
+        settings = {"the stock step's command": command, "its threads": threads}
+        with self._kept_with_build(options, os.environ, settings) as (runs, conditions):
             files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
             if runs and "%(excluded_tests)s" in str(command):
                 files.take_over(runs.under(conditions), options.excluded_files)
@@ -176,12 +182,17 @@ class PyTorchTester:
             self.cfg.template_values["excluded_tests"] = " ".join(["-x", *own]) if own else ""
 
     @contextmanager
-    def _kept_with_build(self, options: Options, settings: object) -> Iterator[tuple[EarlierRuns | None, str]]:
+    def _kept_with_build(
+        self, options: Options, variables: Mapping[str, str], settings: Mapping[str, object]
+    ) -> Iterator[tuple[EarlierRuns | None, Conditions]]:
         """Yield the earlier runs of a resumed build, and this run's conditions. However it ends, it joins them."""
-        expected = options.details["expectations"]
-        conditions = conditions_of_tests(self.block, expected, settings) if self.keeper.applies else ""
+        settings = {**settings, "the expected features": options.details["expectations"]}
+        conditions = collect_conditions(self.block, variables, settings) if self.keeper.applies else {}
+        runs = self.keeper.runs if self.keeper.is_resumed else None
+        if runs and (change := runs.describe_change(conditions)):
+            self._say(f"All tests run again, because {change}")
         try:
-            yield self.keeper.runs if self.keeper.is_resumed else None, conditions
+            yield runs, conditions
         finally:
             self.keeper.add_run(options.output_dir, conditions)
 
