@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +84,11 @@ class EB_PyTorch(stock.EB_PyTorch):
         with self._keeper.until_installed():
             return super().run_all_steps(*args, **kwargs)
 
+    def run_step(self, *args: Any, **kwargs: Any) -> Any:
+        """Also put the old installation back if a resume fails after it has begun to replace that."""
+        with self._keeper.restoring_on_error():
+            return super().run_step(*args, **kwargs)
+
     def remove_module_file(self) -> None:
         """Leave the old module until the tests have passed. Stock removes it before it builds."""
         if self.current_step == READY_STEP and not self.skip_step(INSTALL_STEP, True):
@@ -92,10 +97,10 @@ class EB_PyTorch(stock.EB_PyTorch):
             super().remove_module_file()
 
     def make_installdir(self, *args: Any, **kwargs: Any) -> None:
-        if self.current_step == INSTALL_STEP and (
-            build_option("force") or build_option("rebuild") or self._keeper.is_resumed
-        ):
-            self.remove_module_file()
+        if self.current_step == INSTALL_STEP:
+            self._keeper.before_installing()
+            if build_option("force") or build_option("rebuild") or self._keeper.is_resumed:
+                self.remove_module_file()
         super().make_installdir(*args, **kwargs)
 
     def configure_step(self) -> None:
@@ -117,9 +122,7 @@ class EB_PyTorch(stock.EB_PyTorch):
 
     def compose_install_command(self, prefix: str, *args: Any, **kwargs: Any) -> str:
         """Copy a kept build in place of running pip, for the test installation and for the real one."""
-        if self._keeper.is_resumed:
-            return self._keeper.install_command(prefix)
-        return super().compose_install_command(prefix, *args, **kwargs)
+        return self._keeper.install_command(prefix, partial(super().compose_install_command, prefix, *args, **kwargs))
 
     def py_post_install_shenanigans(self, install_dir: str) -> None:
         """Also keep the test installation. This is the one method between its making and the first test."""

@@ -10,7 +10,7 @@ from easybuild.framework_patches import options
 from easybuild.framework_patches.experimental import gates, naming, providers
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
-from easybuild.framework_patches.test_step import choice, kept_builds, names, running
+from easybuild.framework_patches.test_step import choice, kept_builds, names, resuming, running
 
 Original = Callable[..., Any]
 Entries = Sequence[dict[str, Any]]
@@ -29,6 +29,7 @@ def _before_easystack(original: Original, path: str, *args: Any, **kwargs: Any) 
     gates.check_easystack(path)
     options.check_easystack(path)
     names.check_names_in_easystack(path)
+    resuming.check_easystack(path)
     return original(path, *args, **kwargs)
 
 
@@ -46,13 +47,15 @@ def _after_parsing(original: Original, *args: Any, **kwargs: Any) -> Any:
 
 def _before_submitting(original: Original, command: str, entries: Entries, *args: Any, **kwargs: Any) -> Any:
     gates.check_jobs(entries)
+    resuming.check_entries(entries)
     names.check_names(entries)
     choice.check_lists(entries)
     return original(command, entries, *args, **kwargs)
 
 
 def _before_building(original: Original, entries: Entries, *args: Any, **kwargs: Any) -> Any:
-    kept_builds.look_at_store(entries)
+    resuming.check_entries(entries)
+    kept_builds.announce_kept_builds(entries)
     names.check_names(entries)
     choice.check_lists(entries)
     return original(entries, *args, **kwargs)

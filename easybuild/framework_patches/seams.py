@@ -36,7 +36,7 @@ SEAMS = {
         Seam("EasyBlock.run_all_steps", "self", "plan an installation's tests, and start its time limit"),
         Seam("EasyBlock.get_steps", "", "test a bundle after its extensions"),
         Seam("EasyBlock._test_step", "self", "run the list or watch the clock, for the software and its extensions"),
-        Seam("EasyBlock.run_step", "self, step", "the same for a bundle's components"),
+        Seam("EasyBlock.run_step", "self, step", "the same for a bundle's components; undo a failed resume"),
         Seam("EasyBlock.fake_module_environment", "self, *, with_build_deps", "test with the module loaded"),
         Seam("EasyBlock.remove_module_file", "self", "leave an old module until the tests have passed"),
         Seam("EasyBlock.make_installdir", "self", "remove it then"),
@@ -83,6 +83,7 @@ SEAMS = {
     ),
     "easybuild.tools.parallelbuild": (
         Seam("build_easyconfigs_in_parallel", "build_command, easyconfigs", "check all before a job is submitted"),
+        Seam("create_job", "job_backend, build_command, easyconfig", "resume only in the jobs that have a kept build"),
     ),
     "easybuild.tools.repository.filerepo": (
         Seam("FileRepository.add_easyconfig", "self", "archive experimental easyconfigs apart"),

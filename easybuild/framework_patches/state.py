@@ -21,6 +21,8 @@ class _State:
         self.builds: list[BuildTests] = []
         # The names in --test-step-input that were held against a whole easystack.
         self.checked_names: list[str] = []
+        # True if --test-step-resume is for a whole easystack, in which one kept build is enough.
+        self.is_easystack_resumed = False
         # Of the latest installation. Its file may have been promoted by the time that it is archived, a day later.
         self.is_experimental = False
 

@@ -216,7 +216,7 @@ INSTALLING = """
 prebuildopts += 'mkdir -p build && echo made | tee build/a.txt > build/b.txt && '
 preinstallopts = 'mkdir -p %(installdir)s/etc && echo line >> %(installdir)s/etc/lines && '
 preinstallopts += 'cp build/a.txt %(installdir)s/etc/ && '
-installopts = '--log=%(installdir)s/etc/pip.log . && ln -sf lines %(installdir)s/etc/link && true'
+installopts = '--no-deps --no-build-isolation . && ln -sf lines %(installdir)s/etc/link && true'
 postinstallcmds = ['cp build/b* %(installdir)s']
 """
 # It passes once the node is repaired, and then does to the kept build what the test has asked for.
@@ -284,7 +284,7 @@ def test_nothing_is_removed_for_a_build_that_cannot_be_installed(site):
         return " ".join(output.split())
 
     in_the_way = site.write("in-the-way", "")
-    assert "The existing installation was not removed" in refusal()
+    assert "and its module were put back" in refusal()
     in_the_way.unlink()
     damages = "def pre_install_hook(self): os.system(f'find {self.builddir} -name torch-prefix -delete')"
     assert "changed, added or removed since it was kept: bin/torch-prefix" in refusal(damages)

@@ -23,7 +23,7 @@ moduleclass = 'ai'
 # It is its own build backend, since starting setuptools would take a third of a test's time.
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]\n'
 SETUP = """\
-import os, zipfile
+import base64, hashlib, os, zipfile
 from pathlib import Path
 
 def build_wheel(folder, config_settings=None, metadata_directory=None):
@@ -40,12 +40,13 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     texts = {{
         f"torch-{{version}}.dist-info/METADATA": f"Metadata-Version: 2.1\\nName: torch\\nVersion: {{version}}\\n",
         f"torch-{{version}}.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
-        f"torch-{{version}}.dist-info/RECORD": "",
     }}
     # A program that knows its prefix, whose bin/ leads $PATH.
     program = zipfile.ZipInfo(f"torch-{{version}}.data/scripts/torch-prefix")
     program.external_attr = 0o100755 << 16
     texts[program] = "#!/bin/sh\\necho " + os.path.dirname(os.environ["PATH"].split(":")[0])
+    digest = base64.urlsafe_b64encode(hashlib.sha256(texts[program].encode()).digest()).decode().rstrip("=")
+    texts[f"torch-{{version}}.dist-info/RECORD"] = f"{{program.filename}},sha256={{digest}},{{len(texts[program])}}"
     # The easyblock patches this file, as it would before a real build.
     if os.path.exists({helpers!r}):
         files[{helpers!r}] = {helpers!r}

@@ -1,4 +1,4 @@
-"""What `eb` does about kept builds before it builds anything: find the one to resume, and name the others."""
+"""What `eb` does about kept builds before it builds anything: queue those to resume, and name the others."""
 
 from __future__ import annotations
 
@@ -8,20 +8,18 @@ from typing import Any
 
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.patching import wrap
-from easybuild.framework_patches.test_step.choice import easyblock_of
-from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.errors import InputError
+from easybuild.framework_patches.test_step.resuming import keeps_build, options_that_build_nothing
 from easybuild.tools.build_log import print_warning
 from easybuild.tools.config import build_option
 
 Entries = Sequence[dict[str, Any]]
-_NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 
 
 def apply() -> None:
     # An easyblock that keeps its builds overrides this.
     EasyBlock.keeps_build = classmethod(lambda _class, _ec: False)
     wrap("skip_available", _retain_resumed)
+    wrap("create_job", _without_resume_if_not_kept)
 
 
 def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, **kwargs: Any) -> Entries:
@@ -34,23 +32,26 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
     return [each for each in ecs if each in retained or place_for(each["ec"]).exists()]
 
 
-def look_at_store(ecs: Entries) -> None:
-    from easybuild.teststep.eb.kept_build import kept_builds
-    from easybuild.teststep.eb.store import builds_to_resume, place_for, store
+def _without_resume_if_not_kept(
+    original: Callable[..., Any], backend: Any, command: str, entry: dict[str, Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Let the job of software that was never built simply build it. On its own, it would find nothing to resume."""
+    if build_option("test_step_resume"):
+        from easybuild.teststep.eb.store import place_for
 
-    keeping = [each["ec"] for each in ecs if easyblock_of(each["ec"]).keeps_build(each["ec"])]
-    not_building = [f"--{name.replace('_', '-')}" for name in _NOT_BUILDING if build_option(name)]
-    resumed = []
-    if build_option("test_step_resume") and keeping:
-        with refusing("--test-step-resume: "):
-            if not_building:
-                raise InputError(f"{not_building[0]} installs no build. Leave one of the two options out.")
-            resumed = builds_to_resume(keeping)
-    elif build_option("test_step_resume"):
-        print_warning("--test-step-resume has no effect: only a PyTorch that is compiled from source is ever kept.")
+        if not place_for(entry["ec"]).exists():
+            command += " --disable-test-step-resume"
+    return original(backend, command, entry, *args, **kwargs)
+
+
+def announce_kept_builds(ecs: Entries) -> None:
+    from easybuild.teststep.eb.kept_build import kept_builds
+    from easybuild.teststep.eb.store import TO_RESUME, place_for, store
+
+    keeping = [each["ec"] for each in ecs if keeps_build(each["ec"])]
     ends_early = build_option("extended_dry_run") or build_option("stop")
-    replaced = [] if not_building or ends_early else [place_for(ec) for ec in keeping]
-    for kept in (each for each in kept_builds(store()) if each not in resumed):
+    replaced = [] if options_that_build_nothing() or ends_early else [place_for(ec) for ec in keeping]
+    for kept in (each for each in kept_builds(store()) if each not in TO_RESUME):
         if kept in replaced:
             advice = "This run will compile anew and replace it. To use it, stop and add --test-step-resume."
         elif kept.exists():

@@ -5,33 +5,23 @@ from __future__ import annotations
 import datetime
 import glob
 import hashlib
-import json
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping
+import stat
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
+from easybuild.teststep.eb.build_files import BuildFiles
+from easybuild.teststep.eb.manifest import START_ANEW, Inputs, Manifest, hide_secrets, secrets_of
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import files_below, tree_digests
+from easybuild.teststep.paths import file_digest, files_below, tree_digests
+from easybuild.teststep.worker.redaction import redact
 
-FORMAT = 1
-START_ANEW = "Compile again without --test-step-resume, which replaces it."
 _UNFINISHED = ".unfinished"
 _PREFIX_DIGITS = 8
-_NAMES_SHOWN = 5
-
-# By kind, such as "patches", the named values that shaped a build.
-Inputs = Mapping[str, Mapping[str, str]]
-
-
-@dataclass(frozen=True)
-class Manifest:
-    created: str
-    inputs: Inputs
-    # The digest of each file of the installation, by its path there.
-    files: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -47,6 +37,10 @@ class KeptBuild:
     @property
     def installation(self) -> Path:
         return self.path / "installation"
+
+    @property
+    def build_files(self) -> Path:
+        return self.path / "build-files"
 
     @property
     def python(self) -> Path:
@@ -72,16 +66,34 @@ class KeptBuild:
         return [KeptBuild(path) for path in sorted(self.path.parent.glob(pattern)) if path != self.path]
 
     @contextmanager
-    def replaced(self, inputs: Inputs) -> Iterator[KeptBuild]:
-        """Yield an empty build to fill. It takes this one's place only once it is whole."""
+    def replaced(self, inputs: Inputs, installation: str, files: BuildFiles, output: str) -> Iterator[KeptBuild]:
+        """Yield a new build to add to. It takes this one's place only once it is whole."""
         new = self._unfinished
         shutil.rmtree(new.path, ignore_errors=True)
         try:
             new.path.mkdir(parents=True)
+            copy_files(Path(installation), new.installation)
+            # That was a private temporary folder, and a colleague may be the one to go on.
+            shutil.copymode(new.path, new.installation)
+            written, removed = files.changes()
+            for name in written:
+                (new.build_files / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(files.folder / name, new.build_files / name, follow_symlinks=False)
+            new.build_output.write_text(redact(output, secrets_of(inputs)))
             yield new
-            created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-            manifest = Manifest(created, inputs, tree_digests(new.installation))
-            new._manifest.write_text(json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
+            hidden, hashes = hide_secrets(inputs)
+            Manifest(
+                created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+                inputs=hidden,
+                files=tree_digests(new.installation),
+                hashes=hashes,
+                made_in=installation,
+                executables=executable_files(new.installation),
+                compiled=compiled_files(new.installation),
+                build_files=tree_digests(new.build_files) if written else {},
+                removed_files=removed,
+                output_digest=file_digest(new.build_output),
+            ).write(new._manifest)
             if self.path.exists():
                 shutil.rmtree(self.path)
             new.path.rename(self.path)
@@ -92,34 +104,27 @@ class KeptBuild:
         for path in filter(Path.exists, (self._unfinished.path, self.path)):
             shutil.rmtree(path)
 
-    def check(self, inputs: Inputs) -> None:
-        """Refuse a build that was made from other inputs, or whose files are no longer those that were kept."""
-        manifest = self._read_manifest()
-        if changes := list(_changes(manifest.inputs, inputs)):
+    def read_manifest(self) -> Manifest:
+        if not self.exists():
+            raise InputError(f"The build in {self.path} was deleted after this `eb` had started. {START_ANEW}")
+        return Manifest.read(self._manifest)
+
+    def check(self, inputs: Inputs) -> Manifest:
+        """Return the manifest. Refuse a build that was made from other inputs."""
+        manifest = self.read_manifest()
+        if changes := list(manifest.describe_changes(inputs)):
             raise InputError(
                 f"The build in {self.path} cannot be used, because what shapes it has changed since "
                 f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or start anew: {START_ANEW}"
             )
-        try:
-            files = tree_digests(self.installation)
-        except OSError as error:
-            raise InputError(f"The build in {self.path} cannot be read ({error}). {START_ANEW}") from None
-        if changed := sorted({name for name, _ in files.items() ^ manifest.files.items()}):
-            raise InputError(
-                f"{len(changed)} file(s) of the build in {self.path} were changed, added or removed since it was "
-                f"kept: {', '.join(changed[:_NAMES_SHOWN])}. Restore them, or start anew: {START_ANEW}"
-            )
+        return manifest
 
-    def _read_manifest(self) -> Manifest:
+    def has_manifest(self, manifest: Manifest) -> bool:
+        """Return False if that build was deleted, or another has replaced it."""
         try:
-            fields = json.loads(self._manifest.read_text())
-            if (number := fields.pop("format")) > FORMAT:
-                raise InputError(
-                    f"{self._manifest} has format {number}, newer than {FORMAT}. Upgrade easybuild-teststep."
-                )
-            return Manifest(**fields)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{self._manifest} is damaged ({error}). {START_ANEW}") from None
+            return self.read_manifest() == manifest
+        except InputError:
+            return False
 
     def size_and_date(self) -> str:
         size = sum(os.lstat(path).st_size for path in files_below(self.path))
@@ -134,11 +139,24 @@ def kept_builds(store: Path) -> list[KeptBuild]:
     return [*whole, *map(KeptBuild, sorted(store.glob(pattern + _UNFINISHED)))]
 
 
-def _changes(before: Inputs, now: Inputs) -> Iterator[str]:
-    for kind in {**before, **now}:
-        old, new = before.get(kind, {}), now.get(kind, {})
-        for name in {**old, **new}:
-            if name not in old or name not in new:
-                yield f"{kind}: {name} {'is new' if name in new else 'is gone'}"
-            elif old[name] != new[name]:
-                yield f"{kind}: {name} was {old[name]}, and is now {new[name]}"
+def copy_files(source: Path, target: Path, without: str = "") -> None:
+    try:
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(without))
+    except shutil.Error as error:
+        # It lists every file, all with the same cause.
+        raise OSError(error.args[0][0][2]) from None
+
+
+def executable_files(folder: Path) -> list[str]:
+    files = (path for path in files_below(folder) if not path.is_symlink() and path.parent.name != "__pycache__")
+    return sorted(str(path.relative_to(folder)) for path in files if path.stat().st_mode & stat.S_IXUSR)
+
+
+def compiled_files(folder: Path) -> list[str]:
+    """Return the Python files that have byte code, by their paths in the folder."""
+    names = ((path.parent.parent, re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name)) for path in _byte_code(folder))
+    return sorted({str((parent / name).relative_to(folder)) for parent, name in names})
+
+
+def _byte_code(folder: Path) -> Iterator[Path]:
+    return (path for path in files_below(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")

@@ -21,6 +21,7 @@ from easybuild.teststep.paths import replacing
 from easybuild.teststep.targets.callers_shell import added_to, without_callers
 from easybuild.teststep.targets.environment import startup_environment
 from easybuild.teststep.targets.local import Target, snapshot_arguments, target_from_snapshot
+from easybuild.teststep.worker.redaction import find_secrets, redact
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.run import run_shell_cmd
 
@@ -90,15 +91,27 @@ def after_pretestopts(block: Any, python: str, environment: Mapping[str, str]) -
     return _target_from(snapshot, python)
 
 
-def write_launcher(path: Path, block: Any, target: Target) -> Path:
-    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets."""
+def write_launcher(path: Path, block: Any, target: Target, is_shared: bool = False) -> Path:
+    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets.
+
+    One that `is_shared` follows the umask, and also lacks the build's own secrets and temporary folders.
+    """
     initial = (block.master if block.is_extension else block).initial_environ
     changed = {name: value for name, value in target.environment.items() if value != initial.get(name)}
+    if is_shared:
+        secrets = find_secrets(target.environment)
+        changed = {name: value for name, value in changed.items() if not _is_private(name, value, secrets)}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
     with replacing(path) as script:
+        script.touch(0o777 if is_shared else 0o700)
         script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))
-        script.chmod(0o700)
     return path
+
+
+def _is_private(name: str, value: str, secrets: list[str]) -> bool:
+    if name.endswith("PATH") and "://" not in value:
+        return False
+    return value.startswith(os.path.join(tempfile.gettempdir(), "")) or redact(value, secrets) != value
 
 
 def as_the_build_set_up(block: Any, target: Target, settings: str) -> Target:

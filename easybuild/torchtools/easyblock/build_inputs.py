@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.eb.kept_build import Inputs
+from easybuild.teststep.eb.manifest import Inputs
 from easybuild.teststep.paths import file_digest, tree_digests
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from easybuild.framework.easyblock import StopException
+from easybuild.framework.easyconfig.easyconfig import resolve_template
+from easybuild.teststep.eb.build_copy import BuildCopy
+from easybuild.teststep.eb.build_files import BuildFiles
 from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.eb.kept_build import Inputs, KeptBuild
+from easybuild.teststep.eb.kept_build import KeptBuild
+from easybuild.teststep.eb.manifest import Inputs, Manifest
+from easybuild.teststep.eb.old_installation import OldInstallation
 from easybuild.teststep.eb.python_package import package_folders, write_launcher
-from easybuild.teststep.eb.store import place_for
+from easybuild.teststep.eb.store import TO_RESUME, place_for
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.identity import Conditions
 from easybuild.teststep.targets.local import Target
-from easybuild.tools.build_log import print_msg, print_warning
+from easybuild.tools.build_log import EasyBuildError, print_msg, print_warning
 from easybuild.tools.config import build_option
 from easybuild.torchtools.easyblock.build_inputs import build_inputs
 from easybuild.torchtools.suites import archive
+
+# The parameters with commands that run after the compile, and may need what it left in the build folder.
+_LATER_COMMANDS = ("pretestopts", "preinstallopts", "installopts", "postinstallcmds")
+_PIP_ARGUMENTS = "%(installopts)s"
 
 
 class BuildKeeper:
@@ -31,11 +42,23 @@ class BuildKeeper:
 
     def __init__(self, block: Any) -> None:
         self.block = block
-        # The kept copy of this installation's build, once there is one.
-        self.kept: KeptBuild | None = None
         self.is_resumed = False
         self.is_installed = False
-        self._inputs: Inputs | None = None
+        # The manifest of this installation's kept build, once there is one.
+        self._manifest: Manifest | None = None
+        # What a compile starts from, and what a resume installs. A dry run has neither.
+        self._start: tuple[Inputs, BuildFiles] | None = None
+        self._copy: BuildCopy | None = None
+        self._old: OldInstallation | None = None
+        self._pip_output: Path | None = None
+
+    @property
+    def kept(self) -> KeptBuild | None:
+        """This installation's kept build, unless it was deleted or replaced in the meantime."""
+        if self._manifest is None:
+            return None
+        place = place_for(self.block.cfg)
+        return place if place.has_manifest(self._manifest) else None
 
     @property
     def applies(self) -> bool:
@@ -45,63 +68,129 @@ class BuildKeeper:
 
     @property
     def runs(self) -> EarlierRuns | None:
-        return EarlierRuns(self.kept.path / "runs") if self.kept else None
+        kept = self.kept
+        return EarlierRuns(kept.path / "runs") if kept else None
 
     def before_building(self) -> None:
         """Note what shapes the build. With --test-step-resume, take the kept one if all that is still the same."""
         block = self.block
         if not self.applies:
             return
-        self._inputs = None if block.dry_run else build_inputs(block)
-        if not build_option("test_step_resume"):
+        place = place_for(block.cfg)
+        if build_option("test_step_resume") and (place in TO_RESUME or place.exists()):
+            self._resume(place)
             return
-        kept = place_for(block.cfg)
-        if not kept.exists():
+        if build_option("test_step_resume"):
             self._say(f"No build of {block.full_mod_name} is kept, so it is compiled")
-            return
-        if self._inputs is not None:
+        if not block.dry_run:
+            values = [block.cfg.get_ref(name) for name in _LATER_COMMANDS]
+            commands = map(str, resolve_template(values, block.cfg.template_values, expect_resolved=False))
+            files = BuildFiles(Path(block.builddir), Path(block.start_dir), [*commands, *archive.KEPT])
+            self._start = build_inputs(block), files
+
+    def _resume(self, kept: KeptBuild) -> None:
+        block = self.block
+        if not block.dry_run:
             with refusing("--test-step-resume: "):
-                kept.check(self._inputs)
-        self.kept, self.is_resumed = kept, True
+                manifest = kept.check(build_inputs(block))
+                self._copy = BuildCopy(kept, manifest, Path(block.builddir))
+            self._manifest = manifest
+            # The sanity check searches this for downloads.
+            block.install_cmd_output += self._copy.output
+            if names := ", ".join(path.name for path in self._copy.unmovable):
+                print_warning(
+                    f"These binary files record the temporary prefix {manifest.made_in}, and keep it: {names}"
+                )
+        self.is_resumed = True
         block.cfg.template_values["python"] = block.python_cmd  # As the stock build step does.
-        # The sanity check searches this for downloads.
-        block.install_cmd_output += kept.build_output.read_text()
         self._say(f"Nothing is compiled: using the build in {kept.path}")
 
-    def install_command(self, prefix: str) -> str:
-        """The command that takes the place of pip's. Byte code stays valid only with the times of its sources."""
-        source = f"{self.kept and self.kept.installation}/."
-        return shlex.join(["cp", "-R", "-P", "--preserve=timestamps", source, prefix])
+    def install_command(self, prefix: str, compose: Callable[[], str]) -> str:
+        """Return the command that installs to a prefix. `compose` returns the stock one."""
+        block = self.block
+        is_for_tests = prefix == block.pypkg_test_installdir
+        if not self.is_resumed:
+            return self._saving_output(compose()) if is_for_tests and self._start else compose()
+        command = self._copy.prepare_install(prefix, block.python_cmd) if self._copy else "install-kept-build"
+        if is_for_tests:
+            # `preinstallopts` has run for this installation already, and may write to the real prefix.
+            return command
+        template = block.install_cmd
+        block.install_cmd = f"{command.replace('%', '%%')} {_PIP_ARGUMENTS}{template.partition(_PIP_ARGUMENTS)[2]}"
+        try:
+            return compose()
+        finally:
+            block.install_cmd = template
+
+    def _saving_output(self, command: str) -> str:
+        """Stock drops what pip prints for a test installation. A resume runs no pip, and has to check that output."""
+        self._pip_output = Path(tempfile.mkdtemp(), "output.txt")
+        # EasyBuild names a command by its first word, which is `export` in the stock one too.
+        start = f"export EB_INSTALL_OUTPUT={shlex.quote(str(self._pip_output))}"
+        return f'{start} && ( {command}\n) 2>&1 | tee "$EB_INSTALL_OUTPUT"; exit ${{PIPESTATUS[0]}}'
 
     def keep(self, test_installation: str) -> None:
         block = self.block
-        if self._inputs is None or self.is_resumed:
+        if self._start is None:
             return
-        place = place_for(block.cfg)
+        place, (inputs, files) = place_for(block.cfg), self._start
         with _warning_on_error(f"The build cannot be kept in {place.path}", "A failed test will cost the compile"):
-            with place.replaced(self._inputs) as new:
-                _copy_tree(test_installation, new.installation)
-                # That was a private temporary folder, and a colleague may be the one to go on.
-                shutil.copymode(new.path, new.installation)
+            output = block.install_cmd_output + (
+                self._pip_output.read_text(errors="replace") if self._pip_output else ""
+            )
+            with place.replaced(inputs, test_installation, files, output) as new:
                 archive.keep_tests(Path(block.start_dir), new.installation / archive.KEPT_TESTS)
-                new.build_output.write_text(block.install_cmd_output)
                 variables = _pointing_to(place, new, os.environ, test_installation)
-                write_launcher(new.python, block, Target(block.python_cmd, variables))
-            self.kept = place
+                write_launcher(new.python, block, Target(block.python_cmd, variables), is_shared=True)
+            self._manifest = place.read_manifest()
             self._say(f"Until it is installed, the build is kept in {place.path}, for --test-step-resume")
 
     def launcher(self, target: Target) -> Path | None:
         """A Python that has the kept build in place of the test installation, and is otherwise the target's."""
-        if self.kept is not None:
+        if kept := self.kept:
             with suppress(OSError):
-                variables = _pointing_to(self.kept, self.kept, target.environment, self.block.pypkg_test_installdir)
-                return write_launcher(self.kept.python, self.block, Target(target.python, variables))
+                variables = _pointing_to(kept, kept, target.environment, self.block.pypkg_test_installdir)
+                return write_launcher(kept.python, self.block, Target(target.python, variables), is_shared=True)
         return None
 
     def add_run(self, run: Path, conditions: Conditions) -> None:
-        if self.runs is not None and run.is_dir():
-            with _warning_on_error(f"The results cannot be kept in {self.runs.folder}", "Their tests will run again"):
-                self.runs.add(run, conditions)
+        if (runs := self.runs) and run.is_dir():
+            with _warning_on_error(f"The results cannot be kept in {runs.folder}", "Their tests will run again"):
+                runs.add(run, conditions)
+
+    def before_installing(self) -> None:
+        """Verify what a resume is about to install, and only then set the existing installation aside."""
+        block = self.block
+        if self._copy is None:
+            return
+        with refusing("--test-step-resume: "):
+            self._copy.verify()
+        # Otherwise EasyBuild itself keeps the old files.
+        if block.cfg["cleanupoldinstall"] and not block.cfg["keeppreviousinstall"]:
+            self._old = self._old_installation()
+            try:
+                self._old.set_aside()
+            except OSError as error:
+                print_warning(f"{block.installdir} cannot be set aside ({error}), so it is replaced without a backup.")
+
+    def _old_installation(self) -> OldInstallation:
+        return OldInstallation(Path(self.block.installdir), Path(self.block.mod_filepath))
+
+    @contextmanager
+    def restoring_on_error(self) -> Iterator[None]:
+        """Surround a step. If it fails, put the old installation back while `eb` still holds the prefix's lock."""
+        try:
+            yield
+        except StopException:
+            raise
+        except BaseException:
+            old, self._old = self._old, None
+            try:
+                if old and old.restore():
+                    self._say(f"The existing installation in {self.block.installdir} and its module were put back")
+            except (OSError, EasyBuildError) as error:
+                print_warning(f"The old installation cannot be put back from {old and old.saved_prefix}: {error}")
+            raise
 
     @contextmanager
     def until_installed(self) -> Iterator[None]:
@@ -111,17 +200,26 @@ class BuildKeeper:
         except BaseException:
             self._explain()
             raise
-        if not self.is_installed or self.block.cfg["stop"]:
+        block = self.block
+        if self.is_installed and self.applies and not block.dry_run:
+            try:
+                self._old_installation().discard()
+            except (OSError, EasyBuildError) as error:
+                print_warning(f"The old installation is no longer needed, but cannot be removed: {error}")
+        if not self.is_installed or block.cfg["stop"]:
             self._explain()
-        elif not self.block.dry_run and self.applies:
-            place = place_for(self.block.cfg)
-            with _warning_on_error(f"{place.path} cannot be removed", "It is no longer needed"):
-                place.remove()
+        elif not block.dry_run and self.applies:
+            place = place_for(block.cfg)
+            # A build that has replaced ours belongs to another `eb`.
+            if self._manifest is None or self.kept or not place.exists():
+                with _warning_on_error(f"{place.path} cannot be removed", "It is no longer needed"):
+                    place.remove()
 
     def _explain(self) -> None:
-        if self.kept is None or self.block.dry_run or not self.kept.exists():
+        kept, runs = self.kept, self.runs
+        if kept is None or runs is None:
             return
-        kept, run = self.kept, self.runs and self.runs.latest()
+        run = runs.latest()
         test = shlex.join(["eb-pytorch", "run-test-suite", "--python", str(kept.python), "--only", "TEST"])
         lines = [
             f"The build of {self.block.name} is kept, and need not be compiled again.",
@@ -150,18 +248,10 @@ def _pointing_to(
     return {**moved, "PYTHONPATH": os.pathsep.join(search_path)}
 
 
-def _copy_tree(source: str, target: Path) -> None:
-    try:
-        shutil.copytree(source, target, symlinks=True)
-    except shutil.Error as error:
-        # It lists every file, all with the same cause.
-        raise OSError(error.args[0][0][2]) from None
-
-
 @contextmanager
 def _warning_on_error(problem: str, consequence: str) -> Iterator[None]:
     """Turn an OSError into a warning. A full disk must neither stop the tests nor take the place of their failure."""
     try:
         yield
-    except OSError as error:
+    except (OSError, InputError) as error:
         print_warning(f"{problem} ({error}). {consequence}. --test-step-keep-path names another place for builds.")

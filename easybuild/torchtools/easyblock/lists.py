@@ -47,9 +47,9 @@ def has_torch_extension(ec: Any) -> bool:
 
 
 def is_compiled_once(ec: Any) -> bool:
-    """Whether there is one compile, and a test installation of it to keep."""
+    """Whether there is one compile, and a test installation that holds all that it adds to the prefix."""
     iterates = ec["multi_deps"] or any(isinstance(ec.get_ref(name), (list, tuple)) for name in ITERATED_OPTIONS)
-    return bool(ec["testinstall"]) and not iterates and not is_wheel(ec)
+    return bool(ec["testinstall"]) and not iterates and not is_wheel(ec) and not ec["buildininstalldir"]
 
 
 def parameters_of(ec: Any) -> dict[str, Any]:

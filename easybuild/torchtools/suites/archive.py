@@ -15,7 +15,7 @@ from easybuild.teststep.paths import replacing
 KEPT_TESTS = Path("share", "pytorch-tests", "tests.tar.gz")
 _MARKER = "run_test.py"
 # run_test.py imports from tools/ and reads these files beside it.
-_KEPT = ("test", "tools", "pytest.ini", "version.txt")
+KEPT = ("test", "tools", "pytest.ini", "version.txt")
 _LEFTOVERS = ("__pycache__", "test-reports", ".pytest_cache")
 
 
@@ -25,7 +25,7 @@ def locate_tests(given: Path, scratch: Path) -> Path:
         raise InputError(
             f"--test-dir {given} does not exist. Name PyTorch's test folder, source tree or source archive."
         )
-    root = given if given.is_dir() else unpack(given, scratch / "tests", _KEPT)
+    root = given if given.is_dir() else unpack(given, scratch / "tests", KEPT)
     for marker in (_MARKER, "test_*.py"):
         for pattern in (f"test/{marker}", marker, f"*/test/{marker}"):
             if found := sorted(root.glob(pattern)):
@@ -44,6 +44,6 @@ def keep_tests(source_tree: Path, archive: Path) -> None:
         return None if os.path.basename(member.name) in _LEFTOVERS else member
 
     with replacing(archive) as temporary, tarfile.open(temporary, "w:gz", compresslevel=6) as tar:
-        for name in _KEPT:
+        for name in KEPT:
             if (source_tree / name).exists():
                 tar.add(source_tree / name, name, filter=without_leftovers)

@@ -1,0 +1,132 @@
+"""Refuses --test-step-resume where it cannot do what it says, before anything is fetched, removed or submitted."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from easybuild.framework.easyblock import EasyBlock
+from easybuild.framework.easyconfig.easyconfig import process_easyconfig
+from easybuild.framework.easyconfig.tools import det_easyconfig_paths, skip_available
+from easybuild.framework_patches.state import STATE
+from easybuild.framework_patches.test_step.choice import easyblock_of
+from easybuild.teststep.eb.errors import refusing
+from easybuild.teststep.errors import InputError
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import build_option
+from easybuild.tools.modules import modules_tool
+from easybuild.tools.robot import resolve_dependencies
+
+Entries = Sequence[dict[str, Any]]
+_OPTION = "test-step-resume"
+_NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
+# With one of these options, an easystack's entry may mean other files or folders than the command line would.
+_RELOCATING = re.compile("path|prefix|subdir|naming|hidden|hooks|easyblock|experimental|^(from|try|include|filter)-")
+_WHAT_IS_KEPT = "only the build of a PyTorch that is compiled from source, once and outside its prefix, is ever kept"
+
+
+def keeps_build(ec: Any) -> bool:
+    return bool(easyblock_of(ec).keeps_build(ec))
+
+
+def options_that_build_nothing() -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name in _NOT_BUILDING if build_option(name)]
+
+
+def check_entries(entries: Entries) -> None:
+    """Check what a command, or one entry of an easystack, is about to build."""
+    if not build_option("test_step_resume") or not entries:
+        return
+    with refusing(f"--{_OPTION}: "):
+        if options := options_that_build_nothing():
+            raise InputError(f"{options[0]} installs no build. Leave one of the two options out.")
+        _check([entry["ec"] for entry in entries], needs_kept_build=not STATE.is_easystack_resumed)
+
+
+def check_easystack(path: str) -> None:
+    """Check all entries together, of which stock reads each only when its turn comes."""
+    from easybuild.framework.easystack import parse_easystack
+
+    STATE.is_easystack_resumed = bool(build_option("test_step_resume"))
+    ecs: list[Any] = []
+    is_complete = True
+    for name, given in parse_easystack(path).ec_opt_tuples:
+        options = given or {}
+        if _is_set(_OPTION, options):
+            found = _read_entry(name, options)
+            is_complete = is_complete and found is not None
+            ecs += found or []
+    if ecs:
+        with refusing(f"--{_OPTION}: "):
+            _check(ecs, needs_kept_build=is_complete)
+
+
+def _is_set(option: str, options: Mapping[str, Any]) -> bool:
+    """Return whether an option is on for an entry that has these options."""
+    if options.get(f"disable-{option}"):
+        return False
+    value = options.get(option, build_option(option.replace("-", "_")))
+    return bool(value) or (option in options and value is None)
+
+
+def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
+    """Return the easyconfigs that an entry will build, or None if only its own turn can tell."""
+    from easybuild.teststep.eb.store import place_for
+
+    if any(map(_RELOCATING.search, options)):
+        return None
+    try:
+        entries = [entry for file in det_easyconfig_paths([name]) for entry in process_easyconfig(file)]
+        if not (_is_set("rebuild", options) or _is_set("force", options)):
+            missing = skip_available(entries, modules_tool())
+            entries = [entry for entry in entries if entry in missing or place_for(entry["ec"]).exists()]
+        if entries and _is_set("robot", options):
+            entries = resolve_dependencies(entries, modules_tool())
+    except EasyBuildError:
+        return None
+    return [entry["ec"] for entry in entries]
+
+
+def _check(ecs: Sequence[Any], needs_kept_build: bool) -> None:
+    """Each must have a kept build, or must never have been started, as a missing dependency or the next in line."""
+    from easybuild.teststep.eb.store import TO_RESUME, find_build
+
+    builds = [find_build(ec) if keeps_build(ec) else None for ec in ecs]
+    if needs_kept_build and not any(builds):
+        reason = _why_not_resumable([ec for ec in ecs if keeps_build(ec)] or ecs[-1:])
+        raise InputError(f"{reason} Nothing was changed. To build from the start, leave this option out.")
+    for ec, build in zip(ecs, builds):
+        if build is None and (folder := _used_build_folder(ec)):
+            raise InputError(
+                f"{_why_not_resumable([ec])} Building it would wipe {folder}, so nothing was changed. "
+                "To build it from the start, remove that folder, or build it first without this option."
+            )
+    TO_RESUME.update(filter(None, builds))
+
+
+def _why_not_resumable(ecs: Sequence[Any]) -> str:
+    from easybuild.teststep.eb.store import store
+
+    names = " or ".join(os.path.basename(ec.path) for ec in ecs)
+    if not keeps_build(ecs[0]):
+        return f"{names} cannot be resumed: {_WHAT_IS_KEPT}."
+    return (
+        f"no build of {names} is kept in {store()}. If one is kept elsewhere, repeat the failed run's installation "
+        "prefix and --test-step-keep-path."
+    )
+
+
+def _used_build_folder(ec: Any) -> Path | None:
+    """Return the folder that building it would wipe, if an earlier build has left anything there."""
+    from easybuild.teststep.eb.store import prefix_of
+
+    # A real easyblock would open a log, and may alter the easyconfig.
+    block = SimpleNamespace(name=ec["name"], version=ec["version"], cfg=ec, log=logging.getLogger(__name__))
+    EasyBlock.gen_builddir(block)
+    folder = Path(prefix_of(ec) if ec["buildininstalldir"] else block.builddir)
+    return folder if any(folder.glob("*")) else None

@@ -1,0 +1,65 @@
+"""Finds the files in the build folder that a compile changes and that later commands may need.
+
+The whole folder would take many gigabytes, so only what those commands name is looked at.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from easybuild.teststep.paths import files_below
+
+_WORD = re.compile(r"""[^\s'"`;&|()<>=:,]+""")
+_BRACES = re.compile(r"\{([^{}\s]*,[^{}\s]*)\}")
+
+
+class BuildFiles:
+    """Notes the state of the named files when it is created, which is before the compile."""
+
+    def __init__(self, build_folder: Path, start_folder: Path, commands: Iterable[str]) -> None:
+        self.folder = build_folder.resolve()
+        self._start = start_folder.resolve()
+        self._words = {word for text in commands for each in _expand_braces(text) for word in _WORD.findall(each)}
+        self._before = self._stamps()
+
+    def changes(self) -> tuple[list[str], list[str]]:
+        """Return the files that were written since, and those that were removed, by their paths in the folder."""
+        now = self._stamps()
+        written = [name for name, stamp in now.items() if self._before.get(name) != stamp]
+        return sorted(written), sorted(self._before.keys() - now.keys())
+
+    def _stamps(self) -> dict[str, tuple[int, int, int]]:
+        stamps = {}
+        for path in self._named_files():
+            status = path.lstat()
+            stamps[str(path.relative_to(self.folder))] = (status.st_size, status.st_mtime_ns, status.st_mode)
+        return stamps
+
+    def _named_files(self) -> Iterator[Path]:
+        for word in self._words:
+            pattern = re.sub(r"^\$\{?PWD\}?/", "", word)
+            for found in map(Path, glob.glob(os.path.join(glob.escape(str(self._start)), pattern))):
+                # Both a link and its target are needed.
+                link = os.path.normpath(os.path.join(os.path.realpath(found.parent), found.name))
+                for path in map(Path, {link, os.path.realpath(found)}):
+                    # `cd` into the source tree does not ask for all of it.
+                    if self.folder in path.parents and path not in (self._start, *self._start.parents):
+                        yield from _files_at(path)
+
+
+def _files_at(path: Path) -> Iterator[Path]:
+    files = files_below(path) if path.is_dir() and not path.is_symlink() else [path]
+    return (file for file in files if os.path.lexists(file) and file.parent.name != "__pycache__")
+
+
+def _expand_braces(command: str) -> Iterator[str]:
+    for word in command.split():
+        if braces := _BRACES.search(word):
+            for choice in braces[1].split(","):
+                yield from _expand_braces(word[: braces.start()] + choice + word[braces.end() :])
+        else:
+            yield word

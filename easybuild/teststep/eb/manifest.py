@@ -1,0 +1,102 @@
+"""build.json: what shaped a kept build, and the digests of its files."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from secrets import token_hex
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.worker.redaction import find_secrets, redact
+
+FORMAT = 2
+START_ANEW = "Compile again without --test-step-resume, which replaces it."
+_ASSIGNMENT = re.compile(r"""(\w+)=["']?([^\s"']+)""")
+_HASH_ROUNDS = 200_000
+
+# By kind, such as "patches", the named values that shaped a build.
+Inputs = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The names of the fields are those of the stored format. Format 1 has the first three, with secrets in clear."""
+
+    created: str
+    inputs: Inputs
+    # The digest of each file of the installation, by its path there.
+    files: Mapping[str, str]
+    # For each input in which a secret is hidden, a salted hash of its true value.
+    hashes: Inputs = field(default_factory=dict)
+    # The temporary prefix in which the installation was made.
+    made_in: str = ""
+    # Those of `files` that are executable, and those that had byte code. None if only the files themselves can tell.
+    executables: Sequence[str] | None = None
+    compiled: Sequence[str] | None = None
+    # By their paths in the build folder: the digests of the kept files, and the files that the compile removed.
+    build_files: Mapping[str, str] = field(default_factory=dict)
+    removed_files: Sequence[str] = ()
+    output_digest: str = ""
+
+    @classmethod
+    def read(cls, path: Path) -> Manifest:
+        try:
+            fields = json.loads(path.read_text())
+            if (number := fields.pop("format")) > FORMAT:
+                raise InputError(f"{path} has format {number}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+            return cls(**fields)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error}). {START_ANEW}") from None
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
+
+    def describe_changes(self, now: Inputs) -> Iterator[str]:
+        """Yield a line for each input that differs. No line shows a secret."""
+        secrets = secrets_of(now) + secrets_of(self.inputs)
+        for kind in {**self.inputs, **now}:
+            old, new = self.inputs.get(kind, {}), now.get(kind, {})
+            for name in {**old, **new}:
+                if name not in old or name not in new:
+                    yield f"{kind}: {name} {'is new' if name in new else 'is gone'}"
+                elif not self._is_same(kind, name, new[name]):
+                    before, after = redact(old[name], secrets), redact(new[name], secrets)
+                    change = (
+                        "has changed in its hidden part" if before == after else f"was {before}, and is now {after}"
+                    )
+                    yield f"{kind}: {name} {change}"
+
+    def _is_same(self, kind: str, name: str, value: str) -> bool:
+        if stored := self.hashes.get(kind, {}).get(name):
+            return stored == _hash(value, stored.partition(":")[0])
+        return value == self.inputs[kind][name]
+
+
+def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:
+    """Return the `inputs` and the `hashes` of a manifest."""
+    secrets = secrets_of(inputs)
+    hidden = {kind: {name: redact(text, secrets) for name, text in named.items()} for kind, named in inputs.items()}
+    hashes = {
+        kind: {name: _hash(text, token_hex(16)) for name, text in named.items() if text != hidden[kind][name]}
+        for kind, named in inputs.items()
+    }
+    return hidden, hashes
+
+
+def secrets_of(inputs: Inputs) -> list[str]:
+    """Return the secrets of the environment, and those that only the inputs show, as in NAME=VALUE before a command."""
+    secrets = find_secrets(os.environ)
+    for named in inputs.values():
+        for name, text in named.items():
+            secrets += find_secrets({name if name.startswith("$") else "": text.strip("'")})
+            secrets += find_secrets(dict(_ASSIGNMENT.findall(text)))
+    return sorted(set(secrets))
+
+
+def _hash(text: str, salt: str) -> str:
+    return f"{salt}:{hashlib.pbkdf2_hmac('sha256', os.fsencode(text), salt.encode(), _HASH_ROUNDS).hex()}"

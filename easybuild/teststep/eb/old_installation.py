@@ -1,0 +1,44 @@
+"""Sets a working installation aside while a resume replaces it, so that it can be put back if that fails."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from easybuild.tools.filetools import remove_dir
+
+
+class OldInstallation:
+    def __init__(self, prefix: Path, module: Path) -> None:
+        self._prefix = prefix
+        self._module = module
+        # In the same folder, since a read-only folder can be renamed but not moved.
+        self.saved_prefix = prefix.with_name(f".{prefix.name}.before-resume")
+        self._saved_module = prefix.with_name(f".{prefix.name}.before-resume.module")
+
+    def set_aside(self) -> None:
+        """Rename the prefix, and copy the module file. Without a module, what a killed resume has saved stays."""
+        if self._module.is_file() and self._prefix.is_dir() and not self._prefix.is_symlink():
+            self.discard()
+            shutil.copy2(self._module, self._saved_module)
+            self._prefix.rename(self.saved_prefix)
+
+    def restore(self) -> bool:
+        """Put both back. Return False if nothing was set aside."""
+        if not self.saved_prefix.exists():
+            return False
+        remove_dir(str(self._prefix))
+        self.saved_prefix.rename(self._prefix)
+        self._module.parent.mkdir(parents=True, exist_ok=True)
+        self._module.unlink(missing_ok=True)
+        shutil.move(self._saved_module, self._module)
+        return True
+
+    def discard(self) -> None:
+        # First a rename, so that a half removed folder is never put back.
+        removed = self.saved_prefix.with_name(f"{self.saved_prefix.name}.removed")
+        remove_dir(str(removed))
+        if os.path.lexists(self.saved_prefix):
+            remove_dir(str(self.saved_prefix.rename(removed)))
+        self._saved_module.unlink(missing_ok=True)
