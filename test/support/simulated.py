@@ -8,6 +8,8 @@ from easybuild.teststep.execution.pool import Process
 from easybuild.teststep.targets.local import Target
 
 FAILS, CRASHES, HANGS = "fails", "crashes", "hangs"
+# The test passes, and the next test in the same process crashes.
+CORRUPTS = "corrupts"
 
 
 class Killed(BaseException):
@@ -34,6 +36,7 @@ class SimulatedSession:
         self.target, self.environment, self.pool = Target("python", {}), {}, self
         self.clock = SimulatedClock(max_time)
         self._numbers, self._files, self._messages = itertools.count(), {}, []
+        self._corrupted = set()
 
     @property
     def stop_reason(self):
@@ -72,7 +75,10 @@ class SimulatedSession:
     def _reach(self, process, where, success, failure):
         fault = self.fault
         kind = fault.kind if fault and (fault.file, fault.where) == (self._files[process], where) else None
-        if kind == CRASHES:
+        if kind == CORRUPTS:
+            self._corrupted.add(process)
+            self._say(process, **success)
+        elif kind == CRASHES or (process in self._corrupted and where != "<exit>"):
             self._say(process, event="exit", code=-11, output="")
         elif kind != HANGS:
             self._say(process, **(failure if kind else success))

@@ -1,4 +1,7 @@
-"""No sequence of runs, kills, limits, resumes, reruns, shards, merges and changes passes unless a plain run would."""
+"""No sequence of runs, kills, limits, resumes, reruns, shards, merges and changes passes unless a plain run would.
+
+That includes the resumes of `eb`, each of which is a new run that takes over passes from the earlier ones.
+"""
 
 import shutil
 import tempfile
@@ -12,9 +15,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.journal.history import write_snapshot
+from easybuild.teststep.journal.identity import digest_conditions
 from easybuild.teststep.journal.merge import read_runs
+from easybuild.teststep.journal.results import HELD
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.model import Group
@@ -26,14 +32,18 @@ from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options, ReproduceOptions
 from easybuild.teststep.targets.hardware import Hardware
-from test.support.simulated import CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
+from test.support.simulated import CORRUPTS, CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
 
 TESTS = {"test_a.py": ["test_1", "test_2", "test_3"], "test_b.py": ["test_1", "test_2"]}
 LIST = List(tuple(Group(file, (Selector.parse(file),), timeout=10) for file in TESTS))
 FACTS = Facts("1.0", Hardware("x86_64", "", 2, 8000, 8000))
 PLACES = st.sampled_from(["test_1", "test_2", "<import>", "<exit>", "<exit>"])
-FAULTS = st.none() | st.builds(Fault, st.sampled_from(list(TESTS)), PLACES, st.sampled_from([FAILS, CRASHES, HANGS]))
-PARTS = st.sampled_from(["installation", "dependency", "test_files", "test_list", "expected"])
+FAULTS = st.one_of(
+    st.none(),
+    st.builds(Fault, st.sampled_from(list(TESTS)), PLACES, st.sampled_from([FAILS, CRASHES, HANGS])),
+    st.builds(Fault, st.sampled_from(list(TESTS)), st.just("test_1"), st.just(CORRUPTS)),
+)
+PARTS = st.sampled_from(["installation", "dependency", "variable", "test_files", "test_list", "expected"])
 MOMENTS = st.integers(1, 24)
 ENDINGS = st.one_of(st.just({}), *(st.fixed_dictionaries({way: MOMENTS}) for way in ("max_time", "killed_at")))
 SHARDS = {"whole": None, "1": Shard(1, 2), "2": Shard(2, 2)}
@@ -46,9 +56,19 @@ class World:
     fault: Fault = None
     installation: int = 0
     dependency: int = 0
+    variable: int = 0
     test_files: int = 0
     test_list: int = 0
     expected: int = 0
+
+    @property
+    def corrupts(self):
+        return self.fault is not None and self.fault.kind == CORRUPTS
+
+    def conditions(self):
+        """Return what the easyblock would collect."""
+        parts = {name: value for name, value in vars(self).items() if name not in ("fault", "variable")}
+        return digest_conditions({"parts": parts}, {"KERNELS": str(self.variable)})
 
 
 class Site(RuleBasedStateMachine):
@@ -58,6 +78,7 @@ class Site(RuleBasedStateMachine):
         self.worlds = {repr(self.world): self.world}
         (self.folder / "tests").mkdir()
         write_snapshot(self.folder / "timings", {})
+        self.kept = EarlierRuns(self.folder / "kept")
         self.run("whole", NEW, ending)
 
     def teardown(self):
@@ -78,6 +99,22 @@ class Site(RuleBasedStateMachine):
     @rule(attempt=st.sampled_from([RESUME, RERUN_FAILED]))
     def go_on(self, attempt):
         self.run("whole", attempt, {})
+
+    @rule(ending=ENDINGS, changes_meanwhile=st.booleans())
+    def resume_in_eb(self, ending, changes_meanwhile):
+        """Run up to three times: the first may be cut short, or may have tested something else in part."""
+        self.run_in_eb(ending, changes_meanwhile)
+        self.run_in_eb({})
+        if self.world.fault is None:
+            assert {result.message for result in self.run_in_eb({}).state.results.values()} == {HELD}
+
+    def run_in_eb(self, ending, changes_meanwhile=False):
+        conditions, directory = self.world.conditions(), self.folder / "eb"
+        shutil.rmtree(directory, ignore_errors=True)
+        finished = self.run("eb", NEW, ending, self.kept.passes(conditions), changes_meanwhile)
+        if finished:
+            self.kept.add(directory, conditions)
+        return finished
 
     @rule(part=PARTS, fault=FAULTS)
     def change(self, part, fault):
@@ -103,30 +140,35 @@ class Site(RuleBasedStateMachine):
             runs = read_runs([self.folder / name for name in names])
             if engine.merge(runs, whole, self.folder / "timings", ReproduceOptions()).verdict.name == "passed":
                 (world,) = {self.world_of(state) for state in runs.values()}
-                assert world.fault is None
+                assert world.fault is None or world.corrupts
 
-    def run(self, name, attempt, ending):
+    def run(self, name, attempt, ending, earlier_passes=None, changes_meanwhile=False):
         world = self.world
         test_list = replace(LIST, digest=str(world.test_list))
         options = Options(
-            "basic", test_list, self.folder / name, attempt, shard=SHARDS[name], timings=self.folder / "timings"
+            "basic", test_list, self.folder / name, attempt, shard=SHARDS.get(name), timings=self.folder / "timings"
         )
-        options = replace(options, details={"expectations": world.expected, "world": repr(world)})
+        # With two workers, a plain run too may part the test that corrupts from the next one.
+        jobs = 1 if world.corrupts else None
+        options = replace(options, jobs=jobs, details={"expectations": world.expected, "world": repr(world)})
         installation = Installation(
             "it",
             FACTS,
             [Suite("tests", self.folder / "tests", files=list(TESTS), retry=True)],
             fingerprint=str(world.installation),
-            fine_fingerprint=str(world.dependency),
+            fine_fingerprint=str((world.dependency, world.variable)),
             test_files={"tests": {"test_a.py": str(world.test_files)}},
+            find_change=lambda: "a file" if changes_meanwhile else "",
         )
-        session = SimulatedSession(self.folder, TESTS, world.fault, **ending)
+        session = SimulatedSession(self.folder, TESTS, None if changes_meanwhile else world.fault, **ending)
         with suppress(Killed, InputError):
             engine.check_output_dir(options)
-            finished = engine.run(session, options, installation, Progress(lambda _: None))
+            finished = engine.run(session, options, installation, Progress(lambda _: None), None, earlier_passes)
             assert self.world_of(finished.state) == world
             if finished.verdict.name == "passed" and not options.shard:
-                assert world.fault is None
+                # A shard or a --resume may part them too. But a crash that was seen must never be cleared.
+                went_unseen = attempt != NEW and b'"crashed"' not in finished.directory.journal.read_bytes()
+                assert world.fault is None or (world.corrupts and went_unseen)
                 assert finished.verdict.totals == {"passed": sum(map(len, TESTS.values()))}
             assert judge(read_journal(finished.directory.journal)).name == finished.verdict.name
             return finished
