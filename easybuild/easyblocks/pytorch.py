@@ -119,6 +119,7 @@ class EB_PyTorch(stock.EB_PyTorch):
         self._keeper.before_building()
         if not self._keeper.is_resumed:
             super().build_step()
+            self._keeper.after_building()
 
     def compose_install_command(self, prefix: str, *args: Any, **kwargs: Any) -> str:
         """Copy a kept build in place of running pip, for the test installation and for the real one."""

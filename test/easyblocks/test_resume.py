@@ -12,7 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from easybuild.teststep.eb.manifest import Manifest
+from easybuild.teststep.errors import InputError
 from test.framework_patches.test_options import SBATCH
+from test.support.installations import ROOT
 from test.support.source_release import EASYCONFIG, HELPERS, tiny_release
 from test.support.standin import wait_until
 
@@ -27,6 +30,8 @@ postinstallcmds = ['cp setup.py %(installdir)s']
 test_step_input = {'basic': 'list.yml'}
 """
 RESUME = "--test-step-resume"
+# Commit 453d84a wrote these files. Never change them.
+FORMAT_1 = ROOT / "test/stored/kept-build-format-1"
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +85,8 @@ def test_a_failed_step_is_studied_and_finished_without_compiling(site):
     assert "FAILED test_bad.py::test_x" in again.stdout
     assert notes(site) == ["bad"]
 
-    site.eb(easyconfig, RESUME, "--parallel=1", f"--buildpath={site.folder}/build/elsewhere", succeeds=False)
+    job = {"SLURM_JOB_ID": "2", "HOSTNAME": "another"}
+    site.eb(easyconfig, RESUME, "--parallel=1", f"--buildpath={site.folder}/build/elsewhere", succeeds=False, **job)
     assert notes(site) == ["bad"]
     end_job(site)
     site.write("repaired", "")
@@ -124,10 +130,20 @@ def test_what_is_tested_may_change(site, parameter, options, tested):
     assert not kept(site)
 
 
-def test_no_result_holds_once_a_dependency_was_installed_again(site):
-    easyconfig, _ = fail(site)
-    site.write("blas/easybuild/log", "")
-    site.eb(easyconfig, RESUME, succeeds=False)
+@pytest.mark.parametrize(
+    ("changed", "named"),
+    [
+        ("blas/lib/sub/libblas.so", "the dependencies (OPENBLAS 0.3)"),
+        pytest.param("settings.sh", "the files that the settings name", marks=pytest.mark.slow),
+        pytest.param("libraries/libother.so.1", "files in $LD_LIBRARY_PATH", marks=pytest.mark.slow),
+    ],
+)
+def test_no_result_holds_once_a_file_that_tests_depend_on_has_changed(site, changed, named):
+    site.environment["LD_LIBRARY_PATH"] = str(site.folder / "libraries")
+    site.write(changed, "")
+    easyconfig, _ = fail(site, TESTS, f"pretestopts = '. {site.write('settings.sh', '')} && '")
+    site.write(changed, "# repaired")
+    assert named in site.eb(easyconfig, RESUME, succeeds=False)
     assert notes(site) == ["bad", "good"]
 
 
@@ -178,7 +194,8 @@ def test_whatever_shapes_the_build_is_refused_by_name(site):
 
     (build / "installation/bin").mkdir(exist_ok=True)
     (build / "installation/bin/added").touch()
-    assert "changed, added or removed since it was kept: bin/added" in refusal()
+    (build / "installation/bin/torch-prefix").chmod(0o644)
+    assert "changed, added or removed since it was kept: bin/added, bin/torch-prefix" in refusal()
 
     manifest = json.loads((build / "build.json").read_text())
     manifest["inputs"]["processor"]["the model"] = "'Another'"
@@ -263,6 +280,7 @@ def test_a_resume_ends_in_the_installation_of_a_straight_build_whatever_becomes_
     assert tree(prefix) == straight
     assert answer_of_module(site) == "42\n"
     assert not kept(site)
+    assert list(prefix.parent.iterdir()) == [prefix]
 
 
 @pytest.mark.slow
@@ -373,6 +391,48 @@ def test_a_full_disk_gives_a_warning_and_hides_no_failure(site):
     assert "To go on" not in output
 
 
+def test_the_first_format_of_a_kept_build_is_read_and_a_newer_one_refused(tmp_path):
+    stored = json.loads((FORMAT_1 / "build.json").read_text())
+    manifest, inputs = Manifest.read(FORMAT_1 / "build.json"), stored["inputs"]
+    assert manifest.files == stored["files"]
+    assert list(manifest.describe_changes(inputs)) == []
+    inputs["options"]["$CMAKE_MIRROR"] = "'none'"
+    assert list(manifest.describe_changes(inputs)) == [
+        "options: $CMAKE_MIRROR was 'https://me:[hidden]@example.org/', and is now 'none'"
+    ]
+    for text, complaint in ((json.dumps({**stored, "format": 3}), "Upgrade"), ("[", "damaged"), ("[]", "damaged")):
+        (tmp_path / "build.json").write_text(text)
+        with pytest.raises(InputError, match=complaint):
+            Manifest.read(tmp_path / "build.json")
+
+
+@pytest.mark.slow
+def test_a_build_in_the_first_format_is_installed_once_all_its_tests_have_run_again(site):
+    easyconfig, _ = fail(site)
+    (build,) = kept(site)
+    # The inputs and the files are those of this machine.
+    own, stored = (json.loads((folder / "build.json").read_text()) for folder in (build, FORMAT_1))
+    shutil.copytree(FORMAT_1, build, dirs_exist_ok=True)
+    (build / "build.json").write_text(json.dumps({**stored, "inputs": own["inputs"], "files": own["files"]}))
+    site.write("repaired", "")
+    assert "did not record all that its results depend on" in site.eb(easyconfig, RESUME)
+    assert notes(site) == ["bad", "good"]
+    assert list(site.folder.glob("software/PyTorch/2.7.1/lib/*/*/torch/__pycache__/*.pyc"))
+    assert answer_of_module(site) == "42\n"
+
+
+@pytest.mark.slow
+def test_what_the_compile_did_to_the_tests_is_kept_and_what_a_hook_did_is_not_done_twice(site):
+    more = "prebuildopts += 'rm test/test_gone.py && cp test/test_bad.py test/test_made.py && '\n"
+    hook = "def post_build_hook(self):\n    open(self.start_dir + '/test/only-once', 'x').close()\n"
+    hooks = f"--hooks={site.write('hooks.py', hook)}"
+    easyconfig, _ = fail(site, {**TESTS, "test_gone.py": "def test_x(): assert False"}, more, hooks)
+    output = site.eb(easyconfig, RESUME, hooks, succeeds=False)
+    assert "test_made.py::test_x" in output
+    assert "test_gone" not in output
+    assert notes(site) == ["bad"]
+
+
 STOCK_RUNNER = """
 import os, subprocess, sys
 excluded = tuple(sys.argv[2:])
@@ -473,7 +533,7 @@ def test_a_pytorch_whose_build_is_never_kept_is_refused(site, more):
 def test_what_was_never_built_is_built_and_what_has_failed_is_refused(site, way):
     site.write("bin/sbatch", SBATCH.replace(" > ", " >> ")).chmod(0o755)
     site.write("bin/scontrol", "#!/bin/sh\n").chmod(0o755)
-    site.environment["PATH"] += f":{site.folder}/bin"
+    site.environment["PATH"] = f"{site.folder}/bin:{site.environment['PATH']}"
     toy = site.easyconfig(check="test -e $$SITE/repaired")
     app = site.easyconfig("app", more="dependencies = [('toy', '1.0'), ('PyTorch', '2.7.1')]")
     arguments = {

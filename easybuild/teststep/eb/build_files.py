@@ -9,6 +9,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from easybuild.teststep.paths import files_below
@@ -25,12 +26,20 @@ class BuildFiles:
         self._start = start_folder.resolve()
         self._words = {word for text in commands for each in _expand_braces(text) for word in _WORD.findall(each)}
         self._before = self._stamps()
+        self._changed: set[str] = set()
+
+    def note_changes(self) -> None:
+        before, self._before = self._before, self._stamps()
+        self._changed.update(name for name, _ in before.items() ^ self._before.items())
+
+    def ignore_changes(self) -> None:
+        """Skip what has happened since the last look, such as the work of hooks, which a resume repeats."""
+        self._before = self._stamps()
 
     def changes(self) -> tuple[list[str], list[str]]:
-        """Return the files that were written since, and those that were removed, by their paths in the folder."""
-        now = self._stamps()
-        written = [name for name, stamp in now.items() if self._before.get(name) != stamp]
-        return sorted(written), sorted(self._before.keys() - now.keys())
+        """Return the files that were written, and those that were removed, by their paths in the folder."""
+        self.note_changes()
+        return sorted(self._changed & self._before.keys()), sorted(self._changed - self._before.keys())
 
     def _stamps(self) -> dict[str, tuple[int, int, int]]:
         stamps = {}
@@ -52,8 +61,11 @@ class BuildFiles:
 
 
 def _files_at(path: Path) -> Iterator[Path]:
-    files = files_below(path) if path.is_dir() and not path.is_symlink() else [path]
-    return (file for file in files if os.path.lexists(file) and file.parent.name != "__pycache__")
+    """Yield a file, or all in a folder. One that cannot be read is no reason to stop a build."""
+    with suppress(OSError):
+        for file in files_below(path) if path.is_dir() and not path.is_symlink() else [path]:
+            if os.path.lexists(file) and file.parent.name != "__pycache__":
+                yield file
 
 
 def _expand_braces(command: str) -> Iterator[str]:

@@ -47,7 +47,8 @@ class BuildKeeper:
         # The manifest of this installation's kept build, once there is one.
         self._manifest: Manifest | None = None
         # What a compile starts from, and what a resume installs. A dry run has neither.
-        self._start: tuple[Inputs, BuildFiles] | None = None
+        self._inputs: Inputs = {}
+        self._files: BuildFiles | None = None
         self._copy: BuildCopy | None = None
         self._old: OldInstallation | None = None
         self._pip_output: Path | None = None
@@ -85,8 +86,12 @@ class BuildKeeper:
         if not block.dry_run:
             values = [block.cfg.get_ref(name) for name in _LATER_COMMANDS]
             commands = map(str, resolve_template(values, block.cfg.template_values, expect_resolved=False))
-            files = BuildFiles(Path(block.builddir), Path(block.start_dir), [*commands, *archive.KEPT])
-            self._start = build_inputs(block), files
+            self._files = BuildFiles(Path(block.builddir), Path(block.start_dir), [*commands, *archive.KEPT])
+            self._inputs = build_inputs(block)
+
+    def after_building(self) -> None:
+        if self._files:
+            self._files.note_changes()
 
     def _resume(self, kept: KeptBuild) -> None:
         block = self.block
@@ -109,8 +114,11 @@ class BuildKeeper:
         """Return the command that installs to a prefix. `compose` returns the stock one."""
         block = self.block
         is_for_tests = prefix == block.pypkg_test_installdir
+        if is_for_tests and self._files:
+            self._files.ignore_changes()
+            return self._saving_output(compose())
         if not self.is_resumed:
-            return self._saving_output(compose()) if is_for_tests and self._start else compose()
+            return compose()
         command = self._copy.prepare_install(prefix, block.python_cmd) if self._copy else "install-kept-build"
         if is_for_tests:
             # `preinstallopts` has run for this installation already, and may write to the real prefix.
@@ -131,14 +139,14 @@ class BuildKeeper:
 
     def keep(self, test_installation: str) -> None:
         block = self.block
-        if self._start is None:
+        if self._files is None:
             return
-        place, (inputs, files) = place_for(block.cfg), self._start
+        place = place_for(block.cfg)
         with _warning_on_error(f"The build cannot be kept in {place.path}", "A failed test will cost the compile"):
             output = block.install_cmd_output + (
                 self._pip_output.read_text(errors="replace") if self._pip_output else ""
             )
-            with place.replaced(inputs, test_installation, files, output) as new:
+            with place.replaced(self._inputs, test_installation, self._files, output) as new:
                 archive.keep_tests(Path(block.start_dir), new.installation / archive.KEPT_TESTS)
                 variables = _pointing_to(place, new, os.environ, test_installation)
                 write_launcher(new.python, block, Target(block.python_cmd, variables), is_shared=True)
