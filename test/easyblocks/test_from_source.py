@@ -10,6 +10,9 @@ TWO_FILES = (
 )
 
 
+FAILING = "groups: [{name: fails, commands: [exit 1]}]"
+
+
 def files_that_ran(report):
     return {test["id"].partition("::")[0] for test in report["tests"] if test["outcome"] == "passed"}
 
@@ -61,3 +64,17 @@ def test_a_build_with_another_blas_than_its_dependency_fails(site, reference):
     site.eb(easyconfig, "--test-step-input=PyTorch:structure.yml", succeeds=False)
     (failure,) = [test for test in site.report()["tests"] if test["outcome"] == "failed"]
     assert "blas" in failure["id"].lower()
+
+
+@pytest.mark.slow
+def test_a_real_build_is_resumed_into_the_files_of_a_straight_one(site, reference):
+    easyconfig, prefix = real_release(site, reference), site.folder / "software/PyTorch/2.7.1"
+
+    def modes():
+        return {path: path.lstat().st_mode for path in prefix.rglob("*") if prefix / "easybuild" not in path.parents}
+
+    site.eb(easyconfig, "--test-step-mode=skip")
+    straight = modes()
+    site.eb(easyconfig, "--rebuild", f"--test-step-input={site.write('no.yml', FAILING)}", succeeds=False)
+    assert "Nothing is compiled" in site.eb(easyconfig, "--test-step-resume", "--test-step-mode=minimal")
+    assert modes() == straight

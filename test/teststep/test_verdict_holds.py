@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -100,10 +101,12 @@ class Site(RuleBasedStateMachine):
     def go_on(self, attempt):
         self.run("whole", attempt, {})
 
-    @rule(ending=ENDINGS, changes_meanwhile=st.booleans())
-    def resume_in_eb(self, ending, changes_meanwhile):
-        """Run up to three times: the first may be cut short, or may have tested something else in part."""
+    @rule(ending=ENDINGS, changes_meanwhile=st.booleans(), part=st.sampled_from([None, "variable"]), fault=FAULTS)
+    def resume_in_eb(self, ending, changes_meanwhile, part, fault):
+        """The first run may be cut short, may have tested something else in part, or may have had other variables."""
         self.run_in_eb(ending, changes_meanwhile)
+        if part:
+            self.change(part, fault)
         self.run_in_eb({})
         if self.world.fault is None:
             assert {result.message for result in self.run_in_eb({}).state.results.values()} == {HELD}
@@ -178,9 +181,23 @@ class Site(RuleBasedStateMachine):
         return self.worlds[state.header.details["world"]]
 
 
-def test_nothing_passes_unless_a_plain_run_would(monkeypatch):
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
     # These would take most of the time, and none bears on the verdict.
     monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setattr("easybuild.teststep.journal.header._package_versions", dict)
     monkeypatch.setattr(engine, "write_reports", lambda _: None)
+
+
+def test_nothing_passes_unless_a_plain_run_would():
     run_state_machine_as_test(Site, settings=settings(max_examples=250, stateful_step_count=10))
+
+
+@pytest.mark.parametrize("way", ["max_time", "killed_at"])
+def test_a_crash_from_corrupted_state_outlasts_a_rerun_that_is_stopped_at_any_moment(way):
+    for moment in range(1, 12):
+        site = Site()
+        site.begin(Fault("test_a.py", "test_1", CORRUPTS), {})
+        site.run("whole", RERUN_FAILED, {way: moment})
+        assert site.run("whole", RESUME, {}).verdict.name == "failed"
+        site.teardown()
