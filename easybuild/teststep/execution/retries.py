@@ -92,6 +92,8 @@ class Retries:
         is_failure = result.outcome in results.FAILURES
         if result.outcome in (results.CRASHED, results.TIMEOUT):
             self._fatal.add(result.id)
+        if name == AT_EXIT and work.retry:
+            self._journal.write("exit", process=how.process)
         if file and work.retry and (suspect := file.running[work.retry].pop(name, None)):
             self._judge_retry(file, work.retry, suspect, None if how.is_missing else result)
         elif work.retry or name in work.repeated or name == AT_EXIT:
@@ -100,7 +102,7 @@ class Retries:
             was_good = earlier is None or earlier.outcome in (results.PASSED, results.SKIPPED)
             if is_failure and was_good and work.retry != CONTROL and not how.is_missing:
                 self._judge_first(work, result, how)
-            elif name == AT_EXIT:
+            elif name == AT_EXIT and not work.retry:
                 self._journal.write("exit", process=how.process)
         else:
             self._judge_first(work, result, how)

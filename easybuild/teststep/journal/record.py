@@ -47,6 +47,8 @@ class RunState:
     sizes: dict[str, int] = field(default_factory=dict)
     # The files, with their groups, of which the list leaves no test, even to other shards and groups.
     emptied: set[tuple[str, str]] = field(default_factory=set)
+    # The files, with their groups, whose results were dropped so that they run again whole.
+    restarted: set[tuple[str, str]] = field(default_factory=set)
     results: dict[str, Result] = field(default_factory=dict)
     # By the number of a process that has not been seen to end: its tests, and whether it has run its last one.
     open_processes: dict[int, list[str]] = field(default_factory=dict)
@@ -138,6 +140,7 @@ class RunState:
             self.open_processes[number] = [test_id for test_id in ran if test_id not in tests]
         for group, file in files:
             self.planned.pop((group, file), None)
+            self.restarted.add((group, file))
 
     def _close(self, process: int) -> None:
         self.open_processes.pop(process, None)
@@ -157,6 +160,9 @@ class RunState:
         elif process:
             self.open_processes.setdefault(process, []).append(result.id)
             self.exiting.update([process] * is_last)
+        earlier = self.results.get(result.id)
+        if earlier and not earlier.retry_due and (result.group, split_id(result.id)[0]) in self.restarted:
+            del self.results[result.id]  # A failure that was kept until now takes its place in the file again.
         self.results[result.id] = result
         if result.outcome == SKIPPED and (loud := _LOUD_SKIP.search(result.message)):
             self.warn(loud[0])
