@@ -17,11 +17,12 @@ QUICK = {
     "pytest9": ("session teardown", "summary hook"),
     "unittest": ("class teardown",),
 }
+SLOW = pytest.mark.slow
 SINGLE_FAULTS = [
-    pytest.param(runner, seed, id=f"{runner}-{name or 'healthy'}", marks=() if name in QUICK[runner] else pytest.mark.slow)
+    pytest.param(runner, seed, id=f"{runner}-{name or 'healthy'}", marks=() if name in QUICK[runner] else SLOW)
     for runner, features in RUNNERS.items()
     for seed, name in enumerate(["", *(feature.name for feature in features)])
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("runner", "seed"), SINGLE_FAULTS)
@@ -30,7 +31,7 @@ def test_one_fault_or_none(toy, runner, seed):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=SLOW) for seed in range(1, 12))])
 def test_many_faults(toy, runner, seed):
     compare(toy, runner, generated_suites.generate_mixed(RUNNERS[runner], f"{runner}{seed}"))
 
