@@ -9,23 +9,25 @@ from pathlib import Path
 
 from easybuild.teststep.causes.diagnosis import diagnose, diagnose_messages
 from easybuild.teststep.errors import InputError, PlanningStopped, StorageError
-from easybuild.teststep.execution.clock import Clock
+from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.execution.launcher import Launcher
 from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.execution.rounds import Rounds
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.execution.supervisor import Supervisor, Timeouts
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.processes.clock import Timeouts
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.continuing import Rerun, why_anew
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.foreign import ForeignRun, write_foreign
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Attempt, Header, planned_header
-from easybuild.teststep.journal.history import History, default_history, load_timings
+from easybuild.teststep.history import History, default_history, load_timings
 from easybuild.teststep.journal.identity import EarlierPass, files_to_restart
 from easybuild.teststep.journal.merge import Runs, write_merged
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import AT_IMPORT, Result, split_id
+from easybuild.teststep.results import AT_IMPORT, Result, split_id
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import PASSED, judge
 from easybuild.teststep.planning.plan import Plan
@@ -33,7 +35,8 @@ from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.plan import Preview, announcement
 from easybuild.teststep.reports.progress import Progress, RunProgress
 from easybuild.teststep.reports.write import write_reports
-from easybuild.teststep.request import NEW, RERUN_FAILED, Installation, Options, ReproduceOptions
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, Options, ReproduceOptions
+from easybuild.teststep.planning.installation import Installation
 
 
 def check_output_dir(options: Options) -> None:

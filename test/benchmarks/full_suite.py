@@ -11,7 +11,7 @@ from pathlib import Path
 from easybuild.teststep.lists.loader import list_of
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
-from easybuild.teststep.request import Options
+from easybuild.teststep.planning.options import Options
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 from test.faults.copies import reference

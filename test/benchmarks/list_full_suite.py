@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from easybuild.teststep import run as engine
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import python_target
 from test.benchmarks import full_suite

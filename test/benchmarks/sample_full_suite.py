@@ -15,8 +15,8 @@ from pathlib import Path
 from unittest import mock
 
 from easybuild.teststep import run as engine
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.results import split_id
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import python_target

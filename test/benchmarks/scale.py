@@ -8,7 +8,7 @@ import time
 from unittest import mock
 
 from easybuild.teststep.execution.supervisor import Supervisor
-from easybuild.teststep.journal.history import History
+from easybuild.teststep.history import History
 from easybuild.teststep.planning import timings
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.torchtools import cli

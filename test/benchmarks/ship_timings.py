@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from easybuild.teststep.journal.file import read_journal
-from easybuild.teststep.journal.history import read_snapshot, write_snapshot
+from easybuild.teststep.history import read_snapshot, write_snapshot
 from easybuild.teststep.planning.timings import update
 from easybuild.torchtools.suites.checks import SHIPPED, check_files
 from test.benchmarks import modes

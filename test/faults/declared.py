@@ -8,7 +8,7 @@ from dataclasses import replace
 from easybuild.teststep import run as engine
 from easybuild.teststep.commands import run_test_suite
 from easybuild.teststep.commands.arguments import chosen_target
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.reports.progress import Progress

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.results import split_id
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.selectors import Selector
 from easybuild.torchtools.suites.checks import CHECKS, SHIPPED

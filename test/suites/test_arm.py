@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.journal.results import FAILURES, split_id
+from easybuild.teststep.results import FAILURES, split_id
 from easybuild.teststep.lists.selectors import Selector
 from test.suites.healthy import MODES
 from test.support import arm, debian

@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
-from easybuild.teststep.execution.clock import Clock
-from easybuild.teststep.execution.pool import Process
+from easybuild.teststep.processes.clock import Clock
+from easybuild.teststep.processes.pool import Process
 from easybuild.teststep.targets.local import Target
 
 FAILS, CRASHES, HANGS = "fails", "crashes", "hangs"

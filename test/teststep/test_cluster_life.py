@@ -12,7 +12,7 @@ import time
 import pytest
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal import lock
+from easybuild.teststep import lock
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.shell import after_prefix, for_pasting
 from easybuild.teststep.worker import process_tree

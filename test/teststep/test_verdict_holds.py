@@ -18,20 +18,21 @@ from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.file import read_journal
-from easybuild.teststep.journal.history import write_snapshot
+from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.journal.identity import digest_conditions
 from easybuild.teststep.journal.merge import read_runs
-from easybuild.teststep.journal.results import HELD
+from easybuild.teststep.results import HELD
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.model import Group
 from easybuild.teststep.lists.model import TestList as List
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options, ReproduceOptions
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, ReproduceOptions
+from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.targets.hardware import Hardware
 from test.support.simulated import CORRUPTS, CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
 

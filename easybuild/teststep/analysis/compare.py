@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep import results
+from easybuild.teststep.results import Result
 
 FAILING, PASSING, SKIPPED, GONE = "Newly failing", "Newly passing", "Newly skipped", "Gone"
 NOT_RUN, NEW, SLOWER = "No longer run to their end", "New", "Much slower"

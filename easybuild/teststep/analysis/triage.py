@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import yaml
 
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import Cause, completed, first_line, gist
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep import results
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.messages import first_line, gist
+from easybuild.teststep.results import Result
 from easybuild.teststep.reports.causes import details_of
 from easybuild.teststep.reports.content import as_selector
 from easybuild.teststep.reports.markdown import fenced, plain

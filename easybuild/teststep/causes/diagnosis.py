@@ -10,15 +10,16 @@ from pathlib import Path
 
 from easybuild.teststep.causes.conclusions import conclude
 from easybuild.teststep.causes.experiments import experiments_for
-from easybuild.teststep.causes.knowledge import Experiment, Knowledge, load_knowledge
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge, load_knowledge
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, recognise
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.causes.trials import UNCHANGED, Trials
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import Cause, has_wrong_numbers
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep import results
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.messages import has_wrong_numbers
+from easybuild.teststep.results import Result
 from easybuild.teststep.planning.plan import Plan
 
 # Matching takes time too. When even more fail, the rest is grouped by its messages.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from easybuild.teststep.causes.knowledge import Experiment, Knowledge
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.causes.origins import (
     LIBRARY,
     LIBRARY_PATH,

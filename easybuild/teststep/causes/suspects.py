@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from easybuild.teststep.causes.knowledge import Experiment, Knowledge, KnownCause
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge, KnownCause
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.symptoms import Symptom
-from easybuild.teststep.journal.causes import gist, has_wrong_numbers
-from easybuild.teststep.journal.results import split_id
+from easybuild.teststep.messages import gist, has_wrong_numbers
+from easybuild.teststep.results import split_id
 
 # How much is known of a suspect: the faulty part itself, what is wrong, a signature, or nothing.
 PROVEN, MEASURED, RECOGNISED, UNEXPLAINED = range(4)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result, split_id
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 
 # A watcher prints this, and then a JSON object.

@@ -8,21 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep.causes.knowledge import Experiment, Knowledge
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.clock import Clock
+from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.execution.launcher import Launcher
-from easybuild.teststep.execution.pool import STOP_TIMEOUT, ServerSpec
+from easybuild.teststep.processes.pool import STOP_TIMEOUT, ServerSpec
 from easybuild.teststep.execution.rerun import list_of_failures, result_of
 from easybuild.teststep.execution.rounds import Rounds
-from easybuild.teststep.execution.session import Session, server_spec
-from easybuild.teststep.execution.supervisor import Supervisor, Timeouts
-from easybuild.teststep.journal import results
+from easybuild.teststep.processes.session import Session, server_spec
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.processes.clock import Timeouts
+from easybuild.teststep import results
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.header import planned_header
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress, RunProgress

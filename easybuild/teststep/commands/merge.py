@@ -6,7 +6,7 @@ import argparse
 
 from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal.history import default_history
+from easybuild.teststep.history import default_history
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES

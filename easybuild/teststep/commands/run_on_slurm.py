@@ -12,9 +12,9 @@ from pathlib import Path
 
 from easybuild.teststep import run as engine
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
-from easybuild.teststep.journal.history import default_history, write_snapshot
+from easybuild.teststep.history import default_history, write_snapshot
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
 from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS
@@ -23,7 +23,8 @@ from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.sharding import MAX_SHARDS
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Installation, Options
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options
+from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.targets.local import Target
 
 _SIZES_THE_JOB = re.compile(r"-c|-n|--cpus-per|--ntasks|--exclusive|--oversubscribe|--mincpus")

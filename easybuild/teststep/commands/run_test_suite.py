@@ -19,7 +19,7 @@ from easybuild.teststep.commands.arguments import (
 )
 from easybuild.teststep.commands.choice import chosen_list, chosen_software
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
@@ -28,7 +28,7 @@ from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.reports.plan import describe_plan
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
-from easybuild.teststep.request import NEW, RERUN_FAILED, RESUME, Options
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options
 from easybuild.teststep.units import parse_duration
 
 

@@ -27,8 +27,9 @@ from easybuild.teststep.commands.arguments import (
 from easybuild.teststep.commands.choice import named_software, software_of_run
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.rerun import list_of_failures, result_of
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal.causes import Cause, completed
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
 from easybuild.teststep.packages.examine import examine
@@ -38,7 +39,8 @@ from easybuild.teststep.planning.suite import suite_of
 from easybuild.teststep.reports.causes import describe_causes
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.units import parse_duration, release_of
 

@@ -15,14 +15,14 @@ from easybuild.teststep.eb import python_package
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg
 from easybuild.teststep.eb.step import Step, module_name, modules_to_load
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.model import SuiteSpec, TestList
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.package import software_for
 from easybuild.teststep.packages.probe import look_up
 from easybuild.teststep.packages.reproduction import Reproduction
-from easybuild.teststep.planning.selection import Facts
-from easybuild.teststep.request import Installation
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.targets.environment import mirror
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target, TargetName, find_python

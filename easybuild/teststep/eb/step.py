@@ -19,7 +19,7 @@ from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.watchdog import Watchdog
-from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.modes import MINIMAL
 from easybuild.teststep.reports import markdown
 from easybuild.teststep.reports.text import first_few
@@ -31,11 +31,12 @@ from easybuild.tools.output import use_rich
 # Every installation gets a Step, but few run a list: the engine is imported by the methods that use it.
 if TYPE_CHECKING:
     from easybuild.framework.easyblock import EasyBlock
-    from easybuild.teststep.execution.session import Session
+    from easybuild.teststep.processes.session import Session
     from easybuild.teststep.journal.identity import EarlierPass
     from easybuild.teststep.lists.model import TestList
     from easybuild.teststep.reports.content import FinishedRun
-    from easybuild.teststep.request import Installation, Options
+    from easybuild.teststep.planning.installation import Installation
+    from easybuild.teststep.planning.options import Options
     from easybuild.teststep.targets.local import Target, TargetName
 
 _CAUSES_ON_RECORD = 5
@@ -107,7 +108,7 @@ class Step:
 
     def options(self, details: dict[str, Any] | None = None, **more: Any) -> Options:
         from easybuild.teststep.lists.model import TestList
-        from easybuild.teststep.request import Options
+        from easybuild.teststep.planning.options import Options
 
         cfg, details = self.build_tests.owner.cfg, dict(details or {})
         described = {**easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **details.pop("easyconfig", {})}
@@ -122,7 +123,7 @@ class Step:
     @contextmanager
     def session(self, target: Target, limited: bool = True, private: bool = True) -> Iterator[Session]:
         """Open a session. A signal first lets the engine write its report, and then reaches `eb` as it would have."""
-        from easybuild.teststep.execution.session import Session
+        from easybuild.teststep.processes.session import Session
 
         watchdog = self.build_tests.watchdog
         max_time = max(0.0, watchdog.time_left) if limited and watchdog.time_left != math.inf else None
@@ -180,7 +181,7 @@ class Step:
         return statement
 
     def conclude(self, finished: FinishedRun) -> None:
-        from easybuild.teststep.execution.clock import TIME_LIMIT
+        from easybuild.teststep.processes.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
         from easybuild.teststep.reports.causes import describe_causes
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from easybuild.teststep.journal import results
+from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.planning.known_failures import KnownFailures
 
 # When everything fails, the messages must not fill the memory. The logs have them whole.
@@ -14,7 +14,7 @@ _SHORT_MESSAGE = 160
 
 def final_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
     earlier = state.results.get(result.id)
-    known = known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
+    known = known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
     if earlier is not None and earlier.outcome in results.FAILURES and result.outcome == results.SKIPPED:
         result = earlier._replace(retry_due=False)  # Only a pass clears a failure.
     elif result.outcome in results.FAILURES and known:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from easybuild.teststep.journal import results
+from easybuild.teststep import results
 from easybuild.teststep.journal.header import GroupEntry
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import AT_IMPORT, Result, split_id
+from easybuild.teststep.results import AT_IMPORT, Kind, Result
 from easybuild.teststep.lists.model import Group, TestList
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.planning.selection import COMMANDS
+from easybuild.teststep.results import COMMANDS
 
 
 def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -> TestList:
@@ -18,11 +18,11 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
     settings = {group.name: group for group in groups}
     selectors: dict[str, list[Selector]] = {}
     for failure in failures:
-        file, name = split_id(failure.id)
-        is_test_file = file.endswith(".py") or (failure.group in settings and file in settings[failure.group].files)
+        file, entry = failure.file, settings.get(failure.group)
+        is_test_file = file.endswith(".py") or (entry and file in entry.files)
         if is_test_file and not file.startswith(f"{COMMANDS}/"):
-            # A name that no test has only loads the file; other failures outside a test need all its tests.
-            name = "" if name.startswith("<") and name != AT_IMPORT else name
+            # The name of an import only loads the file. Other failures outside a test need all its tests.
+            name = failure.name if failure.kind in (Kind.TEST, Kind.IMPORT) else ""
             selectors.setdefault(failure.group, []).append(Selector(failure.id, file.removesuffix(".py"), name))
 
     def group(name: str) -> Group:
@@ -42,7 +42,7 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
 def result_of(failure: Result, rerun: RunState) -> Result | None:
     """How an earlier failure fared when it was run again."""
     found, software = rerun.results, rerun.header.software
-    file, name = split_id(failure.id)
+    file = failure.file
     if failure.id in found:
         return found[failure.id]
     if cause := found.get(f"{software}::{AT_IMPORT}") or found.get(f"{file}::{AT_IMPORT}"):
@@ -50,5 +50,5 @@ def result_of(failure: Result, rerun: RunState) -> Result | None:
     planned = [names for (_, each), names in rerun.planned.items() if each == file]
     is_finished = planned and all(f"{file}::{each}" in found for names in planned for each in names)
     # What happens outside any test has a result only when it goes wrong.
-    went_well = name.startswith("<") and (is_finished or (file == software and not rerun.stopped))
+    went_well = failure.kind is not Kind.TEST and (is_finished or (file == software and not rerun.stopped))
     return Result(failure.id, failure.group, results.PASSED) if went_well else None

@@ -15,14 +15,17 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from easybuild.teststep.execution.clock import FAIL_FAST, Clock
+from easybuild.teststep.processes.clock import FAIL_FAST, Clock
 from easybuild.teststep.execution.outcomes import final_result
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import first_line, gist
+from easybuild.teststep import results
+from easybuild.teststep.messages import first_line, gist
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.results import AT_EXIT, AT_IMPORT, Result, split_id
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Kind, Result
+from easybuild.teststep.journal.entries import Forgotten, ProcessEnded, Recorded
+from easybuild.teststep.planning.slicer import Slicer
 from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.plan import CONTROL, PLAIN, Plan, Slice
+from easybuild.teststep.planning.slices import CONTROL, PLAIN, Slice
+from easybuild.teststep.planning.plan import Plan
 
 # Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
 # when it has taken both these seconds and this share of the time of the rest.
@@ -73,7 +76,8 @@ class _File:
 
 
 class Retries:
-    def __init__(self, plan: Plan, journal: Journal, clock: Clock) -> None:
+    def __init__(self, plan: Plan, slicer: Slicer, journal: Journal, clock: Clock) -> None:
+        self._slicer = slicer
         self._plan, self._journal, self._state, self._clock = plan, journal, journal.state, clock
         self._files: dict[tuple[str, str], _File] = {}
         # The ids of all that were ever suspects, and of the tests that ended their process.
@@ -93,7 +97,7 @@ class Retries:
         if result.outcome in (results.CRASHED, results.TIMEOUT):
             self._fatal.add(result.id)
         if name == AT_EXIT and work.retry:
-            self._journal.write("exit", process=how.process)
+            self._journal.write(ProcessEnded(how.process))
         if file and work.retry and (suspect := file.running[work.retry].pop(name, None)):
             self._judge_retry(file, work.retry, suspect, None if how.is_missing else result)
         elif work.retry or name in work.repeated or name == AT_EXIT:
@@ -103,7 +107,7 @@ class Retries:
             if is_failure and was_good and work.retry != CONTROL and not how.is_missing:
                 self._judge_first(work, result, how)
             elif name == AT_EXIT and not work.retry:
-                self._journal.write("exit", process=how.process)
+                self._journal.write(ProcessEnded(how.process))
         else:
             self._judge_first(work, result, how)
 
@@ -118,8 +122,8 @@ class Retries:
         if result.outcome == results.SKIPPED and work.is_plain:
             self._forget_suspect(result.id)
         suite = self._plan.suite(work.group, work.file)
-        may_retry = bool(suite and suite.retry) and not work.is_plain and self._is_worth_confirming(result)
-        written = self._write(result, may_retry)
+        may_retry = suite.retry and not work.is_plain and self._is_worth_confirming(result)
+        written = self.write(result, may_retry)
         if work.is_plain and written.outcome in results.FAILURES:
             self._count_confirmed(result)
         return written.retry_due
@@ -128,7 +132,7 @@ class Retries:
         """Clear the earlier failure to import a file, which has now been imported."""
         earlier = self._state.results.get(f"{work.file}::{AT_IMPORT}")
         if earlier and (earlier.retry_due or work.is_listing):
-            self._journal.write("forget", tests=[earlier.id], files=[])
+            self._journal.write(Forgotten([earlier.id]))
             if earlier.retry_due and work.is_plain:
                 self._warn_of_cleared([earlier])
 
@@ -139,12 +143,12 @@ class Retries:
             return True
         return file is not None and not file.running[work.retry].keys().isdisjoint((*work.tests, AT_EXIT))
 
-    def take_due(self, active: Callable[[], Iterable[Slice]]) -> list[Slice]:
-        """Return the retries to queue now. `active` gives the slices that are running or queued."""
+    def take_due(self, active: Iterable[Slice]) -> list[Slice]:
+        """Return the retries to queue now. `active` are the slices that are running or queued."""
         now, looked_at, self._looked_at = self._clock.now, self._looked_at, self._clock.now
         if not self._files:
             return []
-        others = list(active())
+        others = list(active)
         retried = {(each.group, each.file) for each in others if each.retry}
         for key in self._files.keys() - retried:
             self._close_unanswered(key)
@@ -177,14 +181,14 @@ class Retries:
 
     def _judge_first(self, work: Slice, result: Result, how: Circumstances) -> None:
         name, suite = split_id(result.id)[1], self._plan.suite(work.group, work.file)
-        may_retry = result.outcome in results.FAILURES and bool(suite and suite.retry)
+        may_retry = result.is_failure and suite.retry and result.kind is not Kind.PLACEHOLDER
         if may_retry:
             file = self._file_of(result)
             # Alone, a test would not meet the fixtures that the tests before it have set up.
             depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
             has_had_chances = work.retry and (result.id in self._suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
             may_retry = not depends_on_others and not has_had_chances and self._is_worth_confirming(result)
-        written = self._write(result, may_retry, how)
+        written = self.write(result, may_retry, how)
         if not written.retry_due:
             return
         self._suspected.add(result.id)
@@ -203,14 +207,14 @@ class Retries:
 
     def _judge_plain(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
         first = suspect.first
-        file_name, name = split_id(first.id)
+        file_name, name = first.file, first.name
         if result and result.outcome == results.TIMEOUT != first.outcome and not suspect.needs_machine:
             # Its threads may have been waiting for cores that other tests had.
             suspect.needs_machine = True
             file.waiting[PLAIN][name] = suspect
             return
         if result is None or result.outcome in results.FAILURES:
-            self._write(result or first)
+            self.write(result or first)
             self._count_confirmed(first)
             return
         file.has_plain_pass = not self._repeats_alone(first.group, file_name)
@@ -233,11 +237,11 @@ class Retries:
         """Write the outcome of a failure that did not happen again, for no known reason."""
         first = suspect.first
         if result.outcome != results.PASSED or not suspect.may_be_flaky:
-            self._write(first)
+            self.write(first)
         elif first.is_outside_tests:
             self._clear(file, suspect, result)
         else:
-            self._write(result._replace(outcome=results.FLAKY, message=f"at first {first.outcome}: {first.message}"))
+            self.write(result._replace(outcome=results.FLAKY, message=f"at first {first.outcome}: {first.message}"))
 
     def _clear(self, file: _File, suspect: _Suspect, result: Result) -> None:
         """Let the plain result count in place of the failure."""
@@ -246,11 +250,11 @@ class Retries:
         if result.is_outside_tests:
             self._forget_suspect(result.id)
         else:
-            self._journal.write_result(result._replace(seconds=round(result.seconds, 4)), self._clock.now)
+            self._journal.write(Recorded(result._replace(seconds=round(result.seconds, 4)), self._clock.now))
 
     def _forget_suspect(self, test_id: str) -> None:
         if (earlier := self._state.results.get(test_id)) and earlier.retry_due:
-            self._journal.write("forget", tests=[test_id], files=[])
+            self._journal.write(Forgotten([test_id]))
 
     def _begin_stage(self, group: str, file_name: str, file: _File, is_idle: bool) -> list[Slice]:
         stage = PLAIN if file.waiting[PLAIN] else CONTROL
@@ -269,10 +273,10 @@ class Retries:
 
     def _cut_slices(self, group: str, file: str, stage: str, suspects: Container[str]) -> list[Slice]:
         planned, repeats_alone = self._state.planned.get((group, file), ()), self._repeats_alone(group, file)
-        is_whole = not repeats_alone and (stage == PLAIN or AT_EXIT in suspects or self._plan.keeps_whole(group, file))
+        is_whole = not repeats_alone and (stage == PLAIN or AT_EXIT in suspects or self._plan.suite(group, file).whole_files)
         names = [name for name in planned if name in suspects or (is_whole and self.can_be_repeated(f"{file}::{name}"))]
         parts = [*([name] for name in names[:_MOST_ALONE]), names[_MOST_ALONE:]] if repeats_alone else [names]
-        slices = (each for part in parts for each in self._plan.slices(group, file, part, self._state.alone, is_whole))
+        slices = (each for part in parts for each in self._slicer.cut(group, file, part, is_whole))
         return [each.as_retry(stage) for each in slices]
 
     def can_be_repeated(self, test_id: str) -> bool:
@@ -294,7 +298,7 @@ class Retries:
         return len(self._state.attempt_failures) > self._plan.options.allowed_failures
 
     def _is_worth_confirming(self, result: Result) -> bool:
-        is_known = self._plan.known_failures.excusing(*split_id(result.id), only_by_name=result.is_outside_tests)
+        is_known = self._plan.known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
         is_spared = result.outcome in results.FAILURES and (self._is_out_of_time or gist(result) in self._settled)
         self._unconfirmed += is_spared and not is_known
         return not is_spared
@@ -317,21 +321,21 @@ class Retries:
         for file in self._files.values():
             for suspects in (file.waiting[PLAIN], file.running[PLAIN]):
                 for name in [name for name, suspect in suspects.items() if applies(suspect)]:
-                    self._write(suspects.pop(name).first)
+                    self.write(suspects.pop(name).first)
                     self._unconfirmed += 1
 
     def _repeats_alone(self, group: str, file: str) -> bool:
-        suite = self._plan.suite(group, file)
-        return bool(suite and suite.retry_alone)
+        return self._plan.suite(group, file).retry_alone
 
     def _file_of(self, result: Result) -> _File:
         wait = min(_LONGEST_WAIT, _SHARE_OF_TIME_LEFT * self._clock.time_left)
         urgent_at = self._clock.now + (0.0 if self._plan.options.fail_fast else wait)
         return self._files.setdefault((result.group, split_id(result.id)[0]), _File(urgent_at))
 
-    def _write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
+    def write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
+        """Write a result with its final outcome, or as due for a retry. Return what was written."""
         result = final_result(result, self._state, self._plan.known_failures, may_retry)
-        self._journal.write_result(result, self._clock.now, how.process if how else 0, bool(how and how.is_last))
+        self._journal.write(Recorded(result, self._clock.now, how.process if how else 0, bool(how and how.is_last)))
         return result
 
     def _warn_of_cleared(self, cleared: list[Result]) -> None:

@@ -8,17 +8,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from easybuild.teststep.errors import InputError, PlanningStopped
-from easybuild.teststep.execution.clock import Clock
+from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.execution.outcomes import final_result
-from easybuild.teststep.execution.supervisor import Listing, Supervisor
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.events import Loaded
+from easybuild.teststep.journal.entries import Planned, Problem
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.continuing import Rerun
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.identity import EarlierPass
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import AT_EXIT, Result
+from easybuild.teststep.results import AT_EXIT, Kind, Result
 from easybuild.teststep.planning.budget import Cost, fitting
-from easybuild.teststep.planning.plan import Plan, Slice, longest_first, with_long_tests_apart
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.slices import Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.selection import SelectedGroup
 from easybuild.teststep.reports.progress import RunProgress, Status
 
@@ -36,17 +40,13 @@ class Rounds:
         progress: RunProgress,
         earlier_passes: Mapping[str, EarlierPass],
     ) -> None:
-        self._plan = plan
-        self._journal = journal
-        self._state = journal.state
-        self._clock = clock
-        self._supervisor = supervisor
-        self._progress = progress
-        self._earlier_passes = earlier_passes
+        self._plan, self._journal, self._state, self._clock = plan, journal, journal.state, clock
+        self._supervisor, self._slicer, self._retries = supervisor, supervisor.slicer, supervisor.retries
+        self._progress, self._earlier_passes = progress, earlier_passes
         self._waiting: list[str] = []
         self._to_run = 0
         # By file: None if it cannot be loaded, and the names of the tests of the others.
-        self._listings: dict[str, Listing | None] = {}
+        self._listings: dict[str, Loaded | None] = {}
         self._listed: dict[str, Sequence[str]] = {}
         self._rerun: Rerun | None = None
         # The groups and files of this round whose tests the supervisor has been given.
@@ -60,10 +60,10 @@ class Rounds:
             self._queued.clear()
             # A mistake in a user's list must show before any test runs.
             self.list_tests(groups, start_early=all(self._plan.groups[name].group.shipped for name in groups))
-            self._supervisor.execute(self._take_due(groups), lambda: self._progress.testing(self._status))
+            self._work(self._take_due(groups))
             self._supervisor.end_round()
         if not (self._supervisor.stop_reason or rerun or self._plan.assignment) and len(self._state.attempts) == 1:
-            self._journal.warn(self._plan.idle_exclusions(self._listed))
+            self._journal.warn(self._plan.describe_idle_exclusions(self._listed))
 
     def _take_due(self, groups: Sequence[str]) -> list[Slice]:
         """The slices of the files that are listed and not yet queued, in the order to start them."""
@@ -74,7 +74,7 @@ class Rounds:
         self._to_run += sum(len(each.tests) - len(each.repeated) for each in slices)
         self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
         slices = with_long_tests_apart(slices, self._plan.capacity.slots)
-        return longest_first(slices, groups if self._goes_by_value(groups) else None, self._required(groups))
+        return longest_first(slices, groups if self._runs_in_list_order(groups) else None, self._required(groups))
 
     def _rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time too, so what may never run is not listed early."""
@@ -99,8 +99,8 @@ class Rounds:
     def _fitting(self, groups: Sequence[str], seconds: float) -> Sequence[str]:
         return fitting({name: self._cost(name) for name in groups}, seconds, self._plan.capacity.slots)
 
-    def _goes_by_value(self, groups: Sequence[str]) -> bool:
-        """Whether a failure or the time limit may well cut this round short."""
+    def _runs_in_list_order(self, groups: Sequence[str]) -> bool:
+        """Return True to run groups in list order instead of longest first, because the round may be cut short."""
         if self._plan.options.fail_fast or self._clock.max_time is None:
             return self._plan.options.fail_fast
         pending = ((file, self._pending(group, file) or ()) for group in groups for file in self._files(group))
@@ -111,7 +111,7 @@ class Rounds:
         return self._state.groups[group].files
 
     def _cost(self, group: str) -> Cost:
-        return self._plan.cost(group, {file: self._pending(group, file) for file in self._files(group)})
+        return self._slicer.estimate(group, {file: self._pending(group, file) for file in self._files(group)})
 
     def _pending(self, group: str, file: str) -> list[str] | None:
         """The tests that are still to run, or None if the file has yet to be listed."""
@@ -132,67 +132,64 @@ class Rounds:
         self._check_selectors(groups)
         self._write_planned(groups)
 
-    def _unplanned(self, groups: Sequence[str]) -> list[tuple[SelectedGroup, str]]:
+    def _unplanned(self, groups: Sequence[str]) -> list[tuple[str, str]]:
         files = ((group, file) for group in groups for file in self._files(group))
-        return [
-            (self._plan.groups[group], file)
-            for group, file in files
-            if (group, file) not in self._state.planned and self._pending(group, file) is None
-        ]
+        return [each for each in files if each not in self._state.planned and self._pending(*each) is None]
 
     def _write_planned(self, groups: Sequence[str]) -> None:
-        unplanned = self._unplanned(groups)
+        plan, unplanned = self._plan, self._unplanned(groups)
         taken: dict[str, set[str]] = {file: set() for _, file in unplanned}
         for (_, file), planned in self._state.planned.items():
             if file in taken:
                 taken[file].update(planned)
-        for selected, file in unplanned:
-            fixed = self._plan.fixed_names(selected, file)
-            if fixed is None and file not in self._listings:
+        for group, file in unplanned:
+            known = plan.known_tests(group, file)
+            if known is None and file not in self._listings:
                 continue
-            listing = Listing(fixed) if fixed is not None else self._listings[file]
-            names, alone = listing or Listing()
-            chosen = [name for name in self._plan.tests(selected, file, names) if name not in taken[file]]
+            listing = self._listings[file] if known is None else Loaded(known)
+            names, alone = listing or Loaded()
+            chosen = [name for name in plan.select_tests(group, file, names) if name not in taken[file]]
             taken[file].update(chosen)
-            is_emptied = listing is not None and not self._plan.selected_tests(selected, file, names)
-            self._journal.write_planned(selected.group.name, file, chosen, alone, len(names), is_emptied)
-            self._take_earlier_passes(selected.group.name, file, chosen)
+            is_emptied = listing is not None and not plan.choice(group, file).select(names, plan.watch)
+            self._journal.write(Planned(group, file, chosen, alone, len(names), is_emptied))
+            self._take_earlier_passes(group, file, chosen)
 
-    def _list_files(self, files: Iterable[tuple[SelectedGroup, str]], to_start: Sequence[str] = ()) -> None:
+    def _list_files(self, files: Iterable[tuple[str, str]], to_start: Sequence[str] = ()) -> None:
         slices: dict[str, Slice] = {}
-        for selected, file in files:
-            if self._plan.fixed_names(selected, file) is None and file not in self._listings:
-                slices.setdefault(file, self._plan.listing(selected.group.name, file))
-        slowest_first = sorted(slices.values(), key=lambda each: -each.timings.startup)
-        self._note(self._supervisor.execute(slowest_first, lambda: self._while_listing(to_start)))
+        for group, file in files:
+            if (known := self._plan.known_tests(group, file)) is None and file not in self._listings:
+                slices.setdefault(file, self._slicer.make_listing(group, file))
+            elif known and Kind.of(known[0]) is Kind.TEST:
+                self._listed[file] = known
+        self._work(sorted(slices.values(), key=lambda each: -each.timings.startup), to_start)
 
-    def _while_listing(self, to_start: Sequence[str]) -> None:
-        supervisor = self._supervisor
-        if to_start and (self._queued or supervisor.has_idle_worker) and (listings := supervisor.take_listings()):
-            self._note(listings)
-            with suppress(PlanningStopped):  # The supervisor has to see its processes out.
-                self._start_early(to_start)
-        (self._progress.testing if self._queued else self._progress.listing)(self._status)
+    def _work(self, slices: Iterable[Slice], to_start: Sequence[str] = ()) -> None:
+        """The event loop. It runs the slices, and the tests of the groups `to_start` as their files are listed."""
+        supervisor, has_news = self._supervisor, False
+        supervisor.add(slices)
+        while supervisor.is_busy:
+            if listings := supervisor.step():
+                has_news = True
+                self._listings.update(listings)
+                self._listed.update({file: listing.tests for file, listing in listings.items() if listing is not None})
+            if to_start and has_news and (self._queued or supervisor.has_idle_worker):
+                has_news = False
+                with suppress(PlanningStopped):  # The supervisor has to end its processes first.
+                    self._start_early(to_start)
+            (self._progress.testing if self._queued else self._progress.listing)(self._status)
+        supervisor.finish()
 
     def _start_early(self, groups: Sequence[str]) -> None:
         """Keep the workers from waiting for the files that are slowest to list, unless those have to go first."""
         self._write_planned(groups)
         required = self._required(groups)
-        if self._queued or not (self._unplanned(required) or self._goes_by_value(groups)):
+        if self._queued or not (self._unplanned(required) or self._runs_in_list_order(groups)):
             self._supervisor.add_late(self._take_due(groups), required)
-
-    def _note(self, listings: Mapping[str, Listing | None]) -> None:
-        self._listings.update(listings)
-        self._listed.update({file: listing.tests for file, listing in listings.items() if listing})
-        self._plan = self._plan.with_startups(self._state.startups())
 
     def _take_earlier_passes(self, group: str, file: str, names: Sequence[str]) -> None:
         for result in self._earlier_passes.get(file, EarlierPass()).results_for(self._state.groups[group], names):
-            self._write(result._replace(group=group, message=results.HELD, unexpected_pass=False))
+            self._retries.write(result._replace(group=group, message=results.REUSED, unexpected_pass=False))
             self._to_run += 1
-
-    def _write(self, result: Result) -> None:
-        self._journal.write_result(final_result(result, self._state, self._plan.known_failures), self._clock.now)
 
     def _check_selectors(self, groups: Sequence[str]) -> None:
         warnings = [warning for selected in self._plan.groups.values() for warning in selected.warnings]
@@ -200,7 +197,7 @@ class Rounds:
             unmatched = selected.unmatched(self._listed, self._plan.watch)
             if unmatched and not selected.group.shipped:
                 # A shard, or a later attempt, has listed only some of the files that a selector stands for.
-                self._list_files((selected, file) for file in sorted(set().union(*unmatched.values())))
+                self._list_files((selected.group.name, file) for file in sorted(set().union(*unmatched.values())))
                 unmatched = selected.unmatched(self._listed, self._plan.watch)
             try:
                 warnings += selected.unmatched_tests(unmatched, self._listed)
@@ -208,7 +205,7 @@ class Rounds:
                 if not self._to_run:
                     raise
                 # Tests have run by now, and their results are worth a report.
-                self._journal.write_problem(Reason(reasons.BAD_SELECTOR, str(error)))
+                self._journal.write(Problem(reasons.BAD_SELECTOR, str(error)))
         self._journal.warn(warnings)
 
     def _slices(self, group: str, file: str) -> Iterator[Slice]:
@@ -217,7 +214,7 @@ class Rounds:
         for name in self._pending(group, file) or ():
             if timings.memory_mb(name) > memory_mb and f"{file}::{name}" not in state.results:
                 reason = f"took {timings.memory_mb(name)} MB of memory before, and there are {memory_mb} MB here"
-                self._write(Result(f"{file}::{name}", group, results.NOT_RUN, message=reason))
+                self._retries.write(Result(f"{file}::{name}", group, results.NOT_RUN, message=reason))
                 self._journal.warn([f"{file}::{name} was not run: it {reason}. Give it more, or exclude it"])
             else:
                 due.append(name)
@@ -225,18 +222,20 @@ class Rounds:
         if not self._rerun:
             for earlier in filter(None, (state.results.get(f"{file}::{name}") for name in (*planned, AT_EXIT))):
                 if earlier.retry_due and earlier.group == group:
-                    self._supervisor.resume_retry(earlier)
+                    self._retries.resume(earlier)
         suite = self._plan.suite(group, file)
         # Only the way in which a failure was confirmed can clear it.
-        is_plain = bool(self._rerun and suite and suite.retry and not suite.retry_alone)
+        is_plain = bool(self._rerun and suite.retry and not suite.retry_alone)
         repeated: frozenset[str] = frozenset()
-        if due and (is_plain or self._plan.keeps_whole(group, file)):
-            repeated = frozenset(name for name in planned if self._supervisor.can_be_repeated(f"{file}::{name}"))
+        if due and (is_plain or suite.whole_files):
+            repeated = frozenset(name for name in planned if self._retries.can_be_repeated(f"{file}::{name}"))
             repeated = repeated.difference(due)
             wanted = repeated.union(due)
             due = [name for name in planned if name in wanted]
-        for each in self._plan.slices(group, file, due, state.alone, whole=is_plain):
-            yield replace(self._plan.plain(each) if is_plain else each, repeated=repeated)
+        # What an earlier test has left in the process may be the cause of a crash, so such a file is not split.
+        is_whole = is_plain or bool(self._rerun and file in self._rerun.crashed_files)
+        for each in self._slicer.cut(group, file, due, is_whole):
+            yield replace(self._slicer.make_plain(each) if is_plain else each, repeated=repeated)
 
     def _status(self) -> Status:
         activity = self._supervisor.activity()

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
-from easybuild.teststep.planning.plan import EXIT_SECONDS, Capacity, Demand, Slice
+from easybuild.teststep.planning.slices import EXIT_SECONDS, Capacity, Demand, Slice
 
 # The first quick tests say little about the machine's speed, so they are weighed against this much at the usual one.
 _SECONDS_AS_USUAL = 2.0

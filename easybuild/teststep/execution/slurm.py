@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.clock import INTERRUPTED
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.file import read_entries, read_journal
+from easybuild.teststep.processes.clock import INTERRUPTED
+from easybuild.teststep import results
+from easybuild.teststep.journal.file import JournalLines, read_journal
+from easybuild.teststep.journal.entries import AttemptEnded, Recorded, decode
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import RESUME
+from easybuild.teststep.planning.options import RESUME
 from easybuild.teststep.units import format_duration
 
 # A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
@@ -63,16 +64,18 @@ class ShardWatch:
                 size = os.fstat(journal.fileno()).st_size
             if first_line != self._first_line or size < self._offset:  # It was begun anew.
                 self._first_line, self._offset, self.outcomes = first_line, 0, {}
-            entries = list(read_entries(self.directory.journal, self._offset))
+            lines = JournalLines(self.directory.journal, self._offset)
+            entries = [decode(each) for each in lines if each["type"] in ("result", "attempt", "end")]
         except OSError:
             return
-        for entry, self._offset in entries:
-            if entry["type"] == "result":
-                self.outcomes[entry["id"]] = entry["outcome"]
+        self._offset = lines.offset
+        for entry in entries:
+            if isinstance(entry, Recorded):
+                self.outcomes[entry.result.id] = entry.result.outcome
                 self.results_since_start += 1
-            elif entry["type"] in ("attempt", "end"):
-                self.is_finished = entry["type"] == "end" and entry["stopped"] != INTERRUPTED
-                self.is_complete = self.is_finished and entry["stopped"] is None
+            else:
+                self.is_finished = isinstance(entry, AttemptEnded) and entry.stopped != INTERRUPTED
+                self.is_complete = isinstance(entry, AttemptEnded) and entry.stopped is None
         # What was lost, or left out for its memory, shows only in the whole state.
         if self.is_complete and entries:
             tests = read_journal(self.directory.journal).tests()

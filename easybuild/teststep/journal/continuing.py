@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.journal.identity import Aspect, Difference, difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import split_id
-from easybuild.teststep.planning.selection import COMMANDS
-from easybuild.teststep.request import RERUN_FAILED, Options
+from easybuild.teststep.results import split_id
+from easybuild.teststep.results import COMMANDS
+from easybuild.teststep.planning.options import RERUN_FAILED, Options
 
-_SHARD = "shard, or the timings that it was dealt by,"
+_SHARD = "shard, or the timings by which its tests were assigned,"
 # Each with its name in a message. The options come first: a wrong one is refused, whatever else has changed.
 _ASPECTS = {
     Aspect.TEST_LIST: "test list",
@@ -39,6 +40,7 @@ class Rerun:
     whole_files: frozenset[str]
     # All that either is in.
     files: frozenset[str]
+    crashed_files: frozenset[str]
 
     @classmethod
     def of(cls, state: RunState) -> Rerun:
@@ -50,9 +52,11 @@ class Rerun:
             for result, file in failures.items()
             if result.id not in planned
             or result.outcome == results.CRASHED
-            or state.groups[result.group].files.get(file) == COMMANDS
+            or state.groups[result.group].has_commands_in(file)
         )
-        return cls(frozenset(result.id for result in failures), frozenset(whole), frozenset(failures.values()))
+        crashed = (file for result, file in failures.items() if result.outcome == results.CRASHED)
+        ids = (result.id for result in failures)
+        return cls(frozenset(ids), frozenset(whole), frozenset(failures.values()), frozenset(crashed))
 
 
 def why_anew(earlier: RunState, header: Header, options: Options) -> str:
@@ -62,10 +66,12 @@ def why_anew(earlier: RunState, header: Header, options: Options) -> str:
         return "The earlier run has no results to go on from"
     if not header.fingerprint:
         raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
-    is_mixed = earlier.is_mixed or any(problem.code == reasons.CHANGED for problem in earlier.problems)
+    is_mixed = any(problem.code == reasons.CHANGED for problem in earlier.problems)
     found = difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
     if found is None:
         return ""
+    if before.is_of_older_release:
+        return "An older release began this run, and its results cannot be matched with this installation and list"
     change = f"The {_ASPECTS[found.aspect].format(file=found.file)} has changed since the run in {options.output_dir}"
     if found.aspect not in _REPAIRS:
         raise InputError(f"{change} ({before.title}). Repeat that run's options, or drop --{options.attempt}.")

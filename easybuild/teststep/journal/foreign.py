@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.header import Attempt, GroupEntry, unplanned_header
+from easybuild.teststep.journal.header import Attempt, GroupEntry
+from easybuild.teststep.journal.planned_header import describe_run
+from easybuild.teststep.journal.entries import AttemptEnded, Planned, Problem, Recorded
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import Result, split_id
-from easybuild.teststep.request import NEW, Installation, Options
+from easybuild.teststep.results import Result, split_id
+from easybuild.teststep.planning.options import NEW, Options
+from easybuild.teststep.planning.installation import Installation
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,13 @@ class ForeignRun:
 def write_foreign(journal: Journal, options: Options, installation: Installation, foreign: ForeignRun) -> None:
     files = dict.fromkeys((split_id(result.id)[0] for result in foreign.results), foreign.suite)
     group = GroupEntry(options.mode, files=files)
-    journal.write_header(replace(unplanned_header(options, installation), groups=(group,), is_foreign=True))
-    journal.write_attempt(Attempt.starting(NEW, installation.fingerprint, None))
+    journal.write(replace(describe_run(options, installation), groups=(group,), is_foreign=True))
+    journal.write(Attempt.starting(NEW, installation.contents.fingerprint, None))
     for file in files:
-        journal.write_planned(group.name, file, [], [], 0)
+        journal.write(Planned(group.name, file))
     for result in foreign.results:
-        journal.write_result(result._replace(group=group.name), foreign.seconds)
+        journal.write(Recorded(result._replace(group=group.name), foreign.seconds))
     journal.warn(installation.warnings)
     if foreign.problem:
-        journal.write_problem(foreign.problem)
-    journal.write("end", stopped=None, at=round(foreign.seconds, 2))
+        journal.write(Problem(*foreign.problem))
+    journal.write(AttemptEnded(None, round(foreign.seconds, 2)))

@@ -1,4 +1,4 @@
-"""What a journal says first: which run this is. identity.py holds other runs against it.
+"""The first entry of a journal, which says what run this is. journal/identity.py compares two of them.
 
 The names of the fields are those of the stored format.
 """
@@ -7,27 +7,19 @@ from __future__ import annotations
 
 import datetime
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from importlib import metadata
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
-from easybuild.teststep.lists.model import TestList
-from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.planning.selection import COMMANDS, SelectedGroup
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.options import Provenance
+from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.targets.hardware import Hardware
-from easybuild.teststep.targets.local import Target
-from easybuild.teststep.worker.redaction import find_secrets, redact
+from easybuild.teststep.targets.local import TargetName
 
 T = TypeVar("T")
 # The group that holds the failure of an installation too broken to run any test.
 BROKEN_INSTALLATION = "<installation>"
 UNKNOWN_HARDWARE = Hardware("unknown", "unknown", 0, 0, 0)
-# Runs are compared by these entries, which must not depend on the environment.
-_COMPARED = ("digest", "version", "expectations", "waived")
 
 
 @dataclass(frozen=True)
@@ -39,10 +31,13 @@ class GroupEntry:
     timeout: float | None = None
     # File: the name of its suite.
     files: dict[str, str] = field(default_factory=dict)
-    # The name of a command: shell text that runs it again.
-    commands: Mapping[str, str] = field(default_factory=dict)
     # True if it fails the run when all its tests skip. Only the verdict reads this.
     must_not_skip: bool = field(default=False, compare=False)
+    # By test id: shell text that runs the test again, if its driver has given any.
+    commands: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def has_commands_in(self, file: str) -> bool:
+        return self.files.get(file) == COMMANDS
 
 
 @dataclass(frozen=True)
@@ -88,7 +83,6 @@ class Header:
     list: ListEntry = ListEntry()
     installation: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
-    fine_fingerprint: str = ""
     test_files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     hardware: Hardware = UNKNOWN_HARDWARE
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -97,7 +91,12 @@ class Header:
     is_foreign: bool = False
     reproduce: tuple[str, ...] = ()
     reserved_reports: tuple[str, ...] = ()
-    details: Mapping[str, Any] = field(default_factory=dict)
+    # As in the options.
+    expectations: Mapping[str, Any] = field(default_factory=dict)
+    waived: tuple[str, ...] = ()
+    provenance: Provenance = Provenance()
+    # True if an older release began the run, which may have described the same installation differently.
+    is_of_older_release: bool = False
     workers: int = 1
     min_tests: Mapping[str, int] = field(default_factory=dict)
     shard: ShardEntry | None = None
@@ -107,15 +106,24 @@ class Header:
     def from_stored(cls, stored: Mapping[str, Any]) -> Header:
         header = with_stored(cls(), stored)
         shard = with_stored(ShardEntry(), stored["shard"]) if stored.get("shard") else None
-        listed = with_stored(ListEntry(), stored.get("list"))
+        provenance = with_stored(Provenance(), stored["provenance"])
+        target = stored["provenance"].get("target")
         return replace(
             header,
-            title=header.title or _title_in_format_1(header.mode, listed),
-            list=listed,
+            list=with_stored(ListEntry(), stored.get("list")),
             hardware=with_stored(UNKNOWN_HARDWARE, stored.get("hardware")),
+            provenance=replace(provenance, target=target and TargetName(target["kind"], target["name"])),
             shard=shard and replace(shard, groups=_stored_groups(stored["shard"])),
             groups=_stored_groups(stored),
         )
+
+    def to_stored(self) -> dict[str, Any]:
+        return {**asdict(self), "provenance": self.describe_provenance()}
+
+    def describe_provenance(self) -> dict[str, Any]:
+        """Return the fields that are set. The target and the folder of tests are always there."""
+        target, given = self.provenance.target, {key: value for key, value in vars(self.provenance).items() if value}
+        return {"test_dir": None, **given, "target": target and target._asdict()}
 
     @property
     def version(self) -> str:
@@ -129,91 +137,5 @@ def with_stored(record: T, stored: Mapping[str, Any] | None) -> T:
     return replace(record, **values)  # type: ignore[type-var]
 
 
-def _title_in_format_1(mode: str, listed: ListEntry) -> str:
-    if listed.digest and not listed.path:
-        return "chosen tests"
-    return TestList((), path=Path(listed.path) if listed.path else None, shipped=listed.shipped).title(mode)
-
-
 def _stored_groups(stored: Mapping[str, Any]) -> tuple[GroupEntry, ...]:
     return tuple(with_stored(GroupEntry(group["name"]), group) for group in stored.get("groups", ()))
-
-
-def unplanned_header(options: Options, installation: Installation) -> Header:
-    test_list, secrets = options.test_list, options.secrets
-    list_path = redact(str(test_list.path or ""), secrets)
-    return Header(
-        mode=options.mode,
-        title=redact(test_list.title(options.mode), secrets),
-        software=installation.software,
-        list=ListEntry(list_path, test_list.digest, test_list.shipped, tuple(options.excluded_files)),
-        installation=_without_secrets(installation.description, secrets),
-        fingerprint=installation.fingerprint,
-        fine_fingerprint=installation.fine_fingerprint,
-        test_files=installation.test_files,
-        hardware=installation.facts.hardware,
-        versions=_package_versions(),
-        allowed_failures=options.allowed_failures,
-        reproduce=_without_secrets(tuple(installation.reproduce), secrets),
-        reserved_reports=tuple(installation.reserved_reports),
-        details=_without_secrets({**options.details, **installation.details}, secrets),
-    )
-
-
-def _without_secrets(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, str):
-        return redact(value, secrets)
-    if isinstance(value, Mapping):
-        return {key: item if key in _COMPARED else _without_secrets(item, secrets) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        items = [_without_secrets(item, secrets) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return value
-
-
-def planned_header(plan: Plan, target: Target) -> Header:
-    options, assignment = plan.options, plan.assignment
-    absent = {suite.name for suite in plan.installation.suites if suite.root is None}
-    shard = None
-    if options.shard and assignment:
-        shards_of = {file: sorted(set(shards)) for file, shards in assignment.shards_of.items()}
-        whole = _groups(plan, lambda selected: selected.all_files)
-        shard = ShardEntry(options.shard.number, options.shard.count, assignment.digest, whole, shards_of)
-    return replace(
-        unplanned_header(options, plan.installation),
-        workers=plan.capacity.slots,
-        min_tests={suite: floor for suite, floor in options.test_list.min_tests.items() if suite not in absent},
-        shard=shard,
-        groups=tuple(replace(each, commands=_commands(plan, each, target)) for each in _groups(plan, plan.files)),
-    )
-
-
-def _commands(plan: Plan, group: GroupEntry, target: Target) -> dict[str, str]:
-    """Write each command as it runs. One that holds a secret is left out: with that hidden, it would be another."""
-    if COMMANDS not in group.files.values():
-        return {}
-    variables = [f"{name}={value}" for name, value in plan.command_variables(group.name).items()]
-    start = ["env", *variables] if variables else []
-    folder, secrets = plan.options.command_folder, plan.options.secrets + find_secrets(target.environment)
-    names = plan.groups[group.name].commands
-    lines = {name: target.shell_line([*start, *plan.command_line(group.name, name)], folder) for name in names}
-    return {name: line for name, line in lines.items() if redact(line, secrets) == line}
-
-
-def _groups(plan: Plan, files_of: Callable[[SelectedGroup], Sequence[str]]) -> tuple[GroupEntry, ...]:
-    groups = [GroupEntry(BROKEN_INSTALLATION)] if plan.installation.broken else []
-    for name, selected in plan.groups.items():
-        files = {file: suite.name if (suite := plan.suite(name, file)) else COMMANDS for file in files_of(selected)}
-        group = selected.group
-        entry = GroupEntry(name, group.required, selected.skipped, plan.threads(name), group.timeout, files)
-        # Shipped checks skip for a feature that is waived or not expected, and `min_tests` guards against more.
-        groups.append(replace(entry, must_not_skip=group.required and not group.shipped))
-    return tuple(groups)
-
-
-def _package_versions() -> dict[str, str]:
-    versions = {}
-    for name in ("easybuild-teststep", "easybuild-framework", "easybuild-easyblocks"):
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions

@@ -6,6 +6,7 @@ Resuming, running failures again, merging, comparing and `eb --test-step-resume`
 from __future__ import annotations
 
 import hashlib
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,11 +14,12 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, GroupEntry, Header, ShardEntry
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
-from easybuild.teststep.planning.selection import COMMANDS
+from easybuild.teststep.results import Kind, Result
+from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.worker.redaction import find_secrets, redact
 
 # What the results of a kept build depend on, beside the build: by kind, a digest of each named value.
@@ -63,12 +65,12 @@ class Difference(NamedTuple):
 
 
 def difference(one: Header, other: Header, aspects: Iterable[Aspect]) -> Difference | None:
-    """The first of these aspects in which two runs differ. What the first release did not record is not compared."""
+    """Return the first of these aspects in which two runs differ."""
     for aspect in aspects:
         if aspect == Aspect.TEST_FILES:
             if file := changed_file(one.test_files, other.test_files):
                 return Difference(aspect, file)
-        elif any(a != b and None not in (a, b) for a, b in zip(_values(one, aspect), _values(other, aspect))):
+        elif _values(one, aspect) != _values(other, aspect):
             return Difference(aspect)
     return None
 
@@ -87,8 +89,8 @@ def changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mappi
 def _values(header: Header, aspect: Aspect) -> tuple[object, ...]:
     shard, groups = header.shard or ShardEntry(), header.groups
     values: dict[Aspect, tuple[object, ...]] = {
-        Aspect.INSTALLATION: (header.fingerprint, header.fine_fingerprint or None),
-        Aspect.EXPECTED: (header.details.get("expectations"), set(header.details.get("waived") or ())),
+        Aspect.INSTALLATION: (header.fingerprint, header.version, header.installation.get("python")),
+        Aspect.EXPECTED: (json.dumps(header.expectations, sort_keys=True), set(header.waived)),
         Aspect.TEST_LIST: (header.list.digest,),
         Aspect.TERMS: (header.list.excluded_files, header.allowed_failures),
         # Many tests exist only where there is a GPU.
@@ -96,7 +98,7 @@ def _values(header: Header, aspect: Aspect) -> tuple[object, ...]:
         Aspect.SELECTION: ([(group.name, group.files) for group in groups if group.name != BROKEN_INSTALLATION],),
         Aspect.SHARD_NUMBER: (shard.number,),
         Aspect.SHARD_COUNT: (shard.count,),
-        Aspect.SHARD_ASSIGNMENT: (shard.digest, [replace(group, commands={}) for group in shard.groups]),
+        Aspect.SHARD_ASSIGNMENT: (shard.digest, shard.groups),
     }
     return values[aspect]
 
@@ -160,8 +162,8 @@ def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
         return
     for group, file in state.planned:
         names, entry = state.planned[group, file], state.groups[group]
-        # A command may depend on anything. A name in brackets stands for an external runner.
-        is_ours = entry.files[file] != COMMANDS and not any(name.startswith("<") for name in names)
+        # A command may depend on anything, and so may another runner.
+        is_ours = not entry.has_commands_in(file) and all(Kind.of(name) is Kind.TEST for name in names)
         if is_ours and file not in failed and has_finished(state, group, file):
             found = (state.results[f"{file}::{name}"] for name in names)
             passed = [result for result in found if result.outcome == results.PASSED]

@@ -11,11 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal.entries import AttemptEnded, Diagnosis, Planned, Problem, Recorded
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.header import GroupEntry, Header, ShardEntry
 from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import FAILURES, FLAKY, NOT_RUN, Result
+from easybuild.teststep.results import FAILURES, FLAKY, NOT_RUN, Result
 from easybuild.teststep.journal.run_directory import RunDirectory, log_name
 
 Runs = dict[Path, RunState]
@@ -57,7 +58,7 @@ def read_runs(paths: Sequence[Path]) -> Runs:
             raise InputError(f"{first_path} and {path} {refusals[found.aspect].format(names=names, file=found.file)}")
         if header.shard and numbers.setdefault(number := header.shard.number, path) != path:
             raise InputError(f"{numbers[number]} and {path} are both shard {number}. Leave one out.")
-        known = _with_identity_of(known, header)
+        known = _with_test_files_of(known, header)
     return runs
 
 
@@ -68,9 +69,8 @@ def _read(path: Path) -> RunState:
         raise InputError(f"{path} has no readable journal ({error.strerror}). Name run directories.") from None
 
 
-def _with_identity_of(header: Header, other: Header) -> Header:
-    fine_fingerprint = header.fine_fingerprint or other.fine_fingerprint
-    return replace(header, fine_fingerprint=fine_fingerprint, test_files={**other.test_files, **header.test_files})
+def _with_test_files_of(header: Header, other: Header) -> Header:
+    return replace(header, test_files={**other.test_files, **header.test_files})
 
 
 def write_merged(runs: Runs, directory: RunDirectory) -> RunState:
@@ -80,7 +80,7 @@ def write_merged(runs: Runs, directory: RunDirectory) -> RunState:
     files = {file for group in header.groups for file in group.files}
     directory.set_earlier_run_aside(files)
     with closing(Journal(directory.journal)) as journal:
-        journal.write_header(header)
+        journal.write(header)
         _write_entries(journal, states)
     for path in runs:
         for name in filter(lambda name: (path / name).is_file(), map(log_name, files)):
@@ -106,7 +106,7 @@ def _groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
 def _header(headers: Sequence[Header]) -> Header:
     first = headers[0]
     merged = replace(
-        functools.reduce(_with_identity_of, headers),
+        functools.reduce(_with_test_files_of, headers),
         shard=None,
         groups=_groups(headers),
         workers=sum(header.workers for header in headers),
@@ -127,7 +127,7 @@ def _header(headers: Sequence[Header]) -> Header:
 
 def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
     for attempt in sorted((each for state in states for each in state.attempts), key=lambda each: each.started):
-        journal.write_attempt(attempt)
+        journal.write(attempt)
     _write_plan(journal, states)
     workers = 0
     for state in states:
@@ -135,20 +135,20 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
         for result in state.results.values():
             earlier = journal.state.results.get(journal.stored_id(result))
             if result.id not in unconfirmed and _is_worse(result, earlier):
-                journal.write_result(result, 0.0)
+                journal.write(Recorded(result))
         for span in state.spans:
-            journal.write("span", **span._replace(worker=span.worker + workers)._asdict())
+            journal.write(span._replace(worker=span.worker + workers))
         workers += state.header.workers
         journal.warn(state.warnings)
         for problem in state.problems:
-            journal.write_problem(problem)
+            journal.write(Problem(*problem))
         if state.causes:
-            journal.write_diagnosis(state.causes, state.origins)
+            journal.write(Diagnosis(state.causes, state.origins))
     shards = [state.header.shard or ShardEntry() for state in states]
     missing = sorted(set(range(1, shards[0].count + 1)) - {shard.number for shard in shards})
     absent = ", ".join(f"shard {number}/{shards[0].count} is missing" for number in missing)
     stopped = absent or next((state.stopped for state in states if state.stopped), None)
-    journal.write("end", stopped=stopped, at=max(state.seconds for state in states))
+    journal.write(AttemptEnded(stopped, max(state.seconds for state in states)))
 
 
 def _is_worse(result: Result, earlier: Result | None) -> bool:
@@ -172,4 +172,4 @@ def _write_plan(journal: Journal, states: Sequence[RunState]) -> None:
                 names = list(dict.fromkeys(name for each in parts for name in each.planned[group.name, file]))
                 alone = [name for each in parts if each.alone for name in names if f"{file}::{name}" in each.alone]
                 size, is_emptied = parts[0].sizes[file], all((group.name, file) in each.emptied for each in parts)
-                journal.write_planned(group.name, file, names, alone, size, is_emptied)
+                journal.write(Planned(group.name, file, names, alone, size, is_emptied))

@@ -5,34 +5,17 @@ from __future__ import annotations
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
-from easybuild.teststep.journal.causes import Cause
-from easybuild.teststep.journal.header import Attempt, GroupEntry, Header, with_stored
-from easybuild.teststep.journal.reasons import Reason, stored_reason
-from easybuild.teststep.journal.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, SKIPPED, Result, split_id
+from easybuild.teststep.journal import entries
+from easybuild.teststep.journal.entries import Cause, Entry, Planned, Recorded, Span
+from easybuild.teststep.journal.header import Attempt, GroupEntry, Header
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.planning.timings import FileTimings, Timings
+from easybuild.teststep.results import AT_EXIT, FAILURES, FLAKY, NOT_RUN, PASSED, SKIPPED, Kind, Result
 
 _LOUD_SKIP = re.compile("NOT TESTED: .*")
-
-
-class Span(NamedTuple):
-    """A stretch of one worker's time, spent on one file."""
-
-    worker: int
-    start: float
-    end: float
-    group: str
-    file: str
-    slots: int
-    startup: float | None
-    test_seconds: float
-
-
-# What stands for a line of the journal that cannot be read.
-DAMAGED = "damaged"
 
 
 @dataclass
@@ -41,7 +24,7 @@ class RunState:
     attempts: list[Attempt] = field(default_factory=list)
     groups: dict[str, GroupEntry] = field(default_factory=dict)
     # (group, file): names. A file that is missing here has not been listed.
-    planned: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    planned: dict[tuple[str, str], Sequence[str]] = field(default_factory=dict)
     alone: set[str] = field(default_factory=set)
     # File: how many tests it has, selected or not.
     sizes: dict[str, int] = field(default_factory=dict)
@@ -55,13 +38,15 @@ class RunState:
     exiting: set[int] = field(default_factory=set)
     last_process: int = 0
     spans: list[Span] = field(default_factory=list)
+    # By file, the seconds that it last took to load.
+    startups: dict[str, float] = field(default_factory=dict)
     # In order, each once.
     warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
     # Of every diagnosis, the latest first. `completed` makes of them the causes of the present failures.
     causes: list[Cause] = field(default_factory=list)
-    origins: list[dict[str, str]] = field(default_factory=list)
+    origins: Sequence[Mapping[str, str]] = field(default_factory=list)
     seconds: float = 0.0
     stopped: str | None = None
     # Of the latest attempt, without the failures that are still to be retried.
@@ -75,52 +60,36 @@ class RunState:
     def has_begun(self) -> bool:
         return bool(self.header.mode)
 
-    @property
-    def is_mixed(self) -> bool:
-        """Whether its results are of several installations, as the first release's --rerun-failed allowed."""
-        return len({attempt.fingerprint for attempt in self.attempts} - {""}) > 1
-
-    def apply(self, entry: dict[str, Any]) -> None:
-        fields = dict(entry)
-        kind = fields.pop("type")
-        self.seconds = max(self.seconds, fields.pop("at", 0.0))
-        if kind == "result":
-            self._add(fields)
-        elif kind == "exit":
-            self._close(fields["process"])
-        elif kind == "span":
-            self.spans.append(Span(**fields))
-            self._is_in_doubt = False
-        elif kind == "planned":
-            self.planned[fields["group"], fields["file"]] = fields["tests"]
-            self.alone.update(f"{fields['file']}::{name}" for name in fields["alone"])
-            self.sizes[fields["file"]] = fields["size"]
-            (self.emptied.add if fields.get("emptied") else self.emptied.discard)((fields["group"], fields["file"]))
-        elif kind == "forget":
-            self._forget(set(fields["tests"]), fields["files"])
-        elif kind == DAMAGED:
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, Recorded):
+            self._add_result(entry)
+        elif isinstance(entry, entries.ProcessEnded):
+            self._close(entry.process)
+        elif isinstance(entry, Span):
+            self._add_span(entry)
+        elif isinstance(entry, Planned):
+            self._add_planned(entry)
+        elif isinstance(entry, entries.Forgotten):
+            self._forget(set(entry.tests), entry.files)
+        elif isinstance(entry, entries.Damaged):
             self._is_damaged = self._is_in_doubt = True
             self.warn("a part of the journal was lost; --resume runs again what is no longer known")
-        elif kind == "warning":
-            self.warn(fields["message"])
-        elif kind == "problem":
-            problem = stored_reason(fields.get("code"), fields["message"])
-            self.problems += [] if problem in self.problems else [problem]
-        elif kind == "diagnosis":
-            self.causes[:0] = map(Cause.from_stored, fields["causes"])
-            self.origins = fields["origins"] or self.origins
-        elif kind == "run":
-            self.header = Header.from_stored(fields)
-            self.groups = {group.name: group for group in self.header.groups}
-        elif kind == "attempt":
+        elif isinstance(entry, entries.Warned):
+            self.warn(entry.message)
+        elif isinstance(entry, entries.Problem):
+            self.problems = list(dict.fromkeys([*self.problems, Reason(*entry)]))
+        elif isinstance(entry, entries.Diagnosis):
+            self.causes[:0] = entry.causes
+            self.origins = entry.origins or self.origins
+        elif isinstance(entry, Header):
+            self.header, self.groups = entry, {group.name: group for group in entry.groups}
+        elif isinstance(entry, Attempt):
             self.discard_doubtful()
-            self.attempts.append(with_stored(Attempt(), fields))
+            self.attempts.append(entry)
             self.attempt_counts, self.attempt_failures = Counter(), []
-            self.stopped = "killed"  # Until an `end` says otherwise.
-        elif kind == "end":
-            self.stopped = fields["stopped"]
+            self.stopped = "killed"  # Until the end of the attempt is written.
         else:
-            raise ValueError(f"unknown entry '{kind}'")
+            self.stopped, self.seconds = entry.stopped, max(self.seconds, entry.at)
 
     def warn(self, warning: str) -> None:
         self.warnings[warning] = None
@@ -146,20 +115,32 @@ class RunState:
         self.open_processes.pop(process, None)
         self.exiting.discard(process)
 
-    def _add(self, fields: dict[str, Any]) -> None:
-        process, is_last = fields.pop("process", 0), fields.pop("last", False)
-        for shared in ("group", "outcome", "message"):
-            fields[shared] = sys.intern(fields.get(shared, ""))
-        result = Result(**fields)
+    def _add_span(self, span: Span) -> None:
+        self.spans.append(span)
+        self.seconds, self._is_in_doubt = max(self.seconds, span.end), False
+        if span.startup is not None:
+            self.startups[span.file] = span.startup
+
+    def _add_planned(self, planned: Planned) -> None:
+        key = planned.group, planned.file
+        self.planned[key], self.sizes[planned.file] = planned.tests, planned.size
+        self.alone.update(f"{planned.file}::{name}" for name in planned.alone)
+        (self.emptied.add if planned.emptied else self.emptied.discard)(key)
+
+    def _add_result(self, entry: Recorded) -> None:
+        given, process, self.seconds = entry.result, entry.process, max(self.seconds, entry.at)
+        # Hundreds of thousands of results share a few of these texts.
+        result = Result(given.id, *map(sys.intern, given[1:3]), given.seconds, sys.intern(given.message), *given[5:])
         # A lost line may have been a failure that an external runner found, just before its own result.
-        if self._is_in_doubt and result.outcome == PASSED and split_id(result.id)[1].startswith("<"):
+        if self._is_in_doubt and result.outcome == PASSED and result.kind is not Kind.TEST:
             return
         self.last_process = max(self.last_process, process)
         if process and result.is_outside_tests:
             self._close(process)
         elif process:
             self.open_processes.setdefault(process, []).append(result.id)
-            self.exiting.update([process] * is_last)
+            if entry.last:
+                self.exiting.add(process)
         earlier = self.results.get(result.id)
         if earlier and not earlier.retry_due and (result.group, split_id(result.id)[0]) in self.restarted:
             del self.results[result.id]  # A failure that was kept until now takes its place in the file again.
@@ -168,7 +149,8 @@ class RunState:
             self.warn(loud[0])
         if not result.retry_due:
             self.attempt_counts[result.outcome] += 1
-            self.attempt_failures += [result] if result.outcome in FAILURES else []
+            if result.is_failure:
+                self.attempt_failures.append(result)
 
     def failures(self) -> list[Result]:
         return [result for result in self.results.values() if result.outcome in FAILURES]
@@ -178,10 +160,6 @@ class RunState:
         ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
         found = filter(None, map(self.results.get, ids))
         return [result for result in found if result.outcome not in (*FAILURES, FLAKY)]
-
-    def startups(self) -> dict[str, float]:
-        """By file, the seconds that it last took to load."""
-        return {span.file: span.startup for span in self.spans if span.startup is not None}
 
     def tests(self) -> Iterator[Result]:
         """Every result, then everything that has not run."""
@@ -196,10 +174,9 @@ class RunState:
             yield Result(test_id, exits[test_id], NOT_RUN, message="its process was not seen to end")
 
     def timings(self) -> Timings:
-        measured = {file: FileTimings(each, count=self.sizes.get(file, 0)) for file, each in self.startups().items()}
+        measured = {file: FileTimings(each, count=self.sizes.get(file, 0)) for file, each in self.startups.items()}
         for result in self.results.values():
-            file, name = split_id(result.id)
             # A test that was skipped without being started says nothing about its cost.
             if not result.is_outside_tests and (result.seconds or result.memory_mb):
-                measured.setdefault(file, FileTimings()).tests[name] = (result.seconds, result.memory_mb)
+                measured.setdefault(result.file, FileTimings()).tests[result.name] = (result.seconds, result.memory_mb)
         return measured

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import read_journal
-from easybuild.teststep.journal.lock import DirectoryLock
+from easybuild.teststep.lock import DirectoryLock
 
 # Where --slurm keeps the run directories of its shards.
 SHARDS = "shards"

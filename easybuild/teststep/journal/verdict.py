@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from easybuild.teststep.errors import UNFINISHED
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Kind, Result
 from easybuild.teststep.worker.outcomes import EXPECTED_FAILURE
 
 PASSED, FAILED, INCOMPLETE = "passed", "failed", "incomplete"
@@ -48,8 +49,6 @@ def judge(state: RunState) -> Verdict:
     failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
     found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals)]
     found += _required(state, counts, with_evidence)
-    if state.is_mixed:
-        found.append(Reason(reasons.CHANGED, "its results are of more than one installation"))
     # A shard may be given nothing but skips; the merged run is held to the floors.
     if not ran and (not state.header.shard or not_run) and not _failed_imports(state):
         found.append(Reason(reasons.NO_TESTS, "no test ran"))
@@ -66,13 +65,13 @@ def judge(state: RunState) -> Verdict:
 
 def _is_evidence(result: Result) -> bool:
     """Whether it shows that a test ran. An external runner that failed as expected may not have begun any."""
-    is_excused_runner = result.outcome == results.KNOWN_FAILURE and split_id(result.id)[1].startswith("<")
+    is_excused_runner = result.outcome == results.KNOWN_FAILURE and result.kind is Kind.PLACEHOLDER
     has_run = result.ran or result.message.startswith(EXPECTED_FAILURE)
     return has_run and not result.is_outside_tests and not is_excused_runner
 
 
 def _failed_imports(state: RunState) -> list[str]:
-    return [result.id for result in state.failures() if split_id(result.id)[1] == results.AT_IMPORT]
+    return [result.id for result in state.failures() if result.kind is Kind.IMPORT]
 
 
 def _failures(state: RunState, failures: int) -> Iterator[Reason]:

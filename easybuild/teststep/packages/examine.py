@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session, server_spec
+from easybuild.teststep.processes.session import Session, server_spec
 from easybuild.teststep.packages import contents
 from easybuild.teststep.packages.ownership import check_ownership
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS, Reproduction
 from easybuild.teststep.packages.software import Software
-from easybuild.teststep.planning.selection import Facts, check_floors
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.selection import check_floors
 from easybuild.teststep.planning.suite import Suite, suite_of
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.targets.machine import Machine, check_machine

@@ -10,16 +10,17 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.model import SuiteSpec, TestList
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.packages import own_tests
 from easybuild.teststep.packages.probe import Probe, Question, probe
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.paths import TEST_SUITES, python_files
-from easybuild.teststep.planning.selection import Facts, matching_files
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.selection import matching_files
 from easybuild.teststep.planning.suite import Suite, suite_of
-from easybuild.teststep.request import Options
+from easybuild.teststep.planning.options import Options
 
 CHECKS = "checks"
 _KNOWLEDGE = "causes.yml"

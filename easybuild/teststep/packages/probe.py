@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import ScriptExit, Session, describe_exit
-from easybuild.teststep.execution.supervisor import Timeouts
+from easybuild.teststep.processes.session import ScriptExit, Session, describe_exit
+from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 from easybuild.teststep.worker.probe import digest, stamp
 

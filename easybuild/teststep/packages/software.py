@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.packages.probe import Probe, look_up
-from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.json_report import Report, read_report
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.callers_shell import as_it_is_set_up, module_variable
 from easybuild.teststep.targets.hardware import nvidia_gpus
 from easybuild.teststep.targets.local import Target

@@ -10,6 +10,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError, did_you_mean
+from easybuild.teststep.lists.choice import FileChoice, Watch
+from easybuild.teststep.planning.installation import Facts, Installation
+from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.lists.model import Condition, Group, Needs, TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, FileParts, Selector, SelectorSet, without_match
 from easybuild.teststep.lists.wildcards import has_wildcard
@@ -18,100 +21,30 @@ from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.machine import Machine
 from easybuild.teststep.worker.redaction import HiddenNames, redact
 
-COMMANDS = "commands"
 NO_SUITE = "there are no test files to select. Name their package, as in 'suite: {package: NAME}', or use 'commands:'."
-# Passes test names through, and raises PlanningStopped when the run has to end.
-Watch = Callable[[Iterable[str]], Iterable[str]]
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What `when` and `needs` are checked against."""
-
-    # Empty if the installation is too broken to tell.
-    version: str
-    hardware: Hardware
-    accelerator: str = "none"
-    missing_modules: Collection[str] = ()
-    # The versions of those of the list's packages that are installed.
-    packages: Mapping[str, str] = field(default_factory=dict)
-    machine: Machine = field(default_factory=Machine)
 
 
 @dataclass(frozen=True)
 class SelectedGroup:
     group: Group
-    # Each file, with the file parts of the selectors that stand for it.
-    files: Mapping[str, Set[str]] = field(default_factory=dict)
-    # Why it, or its part that needs an absent suite, does not run.
+    # Both by file. The group's commands are its last file.
+    files: Mapping[str, FileChoice] = field(default_factory=dict)
+    suites: Mapping[str, Suite] = field(default_factory=dict)
+    # Why the group, or its part that needs an absent suite, does not run.
     skipped: str = ""
-    has_commands: bool = False
-    # The list's and its own, and those of them that left out a whole file.
-    exclusions: Sequence[SelectorSet] = ()
-    used_on_files: frozenset[Selector] = frozenset()
+    # The exclusions that have removed a whole file.
+    used_exclusions: frozenset[Selector] = frozenset()
     warnings: Sequence[str] = ()
-    # What the names of its commands may not show.
-    secrets: list[str] = field(default_factory=list, repr=False)
-    # By file and name, whether it takes a test. Each is asked about several times.
-    _takes: dict[str, dict[str, bool]] = field(default_factory=dict)
-
-    @property
-    def commands_file(self) -> str:
-        return f"{COMMANDS}/{self.group.name}"
-
-    @property
-    def all_files(self) -> list[str]:
-        return [*self.files, *([self.commands_file] if self.has_commands else [])]
-
-    @cached_property
-    def _selectors(self) -> SelectorSet:
-        return SelectorSet(self.group.tests)
-
-    def selectors_of(self, file: str) -> list[Selector]:
-        return [selector for selector in self.group.tests if selector.file in self.files[file]]
-
-    def takes_whole(self, file: str) -> bool:
-        return any(self._selectors.of_whole_file(self.files.get(file, set())))
-
-    @cached_property
-    def commands(self) -> dict[str, str]:
-        """Its commands, by test name. The same command may be listed twice."""
-        named: dict[str, str] = {}
-        for command in self.group.commands:
-            name = " ".join(redact(command, self.secrets).split())
-            named[f"{name} #{len(named) + 1}" if name in named else name] = command
-        return named
-
-    def tests(self, file: str, names: Collection[str], watch: Watch) -> list[str]:
-        """Those of a file's tests that it takes, in their order."""
-        is_whole = file not in self.files or self.takes_whole(file)
-        exclusions = [(each, each.files.matching(file)) for each in self.exclusions if each.selectors]
-        if is_whole and not exclusions:
-            return list(names)
-        takes = self._takes.setdefault(file, {})
-        for name in watch([name for name in names if name not in takes]):
-            is_selected = is_whole or any(self._selectors.of_name(self.files[file], name))
-            takes[name] = is_selected and not any(any(each.covering(parts, name)) for each, parts in exclusions)
-        return [name for name in names if takes[name]]
-
-    def plain_exclusions(self, file: str) -> list[Selector]:
-        """The exclusions that an external runner can apply to a file."""
-        return [
-            selector
-            for each in self.exclusions
-            for selector in each.selectors
-            if selector.file in each.files.matching(file) and selector.last_name.isidentifier()
-        ]
 
     def unmatched(self, listed: Mapping[str, Sequence[str]], watch: Watch) -> dict[Selector, list[str]]:
         """Find the selectors that match none of the tests listed so far. Return each with all its files."""
         files_of: dict[str, list[str]] = {}
-        for file, parts in self.files.items():
-            for part in parts:
+        for file, choice in self.files.items():
+            for part in choice.parts:
                 files_of.setdefault(part, []).append(file)
         begun = {part for part, files in files_of.items() if any(file in listed for file in files)}
         due = [each for each in self.group.tests if each.file in begun and each.file != DEFAULT_SELECTION]
-        left = without_match(due, ((parts, watch(listed.get(file, ()))) for file, parts in self.files.items()))
+        left = without_match(due, ((each.parts, watch(listed.get(file, ()))) for file, each in self.files.items()))
         return {selector: files_of[selector.file] for selector in due if selector in left}
 
     def unmatched_tests(
@@ -167,26 +100,21 @@ def due_selectors(test_list: TestList, facts: Facts) -> Iterator[Selector]:
 
 
 def select_groups(
-    test_list: TestList, suites: Sequence[Suite], facts: Facts, excluded_files: Sequence[str] = ()
+    test_list: TestList, installation: Installation, excluded_files: Sequence[str] = (), secrets: Sequence[str] = ()
 ) -> list[SelectedGroup]:
     """Find the files of each group that applies. Required groups come first."""
-    applicable = [group for group in test_list.groups if holds(group.when, facts)]
-    exclusions = SelectorSet(test_list.exclude, bare_names=True)
-    return [
-        _skipped_group(group, suites, unmet)
-        if (unmet := _unmet(group.needs, facts))
-        else _with_files(group, suites, (exclusions, SelectorSet(group.exclude, True)), tuple(excluded_files))
-        for group in sorted(applicable, key=lambda group: not group.required)
-    ]
-
-
-def with_hidden_names(selection: Iterable[SelectedGroup], secrets: list[str]) -> list[SelectedGroup]:
-    """Take secrets out of the names of groups and commands. Tests, logs and XML files are named after those."""
-    names = HiddenNames(secrets)
-    return [
-        replace(each, group=replace(each.group, name=names.hide(each.group.name)), secrets=secrets)
-        for each in selection
-    ]
+    exclusions, names = SelectorSet(test_list.exclude, bare_names=True), HiddenNames(list(secrets))
+    applicable = (group for group in test_list.groups if holds(group.when, installation.facts))
+    selected = []
+    for listed in sorted(applicable, key=lambda group: not group.required):
+        # Tests, logs and XML files are named after the group.
+        group = replace(listed, name=names.hide(listed.name))
+        if unmet := _unmet(group.needs, installation.facts):
+            selected.append(_skipped_group(group, installation.suites, unmet))
+        else:
+            own_exclusions = SelectorSet(group.exclude, bare_names=True)
+            selected.append(_select_files(group, installation, (exclusions, own_exclusions), tuple(excluded_files)))
+    return selected
 
 
 def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
@@ -200,12 +128,11 @@ def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
             )
 
 
-def check_needs(files: Iterable[str], suites: Sequence[Suite], machine: Machine) -> None:
-    for file in files if machine.lacks else ():
-        suite = suite_of(file, suites)
-        for need in suite.rules.get(file, FileRules()).needs if suite else ():
-            if need in machine.lacks:
-                raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[need]}.")
+def check_needs(files: Iterable[tuple[str, Suite]], machine: Machine) -> None:
+    """Refuse files that are certain to fail because of something that the machine lacks."""
+    for file, suite in files:
+        if lacking := [need for need in suite.rules_of(file).needs if need in machine.lacks]:
+            raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[lacking[0]]}.")
 
 
 def _skipped_group(group: Group, suites: Sequence[Suite], unmet: str) -> SelectedGroup:
@@ -214,9 +141,10 @@ def _skipped_group(group: Group, suites: Sequence[Suite], unmet: str) -> Selecte
     return SelectedGroup(group, skipped=next((each.absent for each in used if each.root is None), unmet))
 
 
-def _with_files(
-    group: Group, suites: Sequence[Suite], exclusions: Sequence[SelectorSet], excluded_prefixes: tuple[str, ...]
+def _select_files(
+    group: Group, installation: Installation, exclusions: Sequence[SelectorSet], excluded_prefixes: tuple[str, ...]
 ) -> SelectedGroup:
+    suites = installation.suites
     # A pasted list names the same few files thousands of times.
     suite_by_part = {part: suite_of(part, suites) for part in dict.fromkeys(each.file for each in group.tests)}
     matches: dict[str, Sequence[str]] = {}
@@ -238,18 +166,22 @@ def _with_files(
     for part in suite_by_part:
         for file in matches.get(part, ()):
             files.setdefault(file, set()).add(part)
-    kept, used = {}, set()
+    selectors, kept, used = SelectorSet(group.tests), {}, set()
     for file, parts in files.items():
         covering = [selector for each in exclusions for selector in each.of_whole_file(each.files.matching(file))]
         used.update(covering)
         if not covering and not file.startswith(excluded_prefixes):
-            kept[file] = parts
+            kept[file] = FileChoice(group, file, any(selectors.of_whole_file(parts)), parts, selectors, exclusions)
     if group.required and files and not kept and not group.commands:
         raise InputError(
             f"{group.origin}: the required group '{group.name}' has no tests left once "
             f"{'exclude' if used else 'excluded_tests'} is applied. Exclude less, or list a known failure."
         )
-    return SelectedGroup(group, kept, skipped, bool(group.commands), exclusions, frozenset(used), warnings)
+    owners = {file: suite for file in kept if (suite := suite_of(file, suites))}
+    if group.commands and installation.commands:
+        file = f"{COMMANDS}/{group.name}"
+        kept[file], owners[file] = FileChoice(group, file, True, set(), selectors, exclusions), installation.commands
+    return SelectedGroup(group, kept, owners, skipped, frozenset(used), warnings)
 
 
 def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:

@@ -1,12 +1,78 @@
-"""Causes as lines of text."""
+"""Groups failures by cause, and words the causes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from easybuild.teststep.journal.causes import Cause, headline
+from easybuild.teststep.journal.entries import UNKNOWN, Cause
+from easybuild.teststep.messages import describe_alike, gist, has_wrong_numbers
+from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.results import COMMANDS, Result
 
+_WRONG = "wrong results"
+_ADVICE = "read the log of one of these tests; `triage` tells whether another installation fails them too."
+_NO_CLUE = {"test", "tests", "Test", "py"}
 _SHOWN = 8
+
+
+def completed(causes: Iterable[Cause], failures: Sequence[Result]) -> list[Cause]:
+    """Keep of the causes what explains these failures, join equal ones, and add the rest. The largest come first."""
+    left = {failure.id: failure for failure in failures}
+    joined: dict[str, Cause] = {}
+    # A later diagnosis, or another shard's, may know what an earlier one did not.
+    for cause in sorted(causes, key=lambda cause: not cause.is_known):
+        if tests := tuple(test for test in cause.tests if left.pop(test, None)):
+            first = joined.get(cause.summary, replace(cause, tests=()))
+            joined[cause.summary] = replace(first, tests=first.tests + tests)
+    found = [*joined.values(), *map(unknown_cause, alike(left.values()))]
+    return sorted(found, key=lambda cause: -len(cause.tests))
+
+
+def alike(failures: Iterable[Result]) -> list[list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for failure in failures:
+        groups.setdefault(_symptom(failure), []).append(failure)
+    return list(groups.values())
+
+
+def unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
+    """Say what failures that are alike have in common, and no more."""
+    first = failures[0]
+    what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
+    return Cause(
+        f"{UNKNOWN}: {what}, in {_shared_place(failures)}",
+        tuple(evidence),
+        "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
+        tuple(each.id for each in failures),
+    )
+
+
+def _symptom(failure: Result) -> str:
+    return _WRONG if has_wrong_numbers(failure) else gist(failure)
+
+
+def _shared_place(failures: Sequence[Result]) -> str:
+    if len(failures) == 1:
+        return failures[0].id
+    files = list(dict.fromkeys(split_id(each.id)[0] for each in failures))
+    place = files[0] if len(files) == 1 else f"{len(files)} files"
+    names = [re.findall(r"[A-Za-z][A-Za-z0-9]*", split_id(each.id)[1]) for each in failures]
+    shared = set(names[0]).intersection(*names) - _NO_CLUE
+    words = [word for word in dict.fromkeys(names[0]) if word in shared]
+    return f"{place}, in tests whose names have {', '.join(words)}" if words else place
+
+
+def headline(causes: Sequence[Cause]) -> str:
+    """Say how many failures are explained, and by how many causes."""
+    known = [cause for cause in causes if cause.is_known]
+    explained, total = (sum(len(cause.tests) for cause in each) for each in (known, causes))
+    everything = "the failure" if total == 1 else f"all {total} failures"
+    if not known:
+        return f"No cause is known for {everything.replace('all', 'the')}"
+    subject = "1 cause explains" if len(known) == 1 else f"{len(known)} causes explain"
+    return f"{subject} {everything if explained == total else f'{explained} of {total} failures'}"
 
 
 def describe_causes(causes: Sequence[Cause]) -> list[str]:
@@ -16,7 +82,7 @@ def describe_causes(causes: Sequence[Cause]) -> list[str]:
     for cause in causes[:_SHOWN]:
         count = f" [{len(cause.tests)} failure(s)]" if len(causes) > 1 else ""
         lines += [cause.summary + count, *(f"  {line}" for line in details_of(cause))]
-    return [*lines, *[f"... and {len(causes) - _SHOWN} more causes, in the report"] * (len(causes) > _SHOWN)]
+    return lines + first_few([cause.summary for cause in causes[_SHOWN:]], 0, "... and {} more causes, in the report")
 
 
 def details_of(cause: Cause) -> Iterator[str]:

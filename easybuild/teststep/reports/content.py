@@ -11,15 +11,17 @@ from typing import Any
 
 import yaml
 
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import Cause, completed
+from easybuild.teststep import results
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Kind, Result
+from easybuild.teststep.modes import MINIMAL
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.planning.selection import COMMANDS
-from easybuild.teststep.request import ReproduceOptions
+from easybuild.teststep.results import COMMANDS
+from easybuild.teststep.planning.options import ReproduceOptions
 from easybuild.teststep.shell import for_pasting
 
 SLOWEST_SHOWN = 10
@@ -30,7 +32,6 @@ class FinishedRun:
     state: RunState
     verdict: Verdict
     directory: RunDirectory
-    reproduce_options: ReproduceOptions
     # Why its reports could not be written.
     write_error: OSError | None = None
 
@@ -46,21 +47,14 @@ class FinishedRun:
         return f"the reports could not be written to {self.directory.path} ({cause})"
 
     def reproduce_command(self, result: Result) -> str:
-        """The shell command that runs one test again, if there is one."""
-        file, name = split_id(result.id)
-        group, templates = self.state.groups[result.group], self.reproduce_options
-        if group.files.get(file) == COMMANDS:
-            return group.commands.get(name, "")
-        if not self.state.header.reproduce:
-            return ""
-        words = [
-            *(templates.threads if group.threads != 1 else ()),
-            *(templates.test if file in group.files else templates.installation),
-        ]
-        test = file if name.startswith("<") else result.id
-        return for_pasting(
-            [*self.state.header.reproduce, *(word.format(test=test, threads=group.threads) for word in words)]
-        )
+        """Return the shell command that runs one test again, or "" if there is none."""
+        group, start = self.state.groups[result.group], self.state.header.reproduce
+        if result.id in group.commands or group.has_commands_in(result.file) or not start:
+            return group.commands.get(result.id, "")
+        threads = ["--threads", str(group.threads)] if group.threads != 1 else []
+        if result.file not in group.files:  # The installation itself is broken.
+            return for_pasting([*start, *threads, "--mode", MINIMAL])
+        return for_pasting([*start, *threads, "--only", result.id if result.kind is Kind.TEST else result.file])
 
 
 def group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
@@ -104,7 +98,7 @@ def as_selector(test_id: str) -> str:
 
 
 def slowest(state: RunState) -> list[Result]:
-    tests = (result for result in state.results.values() if not split_id(result.id)[1].startswith("<"))
+    tests = (result for result in state.results.values() if result.kind is Kind.TEST)
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
 
 

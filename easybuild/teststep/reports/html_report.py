@@ -12,10 +12,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import headline
+from easybuild.teststep import results
+from easybuild.teststep.reports.causes import headline
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
@@ -46,7 +46,8 @@ def write_html(run: FinishedRun, path: Path) -> None:
     notes = [*verdict.explanations, *filter(None, [content.describe_skips(state)])]
     notes += [f"Warning: {warning}" for warning in state.warnings]
     notes += [f"A known failure passed: {result.id}" for result in state.results.values() if result.unexpected_pass]
-    facts = asdict(replace(header, groups=(), shard=None, test_files={}))
+    stored = replace(header, groups=(), shard=None, test_files={}).to_stored()
+    facts = {key: stored[key] for key in ("installation", "hardware", "list", "versions", "expectations", "waived")}
     page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
         style=shared_style(),
         title=_text(title),
@@ -58,7 +59,7 @@ def write_html(run: FinishedRun, path: Path) -> None:
         busy=f"{content.utilisation(state)['busy']:.0%}",
         timeline="".join(_timeline(state)),
         snippet=_text(content.exclude_snippet(slowest)),
-        facts="".join(_facts({key: facts[key] for key in ("installation", "hardware", "list", "versions", "details")})),
+        facts="".join(_facts({**facts, **stored["provenance"]})),
         origins="".join(_origins(state)),
         data=_data(state),
     )

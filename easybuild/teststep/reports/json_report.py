@@ -11,22 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import Cause
+from easybuild.teststep import results
+from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.journal.header import Attempt, Header, with_stored
-from easybuild.teststep.journal.reasons import Reason, stored_reason
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.reasons import Reason
+from easybuild.teststep.journal.migrations import upgrade_report
+from easybuild.teststep.results import Result
 from easybuild.teststep.reports import content
 from easybuild.teststep.reports.content import FinishedRun
 
 FORMAT = 1
-# All other keys are the `details` of whoever started the run.
-_OWN_KEYS = (
-    "format", "verdict", "reasons", "reason_codes", "mode", "seconds", "stopped", "counts", "warnings", "software",
-    "installation", "fingerprint", "hardware", "versions", "list", "reproduce", "allowed_failures", "shard",
-    "attempts", "workers", "groups", "slowest", "exclude_slowest", "tests", "title", "fine_fingerprint", "causes",
-    "origins", "host", "date",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,6 @@ class Report:
     stopped: str | None = None
     header: Header = field(default_factory=Header)
     attempts: Sequence[Attempt] = ()
-    # Empty for a report that is older than causes.
     causes: Sequence[Cause] = ()
 
     def failures(self) -> list[Result]:
@@ -68,11 +61,12 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "software": header.software,
         "installation": header.installation,
         "fingerprint": header.fingerprint,
-        "fine_fingerprint": header.fine_fingerprint,
+        "fine_fingerprint": header.fingerprint,
         "hardware": asdict(header.hardware),
         "versions": header.versions,
         "list": asdict(header.list),
-        **header.details,
+        **header.describe_provenance(),
+        **({"expectations": header.expectations, "waived": header.waived} if header.expectations else {}),
         "reproduce": header.reproduce,
         "allowed_failures": header.allowed_failures,
         "shard": header.shard and {"number": header.shard.number, "count": header.shard.count},
@@ -112,17 +106,14 @@ def read_report(path: Path) -> Report:
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{file} is not a report of a test run. Name a run directory or its report.json.") from None
     with refusing_damage(path):
-        details = {key: value for key, value in stored.items() if key not in _OWN_KEYS}
-        codes = itertools.chain(stored.get("reason_codes", ()), itertools.repeat(None))
+        stored = upgrade_report(stored)
         return replace(
             report,
-            reasons=list(map(stored_reason, codes, stored.get("reasons") or ())),
+            reasons=list(map(Reason, stored["reason_codes"], stored.get("reasons") or ())),
             stopped=stored.get("stopped"),
-            header=Header.from_stored(
-                {**stored, "details": details, "workers": stored.get("workers", {}).get("count")}
-            ),
+            header=Header.from_stored({**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}),
             attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
-            causes=list(map(Cause.from_stored, stored.get("causes", ()))),
+            causes=list(map(Cause.from_stored, stored["causes"])),
         )
 
 

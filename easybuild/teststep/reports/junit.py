@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from easybuild.teststep.journal import results
+from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import xml_name
 from easybuild.teststep.paths import replacing
 

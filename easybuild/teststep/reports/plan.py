@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.slicer import Slicer
 from easybuild.teststep.reports.content import describe_installation
 from easybuild.teststep.units import format_duration
 
@@ -21,8 +22,9 @@ class Preview:
 
 
 def announcement(plan: Plan, state: RunState) -> str:
+    slicer = Slicer(plan, {}, ())
     groups = (group for group in state.groups.values() if group.name in plan.groups)
-    estimate = sum((plan.cost(group.name, dict.fromkeys(group.files)) for group in groups), Cost())
+    estimate = sum((slicer.estimate(group.name, dict.fromkeys(group.files)) for group in groups), Cost())
     files = {file for group in state.groups.values() for file in group.files}
     is_timed = not state.results and all(plan.timings(file).tests for file in files)
     return (
@@ -32,11 +34,11 @@ def announcement(plan: Plan, state: RunState) -> str:
     )
 
 
-def describe_plan(preview: Preview, max_time: float | None) -> Iterator[str]:
+def describe_preview(preview: Preview, max_time: float | None) -> Iterator[str]:
     state, plan = preview.state, preview.plan
-    workers = plan.capacity.slots
+    workers, slicer = plan.capacity.slots, Slicer(plan, state.startups, state.alone)
     costs = {
-        name: plan.cost(name, {file: state.planned.get((name, file)) for file in state.groups[name].files})
+        name: slicer.estimate(name, {file: state.planned.get((name, file)) for file in state.groups[name].files})
         for name in plan.groups
     }
     in_time = [name for name in costs if state.groups[name].required or max_time is None]

@@ -7,10 +7,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from easybuild.teststep.journal import results
-from easybuild.teststep.journal.causes import describe_alike, gist
+from easybuild.teststep import results
+from easybuild.teststep.messages import describe_alike, gist
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content

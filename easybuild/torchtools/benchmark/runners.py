@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.execution.pool import Message
-from easybuild.teststep.execution.session import POLL_INTERVAL, Session, describe_exit
+from easybuild.teststep.processes.pool import Message
+from easybuild.teststep.processes.session import POLL_INTERVAL, Session, describe_exit
 from easybuild.teststep.targets.environment import thread_environment
 from easybuild.torchtools.benchmark.workloads import FOLDER
 from easybuild.torchtools.suites.environment import test_environment

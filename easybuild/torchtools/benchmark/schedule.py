@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.torchtools.benchmark.runners import ForkServer, Lost, Nodes, Sample, Torchrun
 from easybuild.torchtools.benchmark.workloads import FOLDER, GPU, IMPORT, OVERLAP, TRANSPORT, Workload
 from easybuild.torchtools.builds.build import has_rival_threads

@@ -26,7 +26,7 @@ from easybuild.teststep.commands.arguments import (
     positive_integer,
 )
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
 from easybuild.teststep.paths import replacing

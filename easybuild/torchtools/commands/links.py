@@ -15,7 +15,7 @@ import elftools
 
 from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session, describe_exit
+from easybuild.teststep.processes.session import Session, describe_exit
 from easybuild.teststep.reports.text import align, first_few, print_line, printable
 from easybuild.teststep.targets.container import container_target
 from easybuild.torchtools.builds.probe import SCRIPTS

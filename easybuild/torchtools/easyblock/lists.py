@@ -12,7 +12,8 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
 from easybuild.teststep.packages.package import is_covered
-from easybuild.teststep.planning.selection import Facts, check_floors, check_needs, select_groups
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.selection import check_floors, check_needs, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.machine import Machine

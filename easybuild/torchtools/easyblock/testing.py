@@ -25,8 +25,9 @@ from easybuild.teststep.eb.python_package import (
 )
 from easybuild.teststep.eb.step import Step, module_name, modules_to_load
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.journal import reasons, results, verdict
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.journal import reasons, verdict
+from easybuild.teststep import results
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.foreign import ForeignRun
 from easybuild.teststep.journal.identity import Conditions, EarlierPass
@@ -36,7 +37,8 @@ from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.content import FinishedRun
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.run import adopt
 from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
 from easybuild.teststep.targets.local import Target, TargetName

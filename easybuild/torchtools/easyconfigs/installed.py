@@ -13,10 +13,10 @@ from packaging.utils import canonicalize_name
 
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.probe import Probe
-from easybuild.teststep.planning.selection import Facts
-from easybuild.teststep.request import Options
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.callers_shell import module_variable
 from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.targets.local import Target

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep import modes
-from easybuild.teststep.journal import reasons, results, verdict
-from easybuild.teststep.journal.causes import Cause, completed
+from easybuild.teststep.journal import reasons, verdict
+from easybuild.teststep import results
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.reports.json_report import Report, read_report, refusing_damage
-from easybuild.teststep.request import RERUN_FAILED
+from easybuild.teststep.planning.options import RERUN_FAILED
 from easybuild.teststep.units import release_of
 from easybuild.torchtools.policy.stock_command import read_command
 

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.model import SuiteSpec, TestList
 from easybuild.teststep.lists.suite_keys import shipped_suite
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.packages.package import CHECKS, Package, is_selected
 from easybuild.teststep.packages.probe import Probe
-from easybuild.teststep.planning.selection import Facts, due_selectors
+from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.selection import due_selectors
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.json_report import Report
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.units import release_of
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, PROBE_SCRIPT, SCRIPTS

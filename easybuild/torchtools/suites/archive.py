@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.packages.unpacking import unpack
+from easybuild.teststep.unpacking import unpack
 from easybuild.teststep.paths import replacing
 
 # Relative to the installation prefix.

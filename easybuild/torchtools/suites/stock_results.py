@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal import reasons, results
+from easybuild.teststep.journal import reasons
+from easybuild.teststep import results
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.journal.results import Result, split_id
+from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.reports.json_report import Report, read_report
 
 GROUP = "full"

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.execution.supervisor import Timeouts
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.lists.model import OWN_GPU, SHARED
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.paths import python_files

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.causes.conclusions import conclude
 from easybuild.teststep.causes.diagnosis import _suits, diagnose_messages
-from easybuild.teststep.causes.knowledge import load_knowledge
+from easybuild.teststep.lists.knowledge import load_knowledge
 from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.suspects import UNEXPLAINED, Suspect, find_suspects
 from easybuild.teststep.causes.symptoms import FINDING, Symptom
-from easybuild.teststep.journal.causes import Cause, completed
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.results import Result
 from easybuild.teststep.paths import suite_folder
 
 KNOWLEDGE = suite_folder("PyTorch") / "causes.yml"

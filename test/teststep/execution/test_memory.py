@@ -1,7 +1,7 @@
 from dataclasses import replace
 from unittest import mock
 
-from easybuild.teststep.journal.history import write_snapshot
+from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.torchtools import cli

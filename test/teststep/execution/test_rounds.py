@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from easybuild.teststep import run as engine
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.loader import list_of
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.request import Options
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch

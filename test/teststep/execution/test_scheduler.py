@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.execution.scheduler import Scheduler, Task
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
-from easybuild.teststep.planning.plan import Capacity, Demand, Slice
+from easybuild.teststep.planning.slices import Capacity, Demand, Slice
 from easybuild.teststep.planning.timings import FileTimings
 
 DEMANDS = st.builds(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import Journal, read_journal
-from easybuild.teststep.journal.history import read_snapshot
+from easybuild.teststep.history import read_snapshot
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.reports.json_report import read_report

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from easybuild.teststep.journal.history import History, load_timings
+from easybuild.teststep.history import History, load_timings
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.targets.hardware import Hardware
 

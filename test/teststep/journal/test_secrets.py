@@ -3,7 +3,7 @@
 import json
 
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.results import Result
 
 TOKEN, OTHER = "s3cr3t-Alpha", "0ther-Bravo"
 

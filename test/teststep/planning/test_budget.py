@@ -1,7 +1,7 @@
 import json
 import re
 
-from easybuild.teststep.journal.history import write_snapshot
+from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.timings import FileTimings
 

@@ -1,7 +1,7 @@
 import pytest
 
 from easybuild.teststep.lists.model import OWN_MACHINE
-from easybuild.teststep.planning.plan import Demand, Slice, longest_first, with_long_tests_apart
+from easybuild.teststep.planning.slices import Demand, Slice, longest_first, with_long_tests_apart
 from easybuild.teststep.planning.timings import FileTimings
 
 SECONDS = {"quick": 1, "long": 50, "brief": 2, "longer": 60}

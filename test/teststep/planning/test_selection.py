@@ -5,9 +5,10 @@ import pytest
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.planning.selection import Facts
+from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.request import Installation, Options
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.easyconfigs.terms import read_terms
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.packages import unpacking
+from easybuild.teststep import unpacking
 from easybuild.torchtools.suites import archive
 
 

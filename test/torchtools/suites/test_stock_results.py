@@ -1,6 +1,6 @@
 import pytest
 
-from easybuild.teststep.journal.results import Result
+from easybuild.teststep.results import Result
 from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
 
 RERUN = '<rerun message="at first"/>'

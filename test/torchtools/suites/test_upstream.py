@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from easybuild.teststep.execution.session import Session
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.request import Options
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch

@@ -134,10 +134,10 @@ class Pool:
             )
         return self._servers[spec]
 
-    def retire(self, spec: ServerSpec) -> None:
-        """End a server that will get no more files."""
-        if server := self._servers.pop(spec, None):
-            self.stop(server.keeper)
+    def retire(self, variables: Mapping[str, str]) -> None:
+        """End the servers that have these variables. They will get no more files."""
+        for spec in [spec for spec in self._servers if variables.items() <= dict(spec.environment).items()]:
+            self.stop(self._servers.pop(spec).keeper)
 
     def start_file(self, spec: ServerSpec, **order: Any) -> Process:
         process = self._add(**order)

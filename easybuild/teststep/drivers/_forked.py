@@ -10,12 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.execution.pool import Process, ServerSpec
+from easybuild.teststep.processes.pool import Process, ServerSpec
 from easybuild.teststep.execution.scheduler import Placement
-from easybuild.teststep.execution.session import Session, server_spec
+from easybuild.teststep.processes.session import Session, server_spec
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.lists.model import FOLDER_OF_FILE
-from easybuild.teststep.planning.plan import Plan, Slice
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.slices import Slice
 from easybuild.teststep.planning.suite import ExternalRunner, Suite, WorkingFolder
 from easybuild.teststep.targets.environment import TEMPORARY_VARIABLES
 

@@ -9,10 +9,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from easybuild.teststep.execution.clock import Clock
-from easybuild.teststep.execution.pool import Pool, ServerSpec
-from easybuild.teststep.execution.signals import SIGNALS
-from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.processes.clock import Clock
+from easybuild.teststep.processes.pool import Pool, ServerSpec
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.stopwatch import STOPWATCH
 from easybuild.teststep.targets.environment import private_environment, scratch_folder, with_thread_limit
 from easybuild.teststep.targets.local import Target
@@ -76,12 +75,6 @@ class Session:
     def share(self, *folders: Path) -> None:
         """Make folders visible to processes started from now on."""
         self.pool.folders += folders
-
-
-def server_spec(suite: Suite, threads: int | None, warm: bool = True) -> ServerSpec:
-    environment = tuple(sorted(with_thread_limit(suite.environment, threads).items()))
-    preload = suite.preload if warm else suite.imported_first
-    return ServerSpec(preload, environment, suite.script_arguments or (), suite.pytest.lent, suite.runner)
 
 
 def describe_exit(code: int | None) -> str:

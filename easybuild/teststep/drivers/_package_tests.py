@@ -11,11 +11,11 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.execution.launcher import runner_order
-from easybuild.teststep.execution.session import Session
-from easybuild.teststep.execution.supervisor import Timeouts
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.lists.model import FOLDER_OF_FILE, UNITTEST, SuiteSpec
 from easybuild.teststep.packages.probe import Probe
-from easybuild.teststep.packages.unpacking import unpack
+from easybuild.teststep.unpacking import unpack
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.suite import PytestSetup, Suite, UnittestSetup, WorkingFolder
 from easybuild.teststep.targets.environment import with_thread_limit

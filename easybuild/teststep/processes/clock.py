@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
-from easybuild.teststep.execution.signals import SIGNALS
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.stopwatch import STOPWATCH
 
 TIME_LIMIT, INTERRUPTED, FAIL_FAST = "time limit", "interrupted", "fail-fast"
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """Seconds to wait where a group's `timeout` does not say."""
+
+    test: float = 600.0
+    # Loading a file may take three times a test's limit, and at least this.
+    least_for_import: float = 30.0
+    # Importing a large package from a cold network file system.
+    server: float = 600.0
+    exit: float = 60.0
 
 
 class Clock:

@@ -1,0 +1,39 @@
+"""What the engine needs of each kind of test: a driver. docs/architecture.md shows how to add one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from easybuild.teststep.events import Events
+from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
+from easybuild.teststep.processes.session import Session
+
+
+class Driver:
+    """Lists, runs and reproduces the tests of one suite. Only `run` has to be overridden."""
+
+    def list_tests(self, choice: FileChoice) -> Sequence[str] | None:
+        """Return the names of a file's tests, without reading a file or starting a process.
+
+        Return None if that takes a process. Then `run` first gets a job that `is_listing`, and yields `Loaded`.
+        """
+        return None
+
+    def run(self, job: Job) -> Events:
+        """Start one process, run tests of the job in it, and yield what happens. The rest gets another job."""
+        raise NotImplementedError
+
+    def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
+        """Return shell text that runs one test. With "", reports print `run-test-suite --only TEST`."""
+        return ""
+
+    def warm_up(self, session: Session, threads: int, file: str = "") -> None:
+        """Start now what the first job would otherwise wait for."""
+
+    def with_changes(self, variables: Mapping[str, str], options: Sequence[str]) -> Driver | None:
+        """Return a driver that runs the tests with more variables and options, or None if there can be none.
+
+        The search for a cause uses it to try one change at a time.
+        """
+        return None

@@ -1,0 +1,114 @@
+"""A job: one process that runs tests of one file. A driver gets it, and starts the process through it."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from easybuild.teststep.events import Event, Exited, Waiting
+from easybuild.teststep.lists.choice import FileChoice
+from easybuild.teststep.processes.clock import Clock, Timeouts
+from easybuild.teststep.processes.parking import Parking
+from easybuild.teststep.processes.pool import Message, Process
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT
+from easybuild.teststep.stopwatch import STOPWATCH
+
+
+class TestQueue(Protocol):
+    waiting: deque[str]
+
+    def begin_next(self, now: float) -> str: ...
+
+
+@dataclass(eq=False)
+class Job:
+    session: Session
+    # The file, its group, and what the group selects of it.
+    choice: FileChoice
+    # The scheduler may move the end of `queue.waiting` to another job at any time.
+    queue: TestQueue
+    # All tests of the file that are planned for the group.
+    planned: Sequence[str]
+    log: Path
+    # The limit on threads, or None for no limit.
+    threads: int | None
+    # They choose the GPUs that the process may use.
+    gpu_variables: Mapping[str, str]
+    # What the names of tests must not show.
+    secrets: list[str]
+    # True if the file is only loaded, to learn its tests.
+    is_listing: bool
+    is_retry: bool
+    # True if no optimisation may be used, because a failure has to be confirmed.
+    is_plain: bool
+    clock: Clock
+    timeouts: Timeouts
+    # None if the process must not wait for a later job.
+    parking: Parking | None
+
+    def __post_init__(self) -> None:
+        self.process: Process | None = None
+        # The running test, or the phase outside any test.
+        self.doing = AT_IMPORT
+        self.started_at = self.clock.now
+        # How long the run had been suspended when the running test began.
+        self.suspended_before = 0.0
+        self.limits_silence = False
+        self._allow(self.timeouts.server)
+
+    def begin_loading(self) -> None:
+        """Start the time limit for loading the file, once the process is up."""
+        self.started_at = self.clock.now
+        self._allow(max(3 * self._test_limit, self.timeouts.least_for_import))
+
+    def begin_test(self, has_default_limit: bool = True) -> str:
+        """Take the next test from the queue, start its time limit, and return its name."""
+        self.doing, self.suspended_before = self.queue.begin_next(self.clock.now), STOPWATCH.stopped_seconds
+        self._allow(self._test_limit if has_default_limit else self.choice.group.timeout or math.inf)
+        return self.doing
+
+    def begin_exit(self) -> None:
+        """Start the time limit for the process to exit after its last test."""
+        self.doing = AT_EXIT
+        self._allow(min(self.timeouts.exit, max(self._test_limit, self.timeouts.least_for_import)))
+
+    def start_command(self, argv: Sequence[str], variables: Mapping[str, str], folder: Path) -> None:
+        """Start a program in the target. Its output goes to the file's log."""
+        self.process = self.session.pool.start_command(argv, variables, folder, self.log)
+
+    def receive(self) -> Generator[Event, Message, Message]:
+        """Wait for the next message of the process. Call it with `yield from`."""
+        return (yield Waiting())
+
+    def wait_for_exit(self, limits_silence: bool = False) -> Generator[Event, Message, Exited]:
+        """Wait until a program that is one test has ended. Call it with `yield from`, and yield what it returns.
+
+        With `limits_silence`, the time limit starts again whenever the program prints something.
+        """
+        self.limits_silence = limits_silence
+        while (message := (yield from self.receive()))["event"] != "exit":
+            if limits_silence and message["event"] == "output":
+                self._allow(self.limit)
+        return Exited(message["code"], message["output"], is_outcome=True)
+
+    def park(self, key: Hashable, size_mb: int) -> None:
+        """Keep the process that has listed the file for a later job, to save loading the file again. Or end it."""
+        if self.process and not (self.parking and self.parking.add(key, self.process, size_mb)):
+            self.session.pool.stop(self.process)
+
+    def unpark(self, key: Hashable) -> bool:
+        """Take over the process that was parked with this key. Return False if there is none."""
+        self.process = self.parking.take(key) if self.parking else None
+        return self.process is not None
+
+    @property
+    def _test_limit(self) -> float:
+        return self.choice.group.timeout or self.timeouts.test
+
+    def _allow(self, seconds: float) -> None:
+        self.limit, self.deadline = seconds, self.clock.now + seconds

@@ -1,0 +1,62 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.planning.sharding import Shard
+from easybuild.teststep.targets.local import TargetName
+from easybuild.teststep.worker.redaction import find_secrets
+
+NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a run comes from, and how to reach its installation again. The fields are those of report.json."""
+
+    target: TargetName | None = None
+    test_dir: str | None = None
+    # As eb/easyconfig_text.py describes it.
+    easyconfig: Mapping[str, Any] = field(default_factory=dict)
+    # For a run inside `eb`: the module that the build will have, and what a user loads to get it.
+    module: str = ""
+    modules_to_load: Sequence[str] = ()
+    # For the results of another runner: its name, and its command.
+    runner: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Options:
+    mode: str
+    test_list: TestList
+    output_dir: Path
+    attempt: str = NEW
+    jobs: int | None = None
+    # A limit on the cores, as `eb --parallel` sets one.
+    max_cpus: int | None = None
+    threads: int = 1
+    fail_fast: bool = False
+    # False if no failed test may run again to find its cause.
+    experiments: bool = True
+    shard: Shard | None = None
+    timings: Path | None = None
+    # Starts of file names, as in the easyconfig parameter `excluded_tests`.
+    excluded_files: Sequence[str] = ()
+    allowed_failures: int = 0
+    # Where commands run, and the shell text before each.
+    command_folder: Path = field(default_factory=Path.cwd)
+    command_prefix: str = ""
+    # What the software's checks require of the installation. The engine stores and compares it, and never reads it.
+    expectations: Mapping[str, Any] = field(default_factory=dict)
+    # The features that the user has waived.
+    waived: Sequence[str] = ()
+    provenance: Provenance = Provenance()
+    # What names and the header must not show.
+    secrets: list[str] = field(default_factory=lambda: find_secrets(os.environ), repr=False)

@@ -1,0 +1,99 @@
+"""Slices, the units of work that the scheduler starts, and their order."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+
+from easybuild.teststep.lists.model import OWN_MACHINE, SHARED
+from easybuild.teststep.planning.timings import FileTimings
+
+# The time to end a process and clean up after it. Splitting a slice costs that once more.
+EXIT_SECONDS = 0.5
+# The kinds of retry. execution/retries.py explains them.
+PLAIN, CONTROL = "plain", "control"
+# A test gets its own slice if it takes this share of its round's time, and as long as so many starts of a process.
+_LONG_SHARE, _LONG_IN_STARTS = 0.1, 4
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: int
+    memory_mb: int
+    gpus: int = 0
+    processes_per_gpu: int = 8
+
+
+@dataclass(frozen=True)
+class Demand:
+    slots: int = 1
+    memory_mb: int = 0
+    exclusive: str = SHARED
+    # How many it needs to itself, if it is exclusive about GPUs.
+    gpus: int = 1
+    lock: str = ""
+    uses_gpu: bool = True
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Tests of one file and one group, which one process runs in order."""
+
+    group: str
+    file: str
+    timings: FileTimings
+    demand: Demand = Demand()
+    tests: Sequence[str] = ()
+    splittable: bool = True
+    # The kind of retry, if it is one.
+    retry: str = ""
+    # In a new interpreter, without preloading and thread limits.
+    is_plain: bool = False
+    # Those of its tests that have a result, and only run again because the others may depend on them.
+    repeated: frozenset[str] = frozenset()
+    # The file is only imported, to learn its tests.
+    is_listing: bool = False
+
+    @property
+    def seconds(self) -> float:
+        """For ordering, where a guess that is too low costs far more than one that is too high."""
+        return sum(self.timings.estimates(self.tests, cautious=True)) + self.timings.startup
+
+    def alone(self) -> Slice:
+        return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
+
+    def as_retry(self, kind: str) -> Slice:
+        """The lock keeps the retries of one file from running side by side."""
+        demand = replace(self.demand, lock=self.demand.lock or self.file)
+        return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False)
+
+
+def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
+    """Give each long test a slice of its own. Behind others, it would start late and end the run alone."""
+    share = _LONG_SHARE * sum(each.seconds * each.demand.slots for each in slices) / slots
+    apart = []
+    for each in slices:
+        limit = max(share, _LONG_IN_STARTS * (each.timings.startup + EXIT_SECONDS))
+        can_be_shared = slots > 1 and each.splittable and each.demand.exclusive == SHARED and not each.demand.lock
+        long = {name: None for name in each.tests if can_be_shared and each.timings.seconds(name) > limit}
+        parts = [*((name,) for name in long), tuple(name for name in each.tests if name not in long)]
+        apart += [replace(each, tests=part) for part in parts if part] if long else [each]
+    return apart
+
+
+def longest_first(
+    slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
+) -> list[Slice]:
+    """Order slices: those of required groups first, and group by group if an order is given.
+
+    Among equals, those that want the machine lead, while it is still empty.
+    """
+    rank = {name: number for number, name in enumerate(group_order or ())}
+
+    def key(each: Slice) -> tuple[bool, int, bool, float]:
+        wants_machine = each.demand.exclusive == OWN_MACHINE
+        # Commands keep the order of the list.
+        seconds = 0.0 if wants_machine else each.seconds
+        return each.group not in required, rank.get(each.group, 0), not wants_machine, -seconds
+
+    return sorted(slices, key=key)
