@@ -136,7 +136,9 @@ class EB_PyTorch(stock.EB_PyTorch):
         if self.test_step_plan.test_list:
             self._tester.run_list()
         else:
-            self._tester.run_stock(super().test_step)
+            from easybuild.torchtools.easyblock.stock_step import StockStep
+
+            StockStep(self._tester).run(super().test_step)
 
     def install_step(self) -> None:
         """Install, and keep PyTorch's tests for `run-test-suite`."""

@@ -13,7 +13,6 @@ from easybuild.framework_patches.patching import wrap
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import suite_folder
 from easybuild.teststep.units import parse_duration
 from easybuild.tools import config
 from easybuild.tools.options import EasyBuildOptions
@@ -126,12 +125,12 @@ def _normalised_lists(values: Sequence[str]) -> list[str]:
 
 def entry_for(software: str, file: str) -> str:
     from easybuild.teststep.lists.loader import find_list, load_list
+    from easybuild.teststep.lists.manifest import find_list_folders, find_manifest
 
     if not file:
         raise InputError(f"'{software}:' names no test list. Write {software}:FILE.")
-    suite = suite_folder(software)
-    path = find_list(file, [Path.cwd(), suite])
-    load_list(path, suite)
+    path = find_list(file, [Path.cwd(), *find_list_folders(software)])
+    load_list(path, find_manifest(software))
     return f"{software}:{path}"
 
 

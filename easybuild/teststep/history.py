@@ -16,7 +16,8 @@ import zlib
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import replacing, suite_folder
+from easybuild.teststep.paths import replacing
+from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.planning.timings import FileTimings, Timings, update
 from easybuild.teststep.targets.hardware import Hardware
 
@@ -115,9 +116,9 @@ def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.+_]+", "-", text).strip("-")[:120]
 
 
-def load_timings(history: History, software: str) -> Timings:
+def load_timings(history: History, manifest: SuiteManifest | None) -> Timings:
     """Read the site's timings over the shipped ones."""
-    fallback = suite_folder(software) / "timings.json.gz"
-    known = read_snapshot(fallback) if fallback.exists() else {}
+    shipped = manifest and manifest.folder / "timings.json.gz"
+    known = read_snapshot(shipped) if shipped and shipped.exists() else {}
     update(known, history.load())
     return known

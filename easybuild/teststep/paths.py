@@ -15,15 +15,18 @@ EXPERIMENTAL_EASYCONFIGS = (_DATA / "easyconfigs" / "experimental").resolve()
 # Below the working folder.
 OWN_EXPERIMENTAL = os.path.join("experimental", "easyconfigs")
 TEST_SUITES = (_DATA / "test-suites").resolve()
+SUITES_VARIABLE = "TESTSTEP_SUITES"
 
 
-def suite_folder(software: str) -> Path:
-    """The shipped lists for a piece of software. The folder need not exist."""
-    return TEST_SUITES / software.lower()
+def suite_folders() -> list[Path]:
+    """Return the folders that hold a folder of lists for each software: the site's, and then the shipped one."""
+    given = filter(None, os.environ.get(SUITES_VARIABLE, "").split(os.pathsep))
+    return [*(Path(each).expanduser().resolve() for each in given), TEST_SUITES]
 
 
 def is_shipped(path: Path) -> bool:
-    return TEST_SUITES in path.resolve().parents
+    """Return True for a file that comes with us, or with a site's own suites."""
+    return any(folder in path.resolve().parents for folder in suite_folders())
 
 
 @contextmanager

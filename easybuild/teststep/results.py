@@ -66,7 +66,7 @@ class Result(NamedTuple):
 
     @property
     def is_failure(self) -> bool:
-        return self.outcome in FAILURES
+        return self.is_failure
 
     @property
     def is_outside_tests(self) -> bool:

@@ -1,4 +1,4 @@
-# Not a test list: the `suite` of all lists of this software.
+# Not a test list: the manifest of this folder, and the `suite` of all its lists.
 package: numpy
 since: 1.22
 # The selection is that of numpy.test() and of the stock test step. The rest costs time, and decides no outcome here.

@@ -1,5 +1,4 @@
 # What is known about the ways in which PyTorch breaks. docs/causes.md describes the keys.
-package: torch
 optional: [numpy, scipy, setuptools, triton]
 variables: >-
   ATEN_.*|(ONEDNN|DNNL|MKLDNN|MKL|OPENBLAS|BLIS|OMP|GOMP|KMP|CUBLAS|CUDNN|NCCL|MALLOC)_(?!NUM_THREADS|HOME|ROOT|LIB|INC).*|FLEXIBLAS(_CONFIG)?|(PY)?TORCH(DYNAMO|INDUCTOR)?_(?!BUILD|HOME|.*ARCH).*|TRITON_PTXAS_PATH|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES

@@ -1,4 +1,4 @@
-# Not a test list: the `suite` of all lists of this software.
+# Not a test list: the manifest of this folder, and the `suite` of all its lists.
 package: scipy
 since: 1.8
 preload: [scipy.linalg, scipy.sparse, scipy.special, numpy.testing, hypothesis]

@@ -1,4 +1,4 @@
-# Not a test list: the `suite` of all lists of this software.
+# Not a test list: the manifest of this folder, and the `suite` of all its lists.
 package: torchvision
 since: 0.13
 # No installation has its tests.

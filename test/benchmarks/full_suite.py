@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 from easybuild.teststep.lists.loader import list_of
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.packages.examine import Request, examine
 from easybuild.teststep.planning.options import Options
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
@@ -32,9 +31,9 @@ def examined(session, folder, pattern):
     """The options, the installation, and the files of `@default` that match."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This needs a network of its own. Start it with `make bench`.")
-    details = {"expectations": expectations.for_any_build()}
-    options = Options("full", list_of(["@default"], ""), folder, timings=folder, experiments=False, details=details)
-    installation = examine(PyTorch(), session, options, reference().sources).installation(options, Reproduction(None))
+    expected = expectations.for_any_build()
+    options = Options("full", list_of(["@default"], ""), folder, timings=folder, experiments=False, expectations=expected)
+    installation = examine(Request(PyTorch(), session.target, options, reference().sources), session).installation
     return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
 
 

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from easybuild.teststep import run as engine
+from easybuild.teststep.attempt import preview_run
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import python_target
@@ -22,8 +22,8 @@ def our_listing(folder, pattern):
     """The tests of each file that is not handed over to run_test.py."""
     with Session(python_target(str(reference().python))) as session:
         options, installation, files = full_suite.examined(session, folder, pattern)
-        files = [file for file in files if not installation.suites[-1].rules[file].runner]
-        state = engine.preview(session, full_suite.only(options, files), installation, Progress()).state
+        files = [file for file in files if not installation.suites[-1].rules[file].driver]
+        state = preview_run(session, full_suite.only(options, files), installation, Progress()).state
     for result in state.results.values():
         print(result.outcome, result.id, result.message[:200])
     return {file: set(state.planned.get(("tests", file), ())) for file in files}

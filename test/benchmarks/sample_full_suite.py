@@ -1,7 +1,7 @@
 """Runs a seeded 1% of each file of the reference's whole suite, for simulate.py and the shipped timings.
 
 Use an idle machine. The files that go to run_test.py run whole, or one part if they run in parts. Each failure
-is held against run_test.py. Files that are in the stored sample do not run again, so remove it to start afresh.
+is compared with run_test.py. Files that are in the stored sample do not run again, so remove it to start afresh.
 """
 
 import dataclasses
@@ -14,13 +14,13 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from easybuild.teststep import run as engine
+from easybuild.teststep.attempt import run_attempt
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.results import split_id
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import python_target
-from easybuild.torchtools.suites import upstream
+from easybuild.torchtools.suites import run_test_driver, upstream
 from test.benchmarks import full_suite
 from test.benchmarks.ship_timings import ship
 from test.faults.copies import reference
@@ -38,12 +38,6 @@ def drawn_tests(_plan, _group, file, names):
     return [name for name in names if name in drawn]
 
 
-def in_fine_parts(rules):
-    if not rules.runner or rules.runner.parts == 1:
-        return rules
-    return dataclasses.replace(rules, runner=dataclasses.replace(rules.runner, parts=full_suite.FINE_PARTS))
-
-
 def cold_start(session):
     """What run_test.py pays for each process, before the test file's own imports."""
     start = time.monotonic()
@@ -52,7 +46,7 @@ def cold_start(session):
 
 
 def compare_with_stock(failure, folder):
-    file, name = split_id(failure.id)
+    file, name = failure.file, failure.name
     narrowing = [] if name.startswith("<") else ["-k", " and ".join(name.partition("[")[0].split("::"))]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         outcomes = stock_runner.run_test(reference(), Path(scratch, "tree"), [file.removesuffix(".py"), *narrowing])[1]
@@ -60,16 +54,16 @@ def compare_with_stock(failure, folder):
     print(f"{failure.id}: {failure.outcome}; with run_test.py: {theirs}\n    {failure.message[:300]}", flush=True)
 
 
-def entry(timings, rules, serial):
+def entry(file, timings, rules, serial):
     return {
         "tests": timings.count,
         "startup": timings.startup,
         "seconds": [
             round(seconds, 3)
             for name, (seconds, _) in timings.tests.items()
-            if name.startswith("<") == bool(rules.runner)
+            if name.startswith("<") == bool(rules.driver)
         ],
-        "parts": rules.runner.parts if rules.runner else 0,
+        "parts": run_test_driver.PARTS.get(file, 1) if rules.driver else 0,
         "serial": serial,
         "handling": {key: getattr(rules, key) for key in ("cpus", "lock", "divisible", "process_per_test")},
     }
@@ -82,12 +76,12 @@ def sample(folder, pattern="*"):
         options, installation, due = full_suite.examined(session, Path(folder), pattern)
         suite = installation.suites[-1]
         serial = upstream.ask_runner(session, suite.root).serial
-        rules = {file: in_fine_parts(each) for file, each in suite.rules.items()}
-        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False, rules=rules)])
+        fine_parts = dict.fromkeys(run_test_driver.PARTS, full_suite.FINE_PARTS)
+        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False)])
         due = [file for file in due if file not in files]
         for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
-            with mock.patch.object(Plan, "tests", drawn_tests):
-                state = engine.run(session, full_suite.only(options, batch), installation, Progress()).state
+            with mock.patch.object(Plan, "select_tests", drawn_tests), mock.patch.dict(run_test_driver.PARTS, fine_parts):
+                state = run_attempt(session, full_suite.only(options, batch), installation, Progress()).state
             for failure in state.failures():
                 if not session.stop_reason:
                     compare_with_stock(failure, folder)
@@ -95,7 +89,7 @@ def sample(folder, pattern="*"):
             if state.stopped or session.stop_reason:
                 return
             for file, timings in state.timings().items():
-                files[file] = entry(timings, suite.rules[file], file.removesuffix(".py") in serial)
+                files[file] = entry(file, timings, suite.rules[file], file.removesuffix(".py") in serial)
             ship(state.timings())
             quickest = min(quickest, cold_start(session))  # The quickest start favours run_test.py.
             full_suite.write_sample(files, selected=len(suite.default_files), cold_start=quickest)

@@ -7,7 +7,7 @@ import sys
 import time
 from unittest import mock
 
-from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.execution.rounds import Rounds
 from easybuild.teststep.history import History
 from easybuild.teststep.planning import timings
 from easybuild.teststep.targets.hardware import detect_hardware
@@ -24,16 +24,15 @@ FLOOD = "def test_flood():\n    for _ in range(4096): os.write(1, b'x' * 1023 * 
 
 def supervise(arguments):
     """Runs the command in this process. All the time in which no worker is under way is planning or reporting."""
-    execute, with_workers = Supervisor.execute, []
+    execute, with_workers = Rounds._work, []
 
     def timed(*args):
         start = time.monotonic()
-        listings = execute(*args)
+        execute(*args)
         with_workers.append(time.monotonic() - start)
-        return listings
 
     start = time.monotonic()
-    with mock.patch.object(Supervisor, "execute", timed):
+    with mock.patch.object(Rounds, "_work", timed):
         code = cli.main(arguments)
     seconds = time.monotonic() - start
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

@@ -9,11 +9,13 @@ from pathlib import Path
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.history import read_snapshot, write_snapshot
 from easybuild.teststep.planning.timings import update
-from easybuild.torchtools.suites.checks import SHIPPED, check_files
+from easybuild.torchtools.suites.environment import SHIPPED
+from easybuild.torchtools.suites.checks import build_checks_suite
+from easybuild.torchtools.suites.environment import MANIFEST
 from test.benchmarks import modes
 
 TIMINGS = SHIPPED / "timings.json.gz"
-RULES = check_files().rules
+RULES = build_checks_suite(Path(), {}).with_rules(MANIFEST).rules
 
 
 def ship(measured):

@@ -10,7 +10,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from easybuild.teststep.execution.scheduler import Scheduler, Task
-from easybuild.teststep.planning.slices import EXIT_SECONDS, Capacity, Demand, Slice, longest_first, with_long_tests_apart
+from easybuild.teststep.planning.slices import (
+    EXIT_SECONDS,
+    Capacity,
+    Demand,
+    Slice,
+    longest_first,
+    with_long_tests_apart,
+)
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration

@@ -5,12 +5,11 @@ import json
 import sys
 from dataclasses import replace
 
-from easybuild.teststep import run as engine
+from easybuild.teststep.run import run_tests
 from easybuild.teststep.commands import run_test_suite
 from easybuild.teststep.commands.arguments import chosen_target
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
 from easybuild.teststep.reports.progress import Progress
 from easybuild.torchtools.suites import expectations
 
@@ -21,8 +20,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args(sys.argv[2:])
     dependencies, capabilities = json.loads(sys.argv[1])
     expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
-    software, options = run_test_suite.read_options(arguments)
-    options = replace(options, details={"expectations": expected})
-    with Session(chosen_target(arguments), None) as session:
-        installation = examine(software, session, options, arguments.test_dir).installation(options, Reproduction(None))
-        engine.run(session, options, installation, Progress())
+    request = run_test_suite.read_request(arguments)
+    options = replace(request.options, expectations=expected)
+    run_tests(replace(request, target=chosen_target(arguments), options=options, uses_installed_easyconfig=False), Progress())

@@ -14,13 +14,14 @@ from typing import NamedTuple
 from easybuild.teststep.results import split_id
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
+from easybuild.teststep.packages.package import CHECKS
 from test.faults import operators, routines
 from test.faults.traces import read_trace
 from test.support.installations import ROOT
 
 MODES = ("minimal", "basic")
-GROUPS = {mode: {group.name: group for group in load_list(SHIPPED / f"{mode}.yml", SHIPPED).groups} for mode in MODES}
+GROUPS = {mode: {group.name: group for group in load_list(SHIPPED / f"{mode}.yml").groups} for mode in MODES}
 FAILURES = ("failed", "error", "crashed", "timeout")
 
 

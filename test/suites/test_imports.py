@@ -10,10 +10,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 from test.support import installations
 
-GROUPS = [group for group in load_list(SHIPPED / "basic.yml", SHIPPED).groups if group.name.startswith("upstream-")]
+GROUPS = [group for group in load_list(SHIPPED / "basic.yml").groups if group.name.startswith("upstream-")]
 VERSIONS = ("2.1.2", "2.3.1", "2.5.1", "2.6.0", "2.7.1", "2.8.0")
 
 

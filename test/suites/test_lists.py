@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 import pytest
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
+from easybuild.teststep.packages.package import CHECKS
 
-LISTS = {name: load_list(SHIPPED / f"{name}.yml", SHIPPED) for name in ("structure", "minimal", "basic")}
+LISTS = {name: load_list(SHIPPED / f"{name}.yml") for name in ("structure", "minimal", "basic")}
 
 
 def functions_of(path):

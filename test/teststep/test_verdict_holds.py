@@ -14,14 +14,17 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from easybuild.teststep import run as engine
+from easybuild.teststep import attempt as engine
+from easybuild.teststep.run import check_output_dir
+from easybuild.teststep.drivers.pytest import PytestDriver
+from easybuild.teststep.planning.installation import Contents
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.journal.identity import digest_conditions
 from easybuild.teststep.journal.merge import read_runs
-from easybuild.teststep.results import HELD
+from easybuild.teststep.results import REUSED
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.model import Group
@@ -31,7 +34,7 @@ from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, ReproduceOptions
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.targets.hardware import Hardware
 from test.support.simulated import CORRUPTS, CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
@@ -53,7 +56,7 @@ SHARDS = {"whole": None, "1": Shard(1, 2), "2": Shard(2, 2)}
 
 @dataclass(frozen=True)
 class World:
-    """A change to any part may bring a fault, move it, or mend it."""
+    """A change to any part may bring a fault, move it, or fix it."""
 
     fault: Fault = None
     installation: int = 0
@@ -110,7 +113,7 @@ class Site(RuleBasedStateMachine):
             self.change(part, fault)
         self.run_in_eb({})
         if self.world.fault is None:
-            assert {result.message for result in self.run_in_eb({}).state.results.values()} == {HELD}
+            assert {result.message for result in self.run_in_eb({}).state.results.values()} == {REUSED}
 
     def run_in_eb(self, ending, changes_meanwhile=False):
         conditions, directory = self.world.conditions(), self.folder / "eb"
@@ -142,7 +145,7 @@ class Site(RuleBasedStateMachine):
         whole = RunDirectory(self.folder / "whole")
         with suppress(InputError), whole.locked():
             runs = read_runs([self.folder / name for name in names])
-            if engine.merge(runs, whole, self.folder / "timings", ReproduceOptions()).verdict.name == "passed":
+            if engine.merge_runs(runs, whole, self.folder / "timings").verdict.name == "passed":
                 (world,) = {self.world_of(state) for state in runs.values()}
                 assert world.fault is None or world.corrupts
 
@@ -154,20 +157,21 @@ class Site(RuleBasedStateMachine):
         )
         # With two workers, a plain run too may part the test that corrupts from the next one.
         jobs = 1 if world.corrupts else None
-        options = replace(options, jobs=jobs, details={"expectations": world.expected, "world": repr(world)})
+        options = replace(options, jobs=jobs, expectations={"it": world.expected}, provenance=Provenance(command=repr(world)))
         installation = Installation(
             "it",
             FACTS,
-            [Suite("tests", self.folder / "tests", files=list(TESTS), retry=True)],
-            fingerprint=str(world.installation),
-            fine_fingerprint=str((world.dependency, world.variable)),
-            test_files={"tests": {"test_a.py": str(world.test_files)}},
-            find_change=lambda: "a file" if changes_meanwhile else "",
+            [Suite("tests", PytestDriver(self.folder), self.folder / "tests", files=list(TESTS), retry=True)],
+            description={"changed": "a file" if changes_meanwhile else ""},
+            contents=Contents(
+                str((world.installation, world.dependency, world.variable)),
+                test_files={"tests": {"test_a.py": str(world.test_files)}},
+            ),
         )
         session = SimulatedSession(self.folder, TESTS, None if changes_meanwhile else world.fault, **ending)
         with suppress(Killed, InputError):
-            engine.check_output_dir(options)
-            finished = engine.run(session, options, installation, Progress(lambda _: None), None, earlier_passes)
+            check_output_dir(options)
+            finished = engine.run_attempt(session, options, installation, Progress(lambda _: None), earlier_passes)
             assert self.world_of(finished.state) == world
             if finished.verdict.name == "passed" and not options.shard:
                 # A shard or a --resume may part them too. But a crash that was seen must never be cleared.
@@ -179,14 +183,15 @@ class Site(RuleBasedStateMachine):
         return None
 
     def world_of(self, state):
-        return self.worlds[state.header.details["world"]]
+        return self.worlds[state.header.provenance.command]
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     # These would take most of the time, and none bears on the verdict.
     monkeypatch.setattr("os.fsync", lambda _: None)
-    monkeypatch.setattr("easybuild.teststep.journal.header._package_versions", dict)
+    monkeypatch.setattr("easybuild.teststep.journal.planned_header._find_own_versions", dict)
+    monkeypatch.setattr(engine, "find_change", lambda installation: installation.description.get("changed", ""))
     monkeypatch.setattr(engine, "write_reports", lambda _: None)
 
 

@@ -22,7 +22,7 @@ from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import is_shipped, suite_folder
+from easybuild.teststep.paths import is_shipped
 from easybuild.tools.config import build_option, source_paths
 
 if TYPE_CHECKING:
@@ -93,14 +93,13 @@ def _from_command_line(name: str) -> Path | None:
 
 def _shipped_list(name: str, version: str) -> Path | None:
     """The list of mode minimal, for software without an easyblock of ours. The default mode has to change nothing."""
-    path = suite_folder(name) / f"{modes.MINIMAL}.yml"
-    if chosen_mode() != modes.MINIMAL or _has_our_easyblock(name) or not path.is_file():
+    if chosen_mode() != modes.MINIMAL or _has_our_easyblock(name):
         return None
-    from easybuild.teststep.lists.suite_keys import shipped_suite
-    from easybuild.teststep.packages.package import is_covered
+    from easybuild.teststep.lists.manifest import find_manifest
 
-    suite = shipped_suite(path.parent)
-    return path if suite is None or is_covered(suite, version) else None
+    manifest = find_manifest(name)
+    path = manifest.folder / f"{modes.MINIMAL}.yml" if manifest and manifest.covers(version) else None
+    return path if path and path.is_file() else None
 
 
 def _has_our_easyblock(software: str) -> bool:
@@ -129,8 +128,9 @@ def files_of_lists(ec: EasyConfig) -> list[Path]:
 
 def _load(path: Path, ec: EasyConfig, software: str = "") -> TestList:
     from easybuild.teststep.lists.loader import load_list
+    from easybuild.teststep.lists.manifest import find_manifest
 
-    return load_list(path, suite_folder(software or ec["name"]), _folders_of_patches(ec["name"]))
+    return load_list(path, find_manifest(software or ec["name"]), _folders_of_patches(ec["name"]))
 
 
 def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]:
@@ -139,10 +139,11 @@ def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]
         return {}
     software = software or ec["name"]
     from easybuild.teststep.lists.loader import find_list
+    from easybuild.teststep.lists.manifest import find_list_folders
 
     folder = Path(os.path.abspath(ec.path or "."), os.pardir).resolve()
     originals = STATE.original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
-    folders = [folder, *originals, *_folders_of_patches(ec["name"]), suite_folder(software)]
+    folders = [folder, *originals, *_folders_of_patches(ec["name"]), *find_list_folders(software)]
     try:
         if not isinstance(given, dict) or not all(isinstance(each, str) and each for each in (*given, *given.values())):
             raise InputError(f"{given!r} is not a list for each mode. Write it like {{'basic': 'basic.yml'}}.")
@@ -166,10 +167,10 @@ def _folders_of_patches(software: str) -> list[Path]:
 
 def _check_against_suite(test_list: TestList) -> None:
     """Refuse what a list can be told to have wrong before the software is built."""
-    from easybuild.teststep.packages.package import software_for
+    from easybuild.teststep.packages.package import choose_software
     from easybuild.teststep.planning.selection import NO_SUITE, check_floors
 
-    check_floors(test_list, software_for(test_list.suite).suite_names())
+    check_floors(test_list, choose_software(test_list.manifest, test_list.suite).suite_names)
     for selector in (each for group in test_list.groups for each in group.tests if not test_list.suite):
         raise InputError(f"{selector.origin}: '{selector.text}' cannot be found: {NO_SUITE}")
 

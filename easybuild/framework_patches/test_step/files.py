@@ -16,7 +16,6 @@ from easybuild.framework_patches.test_step.choice import files_of_lists
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import suite_folder
 from easybuild.tools.build_log import EasyBuildError
 
 _LIST_SUFFIXES = (".yml", ".yaml", ".txt")
@@ -89,9 +88,10 @@ def _owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
 def _file_names(lists: Sequence[str], folder: Path, given: Sequence[str], software: str) -> Iterator[str]:
     """Name the lists and their includes. Each may be among the given files, or in the easyconfig's folder."""
     from easybuild.teststep.lists.loader import load_list
+    from easybuild.teststep.lists.manifest import find_manifest
 
     for name in lists:
         yield os.path.basename(name)
         for path in (*(Path(path) for path in given if Path(path).name == Path(name).name), folder / name):
             with suppress(InputError):
-                yield from (file.name for file in load_list(path, suite_folder(software)).files)
+                yield from (file.name for file in load_list(path, find_manifest(software)).files)

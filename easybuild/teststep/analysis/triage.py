@@ -10,13 +10,12 @@ import yaml
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.messages import first_line, gist
-from easybuild.teststep.results import Result
-from easybuild.teststep.reports.causes import details_of
+from easybuild.teststep.reports.causes import completed, details_of
 from easybuild.teststep.reports.content import as_selector
 from easybuild.teststep.reports.markdown import fenced, plain
 from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.results import Result
 
 ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED = "fails only here", "fails on the reference too", "flaky", "undecided"
 KINDS = (ONLY_HERE, REFERENCE_TOO, FLAKY, UNDECIDED)

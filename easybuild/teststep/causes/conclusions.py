@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from easybuild.teststep.lists.knowledge import Experiment
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.suspects import MEASURED, PROVEN, RECOGNISED, UNEXPLAINED, Suspect
 from easybuild.teststep.causes.trials import UNCHANGED
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import alike, unknown_cause
+from easybuild.teststep.lists.knowledge import Experiment
 from easybuild.teststep.messages import has_wrong_numbers
+from easybuild.teststep.reports.causes import alike, unknown_cause
 from easybuild.teststep.reports.text import first_few
 
 _OTHERS_SHOWN, _LONGEST_ERROR = 4, 200

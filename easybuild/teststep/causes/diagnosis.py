@@ -5,22 +5,21 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from easybuild.teststep import results
 from easybuild.teststep.causes.conclusions import conclude
 from easybuild.teststep.causes.experiments import experiments_for
-from easybuild.teststep.lists.knowledge import Experiment, Knowledge, load_knowledge
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, recognise
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.causes.trials import UNCHANGED, Trials
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep import results
 from easybuild.teststep.journal.entries import Cause
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.messages import has_wrong_numbers
-from easybuild.teststep.results import Result
 from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.results import Result
 
 # Matching takes time too. When even more fail, the rest is grouped by its messages.
 _MOST_FAILURES = 3000
@@ -31,7 +30,7 @@ _MOST_PREPARED = 3
 
 
 def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Path) -> tuple[list[Cause], Origins]:
-    knowledge = replace(load_knowledge(plan.installation.knowledge), package=plan.installation.package)
+    knowledge = plan.installation.knowledge
     trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
     origins, may_repeat = trials.origins(), plan.options.experiments
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
@@ -41,9 +40,9 @@ def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Pat
     return conclude(suspects, origins, knowledge.package), origins
 
 
-def diagnose_messages(failures: Sequence[Result], knowledge_file: Path | None) -> list[Cause]:
+def diagnose_messages(failures: Sequence[Result], knowledge: Knowledge) -> list[Cause]:
     """Do what can be done without the installation."""
-    knowledge, symptoms = load_knowledge(knowledge_file), list(map(Symptom, failures[:_MOST_FAILURES]))
+    symptoms = list(map(Symptom, failures[:_MOST_FAILURES]))
     return conclude(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
 
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.causes.origins import (
     LIBRARY,
     LIBRARY_PATH,
@@ -19,6 +18,7 @@ from easybuild.teststep.causes.origins import (
     Origins,
     entries,
 )
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.targets.hardware import read_or_empty
 

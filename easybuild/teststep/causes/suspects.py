@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from easybuild.teststep.lists.knowledge import Experiment, Knowledge, KnownCause
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.symptoms import Symptom
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge, KnownCause
 from easybuild.teststep.messages import gist, has_wrong_numbers
-from easybuild.teststep.results import split_id
 
 # How much is known of a suspect: the faulty part itself, what is wrong, a signature, or nothing.
 PROVEN, MEASURED, RECOGNISED, UNEXPLAINED = range(4)
@@ -149,7 +148,7 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
     for symptom in left:
         owner = None
         if suspects and has_wrong_numbers(symptom.result):
-            own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", split_id(symptom.result.id)[1]))
+            own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", symptom.result.name))
             # A test of many cases begins a line with each that fails.
             own_cases = symptom.first_words
             fitting = (

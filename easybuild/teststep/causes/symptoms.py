@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 
 # A watcher prints this, and then a JSON object.
 FINDING = "teststep finding: "
@@ -67,8 +67,7 @@ def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
     """Pair results with the end of what each printed last in the logs below `folder`."""
     by_file: dict[str, dict[str, Result]] = {}
     for result in results:
-        file, name = split_id(result.id)
-        by_file.setdefault(file, {})[name] = result
+        by_file.setdefault(result.file, {})[result.name] = result
     symptoms = []
     for file, named in by_file.items():
         sections = _sections(folder / log_name(file), named)

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep.lists.knowledge import Experiment, Knowledge
+from easybuild.teststep import results
 from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
+from easybuild.teststep.driver import Driver
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.clock import Clock
-from easybuild.teststep.execution.launcher import Launcher
-from easybuild.teststep.processes.pool import STOP_TIMEOUT, ServerSpec
 from easybuild.teststep.execution.rerun import list_of_failures, result_of
 from easybuild.teststep.execution.rounds import Rounds
-from easybuild.teststep.processes.session import Session, server_spec
 from easybuild.teststep.execution.supervisor import Supervisor
-from easybuild.teststep.processes.clock import Timeouts
-from easybuild.teststep import results
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.header import planned_header
-from easybuild.teststep.results import Result, split_id
+from easybuild.teststep.journal.planned_header import describe_plan
+from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.processes.clock import Clock, Timeouts
+from easybuild.teststep.processes.pool import STOP_TIMEOUT
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress, RunProgress
+from easybuild.teststep.results import Result
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 from easybuild.teststep.worker import change
 
@@ -46,7 +46,7 @@ class Trials:
     def __init__(self, session: Session, plan: Plan, knowledge: Knowledge) -> None:
         self._session, self._plan, self._knowledge = session, plan, knowledge
         self._clock = Clock(min(_SECONDS, session.clock.time_left - STOP_TIMEOUT))
-        self._groups = planned_header(plan, session.target).groups
+        self._groups = describe_plan(plan, session).groups
 
     @property
     def time_left(self) -> float:
@@ -57,15 +57,14 @@ class Trials:
         return self._plan.capacity.slots
 
     def can_repeat(self, failure: Result) -> bool:
-        """Whether it is quick, and ours to run. Commands and external runners cannot be given a change."""
+        """Return True if the test is quick, and its driver can run it with a change."""
         if self.is_of_the_import(failure):
             return True
-        file = split_id(failure.id)[0]
-        is_ours = self._plan.suite(failure.group, file) and not self._plan.rules(failure.group, file).runner
+        is_ours = self._change_driver(failure, {})
         return bool(is_ours) and failure.seconds <= _LONGEST_TEST and failure.outcome != results.TIMEOUT
 
     def is_of_the_import(self, failure: Result) -> bool:
-        return split_id(failure.id)[0] == self._plan.installation.software
+        return failure.file == self._plan.installation.software
 
     def origins(self, experiment: Experiment = UNCHANGED) -> Origins:
         knowledge = self._knowledge
@@ -95,7 +94,7 @@ class Trials:
 
     def watch(self, failures: Sequence[Result], seconds: float) -> list[Symptom]:
         """Run failures under the software's watcher, a pytest plugin that prints what it finds."""
-        if not (watcher := self._plan.installation.watcher):
+        if not (watcher := self._knowledge.watcher):
             return []
         self._session.share(watcher.parent)
         module = f"{_WATCHER_PACKAGE}.{watcher.stem}"
@@ -104,18 +103,13 @@ class Trials:
 
     def prepare(self, failures: Sequence[Result], experiments: Iterable[Experiment]) -> None:
         """Have the servers of later experiments do their imports meanwhile."""
-        tests = [each for each in failures if not self.is_of_the_import(each)]
-        for experiment in experiments:
-            for spec in self._specs(tests, _environment(experiment)):
-                self._session.pool.warm(spec)
+        places = {(each.group, each.file): each for each in failures if not self.is_of_the_import(each)}
+        for experiment, failure in itertools.product(experiments, places.values()):
+            if driver := self._change_driver(failure, _environment(experiment)):
+                driver.warm_up(self._session, self._plan.threads(failure.group), failure.file)
 
-    def _specs(self, failures: Sequence[Result], environment: Mapping[str, str]) -> set[ServerSpec]:
-        plan, places = self._plan, {(each.group, split_id(each.id)[0]) for each in failures}
-        return {
-            server_spec(_changed(suite, environment, ()), plan.threads(group), plan.rules(group, file).warm)
-            for group, file in places
-            if (suite := plan.suite(group, file))
-        }
+    def _change_driver(self, failure: Result, variables: Mapping[str, str]) -> Driver | None:
+        return self._plan.suite(failure.group, failure.file).driver_of(failure.file).with_changes(variables, ())
 
     def _run(
         self, failures: Sequence[Result], environment: Mapping[str, str], options: tuple[str, ...], seconds: float
@@ -128,19 +122,19 @@ class Trials:
                 self._plan.options, test_list=list_of_failures(failures, self._groups), shard=None, fail_fast=False
             ),
             replace(installation, suites=[_changed(suite, environment, options) for suite in installation.suites]),
-            {file: self._plan.timings(file) for file in {split_id(each.id)[0] for each in failures}},
+            {file: self._plan.timings(file) for file in {each.file for each in failures}},
         )
         folder, journal, clock = Path(tempfile.mkdtemp(dir=session.scratch)), Journal(), Clock(seconds)
-        journal.write_header(planned_header(plan, session.target))
-        supervisor = Supervisor(session.pool, Launcher(session, plan, folder), plan, journal, clock, Timeouts())
+        journal.write(describe_plan(plan, session))
+        supervisor = Supervisor(session, plan, journal, clock, folder, Timeouts())
         silent = RunProgress(Progress(lambda _: None, live=False), journal.state)
         try:
             Rounds(plan, journal, clock, supervisor, silent, {}).run()
         except InputError:
             return []
         finally:
-            for spec in self._specs(failures, environment) if environment else ():
-                session.pool.retire(spec)
+            if environment:
+                session.pool.retire(environment)
         journal.state.stopped = clock.stop_reason
         # Without a result, an exit counts as good, which one that was cut short was not.
         due = (each for each in failures if not (clock.stop_reason and each.is_outside_tests))
@@ -154,5 +148,4 @@ def _environment(experiment: Experiment) -> dict[str, str]:
 
 
 def _changed(suite: Suite, environment: Mapping[str, str], options: tuple[str, ...]) -> Suite:
-    setup = replace(suite.pytest, options=(*suite.pytest.options, *options))
-    return replace(suite, environment={**suite.environment, **environment}, pytest=setup, retry=False)
+    return replace(suite, driver=suite.driver.with_changes(environment, options) or suite.driver, retry=False)

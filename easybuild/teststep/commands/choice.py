@@ -9,62 +9,65 @@ from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.lists.loader import find_list, list_of, load_list
-from easybuild.teststep.lists.model import SuiteSpec, TestList
-from easybuild.teststep.lists.suite_keys import shipped_names, shipped_suite
-from easybuild.teststep.packages.package import software_for
+from easybuild.teststep.lists.manifest import SuiteManifest, find_list_folders, find_manifest, list_manifests
+from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.lists.suite_spec import read_suite_spec
+from easybuild.teststep.packages.package import choose_software
 from easybuild.teststep.packages.software import Software
-from easybuild.teststep.paths import suite_folder
 
 
-def chosen_list(arguments: argparse.Namespace) -> TestList:
+def choose_list(arguments: argparse.Namespace) -> TestList:
     if arguments.input is None:
-        suite = _shipped(arguments.software)
+        manifest = _require_manifest(arguments.software)
         if arguments.only:
-            return list_of(arguments.only, "--only", suite)
-        return load_list(suite_folder(arguments.software) / f"{arguments.mode or modes.BASIC}.yml", None)
-    test_list = _named_list(arguments)
+            return list_of(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
+        return load_list(find_list(f"{arguments.mode or modes.BASIC}.yml", [manifest.folder]), manifest)
+    test_list = _load_named_list(arguments)
     if not arguments.only:
         return test_list
     if not (test_list.suite and test_list.suite.declared_in):
         raise InputError("--only is not allowed with --input, unless that list has a 'suite'. Leave one of them out.")
-    return list_of(arguments.only, "--only", test_list.suite)
+    return list_of(arguments.only, "--only", test_list.manifest, test_list.suite)
 
 
-def _named_list(arguments: argparse.Namespace) -> TestList:
-    shipped = suite_folder(arguments.software) if arguments.software else None
-    return load_list(find_list(arguments.input, [Path.cwd(), *filter(None, [shipped])]), shipped)
+def _load_named_list(arguments: argparse.Namespace) -> TestList:
+    name = arguments.software or ""
+    return load_list(find_list(arguments.input, [Path.cwd(), *find_list_folders(name)]), find_manifest(name))
 
 
-def _shipped(name: str | None) -> SuiteSpec:
-    if suite := name and shipped_suite(suite_folder(name)):
-        return suite
-    known = shipped_names()
+def _require_manifest(name: str | None) -> SuiteManifest:
+    if manifest := name and find_manifest(name):
+        return manifest
+    known = sorted({each.folder.name for each in list_manifests()})
     problem = f"No lists are shipped for '{name}'.{did_you_mean(name, known)}" if name else "Nothing says what to test."
     raise InputError(f"{problem} Give a list with --input FILE, or --software with one of: {', '.join(known)}.")
 
 
-def chosen_software(arguments: argparse.Namespace, test_list: TestList) -> Software:
+def choose_software_of_list(arguments: argparse.Namespace, test_list: TestList) -> Software:
     suite, name = test_list.suite, arguments.software
-    shipped = name and shipped_suite(suite_folder(name))
-    if suite and shipped and suite.package != shipped.package:
+    named = name and find_manifest(name)
+    if suite and named and named.package and suite.package != named.package:
         fix = "Run it with eb-test." if arguments.is_software_fixed else "Leave --software out."
         raise InputError(f"{test_list.path} tests {suite.package}, not {name}. {fix}")
-    # In a hierarchy a module's name is short too, and the last one is the software.
+    # In a hierarchy a module's name is short too, and the last module is the software.
     module = (arguments.module or "").rpartition(" ")[2].partition("/")[0]
-    return software_for(suite, name or module or "software")
+    return choose_software(test_list.manifest, suite, name or module or "software")
 
 
-def named_software(name: str | None) -> Software:
-    return software_for(shipped_suite(suite_folder(name)) if name else None, name or "")
+def choose_software_by_name(name: str | None) -> Software:
+    manifest = find_manifest(name) if name else None
+    return choose_software(manifest, read_suite_spec(manifest, {}), name or "")
 
 
-def software_of_run(arguments: argparse.Namespace, header: Header) -> Software:
-    """A report is no code, so the `suite` is read from the list itself."""
-    command = dict(zip(header.reproduce[2::2], header.reproduce[3::2]))
-    if arguments.input is None and (recorded := command.get("--input")):
-        if not Path(recorded).is_file():
-            raise InputError(f"The run's list {recorded} is gone. Name it, or one with its 'suite', with --input.")
-        return software_for(load_list(Path(recorded), None).suite)
+def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Software:
+    """A report must not decide what code runs, so the `suite` is read from the list itself."""
+    recorded = dict(zip(header.reproduce[2::2], header.reproduce[3::2])).get("--input")
     if arguments.input is not None:
-        return software_for(_named_list(arguments).suite, header.software)
-    return named_software(arguments.software or header.software)
+        test_list = _load_named_list(arguments)
+    elif recorded is None:
+        return choose_software_by_name(arguments.software or header.software)
+    elif Path(recorded).is_file():
+        test_list = load_list(Path(recorded), None)
+    else:
+        raise InputError(f"The run's list {recorded} is gone. Name it, or one with its 'suite', with --input.")
+    return choose_software(test_list.manifest, test_list.suite, header.software)

@@ -10,7 +10,7 @@ from typing import Any
 
 from easybuild.teststep.analysis import compare
 from easybuild.teststep.commands.arguments import absolute_path
-from easybuild.teststep.commands.choice import named_software
+from easybuild.teststep.commands.choice import choose_software_by_name
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.reports.json_report import Report
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    before, after = map(named_software(arguments.software).read_run, (arguments.before, arguments.after))
+    before, after = map(choose_software_by_name(arguments.software).read_run, (arguments.before, arguments.after))
     changed = compare.changed_tests(before.tests, after.tests)
     lines = [f"Before: {before.path} ({len(before.tests)} tests)", f"After:  {after.path} ({len(after.tests)} tests)"]
     for kind, pairs in changed.items():
@@ -57,7 +57,10 @@ def _installations(before: Report, after: Report) -> Iterator[str]:
     rows = compare.changed_facts(_facts(before.header), _facts(after.header))
     rows = [row for row in rows if row[0] != "hardware.free_memory_mb"]
     is_same = not difference(before.header, after.header, [Aspect.INSTALLATION])
-    yield "Both runs tested the same installation." if is_same else "The installations differ."
+    if before.header.is_of_older_release != after.header.is_of_older_release:
+        yield "One run is of an older release, so it is not known whether both tested the same installation."
+    else:
+        yield "Both runs tested the same installation." if is_same else "The installations differ."
     for name, *values in rows:
         yield f"  {name}"
         for side, value in zip(("before:", "after: "), values):
@@ -69,7 +72,7 @@ def _facts(header: Header) -> dict[str, Any]:
         "mode": header.mode,
         "list": asdict(header.list),
         "installation": header.installation,
-        "easyconfig": header.details.get("easyconfig"),
+        "easyconfig": header.provenance.easyconfig or None,
         "hardware": asdict(header.hardware),
         "versions": header.versions,
     }

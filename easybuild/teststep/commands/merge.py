@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 
+from easybuild.teststep.attempt import merge_runs
 from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.history import default_history
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
-from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
-from easybuild.teststep.run import merge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +29,6 @@ def run(arguments: argparse.Namespace) -> int:
     directory.check_writable()
     runs = read_runs(paths)
     with directory.locked():
-        finished = merge(runs, directory, arguments.timings or default_history(), REPRODUCE_OPTIONS)
+        finished = merge_runs(runs, directory, arguments.timings or default_history())
     Progress().say(summarise(finished))
     return EXIT_CODES[finished.verdict.name]

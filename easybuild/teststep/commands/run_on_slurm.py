@@ -8,29 +8,30 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep import run as engine
+from easybuild.teststep.attempt import find_history, merge_runs
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
 from easybuild.teststep.history import default_history, write_snapshot
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
-from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS
+from easybuild.teststep.packages.examine import Examined, Request
 from easybuild.teststep.packages.software import PROGRAM, Software
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.sharding import MAX_SHARDS
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options
-from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.run import examining
 from easybuild.teststep.targets.local import Target
 
 _SIZES_THE_JOB = re.compile(r"-c|-n|--cpus-per|--ntasks|--exclusive|--oversubscribe|--mincpus")
 
 
-def check_arguments(arguments: argparse.Namespace, options: Options) -> None:
+def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
     if arguments.slurm > MAX_SHARDS:
         raise InputError(f"--slurm {arguments.slurm} is more than {MAX_SHARDS} jobs. Ask for fewer.")
     check_slurm()
@@ -43,15 +44,17 @@ def check_arguments(arguments: argparse.Namespace, options: Options) -> None:
         )
 
 
-def run(
-    arguments: argparse.Namespace,
-    software: Software,
-    target: Target,
-    options: Options,
-    installation: Installation,
-    progress: Progress,
-) -> FinishedRun | None:
+def run(arguments: argparse.Namespace, request: Request, progress: Progress) -> FinishedRun | None:
     """Run the shards and merge them. Return None if that was interrupted before any had begun."""
+    _check_arguments(arguments, request.options)
+    with examining(replace(request, max_time=None, checks_machine=False)) as examined:
+        return _run_shards(arguments, request, examined, progress)
+
+
+def _run_shards(
+    arguments: argparse.Namespace, request: Request, examined: Examined, progress: Progress
+) -> FinishedRun | None:
+    software, target, options, installation = request.software, request.target, examined.options, examined.installation
     directory = RunDirectory(options.output_dir)
     Plan(options, installation, {})  # Refuses a bad list here, and not after hours in the queue.
     if SIGNALS.received is not None:
@@ -60,8 +63,8 @@ def run(
     with directory.locked():
         if options.attempt == NEW:
             directory.set_earlier_run_aside([], SHARDS)
-            # Every shard must deal by the same figures, whenever it starts.
-            write_snapshot(frozen, engine.history_of(options, installation).load_any_hardware())
+            # Every shard must assign tests by the same figures, whenever it starts.
+            write_snapshot(frozen, find_history(options, installation).load_any_hardware())
         array = JobArray(
             command=[*_shard_command(arguments, software, target, options), "--timings", str(frozen)],
             attempt=RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME,
@@ -77,7 +80,7 @@ def run(
             return None
         if not begun:
             raise InputError(f"No shard could start: {_last_words(shards)}")
-        return engine.merge(read_runs(begun), directory, options.timings or default_history(), REPRODUCE_OPTIONS)
+        return merge_runs(read_runs(begun), directory, options.timings or default_history())
 
 
 def _frozen_timings(options: Options, count: int) -> Path:

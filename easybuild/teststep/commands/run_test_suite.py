@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep import modes
-from easybuild.teststep import run as engine
+from easybuild.teststep.attempt import preview_run
 from easybuild.teststep.commands import run_on_slurm
 from easybuild.teststep.commands.arguments import (
     absolute_path,
@@ -17,18 +17,16 @@ from easybuild.teststep.commands.arguments import (
     output_folder,
     positive_integer,
 )
-from easybuild.teststep.commands.choice import chosen_list, chosen_software
+from easybuild.teststep.commands.choice import choose_list, choose_software_of_list
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
-from easybuild.teststep.packages.software import Software
+from easybuild.teststep.packages.examine import Request
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
 from easybuild.teststep.planning.sharding import Shard
-from easybuild.teststep.reports.plan import describe_plan
+from easybuild.teststep.reports.plan import describe_preview
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.reports.summary import summarise
-from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options
+from easybuild.teststep.run import examining, run_tests
 from easybuild.teststep.units import parse_duration
 
 
@@ -87,36 +85,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    software, options = read_options(arguments)
-    given = options.output_dir if arguments.list else arguments.output_dir
-    with output_folder(given, f"{software.name.lower()}-tests") as folder:
-        return _run(arguments, software, replace(options, output_dir=folder))
-
-
-def _run(arguments: argparse.Namespace, software: Software, options: Options) -> int:
-    on_nodes = arguments.slurm and not arguments.list
-    if on_nodes:
-        run_on_slurm.check_arguments(arguments, options)
-    elif not arguments.list:
-        engine.check_output_dir(options)
-    progress = Progress()
-    runs_here = not (arguments.list or on_nodes)
-    with Session(software.for_tests(chosen_target(arguments)), arguments.max_time if runs_here else None) as session:
-        examination = examine(software, session, options, arguments.test_dir, runs_here=runs_here)
-        options = software.on_its_own_terms(options, session, examination.found, examination.facts)
-        reproduction = Reproduction(session.target.name, arguments.test_dir, arguments.waive)
-        installation = examination.installation(options, reproduction)
-        if arguments.list:
-            preview = engine.preview(session, options, installation, progress)
-            for line in describe_plan(preview, arguments.max_time):
-                progress.say(line)
-            if preview.state.failures():
-                return EXIT_CODES[FAILED]
-            return EXIT_CODES[INCOMPLETE] if session.stop_reason else 0
-        if on_nodes:
-            finished = run_on_slurm.run(arguments, software, session.target, options, installation, progress)
-        else:
-            finished = engine.run(session, options, installation, progress)
+    request, progress = read_request(arguments), Progress()
+    if arguments.list:
+        return _print_plan(request, progress)
+    with output_folder(arguments.output_dir, f"{request.software.name.lower()}-tests") as folder:
+        request = replace(request, options=replace(request.options, output_dir=folder))
+        finished = run_on_slurm.run(arguments, request, progress) if arguments.slurm else run_tests(request, progress)
     if finished is None:
         progress.say("Interrupted before any shard had begun; there is no report")
         return EXIT_CODES[INCOMPLETE]
@@ -126,14 +100,26 @@ def _run(arguments: argparse.Namespace, software: Software, options: Options) ->
     return EXIT_CODES[finished.verdict.name]
 
 
-def read_options(arguments: argparse.Namespace) -> tuple[Software, Options]:
+def _print_plan(request: Request, progress: Progress) -> int:
+    with examining(replace(request, max_time=None, checks_machine=False)) as examined:
+        preview = preview_run(*examined, progress)
+        for line in describe_preview(preview, request.max_time):
+            progress.say(line)
+        if preview.state.failures():
+            return EXIT_CODES[FAILED]
+        return EXIT_CODES[INCOMPLETE] if examined.session.stop_reason else 0
+
+
+def read_request(arguments: argparse.Namespace) -> Request:
     if arguments.attempt and not arguments.output_dir:
         raise InputError(f"--{arguments.attempt} needs the earlier run. Name it with --output-dir DIR.")
     if arguments.sbatch_options and not arguments.slurm:
         raise InputError("--sbatch-options is for --slurm N. Add that, or leave it out.")
-    test_list = chosen_list(arguments)
-    software = chosen_software(arguments, test_list)
-    return software, Options(
+    test_list = choose_list(arguments)
+    software = choose_software_of_list(arguments, test_list)
+    expectations = software.build_expectations(arguments.waive)
+    target, test_dir = software.prepare_target(chosen_target(arguments)), arguments.test_dir
+    options = Options(
         mode=test_list.mode_or(arguments.mode or modes.BASIC),
         test_list=test_list,
         output_dir=arguments.output_dir or Path.cwd(),
@@ -144,5 +130,8 @@ def read_options(arguments: argparse.Namespace) -> tuple[Software, Options]:
         experiments=not arguments.no_experiments,
         shard=arguments.shard,
         timings=arguments.timings,
-        details=software.details(arguments.waive),
+        expectations=expectations,
+        waived=arguments.waive,
+        provenance=Provenance(target.name, test_dir and str(test_dir)),
     )
+    return Request(software, target, options, test_dir, arguments.max_time, uses_installed_easyconfig=True)

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep import modes
-from easybuild.teststep import run as engine
 from easybuild.teststep.analysis import triage
+from easybuild.teststep.attempt import run_attempt
 from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.commands.arguments import (
     REPEATABLE,
@@ -24,23 +24,22 @@ from easybuild.teststep.commands.arguments import (
     positive_integer,
     target_of,
 )
-from easybuild.teststep.commands.choice import named_software, software_of_run
+from easybuild.teststep.commands.choice import choose_software_by_name, choose_software_of_run
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.rerun import list_of_failures, result_of
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.packages.software import Software
+from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import Options, Provenance
 from easybuild.teststep.planning.suite import suite_of
-from easybuild.teststep.reports.causes import describe_causes
+from easybuild.teststep.reports.causes import completed, describe_causes
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.planning.installation import Installation
-from easybuild.teststep.planning.options import Options
+from easybuild.teststep.run import check_output_dir, examining
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.units import parse_duration, release_of
 
@@ -61,51 +60,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    past = named_software(arguments.software).read_run(arguments.run)
-    software = software_of_run(arguments, past.header)
+    past = choose_software_by_name(arguments.software).read_run(arguments.run)
+    software = choose_software_of_run(arguments, past.header)
     with output_folder(arguments.output_dir, f"{software.name.lower()}-triage") as folder:
         return _triage(arguments, software, past, folder)
 
 
 def _triage(arguments: argparse.Namespace, software: Software, past: Report, folder: Path) -> int:
-    progress, for_tests = Progress(), software.for_tests
-    reference_target = for_tests(chosen_target(arguments)) if names_target(arguments) else None
+    progress = Progress()
+    reference_target = software.prepare_target(chosen_target(arguments)) if names_target(arguments) else None
     failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
-    past_causes = past.causes or diagnose_messages(failures, software.knowledge)
+    past_causes = past.causes or diagnose_messages(failures, software.load_knowledge())
     if reference_target is None:
         progress.say("\n".join(describe_causes(completed(past_causes, failures))))
         progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")
         return EXIT_CODES[INCOMPLETE]
-    test_list = list_of_failures(failures, past.header.groups)
-    promised = {"expectations": expected} if (expected := past.header.details.get("expectations")) else {}
-    options = Options(modes.BASIC, test_list, folder, jobs=arguments.jobs, details={**software.details(), **promised})
-    engine.check_output_dir(options)
-    # The reference was not built from this easyconfig, and need not keep its promises.
+    test_list = replace(list_of_failures(failures, past.header.groups), manifest=software.manifest)
+    promised = past.header.expectations or software.build_expectations()
+    options = Options(modes.BASIC, test_list, folder / "tested", jobs=arguments.jobs, expectations=promised)
+    check_output_dir(replace(options, output_dir=folder))
+    # The reference was not built from this easyconfig, and need not have what that promises.
     for_reference = replace(
-        options,
-        output_dir=folder / "reference",
-        experiments=False,
-        details=software.details(),
+        options, output_dir=folder / "reference", experiments=False, expectations=software.build_expectations()
     )
+    target, max_time = software.prepare_target(_tested_target(arguments, past)), arguments.max_time
 
-    with Session(for_tests(_tested_target(arguments, past)), arguments.max_time and arguments.max_time / 2) as here:
-        test_dir = _test_dir(arguments, software, past)
-        tested = _examined(software, here, options, test_dir)
-        tests = software.shared_tests(tested.suites, test_dir)
+    def request(target: Target, options: Options, test_dir: Path | None, seconds: float | None = None) -> Request:
+        provenance = Provenance(target.name, str(test_dir) if test_dir else None)
+        return Request(software, target, replace(options, provenance=provenance), test_dir, seconds)
+
+    with examining(request(target, options, _test_dir(arguments, software, past), max_time and max_time / 2)) as here:
+        tested = here.installation
         used = (suite_of(each.file, tested.suites) for group in test_list.groups for each in group.tests)
         if absent := next((suite.absent for suite in used if suite and suite.root is None), ""):
             raise InputError(f"The failures cannot be run again: {absent}.")
-        with Session(reference_target) as trial:
-            other = _examined(software, trial, replace(options, test_list=replace(test_list, groups=())), None)
-        _check_reference(other, tested, _is_same_environment(here.target, reference_target))
-        again = engine.run(here, replace(options, output_dir=folder / "tested"), tested, progress)
+        with examining(request(reference_target, replace(options, test_list=TestList(())), None)) as trial:
+            _check_reference(trial.installation, tested, _is_same_environment(target, reference_target))
+        again = run_attempt(*here, progress)
         # Within the first session, which may have unpacked the tests.
-        with Session(reference_target, arguments.max_time and arguments.max_time - here.clock.elapsed) as there:
-            reference = _examined(software, there, for_reference, tests)
-            on_reference = engine.run(there, for_reference, reference, progress)
+        tests = next((suite.test_dir for suite in tested.suites if suite.test_dir), None)
+        time_left = max_time and max_time - here.session.clock.elapsed
+        with examining(request(reference_target, for_reference, tests, time_left)) as there:
+            reference, on_reference = there.installation, run_attempt(*there, progress)
 
     findings = [
         triage.sort_failure(
@@ -130,23 +129,17 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
     )
 
 
-def _examined(software: Software, session: Session, options: Options, test_dir: Path | None) -> Installation:
-    return examine(software, session, options, test_dir).installation(
-        options, Reproduction(session.target.name, test_dir)
-    )
-
-
 def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
     for kind in ("module", "container", "python"):
         if (typed := getattr(arguments, f"tested_{kind}")) is not None:
             return target_of(kind, typed)
-    recorded, details = Reproduction.of_run(past.header).target, past.header.details
+    provenance, recorded = past.header.provenance, past.header.provenance.target
     if recorded is None:
         return target_of("python", "python")
     try:
         # Once `eb` has finished, its test installation is gone and the module is there.
-        if details.get("module") and not os.path.exists(recorded.name):
-            return target_of("module", " ".join(details.get("modules_to_load") or [details["module"]]))
+        if provenance.module and not os.path.exists(recorded.name):
+            return target_of("module", " ".join(provenance.modules_to_load or [provenance.module]))
         return target_of(*recorded)
     except InputError as error:
         cause = str(error).split(". ")[0]
@@ -158,10 +151,10 @@ def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
 def _test_dir(arguments: argparse.Namespace, software: Software, past: Report) -> Path | None:
     if arguments.test_dir:
         return arguments.test_dir
-    recorded = Reproduction.of_run(past.header).test_dir
+    recorded = past.header.provenance.test_dir
     if recorded and os.path.exists(recorded):
-        return recorded
-    return software.tests_of_run(past.path)
+        return Path(recorded)
+    return software.find_tests_of_run(past.path)
 
 
 def _check_reference(reference: Installation, tested: Installation, is_same_environment: bool) -> None:
@@ -180,7 +173,7 @@ def _is_same_environment(one: Target, other: Target) -> bool:
 
 def _is_same_build(one: Installation, other: Installation) -> bool:
     places = [(each.description.get("location"), each.description.get("configuration")) for each in (one, other)]
-    return bool(one.fingerprint) and (one.fingerprint == other.fingerprint or places[0] == places[1])
+    return bool(one.contents.fingerprint) and places[0] == places[1]
 
 
 def _warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
@@ -192,7 +185,8 @@ def _warnings(past: Header, tested: Installation, reference: Installation) -> li
         )
     if tested.facts.accelerator != reference.facts.accelerator:
         warnings.append("only one of the two is a build for GPUs")
-    if past.fingerprint not in ("", tested.fingerprint) and not past.details.get("module"):
+    is_comparable = past.fingerprint and not past.provenance.module and not past.is_of_older_release
+    if is_comparable and past.fingerprint != tested.contents.fingerprint:
         warnings.append("the tested installation is not the same as in the run, so what was repaired shows as flaky")
     return warnings
 

@@ -1,169 +1,163 @@
-"""Starts the process for a slice: a fork of a warm server, a shell command, or an external runner."""
+"""What the drivers for pytest and unittest share: each file runs in a fork of a server in the target's Python."""
 
 from __future__ import annotations
 
 import hashlib
-import itertools
 import os
 import tempfile
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from easybuild.teststep.processes.pool import Process, ServerSpec
-from easybuild.teststep.execution.scheduler import Placement
-from easybuild.teststep.processes.session import Session, server_spec
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.driver import Driver
+from easybuild.teststep.events import Events, Exited, Loaded, NotLoaded, TestEnded
+from easybuild.teststep.job import Job
 from easybuild.teststep.lists.model import FOLDER_OF_FILE
-from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.planning.slices import Slice
-from easybuild.teststep.planning.suite import ExternalRunner, Suite, WorkingFolder
-from easybuild.teststep.targets.environment import TEMPORARY_VARIABLES
-
-# Each waiting process holds a file's worth of test objects, and a socket of the 256 files that we can count on.
-_MOST_PARKED, _MOST_PARKED_MB, _LARGE_FILE_MB = 200, 12_000, 250
-_PARKED_PER_POSSIBLE_WORKER = 4
+from easybuild.teststep.processes.pool import Process, ServerSpec
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.targets.environment import TEMPORARY_VARIABLES, with_thread_limit
 
 
-def runner_order(suite: Suite, path: str = "", is_retry: bool = False) -> dict[str, Any]:
-    """What a worker needs to start the suite's runner on a file, or on the root."""
-    root, setup = Path(suite.root or ""), suite.pytest
-    subfolder = path.rpartition("/")[0].partition("/")[0]
-    # A suite may save the time of rewriting its asserts. The message of a failure is worth it.
-    rewriting = ["--assert=rewrite"] if is_retry and setup.is_native else []
-    return {
-        "runner": suite.runner,
-        "package": next(iter([*suite.imports, *suite.preload]), ""),
-        "root": str(root),
-        "top": str(setup.top or root),
-        "settings": str(setup.settings or ""),
-        "is_native": setup.is_native,
-        "is_discovered": suite.prefix + path in (suite.collected or ()),
-        "options": (*setup.options, *rewriting),
-        "optional_plugins": setup.optional_plugins,
-        "conftest_root": str(setup.top or root) if setup.uses_top_conftest else subfolder and str(root / subfolder),
-        "pattern": suite.unittest.pattern,
-        "name_patterns": suite.unittest.name_patterns,
-        "skip_exceptions": suite.skip_exceptions,
-    }
+@dataclass(frozen=True)
+class ServerSetup:
+    """What a server does before it forks. Suites with the same setup share their server."""
+
+    preload: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # Pure-Python packages that we provide, beside pytest, if the target lacks them.
+    provided: tuple[str, ...] = ()
+    # The arguments that test files find in sys.argv.
+    arguments: tuple[str, ...] = ()
+
+    def make_spec(self, runner: str, threads: int | None) -> ServerSpec:
+        variables = tuple(sorted(with_thread_limit(self.variables, threads).items()))
+        return ServerSpec(self.preload, variables, self.arguments, self.provided, runner)
 
 
-def _working_folder_order(suite: Suite, path: str, parent: Path) -> dict[str, Any]:
-    folder = suite.working_folder or WorkingFolder(suite.root)
-    inside = folder.path
-    if inside == FOLDER_OF_FILE:
-        inside = os.path.relpath(Path(suite.root or "", path).parent, folder.source)
-    inside = "" if inside == "." else inside
-    # Where one path has a real folder, another has a link, so each path gets a tree of its own.
-    place = parent / hashlib.sha256(os.fsencode(inside)).hexdigest()[:8]
-    return {"place": str(place), "source": str(folder.source or ""), "path": inside, "without": folder.without}
+@dataclass(frozen=True)
+class WorkingFolder:
+    """Where tests run. The folder holds links to the entries of `source`, so that new files stay out of `source`."""
+
+    # None for an empty folder.
+    source: Path | None
+    # From `source`, or FOLDER_OF_FILE.
+    path: str = ""
+    # The entries of `source` that get no link.
+    without: tuple[str, ...] = ()
 
 
-class Launcher:
-    """Starts processes. One that has listed its file is parked until the tests are due, to save a second import."""
+@dataclass(frozen=True)
+class ForkedDriver(Driver):
+    # The worker's modules for it are RUNNER_runner.py and RUNNER_files.py.
+    runner: ClassVar[str]
+    root: Path
+    server: ServerSetup = ServerSetup()
+    # The start of its files' names, as in its suite.
+    prefix: str = ""
+    options: tuple[str, ...] = ()
+    # By default it reads like the root.
+    working_folder: WorkingFolder | None = None
+    # The files that must be the first to import the preloaded modules.
+    cold_files: Collection[str] = ()
+    # The modules that must be imported before a file is, also where nothing is preloaded.
+    imported_first: tuple[str, ...] = ()
+    # Where a package must come from, if the tests import it.
+    imports: Mapping[str, str] = field(default_factory=dict)
+    skip_exceptions: tuple[str, ...] = ()
+    # Variables that are set after the fork, and variables that name a new folder in each process.
+    file_variables: Mapping[str, str] = field(default_factory=dict)
+    folder_variables: tuple[str, ...] = ()
+    # The files that the runner finds by itself, by their paths from the root.
+    discovered: Collection[str] = ()
 
-    def __init__(self, session: Session, plan: Plan, log_root: Path) -> None:
-        self.session = session
-        self.pool = session.pool
-        self.plan = plan
-        self.log_root = log_root
-        self._numbers = itertools.count()
-        self._parked: dict[tuple[ServerSpec, str], Process] = {}
-        self._room_mb = min(_MOST_PARKED_MB, plan.capacity.memory_mb // 4)
-        self._most_parked = min(_MOST_PARKED, plan.installation.facts.machine.max_workers * _PARKED_PER_POSSIBLE_WORKER)
-        self._sizes_mb: dict[Process, int] = {}
+    def describe_runner(self, path: str = "", is_plain: bool = False) -> dict[str, Any]:
+        """Return what a worker needs to start the runner on a file, or on the root."""
+        return {
+            "runner": self.runner,
+            "package": next(iter([*self.imports, *self.server.preload]), ""),
+            "root": str(self.root),
+            "skip_exceptions": self.skip_exceptions,
+        }
 
-    def start_file(self, work: Slice, suite: Suite, placement: Placement) -> Process:
-        path, setup = work.file.removeprefix(suite.prefix), suite.pytest
-        spec, place = self._spec(work, suite), self.session.scratch / "cwd" / suite.name
-        if work.is_plain:
-            # It must not meet the files that the first run of its tests has left.
-            temporary = Path(tempfile.mkdtemp(prefix="", dir=self.session.scratch))
-            (temporary / "t").mkdir()
-            variables = {**dict.fromkeys(TEMPORARY_VARIABLES, str(temporary / "t")), **dict(spec.environment)}
-            spec, place = replace(spec, environment=tuple(variables.items()), is_plain=True), temporary / "cwd"
-        elif work.retry and not suite.retry_alone:
-            place = Path(tempfile.mkdtemp(dir=self.session.scratch))
-        return self.pool.start_file(
+    def warm_up(self, session: Session, threads: int, file: str = "") -> None:
+        session.pool.warm(self._make_spec(file, threads))
+
+    def with_changes(self, variables: Mapping[str, str], options: Sequence[str]) -> Driver:
+        server = replace(self.server, variables={**self.server.variables, **variables})
+        return replace(self, server=server, options=(*self.options, *options))
+
+    def run(self, job: Job) -> Events:
+        pool, spec, error = job.session.pool, self._make_spec(job.choice.file, job.threads, job.is_plain), ""
+        is_loaded = job.unpark((spec, job.choice.file))
+        process = job.process = job.process or self._start(job, spec)
+        if is_loaded:
+            self._order_next(job, process)
+        while (event := (message := (yield from job.receive())).pop("event")) != "exit":
+            if event == "hello":
+                job.begin_loading()
+            elif event == "unloadable":
+                yield NotLoaded(**message)
+                return
+            elif event == "collected":
+                yield Loaded(message["tests"], message["alone"])
+                if job.is_listing:
+                    job.park((spec, job.choice.file), message["size_mb"])
+                    return
+                self._order_next(job, process)
+            elif event == "result":
+                yield TestEnded(**message)
+                self._order_next(job, process)
+            elif event == "question":
+                pool.send(process, planned=job.planned, waiting=list(job.queue.waiting))
+            elif event == "session_error":
+                error = error or message["message"]
+        yield Exited(message["code"], message["output"], error=error)
+
+    def collect_variables(self, job: Job) -> dict[str, str]:
+        """Return the variables of one process. A choice of GPUs in the suite's own variables stays."""
+        folders = {name: tempfile.mkdtemp(dir=job.session.scratch) for name in self.folder_variables}
+        gpus = {name: value for name, value in job.gpu_variables.items() if name not in self.server.variables}
+        return {**self.file_variables, **folders, **gpus}
+
+    def _make_spec(self, file: str, threads: int | None, is_plain: bool = False) -> ServerSpec:
+        spec = self.server.make_spec(self.runner, threads)
+        return replace(spec, preload=self.imported_first) if is_plain or file in self.cold_files else spec
+
+    def _start(self, job: Job, spec: ServerSpec) -> Process:
+        path, place = job.choice.file.removeprefix(self.prefix), job.session.scratch
+        if job.is_retry or job.is_plain:
+            # It must not find the files that the first run of its tests has left.
+            place = Path(tempfile.mkdtemp(prefix="", dir=place))
+        if job.is_plain:
+            (place / "t").mkdir()
+            variables = {**dict.fromkeys(TEMPORARY_VARIABLES, str(place / "t")), **dict(spec.environment)}
+            spec = replace(spec, environment=tuple(variables.items()), is_plain=True)
+        return job.session.pool.start_file(
             spec,
+            **self.describe_runner(path, job.is_plain),
             path=path,
-            **runner_order(suite, path, work.is_plain),
-            imports=suite.imports,
-            alone_marker=setup.alone_marker,
-            working_folder=_working_folder_order(suite, path, place),
-            environment=self._own_environment(suite, placement),
-            as_script=suite.script_arguments is not None,
-            starters=setup.starters,
-            list_tests=work.is_listing,
-            secrets=self.plan.options.secrets,
-            log=str(self.log(work)),
+            imports=self.imports,
+            working_folder=self._describe_working_folder(path, place / "cwd"),
+            environment=self.collect_variables(job),
+            list_tests=job.is_listing,
+            secrets=job.secrets,
+            log=str(job.log),
         )
 
-    def start_command(self, work: Slice, name: str) -> Process:
-        plan = self.plan
-        environment = {**plan.installation.command_environment, **plan.command_variables(work.group)}
-        argv = plan.command_line(work.group, name)
-        return self.pool.start_command(argv, environment, plan.options.command_folder, self.log(work))
+    def _describe_working_folder(self, path: str, parent: Path) -> dict[str, Any]:
+        folder = self.working_folder or WorkingFolder(self.root)
+        inside = folder.path
+        if inside == FOLDER_OF_FILE:
+            inside = os.path.relpath((self.root / path).parent, folder.source)
+        inside, source = "" if inside == "." else inside, str(folder.source or "")
+        # Where one path has a real folder, another has a link, so each path gets a tree of its own.
+        place = parent / hashlib.sha256(os.fsencode(f"{source}\0{inside}")).hexdigest()[:8]
+        return {"place": str(place), "source": source, "path": inside, "without": folder.without}
 
-    def start_external(
-        self, work: Slice, suite: Suite, runner: ExternalRunner, placement: Placement
-    ) -> tuple[Process, Path]:
-        folder = Path(tempfile.mkdtemp(dir=self.session.scratch))
-        part = runner.names(self.plan.groups[work.group].takes_whole(work.file))[work.tests[0]]
-        argv = [self.session.target.python, *runner.arguments(*self._narrowing(work), part)]
-        environment = {
-            **dict(self._spec(work, suite).environment),
-            **runner.environment,
-            **self._own_environment(suite, placement),
-        }
-        return self.pool.start_command(argv, environment, folder, self.log(work)), folder
-
-    def park(self, work: Slice, suite: Suite, process: Process, size_mb: int) -> None:
-        self._sizes_mb[process] = size_mb or _LARGE_FILE_MB
-        used_mb = sum(self._sizes_mb[each] for each in (*self._parked.values(), process))
-        # It could hold on to a GPU, and to another one than its tests are given.
-        is_on_gpu = self.plan.capacity.gpus and work.demand.uses_gpu
-        has_room = len(self._parked) < self._most_parked and used_mb <= self._room_mb
-        if has_room and not is_on_gpu and not work.is_plain:
-            self._parked[self._spec(work, suite), work.file] = process
+    def _order_next(self, job: Job, process: Process) -> None:
+        if waiting := job.queue.waiting:
+            job.session.pool.send(process, test=job.begin_test(), next=waiting[0] if waiting else None)
         else:
-            self.pool.stop(process)
-
-    def unpark(self, work: Slice, suite: Suite) -> Process | None:
-        return None if work.is_plain or work.retry else self._parked.pop((self._spec(work, suite), work.file), None)
-
-    def forget(self, process: Process) -> None:
-        self._parked = {key: parked for key, parked in self._parked.items() if parked is not process}
-        self._sizes_mb.pop(process, None)
-
-    def dismiss_parked(self) -> bool:
-        parked, self._parked = self._parked, {}
-        for process in parked.values():
-            self.pool.stop(process)
-        return bool(parked)
-
-    def log(self, work: Slice) -> Path:
-        return self.log_root / log_name(work.file)
-
-    def _spec(self, work: Slice, suite: Suite) -> ServerSpec:
-        is_warm = self.plan.rules(work.group, work.file).warm and not work.is_plain
-        return server_spec(suite, self.plan.thread_limit(work), is_warm)
-
-    def _narrowing(self, work: Slice) -> tuple[list[str], list[str]]:
-        """The names that an external runner keeps to, and leaves out. It takes no wildcard, and then runs more."""
-        selected = self.plan.groups[work.group]
-        only = [selector.last_name for selector in selected.selectors_of(work.file)]
-        without = [exclusion.last_name for exclusion in selected.plain_exclusions(work.file)]
-        return only if all(map(str.isidentifier, only)) else [], without
-
-    def _own_environment(self, suite: Suite, placement: Placement) -> dict[str, str]:
-        folders = {name: str(self.session.scratch / "own" / str(next(self._numbers))) for name in suite.own_folders}
-        chooses_gpus = self.plan.installation.gpu_variable in suite.environment
-        return {**folders, **({} if chooses_gpus else self._gpu_environment(placement))}
-
-    def _gpu_environment(self, placement: Placement) -> dict[str, str]:
-        if not placement.gpus:
-            return {}
-        variable = self.plan.installation.gpu_variable
-        given = self.pool.environment.get(variable)
-        return {variable: ",".join(given.split(",")[gpu] if given else str(gpu) for gpu in placement.gpus)}
+            job.begin_exit()
+            job.session.pool.send(process, test=None)

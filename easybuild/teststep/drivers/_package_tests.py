@@ -1,178 +1,130 @@
-"""The tests that a package ships, or has in its sources. Its runner, in the target, says which files those are."""
+"""Finds the tests that a Python package ships, or has in its sources. Its runner says which files those are."""
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._forked import ForkedDriver, ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError, PlanningStopped
-from easybuild.teststep.execution.launcher import runner_order
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.processes.clock import Timeouts
-from easybuild.teststep.lists.model import FOLDER_OF_FILE, UNITTEST, SuiteSpec
-from easybuild.teststep.packages.probe import Probe
-from easybuild.teststep.unpacking import unpack
+from easybuild.teststep.lists.model import FOLDER_OF_FILE, SuiteSpec
 from easybuild.teststep.paths import python_files
-from easybuild.teststep.planning.suite import PytestSetup, Suite, UnittestSetup, WorkingFolder
+from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.processes.clock import Timeouts
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.environment import with_thread_limit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
-# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other.
-PLAIN_PYTEST = PytestSetup(lent=("hypothesis", "sortedcontainers"))
-# Until the probe has found the package.
-_IN_THE_PACKAGE = Path(os.devnull)
+# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other one.
+PROVIDED = ("hypothesis", "sortedcontainers")
 
 
-def located(name: str, spec: SuiteSpec, test_dir: Path | None, scratch: Path) -> Suite:
-    """As much of the suite as is known before the target is asked."""
-    setup = replace(
-        PLAIN_PYTEST,
-        is_native=True,
-        options=(*(word for plugin in spec.plugins or () for word in ("-p", plugin)), *spec.options),
-        lent=(*PLAIN_PYTEST.lent, *spec.lend),
-    )
+class Place(NamedTuple):
+    # The folder of the tests, and the top of the sources or of the package.
+    root: Path
+    top: Path
+    is_in_package_sources: bool = False
+
+
+def describe_server(spec: SuiteSpec) -> ServerSetup:
+    """Return the server for tests that lie inside the installed package."""
     autoload = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""} if spec.plugins is None else {}
-    suite = Suite(
-        name,
-        _IN_THE_PACKAGE,
-        absent=f"{spec.package}'s folder '{spec.folder}' is not at hand; name its sources with --test-dir",
-        preload=spec.preload,
-        environment={**autoload, **dict(spec.variables)},
-        pytest=setup,
-        runner=spec.runner,
-        unittest=_read_unittest_options(spec.options) if spec.runner == UNITTEST else UnittestSetup(),
-        skip_exceptions=spec.skip_exceptions,
-        whole_files=not spec.split,
-        retry=True,
-    )
-    if not spec.folder and not test_dir:
-        return replace(suite, is_installed=True)
-    if not (tree := next((each for each in _trees(spec, test_dir, scratch) if (each / spec.folder).is_dir()), None)):
-        if test_dir:
-            raise InputError(f"{test_dir} has no folder '{spec.folder}'. Name the sources, or correct 'folder'.")
-        return replace(suite, root=None)
-    root = (tree / spec.folder).resolve()
-    top = tree.resolve() if tree.resolve() in root.parents and not os.path.isabs(spec.folder) else root
-    if not spec.folder and (inside := next(root.glob(f"{spec.prefix}/__init__.py"), None)):
-        root = inside.parent  # The sources of a package that ships its tests.
-    own_name = spec.package.partition(".")[0]
-    if top.name == own_name and (top / "__init__.py").is_file():
-        raise InputError(f"{top} is a copy of the package. Name the sources above it, or leave --test-dir out.")
-    # pytest would look for tests that lie inside the package's sources in the installed package, and not find them.
-    is_inside = any(each.name == own_name and (each / "__init__.py").is_file() for each in root.parents)
-    is_inside = is_inside or root.name == own_name
-    options = ("--import-mode=importlib",) if is_inside else ()
-    first = (spec.package,) if is_inside else ()
-    if spec.working_folder != FOLDER_OF_FILE and not (top / spec.working_folder).is_dir():
-        raise InputError(f"{top} has no folder '{spec.working_folder}'. Correct 'working_folder' in the list's suite.")
-    return replace(
-        suite,
-        root=root,
-        imported_first=first,
-        # A conftest.py outside the package may set something up before it imports the package.
-        preload=tuple(dict.fromkeys((*first, *(spec.preload if spec.has_preload_key else ())))),
-        pytest=replace(setup, top=top, options=(*options, *setup.options)),
-        # Without the package's sources, which a subprocess would import in place of the installation.
-        working_folder=WorkingFolder(top, spec.working_folder, without=(own_name, f"{own_name}.py")),
-    )
+    preload = (spec.package,) if spec.preload is None else spec.preload
+    return ServerSetup(preload, {**autoload, **dict(spec.variables)}, (*PROVIDED, *spec.lend))
 
 
-def _read_unittest_options(options: tuple[str, ...]) -> UnittestSetup:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("-p", "--pattern", default=UnittestSetup.pattern)
-    parser.add_argument("-k", action="append", default=[])
-    # These change no outcome.
-    parser.add_argument("-v", "--verbose", "-q", "--quiet", "-b", "--buffer", "--locals", action="store_true")
-    try:
-        given, unknown = parser.parse_known_args(options)
-    except argparse.ArgumentError as error:
-        raise InputError(f"The suite's 'options' cannot be read: {error}. Correct them.") from None
-    if unknown:
-        raise InputError(f"The runner unittest has no use for '{unknown[0]}'. In 'options', it takes -p and -k.")
-    return UnittestSetup(given.pattern, tuple(given.k))
-
-
-def _trees(spec: SuiteSpec, test_dir: Path | None, scratch: Path) -> Iterator[Path]:
-    """The places that may be the top of the sources."""
-    if test_dir is None:
-        yield from (Path.cwd(), spec.declared_in.parent) if spec.declared_in else ()
-    elif test_dir.is_dir():
-        yield test_dir
-        if test_dir.match(spec.folder or os.devnull):
-            yield test_dir.parents[len(Path(spec.folder).parts) - 1]
-    elif test_dir.exists():
-        entries = list(unpack(test_dir, scratch / "sources").iterdir())
-        yield from (*entries[: len(entries) == 1], scratch / "sources")
-    else:
-        raise InputError(f"--test-dir {test_dir} does not exist. Name the source tree or archive of {spec.package}.")
-
-
-def with_files(suite: Suite, spec: SuiteSpec, session: Session, found: Probe) -> Suite:
-    if not found.answers:
-        raise PlanningStopped
-    location = Path(found.answers["location"])
-    suite = replace(suite, imports={spec.package: str(location)})
-    if suite.root is None:
-        return suite
-    if suite.is_installed and location.suffix:
-        return replace(suite, root=None, absent=describe_absence(spec, location))
-    if suite.is_installed:
-        suite = replace(suite, root=location, working_folder=_installed_working_folder(spec, location, session))
-    if spec.settings:
-        suite = replace(suite, pytest=replace(suite.pytest, settings=_named_settings(suite, spec, session)))
-    if found.problem:
-        # No test can run. These files only keep a list's selectors from being taken for mistakes.
-        return replace(suite, files=python_files(Path(suite.root or "")), default_files=())
-    files, settings = _discover(suite, session)
-    if not files and suite.is_installed:
-        return replace(suite, root=None, absent=describe_absence(spec, location))
-    return replace(
-        suite,
-        files=sorted({*files, *python_files(Path(suite.root or ""))}),
-        collected=frozenset(files),
-        default_files=files,
-        pytest=replace(suite.pytest, settings=Path(settings) if settings else None),
-    )
-
-
-def _installed_working_folder(spec: SuiteSpec, location: Path, session: Session) -> WorkingFolder:
-    if not spec.working_folder:
-        return WorkingFolder(None)  # In the package's own folder, its modules would hide Python's from a subprocess.
-    is_checkable = spec.working_folder != FOLDER_OF_FILE and not session.target.isolated
-    if is_checkable and not (location / spec.working_folder).is_dir():
-        raise InputError(f"{location} has no folder '{spec.working_folder}'. Correct 'working_folder' in the suite.")
-    return WorkingFolder(location, spec.working_folder)
-
-
-def describe_absence(spec: SuiteSpec, location: Path) -> str:
+def describe_absence(spec: SuiteSpec, location: Path | None) -> str:
     return f"no tests of {spec.package} are installed in {location}; name its sources with 'folder' and --test-dir"
 
 
-def _named_settings(suite: Suite, spec: SuiteSpec, session: Session) -> Path:
-    path = Path(suite.pytest.top or suite.root or "", spec.settings)
-    if not session.readable(path):
-        raise InputError(f"There is no {path}. Correct 'settings' in the list's suite.")
-    return path
+def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDriver]) -> Suite:
+    """`make_driver` gets the place of the tests, and as keywords the fields that all forked drivers have."""
+    spec, location = search.spec, search.location
+    is_installed = not spec.folder and not search.test_dir
+    if is_installed:
+        place = Place(location, location) if location and not location.suffix else None
+    else:
+        place = _locate_in_sources(search)
+    absent = describe_absence(spec, location) if is_installed else search.describe_missing_sources()
+    if place is None:
+        return Suite(search.name, absent=absent)
+    first, server = (spec.package,) if place.is_in_package_sources else (), describe_server(spec)
+    if not is_installed:
+        # A conftest.py outside the package may set something up before it imports the package.
+        server = replace(server, preload=tuple(dict.fromkeys((*first, *(spec.preload or ())))))
+    driver = make_driver(
+        place,
+        root=place.root,
+        server=server,
+        working_folder=_choose_working_folder(search, place.top, is_installed),
+        imported_first=first,
+        imports={spec.package: str(location)},
+        skip_exceptions=spec.skip_exceptions,
+    )
+    # If no test can run, the other files only keep a list's selectors from being taken for mistakes.
+    files, settings = ([], {}) if search.is_broken else _discover(driver, search.session)
+    if is_installed and not files and not search.is_broken:
+        return Suite(search.name, absent=absent)
+    return Suite(
+        search.name,
+        replace(driver, discovered=frozenset(files), **settings),
+        place.root,
+        files=sorted({*files, *python_files(place.root)}),
+        collected=None if search.is_broken else frozenset(files),
+        default_files=files,
+        whole_files=not spec.split,
+        retry=True,
+        is_installed=is_installed,
+        other_files=list(settings.values()),
+        test_dir=search.test_dir,
+    )
 
 
-def _discover(suite: Suite, session: Session) -> tuple[list[str], str]:
-    """Return the test files, and the file of settings."""
+def _locate_in_sources(search: SuiteSearch) -> Place | None:
+    spec, tree = search.spec, search.find_sources()
+    if tree is None:
+        return None
+    root, own_name = (tree / spec.folder).resolve(), spec.package.partition(".")[0]
+    top = tree if tree in root.parents and not os.path.isabs(spec.folder) else root
+    if not spec.folder and (inside := next(root.glob(f"{spec.prefix}/__init__.py"), None)):
+        root = inside.parent  # The sources of a package that ships its tests.
+    if top.name == own_name and (top / "__init__.py").is_file():
+        raise InputError(f"{top} is a copy of the package. Name the sources above it, or leave --test-dir out.")
+    is_below = any(each.name == own_name and (each / "__init__.py").is_file() for each in root.parents)
+    return Place(root, top, is_below or root.name == own_name)
+
+
+def _choose_working_folder(search: SuiteSearch, top: Path, is_installed: bool) -> WorkingFolder:
+    path, own_name = search.spec.working_folder, search.spec.package.partition(".")[0]
+    is_visible = not (is_installed and search.session.target.isolated)
+    if is_visible and path != FOLDER_OF_FILE and not (top / path).is_dir():
+        raise InputError(f"{top} has no folder '{path}'. Correct 'working_folder' in the list's suite.")
+    if is_installed:
+        # In the package's own folder, its modules would hide Python's from a subprocess.
+        return WorkingFolder(top if path else None, path)
+    # A subprocess would import the package's sources in place of the installation.
+    return WorkingFolder(top, path, without=(own_name, f"{own_name}.py"))
+
+
+def _discover(driver: ForkedDriver, session: Session) -> tuple[list[str], dict[str, Any]]:
+    """Return the test files, and the driver's field `settings` if the runner has a file of settings."""
     output = session.scratch / "discovered.json"
     output.unlink(missing_ok=True)
-    order = {**runner_order(suite), "lent": session.pool.lend(suite.pytest.lent)}
+    order = {**driver.describe_runner(), "lent": session.pool.lend(driver.server.provided)}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
-    finished = session.run_python(arguments, Timeouts().server, with_thread_limit(suite.environment, 1))
+    finished = session.run_python(arguments, Timeouts().server, with_thread_limit(driver.server.variables, 1))
     if output.exists():
         answer = json.loads(output.read_text())
-        return answer["files"], answer["settings"]
+        return answer["files"], {"settings": Path(answer["settings"])} if answer["settings"] else {}
     if session.stop_reason:
         raise PlanningStopped
     last_lines = "\n  ".join(finished.output.strip().splitlines()[-8:]) or "It did not end."
     raise InputError(
-        f"{suite.runner} cannot start on the tests in {suite.root}:\n  {last_lines}\n"
+        f"{driver.runner} cannot start on the tests in {driver.root}:\n  {last_lines}\n"
         "Load the module that has what is missing, or set 'plugins', 'options' or 'settings' in the list's suite."
     )

@@ -7,28 +7,25 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.eb import python_package
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg
-from easybuild.teststep.eb.step import Step, module_name, modules_to_load
-from easybuild.teststep.processes.session import Session
+from easybuild.teststep.eb.step import Step
+from easybuild.teststep.lists.knowledge import Knowledge
+from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.lists.model import SuiteSpec, TestList
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.package import software_for
-from easybuild.teststep.packages.probe import look_up
-from easybuild.teststep.packages.reproduction import Reproduction
-from easybuild.teststep.planning.installation import Facts
-from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.packages.examine import Request
+from easybuild.teststep.packages.package import choose_software
+from easybuild.teststep.packages.probe import Probe, look_up
+from easybuild.teststep.packages.software import Software
+from easybuild.teststep.planning.options import Options
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.environment import mirror
-from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target, TargetName, find_python
 from easybuild.tools.config import build_option
-from easybuild.tools.modules import get_software_root
-from easybuild.tools.systemtools import get_gpu_info
 
 
 def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
@@ -41,10 +38,7 @@ def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
         with _surroundings(step, is_installed) as environment:
             package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
             folder = _command_folder(step, package, is_installed)
-            if suite:
-                _run_suite(step, suite, environment, folder)
-            else:
-                _run_commands(step, environment, folder)
+            (_run_suite if suite else _run_commands)(step, test_list, environment, folder)
 
 
 def _each_of_multi_deps(block: Any) -> Iterator[None]:
@@ -96,26 +90,25 @@ def _python(block: Any, environment: dict[str, str]) -> str:
         return getattr(block, "python_cmd", None) or find_python(environment) or sys.executable
 
 
-def _run_suite(step: Step, suite: SuiteSpec, environment: dict[str, str], folder: Path) -> None:
-    block, owner, software = step.block, step.build_tests.owner, software_for(suite)
+def _run_suite(step: Step, test_list: TestList, environment: dict[str, str], folder: Path) -> None:
+    block, owner = step.block, step.build_tests.owner
+    software = choose_software(test_list.manifest, test_list.suite, block.name)
     target = python_package.after_pretestopts(block, _python(block, environment), environment)
-    target = software.without_launcher(python_package.as_the_build_set_up(block, target, software.settings))
-    sources = _sources(block, suite)
+    target = python_package.as_the_build_set_up(block, target, software.patterns("dropped_variables"))
+    target, sources = software.drop_launcher_variables(target), _sources(block, test_list.suite or SuiteSpec())
     if build_option("ignore_test_failure"):
-        reproduction = Reproduction(module_name(owner))
+        name, kept_sources = python_package.module_name(owner), None
     else:
         launcher = python_package.write_launcher(Path(tempfile.mkdtemp(), "python-under-test"), owner, target)
-        reproduction = Reproduction(TargetName("python", str(launcher)), sources)
-    options = step.options(
-        details={**software.details(), "module": owner.full_mod_name, "modules_to_load": modules_to_load(owner)},
+        name, kept_sources = TargetName("python", str(launcher)), sources
+    options = step.make_options(
+        name,
+        kept_sources,
+        expectations=software.build_expectations(),
         command_folder=folder,
         max_cpus=int(block.cfg.parallel),
     )
-
-    def examined(session: Session) -> Installation:
-        return examine(software, session, options, sources).installation(options, reproduction)
-
-    step.conclude(step.run(target, options, examined))
+    step.conclude(step.run(Request(software, target, options, sources)))
 
 
 def _sources(block: Any, suite: SuiteSpec) -> Path | None:
@@ -127,27 +120,25 @@ def _sources(block: Any, suite: SuiteSpec) -> Path | None:
     return next((tree for tree in trees if suite.folder and (tree / suite.folder).is_dir()), None)
 
 
-def _run_commands(step: Step, environment: dict[str, str], folder: Path) -> None:
+def _run_commands(step: Step, test_list: TestList, environment: dict[str, str], folder: Path) -> None:
     block = step.block
-    options = step.options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
-    needs_gpus = any(group.needs.gpus for group in options.test_list.groups)
-
-    def examined(session: Session) -> Installation:
-        facts = Facts(
-            version=block.version,
-            hardware=replace(detect_hardware(), gpus=_gpus() if needs_gpus else ()),
-            accelerator=next((name.lower() for name in ("CUDA", "ROCm") if get_software_root(name)), "none"),
-            **look_up(session, options.test_list.python_names),
-        )
-        description = {"version": block.version, "location": block.installdir}
-        module = step.build_tests.owner.full_mod_name
-        return Installation(block.name, facts, description=description, fingerprint=module)
-
-    # `eb` sets this for itself, and it would strip the assertions from tests written in Python.
+    options = step.make_options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
+    # `eb` sets this for itself, and it would remove the assertions from tests written in Python.
     environment.pop("PYTHONOPTIMIZE", None)
-    step.conclude(step.run(Target(_python(block, environment), environment), options, examined, private=False))
+    software, target = _SoftwareInBuild(test_list.manifest, step), Target(_python(block, environment), environment)
+    step.conclude(step.run(Request(software, target, options, checks_machine=False, is_private=False)))
 
 
-def _gpus() -> tuple[str, ...]:
-    cards = (card for vendor in get_gpu_info().values() for card in vendor.items())
-    return tuple(name for name, count in cards for _ in range(count))
+class _SoftwareInBuild(Software):
+    """Software that has no module yet, so its easyblock describes it."""
+
+    def __init__(self, manifest: SuiteManifest | None, step: Step) -> None:
+        super().__init__(manifest, None)
+        self.name, self._block = step.block.name, step.block
+
+    def probe(self, session: Session, test_list: TestList, knowledge: Knowledge) -> Probe:
+        described = {"version": self._block.version, "location": self._block.installdir}
+        return Probe({**described, "target": self._block.installdir, **look_up(session, test_list.python_names)})
+
+    def build_command(self, options: Options) -> list[str]:
+        return []

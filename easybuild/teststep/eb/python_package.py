@@ -16,11 +16,11 @@ from easybuild.easyblocks.generic.configuremake import ConfigureMake
 from easybuild.easyblocks.generic.mesonninja import MesonNinja
 from easybuild.easyblocks.generic.pythonpackage import PythonPackage
 from easybuild.framework.easyblock import INSTALL_STEP
-from easybuild.teststep.eb.step import module_name
+from easybuild.teststep.eb.easyblocks import modules_to_load
 from easybuild.teststep.paths import replacing
 from easybuild.teststep.targets.callers_shell import added_to, without_callers
 from easybuild.teststep.targets.environment import startup_environment
-from easybuild.teststep.targets.local import Target, snapshot_arguments, target_from_snapshot
+from easybuild.teststep.targets.local import Target, TargetName, snapshot_arguments, target_from_snapshot
 from easybuild.teststep.worker.redaction import find_secrets, redact
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.run import run_shell_cmd
@@ -79,6 +79,10 @@ def install_for_tests(block: Any, settings: Sequence[str]) -> Target:
     return _target_from(snapshot, block.python_cmd)
 
 
+def module_name(block: Any) -> TargetName:
+    return TargetName("module", " ".join(modules_to_load(block)))
+
+
 def loaded_target(block: Any) -> Target:
     """Note what a test sees with the modules that are loaded now."""
     python = getattr(block, "python_cmd", None) or "python"
@@ -114,7 +118,7 @@ def _is_private(name: str, value: str, secrets: list[str]) -> bool:
     return value.startswith(os.path.join(tempfile.gettempdir(), "")) or redact(value, secrets) != value
 
 
-def as_the_build_set_up(block: Any, target: Target, settings: str) -> Target:
+def as_the_build_set_up(block: Any, target: Target, settings: Sequence[str]) -> Target:
     """Drop the settings that come from the shell in which `eb` was started, and not from the easyconfig or a module."""
     # `eb` sets PYTHONOPTIMIZE for itself.
     caller = {name: value for name, value in startup_environment().items() if name != "PYTHONOPTIMIZE"}

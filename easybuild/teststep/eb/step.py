@@ -8,19 +8,19 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from easybuild.teststep.eb import easyconfig_text
-from easybuild.teststep.eb.easyblocks import is_bundle
+from easybuild.teststep.eb.easyblocks import is_bundle, modules_to_load
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.watchdog import Watchdog
-from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.modes import MINIMAL
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.reports import markdown
 from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.units import format_duration
@@ -31,13 +31,11 @@ from easybuild.tools.output import use_rich
 # Every installation gets a Step, but few run a list: the engine is imported by the methods that use it.
 if TYPE_CHECKING:
     from easybuild.framework.easyblock import EasyBlock
-    from easybuild.teststep.processes.session import Session
-    from easybuild.teststep.journal.identity import EarlierPass
     from easybuild.teststep.lists.model import TestList
-    from easybuild.teststep.reports.content import FinishedRun
-    from easybuild.teststep.planning.installation import Installation
+    from easybuild.teststep.packages.examine import Request
     from easybuild.teststep.planning.options import Options
-    from easybuild.teststep.targets.local import Target, TargetName
+    from easybuild.teststep.reports.content import FinishedRun
+    from easybuild.teststep.targets.local import TargetName
 
 _CAUSES_ON_RECORD = 5
 
@@ -106,60 +104,50 @@ class Step:
         if not block.dry_run and self.test_list is None and (self.mode == MINIMAL or self.is_replaced):
             print_msg(f"\t{lines[0]}", silent=build_option("silent"))
 
-    def options(self, details: dict[str, Any] | None = None, **more: Any) -> Options:
+    def make_options(self, target: TargetName | None = None, test_dir: Path | None = None, **more: Any) -> Options:
+        """Return the options for a new run directory. The arguments say how to test the installation again."""
         from easybuild.teststep.lists.model import TestList
-        from easybuild.teststep.planning.options import Options
+        from easybuild.teststep.planning.options import Options, Provenance
 
-        cfg, details = self.build_tests.owner.cfg, dict(details or {})
-        described = {**easyconfig_text.describe(cfg.filename(), cfg.rawtxt, cfg), **details.pop("easyconfig", {})}
-        return Options(
-            mode=self.mode,
-            test_list=self.test_list or TestList(()),
-            output_dir=self.build_tests.new_directory(self.block.name if self.is_part else ""),
-            details={"easyconfig": described, **details},
-            **more,
+        owner = self.build_tests.owner
+        easyconfig = easyconfig_text.describe(owner.cfg.filename(), owner.cfg.rawtxt, owner.cfg)
+        provenance = Provenance(
+            target,
+            str(test_dir) if test_dir else None,
+            {**easyconfig, **more.pop("easyconfig", {})},
+            owner.full_mod_name,
+            modules_to_load(owner),
         )
+        output_dir = self.build_tests.new_directory(self.block.name if self.is_part else "")
+        given = {"mode": self.mode, "test_list": self.test_list or TestList(()), **more}
+        return Options(output_dir=output_dir, provenance=provenance, **given)
 
     @contextmanager
-    def session(self, target: Target, limited: bool = True, private: bool = True) -> Iterator[Session]:
-        """Open a session. A signal first lets the engine write its report, and then reaches `eb` as it would have."""
-        from easybuild.teststep.processes.session import Session
-
-        watchdog = self.build_tests.watchdog
-        max_time = max(0.0, watchdog.time_left) if limited and watchdog.time_left != math.inf else None
-        with refusing(), watchdog.paused(), Session(target, max_time, private) as session:
-            yield session
+    def handing_over(self) -> Iterator[None]:
+        """Let the engine watch the time. A signal first lets it write its report, and then reaches `eb`."""
+        with refusing(), self.build_tests.watchdog.paused():
+            yield
         if SIGNALS.received is not None:
             signal.raise_signal(SIGNALS.received)
 
-    def run(
-        self,
-        target: Target,
-        options: Options,
-        examine: Callable[[Session], Installation],
-        limited: bool = True,
-        private: bool = True,
-        earlier_passes: Mapping[str, EarlierPass] | None = None,
-        is_quiet: bool = False,
-    ) -> FinishedRun:
-        """With `is_quiet`, only the log hears of a run that passes."""
-        from easybuild.teststep import run as engine
+    def run(self, request: Request, is_repeat: bool = False) -> FinishedRun:
+        """A run that `is_repeat` has no time limit, and is only shown if it does not pass."""
         from easybuild.teststep.journal.verdict import FAILED, PASSED
         from easybuild.teststep.reports.progress import Progress
         from easybuild.teststep.reports.summary import summarise
+        from easybuild.teststep.run import run_tests
 
-        silent = build_option("silent")
         # Rich's progress bars own the last line of the terminal.
-        is_live = sys.stdout.isatty() and not silent and not use_rich() and not is_quiet
-        progress = Progress(self.block.log.info if is_quiet else self._say, live=is_live)
-        with self.session(target, limited, private) as session:
-            finished = engine.run(session, options, examine(session), progress, earlier_passes=earlier_passes)
-            is_good = finished.verdict.name == PASSED
+        is_live = sys.stdout.isatty() and not build_option("silent") and not use_rich() and not is_repeat
+        progress = Progress(self.block.log.info if is_repeat else self._say, live=is_live)
+        time_left = self.build_tests.watchdog.time_left
+        max_time = None if is_repeat or time_left == math.inf else max(0.0, time_left)
+        with self.handing_over():
+            finished = run_tests(replace(request, max_time=max_time), progress)
             # `eb` moves the directory into the installation, if there is going to be one, and then says where it is.
             will_move = finished.verdict.name != FAILED or build_option("ignore_test_failure")
-            (progress if is_good or not is_quiet else Progress(self._say, live=False)).say(
-                summarise(finished, will_move)
-            )
+            is_hidden = is_repeat and finished.verdict.name != PASSED
+            (Progress(self._say, live=False) if is_hidden else progress).say(summarise(finished, will_move))
         return finished
 
     def _say(self, text: str) -> None:
@@ -181,8 +169,8 @@ class Step:
         return statement
 
     def conclude(self, finished: FinishedRun) -> None:
-        from easybuild.teststep.processes.clock import TIME_LIMIT
         from easybuild.teststep.journal import verdict
+        from easybuild.teststep.processes.clock import TIME_LIMIT
         from easybuild.teststep.reports.causes import describe_causes
 
         statement = self.put_on_record(finished)
@@ -214,17 +202,3 @@ def describe_step(
         required = " (required)" if group.required else ""
         lines.append(f"  group {group.name}{required}: {', '.join(first_few(entries, 3, 'and {} more'))}")
     return lines
-
-
-def modules_to_load(block: EasyBlock) -> list[str]:
-    """What a user loads to get this software. In a hierarchy, its module only shows once the toolchain's is loaded."""
-    owner = block.master if block.is_extension else block
-    if owner.short_mod_name == owner.full_mod_name or owner.toolchain.is_system_toolchain():
-        return [owner.short_mod_name]
-    return [owner.toolchain.mod_short_name, owner.short_mod_name]
-
-
-def module_name(block: EasyBlock) -> TargetName:
-    from easybuild.teststep.targets.local import TargetName
-
-    return TargetName("module", " ".join(modules_to_load(block)))

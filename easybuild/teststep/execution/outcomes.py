@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.planning.known_failures import KnownFailures
+from easybuild.teststep.results import Result
 
 # When everything fails, the messages must not fill the memory. The logs have them whole.
 _FULL_MESSAGES = 1000
@@ -15,12 +15,12 @@ _SHORT_MESSAGE = 160
 def final_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
     earlier = state.results.get(result.id)
     known = known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
-    if earlier is not None and earlier.outcome in results.FAILURES and result.outcome == results.SKIPPED:
+    if earlier is not None and earlier.is_failure and result.outcome == results.SKIPPED:
         result = earlier._replace(retry_due=False)  # Only a pass clears a failure.
-    elif result.outcome in results.FAILURES and known:
+    elif result.is_failure and known:
         reason = f"{known.reason} ({known.link})" if known.link else known.reason
         result = result._replace(outcome=results.KNOWN_FAILURE, message=f"{reason}\n{result.message}")
-    elif result.outcome in results.FAILURES:
+    elif result.is_failure:
         result = result._replace(retry_due=may_retry)
     elif result.outcome == results.PASSED and known and not known.flaky:
         result = result._replace(unexpected_pass=True, message=f"listed as a known failure: {known.reason}")

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from easybuild.teststep import results
 from easybuild.teststep.journal.header import GroupEntry
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import AT_IMPORT, Kind, Result
 from easybuild.teststep.lists.model import Group, TestList
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.results import COMMANDS
+from easybuild.teststep.results import AT_IMPORT, COMMANDS, Kind, Result
 
 
 def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -> TestList:

@@ -15,17 +15,17 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from easybuild.teststep.processes.clock import FAIL_FAST, Clock
-from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep import results
-from easybuild.teststep.messages import first_line, gist
-from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Kind, Result
+from easybuild.teststep.execution.outcomes import final_result
 from easybuild.teststep.journal.entries import Forgotten, ProcessEnded, Recorded
-from easybuild.teststep.planning.slicer import Slicer
+from easybuild.teststep.journal.file import Journal
+from easybuild.teststep.messages import first_line, gist
 from easybuild.teststep.modes import FULL
-from easybuild.teststep.planning.slices import CONTROL, PLAIN, Slice
 from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.slicer import Slicer
+from easybuild.teststep.planning.slices import CONTROL, PLAIN, Slice
+from easybuild.teststep.processes.clock import FAIL_FAST, Clock
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Kind, Result
 
 # Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
 # when it has taken both these seconds and this share of the time of the rest.
@@ -92,8 +92,8 @@ class Retries:
 
     def record(self, work: Slice, result: Result, how: Circumstances) -> None:
         """Take the result of a test, or of the end of a process, and write what is known of it so far."""
-        name, file = split_id(result.id)[1], self._files.get((work.group, work.file))
-        is_failure = result.outcome in results.FAILURES
+        name, file = result.name, self._files.get((work.group, work.file))
+        is_failure = result.is_failure
         if result.outcome in (results.CRASHED, results.TIMEOUT):
             self._fatal.add(result.id)
         if name == AT_EXIT and work.retry:
@@ -115,7 +115,7 @@ class Retries:
         """Take up a suspect of an earlier attempt."""
         self._suspected.add(result.id)
         suspect = _Suspect(result, self._may_be_flaky(result, Circumstances()))
-        self._file_of(result).waiting[PLAIN][split_id(result.id)[1]] = suspect
+        self._file_of(result).waiting[PLAIN][result.name] = suspect
 
     def record_import(self, work: Slice, result: Result) -> bool:
         """Take the result of a file that did not load. Return True if it is to be loaded again, plainly."""
@@ -124,7 +124,7 @@ class Retries:
         suite = self._plan.suite(work.group, work.file)
         may_retry = suite.retry and not work.is_plain and self._is_worth_confirming(result)
         written = self.write(result, may_retry)
-        if work.is_plain and written.outcome in results.FAILURES:
+        if work.is_plain and written.is_failure:
             self._count_confirmed(result)
         return written.retry_due
 
@@ -180,7 +180,7 @@ class Retries:
             self._journal.warn([f"{count} failure(s) were not run again, because others had failed the run already"])
 
     def _judge_first(self, work: Slice, result: Result, how: Circumstances) -> None:
-        name, suite = split_id(result.id)[1], self._plan.suite(work.group, work.file)
+        name, suite = result.name, self._plan.suite(work.group, work.file)
         may_retry = result.is_failure and suite.retry and result.kind is not Kind.PLACEHOLDER
         if may_retry:
             file = self._file_of(result)
@@ -213,7 +213,7 @@ class Retries:
             suspect.needs_machine = True
             file.waiting[PLAIN][name] = suspect
             return
-        if result is None or result.outcome in results.FAILURES:
+        if result is None or result.is_failure:
             self.write(result or first)
             self._count_confirmed(first)
             return
@@ -228,7 +228,7 @@ class Retries:
 
     def _judge_control(self, file: _File, suspect: _Suspect, result: Result | None) -> None:
         plain = suspect.plain or suspect.first
-        if result and result.outcome in results.FAILURES:
+        if result and result.is_failure:
             self._clear(file, suspect, plain)
         else:
             self._write_flaky(file, suspect, plain)
@@ -273,7 +273,9 @@ class Retries:
 
     def _cut_slices(self, group: str, file: str, stage: str, suspects: Container[str]) -> list[Slice]:
         planned, repeats_alone = self._state.planned.get((group, file), ()), self._repeats_alone(group, file)
-        is_whole = not repeats_alone and (stage == PLAIN or AT_EXIT in suspects or self._plan.suite(group, file).whole_files)
+        is_whole = not repeats_alone and (
+            stage == PLAIN or AT_EXIT in suspects or self._plan.suite(group, file).whole_files
+        )
         names = [name for name in planned if name in suspects or (is_whole and self.can_be_repeated(f"{file}::{name}"))]
         parts = [*([name] for name in names[:_MOST_ALONE]), names[_MOST_ALONE:]] if repeats_alone else [names]
         slices = (each for part in parts for each in self._slicer.cut(group, file, part, is_whole))
@@ -299,7 +301,7 @@ class Retries:
 
     def _is_worth_confirming(self, result: Result) -> bool:
         is_known = self._plan.known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
-        is_spared = result.outcome in results.FAILURES and (self._is_out_of_time or gist(result) in self._settled)
+        is_spared = result.is_failure and (self._is_out_of_time or gist(result) in self._settled)
         self._unconfirmed += is_spared and not is_known
         return not is_spared
 
@@ -330,7 +332,7 @@ class Retries:
     def _file_of(self, result: Result) -> _File:
         wait = min(_LONGEST_WAIT, _SHARE_OF_TIME_LEFT * self._clock.time_left)
         urgent_at = self._clock.now + (0.0 if self._plan.options.fail_fast else wait)
-        return self._files.setdefault((result.group, split_id(result.id)[0]), _File(urgent_at))
+        return self._files.setdefault((result.group, result.file), _File(urgent_at))
 
     def write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
         """Write a result with its final outcome, or as due for a retry. Return what was written."""

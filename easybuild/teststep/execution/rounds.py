@@ -7,24 +7,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from easybuild.teststep.errors import InputError, PlanningStopped
-from easybuild.teststep.processes.clock import Clock
-from easybuild.teststep.execution.outcomes import final_result
-from easybuild.teststep.execution.supervisor import Supervisor
-from easybuild.teststep.events import Loaded
-from easybuild.teststep.journal.entries import Planned, Problem
-from easybuild.teststep.journal import reasons
 from easybuild.teststep import results
+from easybuild.teststep.errors import InputError, PlanningStopped
+from easybuild.teststep.events import Loaded
+from easybuild.teststep.execution.supervisor import Supervisor
+from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.continuing import Rerun
+from easybuild.teststep.journal.entries import Planned, Problem
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.identity import EarlierPass
-from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.results import AT_EXIT, Kind, Result
 from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slices import Slice, longest_first, with_long_tests_apart
-from easybuild.teststep.planning.selection import SelectedGroup
+from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.reports.progress import RunProgress, Status
+from easybuild.teststep.results import AT_EXIT, Kind, Result
 
 # Measured by `make bench`, with room for a slower machine.
 _REPORTING_SECONDS_PER_TEST = 6e-5

@@ -13,14 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.clock import INTERRUPTED
 from easybuild.teststep import results
-from easybuild.teststep.journal.file import JournalLines, read_journal
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.entries import AttemptEnded, Recorded, decode
+from easybuild.teststep.journal.file import JournalLines, read_journal
 from easybuild.teststep.journal.run_directory import RunDirectory
-from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.planning.options import RESUME
+from easybuild.teststep.processes.clock import INTERRUPTED
+from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.units import format_duration
 
 # A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.

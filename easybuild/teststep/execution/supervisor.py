@@ -314,7 +314,9 @@ class Supervisor:
         self._memory_checked = self._clock.now
         table = process_tree.children_by_parent()
         used = {
-            process: sum(process_tree.private_memory_mb(each.pid) for each in process_tree.descendants(process.pid, table))
+            process: sum(
+                process_tree.private_memory_mb(each.pid) for each in process_tree.descendants(process.pid, table)
+            )
             for process, running in self._running.items()
             if process.pid and not running.stopped
         }

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from easybuild.teststep import results
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
-from easybuild.teststep import results
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.journal.identity import Aspect, Difference, difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import split_id
-from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.planning.options import RERUN_FAILED, Options
 
 _SHARD = "shard, or the timings by which its tests were assigned,"
@@ -46,7 +44,7 @@ class Rerun:
     def of(cls, state: RunState) -> Rerun:
         """A crash, a command or a failure outside any test may stem from what ran before, so it takes its file."""
         planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
-        failures = {result: split_id(result.id)[0] for result in state.failures()}
+        failures = {result: result.file for result in state.failures()}
         whole = (
             file
             for result, file in failures.items()
@@ -66,12 +64,12 @@ def why_anew(earlier: RunState, header: Header, options: Options) -> str:
         return "The earlier run has no results to go on from"
     if not header.fingerprint:
         raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
+    if before.is_of_older_release:
+        return "An older release began this run, and its results cannot be matched with this installation"
     is_mixed = any(problem.code == reasons.CHANGED for problem in earlier.problems)
     found = difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
     if found is None:
         return ""
-    if before.is_of_older_release:
-        return "An older release began this run, and its results cannot be matched with this installation and list"
     change = f"The {_ASPECTS[found.aspect].format(file=found.file)} has changed since the run in {options.output_dir}"
     if found.aspect not in _REPAIRS:
         raise InputError(f"{change} ({before.title}). Repeat that run's options, or drop --{options.attempt}.")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from easybuild.teststep.journal.entries import AttemptEnded, Planned, Problem, Recorded
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.header import Attempt, GroupEntry
 from easybuild.teststep.journal.planned_header import describe_run
-from easybuild.teststep.journal.entries import AttemptEnded, Planned, Problem, Recorded
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.results import Result, split_id
-from easybuild.teststep.planning.options import NEW, Options
 from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.options import NEW, Options
+from easybuild.teststep.results import Result
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ForeignRun:
 
 
 def write_foreign(journal: Journal, options: Options, installation: Installation, foreign: ForeignRun) -> None:
-    files = dict.fromkeys((split_id(result.id)[0] for result in foreign.results), foreign.suite)
+    files = dict.fromkeys((result.file for result in foreign.results), foreign.suite)
     group = GroupEntry(options.mode, files=files)
     journal.write(replace(describe_run(options, installation), groups=(group,), is_foreign=True))
     journal.write(Attempt.starting(NEW, installation.contents.fingerprint, None))

@@ -94,7 +94,7 @@ class Header:
     # As in the options.
     expectations: Mapping[str, Any] = field(default_factory=dict)
     waived: tuple[str, ...] = ()
-    provenance: Provenance = Provenance()
+    provenance: Provenance = field(default_factory=Provenance)
     # True if an older release began the run, which may have described the same installation differently.
     is_of_older_release: bool = False
     workers: int = 1

@@ -10,16 +10,15 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from easybuild.teststep.journal import reasons
 from easybuild.teststep import results
+from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, GroupEntry, Header, ShardEntry
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.results import Kind, Result
-from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.worker.redaction import find_secrets, redact
 
 # What the results of a kept build depend on, beside the build: by kind, a digest of each named value.
@@ -89,7 +88,7 @@ def changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mappi
 def _values(header: Header, aspect: Aspect) -> tuple[object, ...]:
     shard, groups = header.shard or ShardEntry(), header.groups
     values: dict[Aspect, tuple[object, ...]] = {
-        Aspect.INSTALLATION: (header.fingerprint, header.version, header.installation.get("python")),
+        Aspect.INSTALLATION: (header.fingerprint,),
         Aspect.EXPECTED: (json.dumps(header.expectations, sort_keys=True), set(header.waived)),
         Aspect.TEST_LIST: (header.list.digest,),
         Aspect.TERMS: (header.list.excluded_files, header.allowed_failures),
@@ -154,7 +153,7 @@ class EarlierPass:
 
 def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
     """Update the passes that count, by file, with the next run under the same conditions."""
-    failed = {split_id(result.id)[0] for result in state.results.values() if not is_clean([result])}
+    failed = {result.file for result in state.results.values() if not is_clean([result])}
     for file in failed:
         passes.pop(file, None)
     # Only at its end does a run check that the installation and the tests have stayed the same.

@@ -16,8 +16,8 @@ from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.header import GroupEntry, Header, ShardEntry
 from easybuild.teststep.journal.identity import Aspect, difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import FAILURES, FLAKY, NOT_RUN, Result
 from easybuild.teststep.journal.run_directory import RunDirectory, log_name
+from easybuild.teststep.results import FAILURES, FLAKY, NOT_RUN, Result
 
 Runs = dict[Path, RunState]
 
@@ -155,7 +155,7 @@ def _is_worse(result: Result, earlier: Result | None) -> bool:
     """Whether a result replaces an earlier one for the same test. A failure stands, and so does flakiness."""
     if earlier is None or earlier.outcome == NOT_RUN:
         return True
-    return result.ran and earlier.outcome not in FAILURES and (earlier.outcome != FLAKY or result.outcome in FAILURES)
+    return result.ran and earlier.outcome not in FAILURES and (earlier.outcome != FLAKY or result.is_failure)
 
 
 def _write_plan(journal: Journal, states: Sequence[RunState]) -> None:

@@ -35,8 +35,6 @@ def upgrade_journal(header: Stored, entries: Iterable[Stored]) -> Iterator[Store
     for entry in entries:
         if entry["type"] == "problem":
             entry["code"] = entry.get("code") or _guess_code(entry["message"])
-        elif entry["type"] == "attempt" and entry.get("fingerprint") == header.get("fingerprint"):
-            entry["fingerprint"] = upgraded["fingerprint"]
         yield entry
         if entry["type"] == "attempt" and entry.get("fingerprint"):
             fingerprints.add(entry["fingerprint"])
@@ -47,12 +45,12 @@ def upgrade_journal(header: Stored, entries: Iterable[Stored]) -> Iterator[Store
 
 def upgrade_report(report: Stored) -> Stored:
     codes = report.get("reason_codes") or list(map(_guess_code, report.get("reasons") or ()))
-    is_older = "fine_fingerprint" not in report
+    is_older = report.get("fine_fingerprint") != report.get("fingerprint")
     return {"causes": (), **_upgrade_header(report), "reason_codes": codes, "is_of_older_release": is_older}
 
 
 def _upgrade_header(header: Stored) -> Stored:
-    """Add what the first release did not store. Of the second release's two fingerprints, the finer one is ours."""
+    """Add what the first release did not store. Join the two fingerprints of the second release."""
     command = header.get("reproduce") or ()
     options = dict(zip(command[2::2], command[3::2]))
     kinds = (kind for kind in ("python", "module", "container") if f"--{kind}" in options)
@@ -62,7 +60,7 @@ def _upgrade_header(header: Stored) -> Stored:
         "test_dir": options.get("--test-dir"),
         **header,
         "title": header.get("title") or _guess_title(header.get("mode") or "", header.get("list") or {}),
-        "fingerprint": header.get("fine_fingerprint") or header.get("fingerprint"),
+        "fingerprint": "+".join(dict.fromkeys(filter(None, map(header.get, ("fingerprint", "fine_fingerprint"))))),
     }
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from sys import intern
 
 from easybuild.teststep.journal import entries
 from easybuild.teststep.journal.entries import Cause, Entry, Planned, Recorded, Span
@@ -130,7 +130,7 @@ class RunState:
     def _add_result(self, entry: Recorded) -> None:
         given, process, self.seconds = entry.result, entry.process, max(self.seconds, entry.at)
         # Hundreds of thousands of results share a few of these texts.
-        result = Result(given.id, *map(sys.intern, given[1:3]), given.seconds, sys.intern(given.message), *given[5:])
+        result = given._replace(group=intern(given.group), outcome=intern(given.outcome), message=intern(given.message))
         # A lost line may have been a failure that an external runner found, just before its own result.
         if self._is_in_doubt and result.outcome == PASSED and result.kind is not Kind.TEST:
             return
@@ -142,7 +142,7 @@ class RunState:
             if entry.last:
                 self.exiting.add(process)
         earlier = self.results.get(result.id)
-        if earlier and not earlier.retry_due and (result.group, split_id(result.id)[0]) in self.restarted:
+        if earlier and not earlier.retry_due and (result.group, result.file) in self.restarted:
             del self.results[result.id]  # A failure that was kept until now takes its place in the file again.
         self.results[result.id] = result
         if result.outcome == SKIPPED and (loud := _LOUD_SKIP.search(result.message)):
@@ -153,7 +153,7 @@ class RunState:
                 self.attempt_failures.append(result)
 
     def failures(self) -> list[Result]:
-        return [result for result in self.results.values() if result.outcome in FAILURES]
+        return [result for result in self.results.values() if result.is_failure]
 
     def awaiting_exit(self) -> list[Result]:
         """The good results of processes that ran their last test and were not seen to end. They may have hung."""
@@ -169,7 +169,7 @@ class RunState:
                 for name in self.planned.get((group.name, file), [f"<tests of group {group.name}>"]):
                     if (test_id := f"{file}::{name}") not in self.results:
                         yield Result(test_id, group.name, NOT_RUN)
-        exits = {f"{split_id(result.id)[0]}::{AT_EXIT}": result.group for result in self.awaiting_exit()}
+        exits = {f"{result.file}::{AT_EXIT}": result.group for result in self.awaiting_exit()}
         for test_id in sorted(exits.keys() - self.results.keys()):
             yield Result(test_id, exits[test_id], NOT_RUN, message="its process was not seen to end")
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from easybuild.teststep import results
 from easybuild.teststep.errors import UNFINISHED
 from easybuild.teststep.journal import reasons
-from easybuild.teststep import results
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.record import RunState
@@ -44,7 +44,7 @@ def judge(state: RunState) -> Verdict:
         counts[result.group][result.outcome] += 1
         if _is_evidence(result):
             with_evidence.add(result.group)
-            ran[state.groups[result.group].files.get(split_id(result.id)[0])] += 1
+            ran[state.groups[result.group].files.get(result.file)] += 1
     totals: Counter[str] = sum(counts.values(), Counter())
     failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
     found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals)]

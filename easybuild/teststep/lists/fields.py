@@ -119,18 +119,32 @@ def name(value: Value) -> str:
     return typed
 
 
-def named(value: Value | None, what: str) -> dict[str, Value]:
-    """Read a mapping whose keys are the user's own names, and so keep their spelling."""
+def pairs(value: Value | None, what: str) -> list[tuple[Value, Value]]:
+    """Read a mapping whose keys are the user's own."""
     if value is None or value.content is None:
-        return {}
+        return []
     if not value.is_mapping:
         raise value.error(f"{what} must be 'name: value' pairs.")
+    return cast("list[tuple[Value, Value]]", value.content)
+
+
+def named(value: Value | None, what: str) -> dict[str, Value]:
+    """Read a mapping whose keys are names, which keep their spelling."""
     found: dict[str, Value] = {}
-    for key, item in cast("list[tuple[Value, Value]]", value.content):
+    for key, item in pairs(value, what):
         if name(key) in found:
             raise key.error(f"'{name(key)}' is given twice in {what}. Remove one.")
         found[name(key)] = item
     return found
+
+
+def pattern(value: Value) -> str:
+    """Read a regular expression. Spaces at its ends count."""
+    typed = value.content if isinstance(value.content, str) else text(value)
+    try:
+        return re.compile(typed).pattern
+    except re.error as error:
+        raise value.error(f"this is no regular expression ({error}). Correct it.") from None
 
 
 def byte_count(value: Value) -> int:

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
-import yaml
+from easybuild.teststep.lists import fields, yaml_nodes
+from easybuild.teststep.lists.yaml_nodes import Value
+from easybuild.teststep.paths import TEST_SUITES
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class KnownCause:
 class Experiment:
     # Completes "They pass ...".
     change: str
-    # What it means if that mends a failure, and what to do then.
+    # What it means if that fixes a failure, and what to do then.
     summary: str
     advice: str
     # None removes a variable.
@@ -48,7 +56,10 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Knowledge:
+    # The name to import. Without one, only the messages of failures are looked at.
     package: str = ""
+    # A pytest plugin, in a package of its own, that watches failed tests as they run again.
+    watcher: Path | None = None
     # Packages that it uses without requiring them.
     optional: Sequence[str] = ()
     # The variables that are worth removing.
@@ -59,11 +70,64 @@ class Knowledge:
     causes: Sequence[KnownCause] = ()
 
 
-def load_knowledge(path: Path | None) -> Knowledge:
+def load_knowledge(path: Path, including: Sequence[Path] = ()) -> Knowledge:
+    """Read and check a causes.yml, with the file that it extends."""
+    root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
+    keys = fields.mapping(root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml")
+    base = _load_base(keys["extends"], [*including, path.resolve()]) if "extends" in keys else Knowledge()
+    parts = {fields.text(name): _texts(symbols) for name, symbols in fields.pairs(keys.get("parts"), "'parts'")}
+    return Knowledge(
+        optional=_texts(keys["optional"]) if "optional" in keys else base.optional,
+        variables=fields.pattern(keys["variables"]) if "variables" in keys else base.variables,
+        parts=parts or base.parts,
+        experiments=[*(_read(Experiment, each) for each in fields.items(keys.get("experiments"))), *base.experiments],
+        causes=[*map(_read_cause, fields.items(keys.get("causes"))), *base.causes],
+    )
+
+
+def _load_base(value: Value, including: Sequence[Path]) -> Knowledge:
+    # A site's file finds the shipped one as `../causes.yml` too.
+    folders = (value.path.parent, TEST_SUITES / value.path.parent.name)
+    paths = (Path(os.path.normpath(folder / fields.text(value))) for folder in folders)
+    path = next((each for each in paths if each.is_file() and each.resolve() not in including), None)
     if path is None:
-        return Knowledge()
-    stored = yaml.safe_load(path.read_bytes())
-    base = load_knowledge(path.parent / stored.pop("extends") if "extends" in stored else None)
-    stored["experiments"] = [*(Experiment(**each) for each in stored.get("experiments", ())), *base.experiments]
-    stored["causes"] = [*(KnownCause(**each) for each in stored.get("causes", ())), *base.causes]
-    return replace(base, **stored)
+        raise value.error(f"there is no other file {fields.text(value)} to extend. Correct the path.")
+    return load_knowledge(path, including)
+
+
+def _read_cause(value: Value) -> KnownCause:
+    cause = _read(KnownCause, value)
+    groups = {name for pattern in (cause.test, cause.message, cause.finding) for name in re.compile(pattern).groupindex}
+    for text in (cause.summary, cause.advice, *cause.shows):
+        try:
+            text.format_map(dict.fromkeys(groups, ""))
+        except (KeyError, IndexError, ValueError) as error:
+            raise value.error(f"'{text}' uses {error}, which no pattern here names. Write {{{{ for a brace.") from None
+    return cause
+
+
+def _read(kind: type[T], value: Value) -> T:
+    """Read an entry whose keys are the fields of a dataclass."""
+    known = dataclasses.fields(kind)  # type: ignore[arg-type]
+    keys = fields.mapping(value, [each.name for each in known], "this entry")
+    required = (each.name for each in known if each.default is each.default_factory is dataclasses.MISSING)
+    if missing := [name for name in required if name not in keys]:
+        raise value.error(f"this entry has no '{missing[0]}'. Add it.")
+    return kind(**{key: _READERS.get(key, fields.text)(each) for key, each in keys.items()})
+
+
+def _texts(value: Value) -> tuple[str, ...]:
+    return tuple(map(fields.text, fields.items(value)))
+
+
+def _variables(value: Value) -> dict[str, str | None]:
+    named = fields.named(value, "'variables'")
+    return {name: None if each.content is None else fields.text(each) for name, each in named.items()}
+
+
+_READERS: dict[str, Callable[[Value], object]] = {
+    **dict.fromkeys(("test", "message", "finding", "library", "not_for"), fields.pattern),
+    "shows": _texts,
+    "variables": _variables,
+    "is_removal": fields.boolean,
+}

@@ -12,7 +12,8 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from easybuild.teststep.errors import InputError, did_you_mean
-from easybuild.teststep.lists import fields, suite_keys, yaml_nodes
+from easybuild.teststep.lists import fields, yaml_nodes
+from easybuild.teststep.lists.manifest import SUITE_KEYS, SuiteManifest, find_manifest_of_package, read_manifest
 from easybuild.teststep.lists.model import (
     OWN_GPU,
     OWN_MACHINE,
@@ -25,6 +26,7 @@ from easybuild.teststep.lists.model import (
     TestList,
 )
 from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.lists.suite_spec import read_package, read_suite_spec
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import is_shipped
 from easybuild.teststep.units import parse_duration, parse_megabytes
@@ -65,9 +67,9 @@ def find_list(name: str, folders: Iterable[Path], or_flat_in: Path | None = None
     )
 
 
-def load_list(path: Path, shipped_folder: Path | None, search_path: Sequence[Path] = ()) -> TestList:
-    """Read a list. Its includes are looked for beside it, then among the shipped lists, then on `search_path`."""
-    loader = _Loader(path.parent if is_shipped(path) else shipped_folder, search_path)
+def load_list(path: Path, manifest: SuiteManifest | None = None, search_path: Sequence[Path] = ()) -> TestList:
+    """Read a list. Its includes are looked for beside it, then beside the manifest, then on `search_path`."""
+    loader = _Loader(read_manifest(path.parent) if is_shipped(path) else manifest, search_path)
     loader.read(path, ())
     if not loader.groups:
         raise InputError(f"{path}: lists no tests. Add test names, like '- test_nn', or 'groups:'.")
@@ -81,25 +83,25 @@ def load_list(path: Path, shipped_folder: Path | None, search_path: Sequence[Pat
         digest=loader.digest.hexdigest(),
         files=tuple(loader.seen.values()),
         suite=loader.suite,
+        manifest=loader.manifest,
     )
 
 
-def list_of(names: Sequence[str], origin: str, suite: SuiteSpec | None = None) -> TestList:
-    """A list with just these selectors."""
+def list_of(names: Sequence[str], origin: str, manifest: SuiteManifest | None = None, suite: SuiteSpec | None = None) -> TestList:
+    """Return a list with just these selectors."""
     selectors = tuple(Selector.parse(name, origin, suite.prefix if suite else "") for name in names)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
-    digest = hashlib.sha256(ascii([*names, *suite.identity] if suite and suite.declared_in else list(names)).encode())
-    return TestList(
-        (Group("tests", tests=selectors, origin=origin),), digest=digest.hexdigest(), name=name, suite=suite
-    )
+    digest = hashlib.sha256(ascii([*names, suite] if suite and suite.declared_in else list(names)).encode())
+    groups = (Group("tests", tests=selectors, origin=origin),)
+    return TestList(groups, digest=digest.hexdigest(), name=name, suite=suite, manifest=manifest)
 
 
 class _Loader:
-    def __init__(self, shipped_folder: Path | None, search_path: Sequence[Path]) -> None:
-        self.shipped_folder = shipped_folder
+    def __init__(self, manifest: SuiteManifest | None, search_path: Sequence[Path]) -> None:
+        self.manifest = manifest
         self.search_path = search_path
         self.suite_keys: dict[str, Value] = {}
-        self.suite = suite_keys.suite_spec(shipped_folder, {})
+        self.suite = read_suite_spec(manifest, {})
         # Each file as it was named, by its real path.
         self.seen: dict[Path, Path] = {}
         self.digest = hashlib.sha256()
@@ -133,29 +135,30 @@ class _Loader:
             self.include(entry, (*including, path))
         self.read_suite(keys.get("suite"))
         if "suite" in keys and not self.suite:
-            raise keys["suite"].error("this suite has no 'package'. Add the name to import, like 'package: numpy'.")
+            raise keys["suite"].error("this suite has no 'package'. Add 'package: NAME', with the name to import.")
+        folder = os.path.abspath(path.parent)
         for entry in fields.items(keys.get("groups")):
-            self.add(replace(_group(entry, self.folder), shipped=is_shipped(path)), entry)
+            self.add(replace(_group(entry, self.folder), shipped=is_shipped(path), list_folder=folder), entry)
         self.known_failures += (_known_failure(each, self.folder) for each in fields.items(keys.get("known_failures")))
         self.exclude += _selectors(keys.get("exclude"), self.folder)
         for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
             self.min_tests[source] = fields.count(value)
 
     def read_suite(self, value: Value | None) -> None:
-        given = fields.mapping(value, suite_keys.KEYS, "'suite'")
-        package, earlier = suite_keys.package_in(given), suite_keys.package_in(self.suite_keys)
+        given = fields.mapping(value, SUITE_KEYS, "'suite'")
+        package, earlier = read_package(given), read_package(self.suite_keys)
         if package and earlier and package != earlier:
             raise given["package"].error(f"a list tests one package, and this one has {earlier} too. Write two lists.")
         if package and package != (self.suite and self.suite.package):
-            self.shipped_folder = suite_keys.folder_of_package(package)
+            self.manifest = find_manifest_of_package(package)
         if given:
             self.suite_keys.update(given)
-            self.suite = suite_keys.suite_spec(self.shipped_folder, self.suite_keys)
+            self.suite = read_suite_spec(self.manifest, self.suite_keys)
 
     def include(self, entry: Value, including: tuple[Path, ...]) -> None:
         here = including[-1]
         # A site's basic.yml may build on the shipped list of the same name.
-        shipped = [self.shipped_folder] if self.shipped_folder else []
+        shipped = [self.manifest.folder] if self.manifest else []
         extends_shipped = fields.text(entry) == here.name and any((each / here.name).is_file() for each in shipped)
         folders = [*([] if extends_shipped else [here.parent]), *shipped, *self.search_path]
         flat_in = None if os.path.basename(fields.text(entry)) == here.name else here.parent

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from easybuild.teststep import modes
+from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.lists.selectors import Selector
 
 SHARED, OWN_GPU, OWN_MACHINE = "no", "gpu", "machine"
@@ -50,6 +51,8 @@ class Group:
     exclusive: str = SHARED
     shipped: bool = False
     origin: str = ""
+    # The folder of the list that it stands in.
+    list_folder: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,34 +68,23 @@ class KnownFailure:
 class SuiteSpec:
     """A `suite`: where a list's tests come from. docs/packages.md describes the keys."""
 
-    package: str
+    # Empty for a runner that needs no Python package.
+    package: str = ""
+    runner: str = PYTEST
     folder: str = ""
+    working_folder: str = ""
     settings: str = ""
     options: tuple[str, ...] = ()
     # None for all that are installed.
     plugins: tuple[str, ...] | None = None
-    preload: tuple[str, ...] = ()
+    skip_exceptions: tuple[str, ...] = ()
+    split: bool = False
+    # None for the default.
+    preload: tuple[str, ...] | None = None
     lend: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
-    # The folder of its shipped lists, and what only the suite.yml there can say.
-    shipped_folder: Path | None = None
-    since: str = ""
-    adapter: str = ""
-    # The list of the user's that has the `suite`, if one has.
+    # The user's list that has the `suite`, if one has.
     declared_in: Path | None = None
-    # Journals store a digest of the repr, so a new field is left out of that. See `identity`.
-    runner: str = field(default=PYTEST, repr=False)
-    split: bool = field(default=False, repr=False)
-    working_folder: str = field(default="", repr=False)
-    skip_exceptions: tuple[str, ...] = field(default=(), repr=False)
-    has_preload_key: bool = field(default=False, repr=False)
-
-    @property
-    def identity(self) -> list[object]:
-        """Return all that can change a result. A key that is not used adds nothing, so stored runs still match."""
-        runner = "" if self.runner == PYTEST else self.runner
-        keys = {"runner": runner, "working_folder": self.working_folder, "skip_exceptions": self.skip_exceptions}
-        return [self, *((key, value) for key, value in keys.items() if value)]
 
     @property
     def prefix(self) -> str:
@@ -114,6 +106,7 @@ class TestList:
     # What people are told that it is, if its path does not say.
     name: str = ""
     suite: SuiteSpec | None = None
+    manifest: SuiteManifest | None = None
 
     @property
     def packages(self) -> set[str]:

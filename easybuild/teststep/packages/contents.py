@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from easybuild.teststep.paths import file_digest
+from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.worker.probe import stamp
 
 # Tests write files beside themselves too, so only sources and expected outputs count.
 _ENDINGS = (".py", ".expect", ".cpp", ".cu", ".h", "CMakeLists.txt", "-disabled-tests.json")
@@ -15,7 +16,7 @@ _LEFTOVERS = ("__pycache__", "test-reports", "build")
 _DIGITS = 16
 
 
-def digests_of(suite: Suite) -> dict[str, str]:
+def digest_test_files(suite: Suite) -> dict[str, str]:
     digests = {}
     for parent, folders, names in os.walk(suite.root or ""):
         folders[:] = [name for name in folders if name not in _LEFTOVERS]
@@ -23,15 +24,17 @@ def digests_of(suite: Suite) -> dict[str, str]:
             digests[suite.prefix + os.path.relpath(path, suite.root)] = _digest(path)
     for file in set(suite.collected or ()) - digests.keys():
         digests[file] = _digest(Path(suite.root or "", file.removeprefix(suite.prefix)))
-    if suite.pytest.settings:
-        digests[suite.pytest.settings.name] = _digest(suite.pytest.settings)
-    return digests
+    return {**digests, **{path.name: _digest(path) for path in suite.other_files}}
 
 
-def changed_file(suite: Suite, digests: Mapping[str, str]) -> str:
-    """Name a file that is no longer as it was."""
-    now = digests_of(suite)
-    return next((f"the test file {name}" for name, digest in digests.items() if now.get(name) != digest), "")
+def find_change(installation: Installation) -> str:
+    """Name a file of the tests or of the installation that is no longer as it was found. Return "" if there is none."""
+    contents = installation.contents
+    for suite in (each for each in installation.suites if each.name in contents.test_files):
+        before, now = contents.test_files[suite.name], digest_test_files(suite)
+        if changed := [name for name, digest in before.items() if now.get(name) != digest]:
+            return f"the test file {changed[0]}"
+    return next((each[0] for each in contents.stamps if stamp(each[0]) != tuple(each)), "")
 
 
 def _digest(path: Path) -> str:

@@ -1,124 +1,158 @@
-"""Finds out all that the engine needs to know about an installation."""
+"""Finds out all that the engine needs to know about an installation, in one pass.
+
+manifest -> probe -> facts -> final options -> suites
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._commands import build_command_suite
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session, server_spec
-from easybuild.teststep.packages import contents
+from easybuild.teststep.journal.identity import EarlierPass
+from easybuild.teststep.lists.manifest import SuiteManifest
+from easybuild.teststep.lists.model import Group, TestList
+from easybuild.teststep.packages.contents import digest_test_files
 from easybuild.teststep.packages.ownership import check_ownership
 from easybuild.teststep.packages.probe import Probe
-from easybuild.teststep.packages.reproduction import REPRODUCE_OPTIONS, Reproduction
 from easybuild.teststep.packages.software import Software
-from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.installation import Contents, Facts, Installation
+from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.selection import check_floors
 from easybuild.teststep.planning.suite import Suite, suite_of
-from easybuild.teststep.planning.installation import Installation
-from easybuild.teststep.planning.options import Options
-from easybuild.teststep.targets.hardware import detect_hardware
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.targets.callers_shell import module_variable
+from easybuild.teststep.targets.hardware import detect_hardware, find_gpus
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.targets.machine import Machine, check_machine
+from easybuild.teststep.targets.variables import join_patterns
 
 
 @dataclass(frozen=True)
-class Examination:
-    """What a look into the target has shown."""
+class Request:
+    """All that a caller says about a run."""
 
     software: Software
-    found: Probe
-    facts: Facts
-    suites: Sequence[Suite]
-    warnings: Sequence[str]
-    scratch: Path
-    # For each suite that the list uses, the digests of its files.
-    test_files: Mapping[str, Mapping[str, str]]
-    # True if we cannot see the installation's files.
-    is_isolated: bool
-
-    def installation(self, options: Options, reproduction: Reproduction) -> Installation:
-        """Describe it to the engine, to be held to the expectations in the options' details."""
-        software, found = self.software, self.found
-        settings = found.answers.get("settings", {})
-        choices = {name: value for name, value in settings.items() if re.fullmatch(software.kernel_choices, name)}
-        installation = Installation(
-            software=software.name,
-            facts=self.facts,
-            suites=self.suites,
-            description={**found.description, "variables": choices},
-            fingerprint=found.fingerprint,
-            fine_fingerprint=found.fine_fingerprint,
-            test_files=self.test_files,
-            find_change=self._find_change,
-            broken=found.problem,
-            warnings=self.warnings,
-            gpu_variable="HIP_VISIBLE_DEVICES" if self.facts.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES",
-            reproduce=reproduction.command(software.command(options.test_list)),
-            reproduce_options=REPRODUCE_OPTIONS,
-            package=software.package.partition(".")[0],
-            knowledge=software.knowledge,
-            details=reproduction.details,
-            gpu_memory_mb=found.answers.get("gpu_memory_mb", 0),
-        )
-        return software.described(installation, options, self.scratch)
-
-    def _find_change(self) -> str:
-        suites = (suite for suite in self.suites if suite.name in self.test_files)
-        changes = (contents.changed_file(suite, self.test_files[suite.name]) for suite in suites)
-        return next(filter(None, changes), "" if self.is_isolated else self.found.changed_file())
+    target: Target
+    options: Options
+    # The sources, if the tests are not installed.
+    test_dir: Path | None = None
+    max_time: float | None = None
+    # True to apply the easyconfig that lies in the installation. Inside `eb`, the options already have it.
+    uses_installed_easyconfig: bool = False
+    # False if no test file will run on this machine, so that what it lacks does not matter.
+    checks_machine: bool = True
+    # False to leave the tests the target's own home, temporary folder and variables.
+    is_private: bool = True
+    # By file: passes that need not be repeated.
+    earlier_passes: dict[str, EarlierPass] = field(default_factory=dict)
 
 
-def examine(
-    software: Software, session: Session, options: Options, test_dir: Path | None, runs_here: bool = True
-) -> Examination:
-    """Probe the target, and find the software's tests for it."""
-    scratch, test_list, target = session.scratch, options.test_list, session.target
-    check_floors(test_list, software.suite_names())
-    machine = check_machine(scratch, target.limits) if runs_here else Machine()
-    suites = software.suites(session, options, test_dir)
-    session.share(*(folder for suite in suites for folder in suite.folders))
-    used = _warm_up(session, options, suites)
-    found = software.probe(session, test_list)
+class Examined(NamedTuple):
+    session: Session
+    # The request's, in their final form.
+    options: Options
+    installation: Installation
+
+
+def examine(request: Request, session: Session) -> Examined:
+    software, test_list, target = request.software, request.options.test_list, session.target
+    check_floors(test_list, software.suite_names)
+    knowledge = software.load_knowledge()
+    machine = check_machine(session.scratch, target.limits) if request.checks_machine else Machine()
+    # A container has to wait for the run directory: only a folder that exists can be bound.
+    is_early = request.checks_machine and not target.isolated
+    if is_early and (first := next((group for group in test_list.groups if group.tests), None)):
+        software.start_servers(session, first.threads or request.options.threads, first.tests[0].file, request.test_dir)
+    found = software.probe(session, test_list, knowledge)
     location = found.answers.get("location")
-    warnings = check_ownership(session, software.name, software.package, location) if location and suites else []
+    warnings = (
+        check_ownership(session, software.name, software.package, location) if location and software.package else []
+    )
     if found.problem and machine.memory_limits:
         raise InputError(f"{found.problem_on_one_line}, which may be for this machine: {machine.memory_limits[0]}.")
-    facts = replace(_facts(software, session, options, suites, found), machine=machine)
-    suites = software.completed(session, options, suites, found, facts)
-    warnings += [*software.warnings(session, options, suites, found), *_dropped(target), *machine.warnings]
-    # Tests that are installed are part of the fingerprint.
-    apart = (each for each in suites if each.root and each.name in used and not each.is_installed)
-    test_files = {each.name: contents.digests_of(each) for each in apart}
-    return Examination(software, found, facts, suites, warnings, scratch, test_files, target.isolated)
+    facts = _collect_facts(request, session, found, machine)
+    options = request.options
+    if request.uses_installed_easyconfig:
+        options = software.apply_easyconfig(options, session, found, facts)
+    suites = list(_build_suites(request, session, options, found, facts))
+    test_files = {}
+    for suite, group in _find_used(test_list, suites):
+        if is_early and not options.fail_fast:  # With --fail-fast, the first group may be the last.
+            suite.driver.warm_up(session, group.threads or options.threads)
+        if suite.root and not suite.is_installed:  # Tests that are installed are part of the fingerprint.
+            test_files[suite.name] = digest_test_files(suite)
+    kernel_variables = join_patterns("kernel_variables", software.patterns("kernel_variables"))
+    choices = {name: value for name, value in found.settings.items() if re.fullmatch(kernel_variables, name)}
+    installation = Installation(
+        software=software.name,
+        facts=facts,
+        suites=suites,
+        commands=build_command_suite(options, software.build_command_variables(session.scratch)),
+        description={**found.description, "variables": choices},
+        contents=Contents(found.fingerprint, () if target.isolated else found.stamps, test_files),
+        broken=found.problem,
+        warnings=[*warnings, *_list_warnings(software.manifest, options, suites, facts, target)],
+        reproduce=software.build_command(options),
+        reserved_reports=software.reserved_reports,
+        knowledge=knowledge,
+    )
+    return Examined(session, options, installation)
 
 
-def _facts(software: Software, session: Session, options: Options, suites: Sequence[Suite], found: Probe) -> Facts:
-    hardware = detect_hardware()
-    cpus = min(filter(None, [hardware.cpus, len(session.target.cpus), options.max_cpus]))
-    lent = {tool for suite in suites for tool in session.pool.lend(suite.pytest.lent)}
-    missing = set(found.answers.get("missing_modules", ())) - lent
-    accelerator, gpus = software.devices(session, found, options.test_list)
-    hardware = replace(hardware, cpus=cpus, gpus=gpus)
-    return Facts(found.version, hardware, accelerator, missing, found.answers.get("packages", {}))
+def _collect_facts(request: Request, session: Session, found: Probe, machine: Machine) -> Facts:
+    hardware, environment, answers = detect_hardware(), session.target.environment, found.answers
+    cpus = min(filter(None, [hardware.cpus, len(session.target.cpus), request.options.max_cpus]))
+    if found.knows_devices:
+        accelerator, gpus = found.accelerator, found.gpus
+    else:
+        accelerator = next((name for name in ("cuda", "rocm") if module_variable("ROOT", name) in environment), "none")
+        gpus = find_gpus(environment) if any(group.needs.gpus for group in request.options.test_list.groups) else ()
+    provided = session.pool.lend(request.software.provided) if request.software.package else {}
+    return Facts(
+        found.version,
+        replace(hardware, cpus=cpus, gpus=gpus),
+        accelerator,
+        set(answers.get("missing_modules", ())) - set(provided),
+        answers.get("packages", {}),
+        machine,
+        answers.get("gpu_memory_mb", 0),
+    )
 
 
-def _warm_up(session: Session, options: Options, candidates: Sequence[Suite]) -> set[str]:
-    """Start the servers' imports now, beside the probe. Return the names of the suites that the list uses."""
-    used: set[str] = set()
-    for group in options.test_list.groups:
-        for suite in filter(None, (suite_of(selector.file, candidates) for selector in group.tests)):
-            # With --fail-fast, the first group may be the last.
-            is_due = suite.name not in used and not (options.fail_fast and used)
-            # A container has to wait for the run directory: only what exists can be bound.
-            if suite.root and is_due and not session.target.isolated:
-                session.pool.warm(server_spec(suite, group.threads or options.threads))
-            used.add(suite.name)
-    return used
+def _build_suites(request: Request, session: Session, options: Options, found: Probe, facts: Facts) -> Iterator[Suite]:
+    """Yield the software's suites, with the manifest's rules for their files."""
+    software, manifest, location = request.software, request.software.manifest, found.answers.get("location")
+    if software.spec is None:
+        return
+    name, location = software.suite_names[-1], Path(location) if location else None
+    search = SuiteSearch(name, software.spec, session, request.test_dir, location, bool(found.problem))
+    for suite in software.build_suites(search, options, found, facts):
+        if suite.root and not suite.is_installed:
+            session.share(suite.root)
+        yield suite.with_rules(manifest) if manifest and manifest.files else suite
 
 
-def _dropped(target: Target) -> list[str]:
-    names = ", ".join(target.dropped)
-    return [f"the tests do not get the caller's {names}; a module or a wrapper script can set them"] if names else []
+def _find_used(test_list: TestList, suites: Sequence[Suite]) -> Iterable[tuple[Suite, Group]]:
+    """Return the suites that the list selects from, each with the first group that does."""
+    used: dict[str, tuple[Suite, Group]] = {}
+    for group in test_list.groups:
+        for suite in filter(None, (suite_of(selector.file, suites) for selector in group.tests)):
+            used.setdefault(suite.name, (suite, group))
+    return used.values()
+
+
+def _list_warnings(
+    manifest: SuiteManifest | None, options: Options, suites: Sequence[Suite], facts: Facts, target: Target
+) -> Iterator[str]:
+    if manifest and not manifest.covers(facts.version) and any(group.shipped for group in options.test_list.groups):
+        yield f"the shipped lists are for {manifest.name} {manifest.since} and newer, and this is {facts.version}"
+    yield from (warning for suite in suites for warning in suite.warnings)
+    if names := ", ".join(target.dropped):
+        yield f"the tests do not get the caller's {names}; a module or a wrapper script can set them"
+    yield from facts.machine.warnings

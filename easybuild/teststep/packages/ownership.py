@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.probe import Question, ask
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.callers_shell import is_in_a_module, module_variable
 from easybuild.teststep.targets.local import Target
 

@@ -9,21 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import ScriptExit, Session, describe_exit
 from easybuild.teststep.processes.clock import Timeouts
+from easybuild.teststep.processes.session import ScriptExit, Session, describe_exit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
-from easybuild.teststep.worker.probe import digest, stamp
+from easybuild.teststep.worker.probe import digest
 
-_NOT_FOR_REPORTS = (
-    "files",
-    "libraries",
-    "missing_modules",
-    "packages",
-    "stamps",
-    "other_stamps",
-    "headers",
-    "settings",
-)
+_STAMPS = ("stamps", "other_stamps", "package_stamps")
+_IDENTIFYING = (*_STAMPS, "headers", "settings", "target")
+_NOT_FOR_REPORTS = (*_IDENTIFYING, "missing_modules", "packages")
 
 
 @dataclass(frozen=True)
@@ -53,19 +46,21 @@ class Probe:
         return {key: value for key, value in self.answers.items() if key not in _NOT_FOR_REPORTS}
 
     @property
-    def fingerprint(self) -> str:
-        identity = [self.answers.get(key) for key in ("python", "version", "files", "libraries")]
-        return digest(identity) if self.answers else ""
+    def knows_devices(self) -> bool:
+        """Return True if the package itself has said what it was built for."""
+        return "cuda" in self.answers or "gpus" in self.answers
 
     @property
-    def fine_fingerprint(self) -> str:
-        identity = [self.answers.get(key) for key in ("stamps", "other_stamps", "headers", "settings")]
-        return digest(identity) if self.answers else ""
+    def settings(self) -> Mapping[str, str]:
+        return self.answers.get("settings", {})
 
-    def changed_file(self) -> str:
-        """Name a file of the installation that is no longer as it was found. The target must share our file system."""
-        stamps = (*self.answers.get("stamps", ()), *self.answers.get("other_stamps", ()))
-        return next((each[0] for each in stamps if stamp(each[0]) != tuple(each)), "")
+    @property
+    def stamps(self) -> list[tuple[str, int, int]]:
+        return [each for key in _STAMPS for each in self.answers.get(key, ())]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.answers.get(key) for key in ("python", "version", *_IDENTIFYING)]) if self.answers else ""
 
     @property
     def problem(self) -> str:

@@ -1,23 +1,26 @@
-"""What is particular to a piece of software when it is tested. examine.py calls these methods in order."""
+"""What examining one piece of software takes. A manifest's `adapter` names a subclass that overrides the hooks."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.drivers import SuiteSearch, find_suite
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.lists.knowledge import Knowledge, load_knowledge
+from easybuild.teststep.lists.manifest import SuiteManifest
+from easybuild.teststep.lists.model import SuiteSpec, TestList
 from easybuild.teststep.packages.probe import Probe, look_up
+from easybuild.teststep.paths import TEST_SUITES
 from easybuild.teststep.planning.installation import Facts
-from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.reports.json_report import Report, read_report
-from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.targets.callers_shell import as_it_is_set_up, module_variable
-from easybuild.teststep.targets.hardware import nvidia_gpus
+from easybuild.teststep.planning.suite import Suite
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.reports.json_report import Report, read_report
+from easybuild.teststep.targets.callers_shell import as_it_is_set_up, drop_variables, module_variable
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.worker.probe import identity
 
@@ -25,55 +28,63 @@ PROGRAM = "eb-test"
 
 
 class Software:
-    """Any software, which a list's commands test. `Package` adds test files."""
+    """Any software. `Package` is for one that Python imports."""
 
     program = PROGRAM
-    # Its module, which starts without the scripts being on $PATH.
+    # The program's module, which also starts if the scripts are not on $PATH.
     entry_module = "easybuild.teststep"
-    # The variables that change what its tests do, beyond those that do so for any software.
-    settings = "(?!)"
-    # These choose among an installation's kernels. They stay, since people set them to find a fault.
-    kernel_choices = (
-        r"OPENBLAS_CORETYPE|BLIS_ARCH_TYPE|FLEXIBLAS|MKL_(ENABLE_INSTRUCTIONS|CBWR|THREADING_LAYER)|LD_PRELOAD"
-        r"|NPY_(DIS|EN)ABLE_CPU_FEATURES"
-    )
-    package = ""
-    knowledge: Path | None = None
+    # Files whose names mean something else to the reader of its JUnit reports.
+    reserved_reports: Sequence[str] = ()
+    # Pure-Python packages that its tests get from us if the target lacks them.
+    provided: Sequence[str] = ()
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, manifest: SuiteManifest | None, spec: SuiteSpec | None, name: str = "") -> None:
+        self.manifest, self.spec = manifest, spec
+        self.package = spec.package if spec else ""
+        self.name = manifest.name if manifest else self.package or name
+        # The kinds of tests that `min_tests` can name. The last is the suite of its own tests.
+        self.suite_names = [self.package.lower() or spec.runner] if spec else []
 
-    def command(self, test_list: TestList) -> list[str]:
-        """The start of a command that tests this software again."""
-        return [self.program, "run-test-suite", *self.choosing(test_list)]
+    def patterns(self, key: str) -> Sequence[str]:
+        """Return the names of variables that the manifest adds under a key, as regular expressions."""
+        return self.manifest.patterns[key] if self.manifest else ()
 
-    def choosing(self, test_list: TestList) -> list[str]:
-        """The options that tell the program which software is meant."""
-        return ["--software", self.name]
+    def drop_launcher_variables(self, target: Target) -> Target:
+        return drop_variables(target, self.patterns("launcher_variables"))
 
-    def without_launcher(self, target: Target) -> Target:
-        """Drop what would make its tests believe that they are part of a parallel job."""
-        return target
+    def prepare_target(self, target: Target) -> Target:
+        """Return the target without the settings that only the caller's shell brings."""
+        return as_it_is_set_up(self.drop_launcher_variables(target), self.patterns("dropped_variables"))
 
-    def for_tests(self, target: Target) -> Target:
-        """Leave out the settings that only the caller's shell brings."""
-        return as_it_is_set_up(self.without_launcher(target), self.settings)
+    def load_knowledge(self) -> Knowledge:
+        own = self.manifest and self.manifest.folder / "causes.yml"
+        path = own if own and own.is_file() else TEST_SUITES / "causes.yml" if self.package else None
+        return replace(load_knowledge(path), package=self.package.partition(".")[0]) if path else Knowledge()
 
-    def details(self, waived: Sequence[str] = ()) -> dict[str, Any]:
-        """What any installation is held to, as the `details` of a run's options."""
+    def build_command(self, options: Options) -> list[str]:
+        """Return the command that tests this installation again."""
+        provenance, list_path = options.provenance, self.spec and self.spec.declared_in
+        choosing = ["--input", str(options.test_list.path or list_path)] if list_path else ["--software", self.name]
+        return [
+            *(self.program, "run-test-suite"),
+            *(choosing if self.program == PROGRAM else ()),
+            *(provenance.target.options if provenance.target else ()),
+            *(("--test-dir", provenance.test_dir) if provenance.test_dir else ()),
+        ]
+
+    # The hooks, in the order in which they are called.
+
+    def build_expectations(self, waived: Sequence[str] = ()) -> Mapping[str, Any]:
+        """Return what its checks require of any installation."""
         if waived:
             raise InputError(f"--waive: {self.name} has no features to waive. Exclude the tests in a list instead.")
         return {}
 
-    def suite_names(self) -> list[str]:
-        return []
+    def start_servers(self, session: Session, threads: int, first_file: str, test_dir: Path | None) -> None:
+        """Start the imports for the list's first selector, so that they run beside the probe."""
 
-    def suites(self, session: Session, options: Options, test_dir: Path | None) -> list[Suite]:
-        """As much of its suites as is needed to start their servers."""
-        return []
-
-    def probe(self, session: Session, test_list: TestList) -> Probe:
-        """Describe the target's module, which is the last that it names."""
+    def probe(self, session: Session, test_list: TestList, knowledge: Knowledge) -> Probe:
+        """Describe the target's module, which is the last one that it names."""
         target, environment = session.target, session.target.environment
         root = environment.get(module_variable("ROOT", self.name), "")
         # A module that only stands for the system's software has /usr as its root.
@@ -82,44 +93,28 @@ class Software:
             {
                 "version": environment.get(module_variable("VERSION", self.name), ""),
                 "location": root or (target.name.name if target.name and target.name.kind != "python" else ""),
+                # It tells targets apart whose files are not known.
+                "target": target.name,
                 **files,
-                # The fingerprint has these. They tell targets apart whose files are not known.
-                "libraries": target.name,
                 **look_up(session, test_list.python_names),
             }
         )
 
-    def devices(self, session: Session, found: Probe, test_list: TestList) -> tuple[str, tuple[str, ...]]:
-        """The accelerator that it was built for, and the GPUs that it can use."""
-        environment = session.target.environment
-        loaded = (name for name in ("cuda", "rocm") if module_variable("ROOT", name) in environment)
-        needs_gpus = any(group.needs.gpus for group in test_list.groups)
-        return next(loaded, "none"), nvidia_gpus(environment) if needs_gpus else ()
-
-    def completed(
-        self, session: Session, options: Options, suites: Sequence[Suite], found: Probe, facts: Facts
-    ) -> list[Suite]:
-        """Its suites with their files, now that the installation is known."""
-        return list(suites)
-
-    def warnings(self, session: Session, options: Options, suites: Sequence[Suite], found: Probe) -> list[str]:
-        return []
-
-    def on_its_own_terms(self, options: Options, session: Session, found: Probe, facts: Facts) -> Options:
-        """Hold a stand-alone run to what the installation says of itself."""
+    def apply_easyconfig(self, options: Options, session: Session, found: Probe, facts: Facts) -> Options:
+        """Return the options with the exclusions and expectations of the easyconfig that built the installation."""
         return options
 
-    def described(self, installation: Installation, options: Options, scratch: Path) -> Installation:
-        """Add to what the engine is told."""
-        return installation
+    def build_suites(self, search: SuiteSearch, options: Options, found: Probe, facts: Facts) -> list[Suite]:
+        """Return a suite for each of `suite_names`. This is only called for software that has a `suite`."""
+        return [find_suite(search)]
+
+    def build_command_variables(self, scratch: Path) -> Mapping[str, str]:
+        """Return variables that keep a list's commands from writing outside the scratch folder."""
+        return {}
 
     def read_run(self, path: Path) -> Report:
         return read_report(path)
 
-    def tests_of_run(self, path: Path) -> Path | None:
-        """The tests that a run's folder lies in, if it is another runner's."""
+    def find_tests_of_run(self, path: Path) -> Path | None:
+        """Return the tests that a folder with another runner's results lies in."""
         return None
-
-    def shared_tests(self, suites: Sequence[Suite], test_dir: Path | None) -> Path | None:
-        """The --test-dir by which another installation runs the very same tests."""
-        return test_dir

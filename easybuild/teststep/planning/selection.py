@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists.choice import FileChoice, Watch
-from easybuild.teststep.planning.installation import Facts, Installation
-from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.lists.model import Condition, Group, Needs, TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, FileParts, Selector, SelectorSet, without_match
 from easybuild.teststep.lists.wildcards import has_wildcard
-from easybuild.teststep.planning.suite import FileRules, Suite, suite_of
-from easybuild.teststep.targets.hardware import Hardware
+from easybuild.teststep.planning.installation import Facts, Installation
+from easybuild.teststep.planning.suite import Suite, suite_of
+from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.targets.machine import Machine
-from easybuild.teststep.worker.redaction import HiddenNames, redact
+from easybuild.teststep.worker.redaction import HiddenNames
 
 NO_SUITE = "there are no test files to select. Name their package, as in 'suite: {package: NAME}', or use 'commands:'."
 
@@ -131,7 +129,7 @@ def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
 def check_needs(files: Iterable[tuple[str, Suite]], machine: Machine) -> None:
     """Refuse files that are certain to fail because of something that the machine lacks."""
     for file, suite in files:
-        if lacking := [need for need in suite.rules_of(file).needs if need in machine.lacks]:
+        if lacking := [need for need in suite.rules_of(file).needs or () if need in machine.lacks]:
             raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[lacking[0]]}.")
 
 

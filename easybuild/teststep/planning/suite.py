@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from easybuild.teststep.driver import Driver
+from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.lists.model import SHARED
 
 
@@ -23,8 +24,8 @@ class FileRules:
     # False if its tests must not run in several processes at once.
     divisible: bool = True
     process_per_test: bool = False
-    # What the machine must have, by the names in targets/machine.py.
-    needs: Sequence[str] = ()
+    # What the machine must have, by the names in targets/machine.py. None if nothing is said about that.
+    needs: Sequence[str] | None = None
     # False if it puts nothing on a GPU, so that any number of such files can run beside one that does.
     uses_gpu: bool = True
     # Set if it is not the suite's driver that runs this file.
@@ -67,6 +68,14 @@ class Suite:
 
     def rules_of(self, file: str) -> FileRules:
         return self.rules.get(file, self.default_rules)
+
+    def with_rules(self, manifest: SuiteManifest) -> Suite:
+        """Return the suite with the manifest's rules for its files. Rules that an adapter has set win."""
+        rules = {}
+        for file in self.files:
+            own = {key: value for key, value in vars(self.rules_of(file)).items() if value != getattr(FileRules, key)}
+            rules[file] = FileRules(**{**manifest.rules_for(file), **own})
+        return replace(self, rules=rules)
 
     def driver_of(self, file: str) -> Driver:
         return self.rules_of(file).driver or self.driver

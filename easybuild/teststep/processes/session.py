@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.processes.clock import Clock
-from easybuild.teststep.processes.pool import Pool, ServerSpec
+from easybuild.teststep.processes.pool import Pool
 from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.environment import private_environment, scratch_folder, with_thread_limit
+from easybuild.teststep.targets.environment import private_environment, scratch_folder
 from easybuild.teststep.targets.local import Target
 
 POLL_INTERVAL = 0.1

@@ -56,9 +56,9 @@ def _symptom(failure: Result) -> str:
 def _shared_place(failures: Sequence[Result]) -> str:
     if len(failures) == 1:
         return failures[0].id
-    files = list(dict.fromkeys(split_id(each.id)[0] for each in failures))
+    files = list(dict.fromkeys(each.file for each in failures))
     place = files[0] if len(files) == 1 else f"{len(files)} files"
-    names = [re.findall(r"[A-Za-z][A-Za-z0-9]*", split_id(each.id)[1]) for each in failures]
+    names = [re.findall(r"[A-Za-z][A-Za-z0-9]*", each.name) for each in failures]
     shared = set(names[0]).intersection(*names) - _NO_CLUE
     words = [word for word in dict.fromkeys(names[0]) if word in shared]
     return f"{place}, in tests whose names have {', '.join(words)}" if words else place

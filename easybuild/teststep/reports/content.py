@@ -13,15 +13,13 @@ import yaml
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import Kind, Result
-from easybuild.teststep.modes import MINIMAL
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.results import COMMANDS
-from easybuild.teststep.planning.options import ReproduceOptions
+from easybuild.teststep.modes import MINIMAL
+from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.results import Kind, Result
 from easybuild.teststep.shell import for_pasting
 
 SLOWEST_SHOWN = 10

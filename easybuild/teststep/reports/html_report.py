@@ -7,21 +7,20 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from easybuild.teststep import results
-from easybuild.teststep.reports.causes import headline
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
-from easybuild.teststep.reports.causes import details_of
+from easybuild.teststep.reports.causes import details_of, headline
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.results import Result
 from easybuild.teststep.units import format_duration
 
 _TEMPLATE = Path(__file__).with_name("page.html")
@@ -99,7 +98,7 @@ def _linked(line: str) -> str:
 
 
 def _failure(run: FinishedRun, failure: Result) -> str:
-    log = log_name(split_id(failure.id)[0])
+    log = log_name(failure.file)
     return (
         f'<article><h4><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h4>'
         f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep import results
 from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.journal.header import Attempt, Header, with_stored
-from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.journal.migrations import upgrade_report
-from easybuild.teststep.results import Result
+from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.reports import content
 from easybuild.teststep.reports.content import FinishedRun
+from easybuild.teststep.results import Result
 
 FORMAT = 1
 
@@ -38,7 +36,7 @@ class Report:
     causes: Sequence[Cause] = ()
 
     def failures(self) -> list[Result]:
-        return [test for test in self.tests.values() if test.outcome in results.FAILURES]
+        return [test for test in self.tests.values() if test.is_failure]
 
 
 def write_json(run: FinishedRun, path: Path) -> None:
@@ -111,7 +109,9 @@ def read_report(path: Path) -> Report:
             report,
             reasons=list(map(Reason, stored["reason_codes"], stored.get("reasons") or ())),
             stopped=stored.get("stopped"),
-            header=Header.from_stored({**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}),
+            header=Header.from_stored(
+                {**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}
+            ),
             attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
             causes=list(map(Cause.from_stored, stored["causes"])),
         )

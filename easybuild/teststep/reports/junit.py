@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import xml_name
 from easybuild.teststep.paths import replacing
+from easybuild.teststep.results import Result
 
 # The element of each outcome; `passed` and `flaky` have none.
 ELEMENTS = {
@@ -25,7 +25,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def write_junit(state: RunState, run_directory: Path) -> None:
     by_file: dict[str, list[Result]] = {}
     for result in state.tests():
-        by_file.setdefault(split_id(result.id)[0], []).append(result)
+        by_file.setdefault(result.file, []).append(result)
     for file, tests in by_file.items():
         with replacing(run_directory / xml_name(file, state.header.reserved_reports)) as temporary:
             ElementTree(_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
@@ -48,7 +48,7 @@ def _document(file: str, tests: list[Result]) -> Element:
     suite.set("time", f"{sum(test.seconds for test in tests):.3f}")
     taken = set()
     for test in tests:
-        full_name = _legal(split_id(test.id)[1])
+        full_name = _legal(test.name)
         owner, separator, _ = full_name.partition("[")[0].rpartition("::")
         name = full_name[len(owner + separator) :]
         owner = owner.replace("::", ".") or "test." + file.removesuffix(".py").replace("/", ".")

@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from easybuild.teststep import results
-from easybuild.teststep.messages import describe_alike, gist
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.journal.run_directory import log_name
 from easybuild.teststep.journal.verdict import Verdict
+from easybuild.teststep.messages import describe_alike, gist
 from easybuild.teststep.reports import content
 from easybuild.teststep.reports.causes import describe_causes
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.results import Result
 from easybuild.teststep.units import format_duration
 
 _SHOWN, _REASONS_SHOWN = 10, 5
@@ -45,7 +45,7 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
         skips.setdefault(gist(skip), []).append(skip)
     by_reason = [f"{len(alike):>5}  {describe_alike(alike)}" for alike in sorted(skips.values(), key=len, reverse=True)]
     lines += _listed("Skipped tests, by reason", by_reason, _REASONS_SHOWN)
-    left_out = Counter(split_id(test.id)[0] for test in state.tests() if test.outcome == results.NOT_RUN)
+    left_out = Counter(test.file for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
     lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])
     warnings = first_few(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
@@ -81,7 +81,7 @@ def _group_lines(state: RunState, verdict: Verdict) -> Iterator[str]:
 def _failure_lines(run: FinishedRun, failure: Result, will_move: bool) -> Iterator[str]:
     yield f"\n{failure.outcome.upper()} {failure.id}"
     yield textwrap.indent("\n".join(failure.message.splitlines()[:_MESSAGE_LINES]), "    ")
-    if (log := run.directory.path / log_name(split_id(failure.id)[0])).exists():
+    if (log := run.directory.path / log_name(failure.file)).exists():
         yield f"  log: {f'{log.relative_to(run.directory.path)}, in the results' if will_move else log}"
     if command := run.reproduce_command(failure):
         yield f"  reproduce: {command}"

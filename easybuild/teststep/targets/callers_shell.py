@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from easybuild.teststep.targets.local import Target, module_environment
+from easybuild.teststep.targets.variables import join_patterns
 
-# These change what tests do. The numbers of threads are set for each group anyway.
-_FOR_ANY_SOFTWARE = (
-    r"(?!\w+_NUM_THREADS$)(OMP|GOMP|KMP)_.*|MKL_(DYNAMIC|DOMAIN_NUM_THREADS|VERBOSE)|HYPOTHESIS_.*|COVERAGE_.*"
-    r"|PYTHON(OPTIMIZE|INSPECT|WARNINGS|SAFEPATH|DEVMODE|VERBOSE|PROFILEIMPORTTIME|TRACEMALLOC|MALLOC|IOENCODING)"
-    r"|PYTEST_(ADDOPTS|PLUGINS)"
-)
 # Where Python finds packages, each with the value that adds none.
 _SEARCH_PATHS = {"PYTHONPATH": "", "EBPYTHONPREFIXES": "", "PYTHONUSERBASE": os.devnull}
 # How Lmod and Environment Modules remember what is loaded.
 _MODULE_STATE = re.compile(r"LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|__LMOD_.*|__MODULES_.*|\w+_modshare")
 
 
-def as_it_is_set_up(target: Target, settings: str) -> Target:
+def as_it_is_set_up(target: Target, settings: Sequence[str]) -> Target:
     """Drop the caller's variables that change what tests do, and those that match `settings`, and note its paths."""
     if target.isolated:
         return target
@@ -41,7 +36,9 @@ def as_it_is_set_up(target: Target, settings: str) -> Target:
     return without_callers(target, settings, os.environ, own)
 
 
-def without_callers(target: Target, settings: str, caller: Mapping[str, str], own: Mapping[str, str]) -> Target:
+def without_callers(
+    target: Target, settings: Sequence[str], caller: Mapping[str, str], own: Mapping[str, str]
+) -> Target:
     """As `as_it_is_set_up`, given the caller's variables and those that the target sets itself."""
     pattern, given = _pattern(settings), target.environment
     dropped = [name for name in given if pattern.fullmatch(name) and caller.get(name) == given[name] != own.get(name)]
@@ -51,6 +48,12 @@ def without_callers(target: Target, settings: str, caller: Mapping[str, str], ow
         dropped=tuple(sorted(dropped)),
         own_search_paths={name: own.get(name, nothing) for name, nothing in _SEARCH_PATHS.items()},
     )
+
+
+def drop_variables(target: Target, patterns: Sequence[str]) -> Target:
+    given = target.environment.items()
+    kept = {name: value for name, value in given if not any(re.fullmatch(each, name) for each in patterns)}
+    return replace(target, environment=kept)
 
 
 def added_to(caller: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
@@ -73,5 +76,5 @@ def module_variable(kind: str, software: str) -> str:
     return f"EB{kind}" + software.replace("+", "plus").replace("-", "min").replace(".", "").upper()
 
 
-def _pattern(settings: str) -> re.Pattern[str]:
-    return re.compile(f"{_FOR_ANY_SOFTWARE}|{settings}")
+def _pattern(settings: Sequence[str]) -> re.Pattern[str]:
+    return re.compile(join_patterns("dropped_variables", settings))

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.targets.variables import join_patterns, read_variable_lists
 
 # Socket paths end at 107 bytes, and tests create theirs a few levels below $TMPDIR.
 _MAX_TEMP_PARENT = 32
@@ -24,14 +25,9 @@ _ALSO_PART_OF = {
     "attr": ("attrs",),
     "hypothesis": ("_hypothesis_globals", "_hypothesis_pytestplugin", "_hypothesis_ftz_detector"),
 }
-_DROPPED = re.compile(
-    # A launcher's ranks would make tests believe they are part of a parallel job.
-    r"(SLURM|PMI|PMIX|OMPI_COMM_WORLD)_.*"
-    # The first strips every `assert`; the others change how tests are run.
-    r"|PYTHONOPTIMIZE|PYTHONINSPECT|PYTHONWARNINGS|PYTHONSAFEPATH|PYTEST_.*|CI"
-)
+# The first removes every `assert`, and the others change how tests are run.
+_DROPPED = "PYTHONOPTIMIZE|PYTHONINSPECT|PYTHONWARNINGS|PYTHONSAFEPATH|PYTEST_.*|CI"
 TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
-_THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "BLIS", "FLEXIBLAS")
 
 
 @contextmanager
@@ -88,7 +84,8 @@ def parse_environment(data: bytes) -> dict[str, str]:
 
 
 def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    environment = {name: value for name, value in base.items() if not _DROPPED.fullmatch(name)}
+    dropped = re.compile(join_patterns("launcher_variables", [_DROPPED]))
+    environment = {name: value for name, value in base.items() if not dropped.fullmatch(name)}
     # Packages from `pip install --user` stay visible although $HOME moves.
     environment.setdefault("PYTHONUSERBASE", os.path.join(base.get("HOME", "/"), ".local"))
     for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
@@ -110,7 +107,7 @@ def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str
 
 
 def thread_environment(threads: int) -> dict[str, str]:
-    return {f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES}
+    return dict.fromkeys(read_variable_lists()["thread_variables"], str(threads))
 
 
 def with_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:

@@ -11,6 +11,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+# By the variable that hides some of the cards: a command that lists them, and where its output has their names.
+_GPU_QUERIES = {
+    "CUDA_VISIBLE_DEVICES": (["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], "^.+"),
+    "HIP_VISIBLE_DEVICES": (["rocm-smi", "--showproductname", "--csv"], r"^card\d+,([^,]*)"),
+}
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -40,15 +46,16 @@ def detect_hardware(root: Path = Path("/")) -> Hardware:
     return Hardware(platform.machine(), model[1] if model else "unknown", cpus, total, free)
 
 
-def nvidia_gpus(environment: Mapping[str, str]) -> tuple[str, ...]:
-    """The names of the cards that a job with these variables may use."""
-    try:
-        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-        names = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return ()
-    visible = environment.get("CUDA_VISIBLE_DEVICES")
-    return tuple(names if visible is None else names[: sum(each not in ("", "-1") for each in visible.split(","))])
+def find_gpus(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the names of the cards that a job with these variables may use."""
+    for variable, (query, name_pattern) in _GPU_QUERIES.items():
+        try:
+            output = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+        except (OSError, subprocess.SubprocessError):
+            continue
+        names, visible = re.findall(name_pattern, output, re.M), environment.get(variable)
+        return tuple(names if visible is None else names[: sum(each not in ("", "-1") for each in visible.split(","))])
+    return ()
 
 
 def cgroup_folders(root: Path) -> Iterator[Path]:

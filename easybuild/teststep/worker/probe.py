@@ -13,7 +13,7 @@ import re
 import runpy
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -50,20 +50,30 @@ def stamp(path: str) -> tuple[str, int, int]:
     return path, status.st_size, status.st_mtime_ns
 
 
-def coarse_digest(stamps: list[tuple[str, int, int]]) -> str:
-    """Digest them with whole seconds, as stored fingerprints have them."""
-    return digest([(path, size, int(time // 10**9 + time % 10**9 * 1e-9)) for path, size, time in stamps])
+def files_of_packages(names: Iterable[str]) -> list[str]:
+    """Return the first file of each of these packages that is installed, without importing it."""
+    return [getattr(importlib.util.find_spec(name), "origin", "") for name in names if is_importable(name)]
+
+
+def stamp_packages(names: list[str]) -> dict[str, Any]:
+    return {"package_stamps": [stamp(file) for file in files_of_packages(names) if file and is_own(file)]}
+
+
+def is_own(path: str) -> bool:
+    """The system's own files may differ between the nodes that share an installation."""
+    return not path.startswith(("/usr/lib", "/lib"))
 
 
 def module_files(package: str) -> list[str]:
     """The files of the other packages that this one has imported or requires."""
     required = importlib.metadata.requires(package) if version_of(package) else None
-    names = (re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in ["numpy", *(required or ())])
-    files = [getattr(importlib.util.find_spec(name), "origin", None) for name in names if is_importable(name)]
+    files: list[Any] = files_of_packages(
+        re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in required or ()
+    )
     own = (package, "__main__", __package__)
     modules = (each for name, each in list(sys.modules.items()) if name.partition(".")[0] not in own)
     files += [vars(module).get("__file__") for module in modules if type(module) is type(sys)]
-    found = {file for file in files if isinstance(file, str) and not file.startswith(("/usr/lib", "/lib"))}
+    found = {file for file in files if isinstance(file, str) and is_own(file)}
     return sorted(file for file in found if "-packages" in file or not file.startswith(sysconfig.get_path("stdlib")))
 
 
@@ -76,8 +86,7 @@ def is_temporary(path: str) -> bool:
 def loaded_libraries() -> list[str]:
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         paths = {line.rstrip("\n").split(None, 5)[-1] for line in maps if ".so" in line}
-    # The system's own libraries may differ between the nodes that share an installation.
-    return sorted(path for path in paths if not path.startswith(("/usr/lib", "/lib")))
+    return sorted(filter(is_own, paths))
 
 
 def digest(value: object) -> str:
@@ -108,8 +117,7 @@ def settings(pattern: str) -> dict[str, Any]:
 
 def identity(location: str) -> dict[str, Any]:
     files, headers = files_of(location)
-    stamps = list(map(stamp, files))
-    return {"files": coarse_digest(stamps), "stamps": stamps, "headers": digest(headers)}
+    return {"stamps": list(map(stamp, files)), "headers": digest(headers)}
 
 
 def look_up(names: list[str]) -> dict[str, Any]:
@@ -122,18 +130,16 @@ def look_up(names: list[str]) -> dict[str, Any]:
 
 def load(package: str) -> dict[str, Any]:
     module = importlib.import_module(package)
-    library_stamps = list(map(stamp, loaded_libraries()))
-    others = (*library_stamps, *map(stamp, module_files(package)))
+    others = map(stamp, [*loaded_libraries(), *module_files(package)])
     version = getattr(module, "__version__", None)
     return {
         "version": str(version) if isinstance(version, str) else version_of(package) or "",
-        "libraries": coarse_digest(library_stamps),
         "other_stamps": [each for each in others if not is_temporary(each[0])],
     }
 
 
 STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
-    **{step.__name__: step for step in (place, set_up, settings, look_up, load)},
+    **{step.__name__: step for step in (place, set_up, settings, look_up, stamp_packages, load)},
     "identity": lambda package: identity(location_of(package) or ""),
 }
 

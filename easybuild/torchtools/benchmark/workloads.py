@@ -15,7 +15,7 @@ from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.units import parse_duration
 from easybuild.torchtools.benchmark import patterns
-from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 
 FOLDER = SHIPPED / "workloads"
 IMPORT, OVERLAP, TRANSPORT = "import", "overlap", "transport"

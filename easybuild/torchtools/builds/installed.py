@@ -9,8 +9,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.probe import Question, probe
+from easybuild.teststep.processes.session import Session
 from easybuild.torchtools.builds.build import FILES, NONE, Build, first, openmp_runtime, read_build
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, LIBRARIES, PACKAGE, PROBE_SCRIPT
 

@@ -26,10 +26,10 @@ from easybuild.teststep.commands.arguments import (
     positive_integer,
 )
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
 from easybuild.teststep.paths import replacing
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target

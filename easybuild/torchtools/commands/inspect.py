@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from easybuild.teststep.commands.arguments import absolute_path, add_target_options, chosen_target, names_target
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.text import align, print_line, printable
 from easybuild.torchtools.builds.build import TITLES, Build, Requirement
 from easybuild.torchtools.builds.installed import describe_installation

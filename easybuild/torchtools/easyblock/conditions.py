@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.journal.identity import Conditions, digest_conditions
-from easybuild.teststep.packages.contents import digests_of
+from easybuild.teststep.packages.contents import digest_test_files
+from easybuild.teststep.packages.package import CHECKS
 from easybuild.teststep.paths import file_digest
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.worker.probe import digest, stamp
 from easybuild.tools import systemtools
 from easybuild.torchtools.easyblock.build_inputs import loaded_software, on_any_node
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 # The system's own files may differ between the nodes that share an installation.
@@ -36,7 +37,7 @@ def collect_conditions(block: Any, environment: Mapping[str, str], settings: Map
         "the settings": {name: on_any_node(block, value) for name, value in settings.items()},
         "the files that the settings name": _digest_files(map(Path, _lasting(block, named))),
         "the tests": {
-            "PyTorch's own": sorted(digests_of(Suite(UPSTREAM, Path(block.start_dir, "test"))).items()),
+            "PyTorch's own": sorted(digest_test_files(Suite(UPSTREAM, root=Path(block.start_dir, "test"))).items()),
             "the checks": list(_digest_files(sorted(checks)).values()),
         },
         "the dependencies": _describe_dependencies(block, environment),

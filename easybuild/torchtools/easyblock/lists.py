@@ -11,15 +11,16 @@ from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
-from easybuild.teststep.packages.package import is_covered
-from easybuild.teststep.planning.installation import Facts
-from easybuild.teststep.planning.selection import check_floors, check_needs, select_groups
+from easybuild.teststep.packages.package import CHECKS
+from easybuild.teststep.planning.installation import Facts, Installation
+from easybuild.teststep.planning.selection import SelectedGroup, check_floors, check_needs, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.machine import Machine
 from easybuild.torchtools.easyconfigs.terms import TERM_PARAMETERS, Terms, read_terms
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.checks import CHECKS, SHIPPED, check_files
+from easybuild.torchtools.suites.checks import build_checks_suite
+from easybuild.torchtools.suites.environment import MANIFEST, SHIPPED
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 ITERATED_OPTIONS = ("preconfigopts", "configopts", "prebuildopts", "buildopts", "preinstallopts", "installopts")
@@ -64,7 +65,7 @@ def terms_of(ec: Any) -> Terms:
 
 
 def is_supported(version: str) -> bool:
-    return is_covered(PyTorch().spec, version)
+    return MANIFEST.covers(version)
 
 
 def default_list(ec: Any, mode: str) -> Path | None:
@@ -76,23 +77,23 @@ def default_list(ec: Any, mode: str) -> Path | None:
 
 
 def check_before_fetching(ec: Any, test_list: TestList) -> None:
-    PyTorch(test_list.suite)  # Refuses another suite.
+    PyTorch(MANIFEST, test_list.suite)  # Refuses another suite.
     only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in source_names(ec))
     has_tests = not is_bundle(ec) and not only_wheels
     if not has_tests and test_list.mode_or("") == modes.FULL:
         raise InputError(f"Mode full cannot test {ec.path}: {why_no_tests(ec)}.")
     check_floors(test_list, (CHECKS, UPSTREAM))
-    refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, None, why_no_tests(ec)))
+    refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, absent=why_no_tests(ec)))
 
 
 def why_no_tests(ec: Any) -> str:
     fix = "run them later, with run-test-suite --test-dir" if is_bundle(ec) else "add its source archive to 'sources'"
-    return f"PyTorch's own tests are not at hand (a wheel has none); {fix}"
+    return f"PyTorch's own tests are not available (a wheel has none); {fix}"
 
 
 def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
     """Refuse a name that matches no test file. Without `upstream`, only those of our own checks can be told."""
-    checks = check_files()
+    checks = _describe_checks(())
     known: Sequence[Suite] = [checks, upstream] if upstream else [checks]
 
     def is_known(file: str) -> bool:
@@ -101,15 +102,20 @@ def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -
         # What run_test.py selects depends on the finished build.
         return file != DEFAULT_SELECTION or upstream.root is None
 
-    select_groups(test_list.narrowed(is_known), known, _facts(ec), terms_of(ec).excluded_files)
+    _select(ec, test_list.narrowed(is_known), known)
 
 
 def refuse_lacking_machine(ec: Any, test_list: TestList, machine: Machine, waived: Collection[str]) -> None:
-    checks = check_files(waived)
+    checks = _describe_checks(waived)
     own = test_list.narrowed(lambda file: file.startswith(checks.prefix))
-    groups = select_groups(own, [checks], _facts(ec), terms_of(ec).excluded_files)
-    check_needs((file for selected in groups for file in selected.files), [checks], machine)
+    check_needs((each for selected in _select(ec, own, [checks]) for each in selected.suites.items()), machine)
 
 
-def _facts(ec: Any) -> Facts:
-    return Facts(ec["version"], detect_hardware())
+def _describe_checks(waived: Collection[str]) -> Suite:
+    """Return the checks to select from. They are not run, so they need no scratch folder."""
+    return build_checks_suite(Path(), {"waived": list(waived)}).with_rules(MANIFEST)
+
+
+def _select(ec: Any, test_list: TestList, suites: Sequence[Suite]) -> list[SelectedGroup]:
+    installation = Installation(MANIFEST.name, Facts(ec["version"], detect_hardware()), suites)
+    return select_groups(test_list, installation, terms_of(ec).excluded_files)

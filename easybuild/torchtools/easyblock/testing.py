@@ -5,41 +5,32 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_log
-from easybuild.teststep import modes
+from easybuild.easyblocks.p.pytorch import get_test_results
+from easybuild.teststep import modes, results
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.python_package import (
     as_the_build_set_up,
-    changed_parameters,
     install_for_tests,
     loaded_target,
+    module_name,
     write_launcher,
 )
-from easybuild.teststep.eb.step import Step, module_name, modules_to_load
+from easybuild.teststep.eb.step import Step
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.journal import reasons, verdict
-from easybuild.teststep import results
+from easybuild.teststep.journal import verdict
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
-from easybuild.teststep.journal.foreign import ForeignRun
-from easybuild.teststep.journal.identity import Conditions, EarlierPass
-from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.journal.identity import Conditions
+from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.paths import python_files
-from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.reports.content import FinishedRun
-from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.run import adopt
+from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
 from easybuild.teststep.targets.local import Target, TargetName
 from easybuild.teststep.targets.machine import check_machine
@@ -50,12 +41,10 @@ from easybuild.tools.modules import get_software_root, get_software_version
 from easybuild.torchtools.easyblock import lists
 from easybuild.torchtools.easyblock.conditions import collect_conditions
 from easybuild.torchtools.easyblock.keeping import BuildKeeper
-from easybuild.torchtools.easyblock.stock_files import StockFiles
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import archive, expectations
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.environment import SETTINGS, without_ranks
-from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
+from easybuild.torchtools.suites.environment import MANIFEST, without_ranks
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 _STRUCTURAL_GROUP = "structure"
@@ -97,7 +86,7 @@ class PyTorchTester:
         if self.step.test_list is None:
             if self.step.mode != modes.FULL and not lists.is_supported(self.block.version):
                 print_warning(
-                    f"Mode {self.step.mode} needs PyTorch {PyTorch().spec.since} or newer, so the stock test step "
+                    f"Mode {self.step.mode} needs PyTorch {MANIFEST.since} or newer, so the stock test step "
                     f"will run for {self.block.version}. That can take a day.",
                     log=self.block.log,
                 )
@@ -116,7 +105,7 @@ class PyTorchTester:
                     )
                 root = archive.locate_tests(self._tests, Path(scratch))
                 lists.refuse_unknown_files(
-                    self.cfg, self.step.test_list, Suite(UPSTREAM, root, files=python_files(root))
+                    self.cfg, self.step.test_list, Suite(UPSTREAM, root=root, files=python_files(root))
                 )
 
     def run_list(self) -> None:
@@ -125,13 +114,13 @@ class PyTorchTester:
         self.cfg.template_values.update(python=self.block.python_cmd, excluded_tests="")
         # Easyconfigs also set variables for their tests at the start of `runtest`.
         settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
-        target, options = install_for_tests(self.block, settings), self._options()
-        given = without_ranks(as_the_build_set_up(self.block, target, SETTINGS)).environment
-        variables = {**private_environment(given, Path("SCRATCH")), **thread_environment(1)}
-        with self._kept_with_build(options, variables, {"runtest": settings}) as (runs, conditions):
-            finished = self._run(target, options, self._tests, earlier_passes=runs.passes(conditions) if runs else {})
-        if held := sum(result.message == results.HELD for result in finished.state.results.values()):
-            self._say(f"{held} test(s) had passed on this build before, and were not run again")
+        request = self._make_request(install_for_tests(self.block, settings), self._tests)
+        options = request.options
+        variables = {**private_environment(request.target.environment, Path("SCRATCH")), **thread_environment(1)}
+        with self.keeping_results(options, variables, {"runtest": settings}) as (runs, conditions):
+            finished = self.step.run(replace(request, earlier_passes=runs.passes(conditions) if runs else {}))
+        if reused := sum(result.message == results.REUSED for result in finished.state.results.values()):
+            self.say(f"{reused} test(s) had passed on this build before, and were not run again")
         suites = get_test_results(finished.directory.test_reports).values()
         counts = [sum(getattr(suite, kind) for suite in suites) for kind in ("num_tests", "failures", "errors")]
         self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
@@ -144,93 +133,25 @@ class PyTorchTester:
         if self.block.dry_run:
             return
         with self.block.fake_module_environment(with_build_deps=True):
-            self.step.conclude(self._run(loaded_target(self.block), self._options(), None))
-
-    def run_stock(self, stock_step: Callable[[], None]) -> None:
-        """Let the stock step decide. The report only repeats what it left in its XML files."""
-        if self.block.dry_run:
-            stock_step()
-            return
-        start, options = time.monotonic(), self._options(modes.FULL)
-        command = (self.cfg.get_ref("runtest"), self.cfg.get_ref("testopts"))
-        # Unless it is set, the stock step derives $OMP_NUM_THREADS from --parallel in this way.
-        threads = os.environ.get("OMP_NUM_THREADS") or max(4, self.cfg.parallel // 4)
-        settings = {"the stock step's command": command, "its threads": threads}
-        with self._kept_with_build(options, os.environ, settings) as (runs, conditions):
-            files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
-            if runs and "%(excluded_tests)s" in str(command):
-                files.take_over(runs.under(conditions), options.excluded_files)
-            if files.held:
-                self._say(f"{len(files.held)} test file(s) had passed on this build before, and are not run again")
-            try:
-                with self._also_excluding(files.held, options.excluded_files):
-                    stock_step()
-            except EasyBuildError as error:
-                self._report_stock(options, time.monotonic() - start, error)
-                raise
-            else:
-                self._report_stock(options, time.monotonic() - start, None)
-            finally:
-                if self.keeper.kept and not self.step.build_tests.watchdog.expired:
-                    files.note_passed(self.step.stock_output)
+            self.step.conclude(self.step.run(self._make_request(loaded_target(self.block), None)))
 
     @contextmanager
-    def _also_excluding(self, names: Sequence[str], own: Sequence[str]) -> Iterator[None]:
-        """Add to `excluded_tests`. Afterwards the test command has only its own, which the policy counts."""
-        excluded = self.cfg.get_ref("excluded_tests")
-        try:
-            with changed_parameters(self.cfg, excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):
-                yield
-        finally:
-            self.cfg.template_values["excluded_tests"] = " ".join(["-x", *own]) if own else ""
-
-    @contextmanager
-    def _kept_with_build(
+    def keeping_results(
         self, options: Options, variables: Mapping[str, str], settings: Mapping[str, object]
     ) -> Iterator[tuple[EarlierRuns | None, Conditions]]:
         """Yield the earlier runs of a resumed build, and this run's conditions. However it ends, it joins them."""
-        settings = {**settings, "the expected features": options.details["expectations"]}
+        settings = {**settings, "the expected features": options.expectations}
         conditions = collect_conditions(self.block, variables, settings) if self.keeper.applies else {}
         runs = self.keeper.runs if self.keeper.is_resumed else None
         if runs and (change := runs.describe_change(conditions)):
-            self._say(f"All tests run again, because {change}")
+            self.say(f"All tests run again, because {change}")
         try:
             yield runs, conditions
         finally:
             self.keeper.add_run(options.output_dir, conditions)
 
-    def _say(self, text: str) -> None:
+    def say(self, text: str) -> None:
         print_msg(text, log=self.block.log, silent=build_option("silent"))
-
-    def _report_stock(self, options: Options, seconds: float, failure: EasyBuildError | None) -> None:
-        block, problem = self.block, None
-        found = read_stock_results(Path(block.start_dir, "test", "test-reports"))
-        if self.step.build_tests.watchdog.expired:
-            problem = Reason(reasons.TIME_LIMIT, "the stock test step was ended at the time limit")
-        elif failure:
-            failed_files = parse_test_log(self.step.stock_output).all_failed_suites
-            problem = stock_problem(failure.msg, found, failed_files, options.allowed_failures)
-        if not found and not problem:
-            self.step.statements.append("mode full, passed by the stock test step, which left no XML reports")
-            print_warning("There is no report.json, as PyTorch's tests need unittest-xml-reporting for that.")
-            return
-        prefix = os.environ.get("EB_PYTHONPACKAGE_TEST_INSTALLDIR") or block.pypkg_test_installdir
-        folders = [os.path.join(prefix, folder) for folder in block.all_pylibdirs] if prefix else []
-        search_path = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
-        target = Target(block.python_cmd, {**os.environ, "PYTHONPATH": search_path})
-        command = " ".join(filter(None, [self.cfg["runtest"], self.cfg["testopts"]]))
-        options = replace(options, details={**options.details, "runner": "stock", "command": command})
-        with self.step.session(without_ranks(target), limited=False) as session:
-            try:
-                examination = examine(PyTorch(), session, options, None, runs_here=False)
-            except InputError as error:
-                print_warning(f"There is no report.json: {error}", log=block.log)
-                return
-        installation = examination.installation(options, self._reproduction(target, Path(block.start_dir), ()))
-        finished = adopt(options, installation, ForeignRun(UPSTREAM, found, seconds, problem))
-        self.step.put_on_record(finished)
-        if finished.write_error:
-            print_warning(f"There is no report.json: {finished.write_error}", log=block.log)
 
     def keep_tests(self) -> None:
         if self._tests is None or self.block.dry_run:
@@ -250,64 +171,48 @@ class PyTorchTester:
         with _module_loaded(block):
             target = Target(block.python_cmd, dict(os.environ), module_name(block))
             test_list = replace(self.step.test_list, groups=groups, min_tests={}, name=_REPEAT_TITLE)
-            options = replace(self._options(), test_list=test_list)
-            finished = self._run(target, replace(options, allowed_failures=0), None, is_repeat=True)
+            request = self._make_request(target, None, test_list=test_list, allowed_failures=0)
+            finished = self.step.run(request, is_repeat=True)
         if finished.verdict.name == verdict.PASSED:
             remove_dir(str(finished.directory.path))  # The log has its summary, and one report says more than two.
-            self._say("PyTorch's structure is also right with its module loaded")
+            self.say("PyTorch's structure is also right with its module loaded")
             return
         try:
             self.step.conclude(finished)
         except EasyBuildError as error:
             block.report_test_failure(error)
 
-    def _run(
-        self,
-        target: Target,
-        options: Options,
-        tests: Path | None,
-        is_repeat: bool = False,
-        earlier_passes: Mapping[str, EarlierPass] | None = None,
-    ) -> FinishedRun:
-        target = as_the_build_set_up(self.block, target, SETTINGS)
-        reproduction = self._reproduction(target, tests, list(options.details["expectations"]["waived"]))
+    def _make_request(self, target: Target, tests: Path | None, **changes: Any) -> Request:
+        """`changes` are for the options."""
+        target = as_the_build_set_up(self.block, target, MANIFEST.patterns["dropped_variables"])
+        options = replace(self.make_options(*self.name_for_later(target, tests)), **changes)
+        return Request(PyTorch(absent=lists.why_no_tests(self.cfg)), without_ranks(target), options, tests)
 
-        def examined(session: Session) -> Installation:
-            software = PyTorch(absent=lists.why_no_tests(self.cfg))
-            return examine(software, session, options, tests).installation(options, reproduction)
-
-        return self.step.run(
-            without_ranks(target), options, examined, not is_repeat, earlier_passes=earlier_passes, is_quiet=is_repeat
-        )
-
-    def _reproduction(self, target: Target, tests: Path | None, waived: Sequence[str]) -> Reproduction:
-        """Name what will still be there afterwards. The module and the kept build have the tests in them."""
+    def name_for_later(self, target: Target, tests: Path | None) -> tuple[TargetName, Path | None]:
+        """Return a target and tests that still exist after `eb`. A module and a kept build have the tests in them."""
         if build_option("ignore_test_failure"):
-            return Reproduction(module_name(self.block), None, waived)
+            return module_name(self.block), None
         # With the module loaded, it is the real installation that is tested.
         if not target.name and (python := self.keeper.launcher(target)):
-            return Reproduction(TargetName("python", str(python)), None, waived)
+            return TargetName("python", str(python)), None
         python = write_launcher(Path(tempfile.mkdtemp(), "python-under-test"), self.block, target)
-        return Reproduction(TargetName("python", str(python)), tests, waived)
+        return TargetName("python", str(python)), tests
 
-    def _options(self, mode: str = "") -> Options:
-        terms = lists.terms_of(self.cfg)
-        options = self.step.options(
-            details={
-                "expectations": self._expectations(),
-                "easyconfig": {
-                    "official_wheel": installs_official_wheel(lists.parameters_of(self.step.build_tests.owner.cfg))
-                },
-                "module": self.block.full_mod_name,
-                "modules_to_load": modules_to_load(self.block),
-            },
+    def make_options(self, target: TargetName | None, tests: Path | None, mode: str = "") -> Options:
+        terms, mode = lists.terms_of(self.cfg), mode or self.step.mode
+        is_official = installs_official_wheel(lists.parameters_of(self.step.build_tests.owner.cfg))
+        return self.step.make_options(
+            target,
+            tests,
+            easyconfig={"official_wheel": is_official},
+            mode=mode,
+            expectations=self._expectations(),
             excluded_files=terms.excluded_files,
+            allowed_failures=terms.allowed_failures(mode),
             # With --sanity-check-only, nothing was unpacked.
             command_folder=Path((not self.from_wheel and self.block.start_dir) or self.block.builddir),
             max_cpus=int(self.cfg.parallel),
         )
-        mode = mode or options.mode
-        return replace(options, mode=mode, allowed_failures=terms.allowed_failures(mode))
 
     def _expectations(self) -> dict[str, Any]:
         # Going by loaded modules takes in the toolchain's parts, and leaves out build dependencies once they are gone.

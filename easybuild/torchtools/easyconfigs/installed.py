@@ -1,4 +1,4 @@
-"""The easyconfig that EasyBuild left in an installation, so that a stand-alone run is held to the same terms."""
+"""The easyconfig that EasyBuild left in an installation, whose terms also apply to a stand-alone run."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from packaging.utils import canonicalize_name
 
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.options import Options
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.callers_shell import module_variable
 from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.targets.local import Target
@@ -30,7 +30,7 @@ _DEFAULT_MAX_FAILED_TESTS = 10
 _LISTING_TIMEOUT = 120
 
 
-def under_installed_easyconfig(options: Options, session: Session, probed: Probe, facts: Facts) -> Options:
+def apply_installed_easyconfig(options: Options, session: Session, probed: Probe, facts: Facts) -> Options:
     location = probed.answers.get("location")
     found = _find(session, Path(location)) if location else None
     if found is None:
@@ -44,12 +44,12 @@ def under_installed_easyconfig(options: Options, session: Session, probed: Probe
     described.update(excluded_tests=terms.excluded_files, max_failed_tests=terms.max_failed_tests)
     if stack:
         described["official_wheel"] = installs_official_wheel(stack.config)
-        expected = expectations.waive(_promised(stack, terms, path, session.target), options.details["waived"])
+        expected = expectations.waive(_promised(stack, terms, path, session.target), options.waived)
     else:
-        expected = expectations.without_switched_off(options.details["expectations"], terms.custom_opts)
+        expected = expectations.without_switched_off(dict(options.expectations), terms.custom_opts)
     if not stack or (stack.toolchain in stack.unread and not stack.from_wheel):
         described["unread"] = stack.toolchain if stack else path.name
-    options = replace(options, details={**options.details, "easyconfig": described, "expectations": expected})
+    options = replace(options, expectations=expected, provenance=replace(options.provenance, easyconfig=described))
     if not options.test_list.shipped:
         return options  # Whoever names a test wants it run.
     return replace(options, excluded_files=terms.excluded_files, allowed_failures=terms.allowed_failures(options.mode))

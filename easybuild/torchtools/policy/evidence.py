@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep import modes
+from easybuild.teststep import modes, results
 from easybuild.teststep.journal import reasons, verdict
-from easybuild.teststep import results
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
+from easybuild.teststep.planning.options import RERUN_FAILED, Provenance
+from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.reports.json_report import Report, read_report, refusing_damage
-from easybuild.teststep.planning.options import RERUN_FAILED
 from easybuild.teststep.units import release_of
 from easybuild.torchtools.policy.stock_command import read_command
 
@@ -76,17 +75,17 @@ def read_evidence(path: Path, mode_of_list: Mapping[str, str]) -> Evidence:
 
 def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evidence:
     header, hardware = report.header, report.header.hardware
-    described = header.details.get("easyconfig") or {}
+    described = header.provenance.easyconfig
     easyconfig = None
     if described:
         easyconfig = Easyconfig(str(described["file"]), str(described["digest"]), bool(described.get("experimental")))
-    is_stock = header.details.get("runner") == "stock"
-    left_out, narrowing = read_command(header.details.get("command", "")) if is_stock else ([], [])
+    is_stock = header.provenance.runner == "stock"
+    left_out, narrowing = read_command(header.provenance.command) if is_stock else ([], [])
     mode = modes.FULL if is_stock and not narrowing else mode_of_list.get(header.list.digest, "")
     # A run with a list of its own also runs what the easyconfig excludes, which `eb` would never hold against it.
     excluded = tuple({*left_out, *header.list.excluded_files, *described.get("excluded_tests", ())})
     tests = [test for test in report.tests.values() if not test.id.startswith(excluded)]
-    failures = tuple(test.id for test in tests if test.outcome in results.FAILURES)
+    failures = tuple(test.id for test in tests if test.is_failure)
     starts = [datetime.datetime.fromisoformat(attempt.started).timestamp() for attempt in report.attempts]
     allowed = described.get("max_failed_tests", header.allowed_failures) if mode == modes.FULL else 0
     # Only a stand-alone run may have failed by stricter rules than the easyconfig's.
@@ -103,7 +102,7 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
         pytorch_tests=sum(test.ran and not test.id.startswith(_NOT_PYTORCH) for test in tests),
         checks=sum(test.ran and test.id.startswith(_OUR_CHECKS) for test in tests),
         is_official_wheel=described.get("official_wheel") is True,
-        modules=_modules(header.details),
+        modules=_modules(header.provenance),
         excluded_files=len(excluded),
         failures=failures,
         causes=tuple(completed(report.causes, [report.tests[test] for test in failures])),
@@ -120,9 +119,9 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
     )
 
 
-def _modules(details: Mapping[str, Any]) -> tuple[str, ...]:
-    target = details.get("target") or {}
-    names = details.get("modules_to_load") or (target["name"].split() if target.get("kind") == "module" else ())
+def _modules(provenance: Provenance) -> tuple[str, ...]:
+    target = provenance.target
+    names = provenance.modules_to_load or (target.name.split() if target and target.kind == "module" else ())
     # They go into a command that others will paste.
     return tuple(names) if all(re.fullmatch(r"\w[\w./+-]*", name) for name in names) else ()
 
@@ -162,7 +161,7 @@ def _narrowed(header: Header, mode: str, narrowing: list[str], excluded: tuple[s
         yield "it ran a list of its own, not a shipped one"
     if header.shard:
         yield f"it is only shard {header.shard.number} of {header.shard.count}; merge the shards first"
-    if waived := header.details.get("waived"):
+    if waived := header.waived:
         yield f"it waived {', '.join(waived)}"
     if any(name.startswith(_OUR_CHECKS) or _OUR_CHECKS.startswith(name) for name in excluded):
         yield "excluded_tests leaves out some of the installation checks"

@@ -10,7 +10,7 @@ from easybuild.teststep import modes
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.yaml_nodes import Value
-from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 
 FORMAT = 1
 SHIPPED_POLICY = SHIPPED / "policy.yml"
@@ -58,7 +58,7 @@ def load_policy(path: Path) -> Policy:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
     levels = tuple(_level(name, _given(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
     if path == SHIPPED_POLICY:
-        known = {load_list(SHIPPED / f"{mode}.yml", SHIPPED).digest: mode for mode in modes.TESTING_MODES}
+        known = {load_list(SHIPPED / f"{mode}.yml").digest: mode for mode in modes.TESTING_MODES}
     else:
         # A site's copy may be older than this release, and so not name the lists that were shipped with it.
         known = load_policy(SHIPPED_POLICY).mode_of_list

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.unpacking import unpack
 from easybuild.teststep.paths import replacing
+from easybuild.teststep.unpacking import unpack
 
 # Relative to the installation prefix.
 KEPT_TESTS = Path("share", "pytorch-tests", "tests.tar.gz")

@@ -3,49 +3,38 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.drivers._forked import ServerSetup
 from easybuild.teststep.packages.package import CHECKS
-from easybuild.teststep.paths import python_files, suite_folder
+from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.suite import FileRules, Suite
-from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
-from easybuild.torchtools.suites.environment import PYTEST, test_environment
-
-SOFTWARE = "PyTorch"
-SHIPPED = suite_folder(SOFTWARE)
-_NEEDS = {
-    "test_compilers": (PROGRAMS,),
-    "test_data": (SHARED_MEMORY,),
-    "test_distributed": (LOOPBACK,),
-    "test_jobs": (LOOPBACK,),
-    "test_nccl": (LOOPBACK, SHARED_MEMORY),
-}
-_ON_A_GPU = ("test_gpu", "test_nccl", "test_cuda_build")
-# Its tests read the output of one new interpreter.
-_IN_ONE_PROCESS = "test_interpreter"
+from easybuild.teststep.targets.machine import LOOPBACK
+from easybuild.torchtools.suites.environment import (
+    LOST_GPU,
+    MANIFEST,
+    PROVIDED,
+    SHIPPED,
+    PyTorchDriver,
+    test_environment,
+)
 
 
-def checks_suite(scratch: Path, expectations: Mapping[str, Any]) -> Suite:
-    environment = {**test_environment(scratch), "TESTSTEP_EXPECT": json.dumps(expectations, sort_keys=True)}
-    # Checks start threads beyond their share of the cores, which must not spin while they wait.
-    environment["OMP_WAIT_POLICY"] = "PASSIVE"
-    return replace(check_files(expectations["waived"]), preload=("torch",), environment=environment, pytest=PYTEST)
+def describe_checks_server(scratch: Path) -> ServerSetup:
+    # Checks start more threads than they have cores, which must not spin while they wait.
+    return ServerSetup(("torch",), {**test_environment(scratch), "OMP_WAIT_POLICY": "PASSIVE"}, PROVIDED)
 
 
-def check_files(waived: Collection[str] = ()) -> Suite:
-    """As much of the suite as is needed to select from it."""
+def build_checks_suite(scratch: Path, expectations: Mapping[str, Any], warnings: Sequence[str] = ()) -> Suite:
     root, prefix = SHIPPED / CHECKS, f"{CHECKS}/"
-    files = python_files(root, prefix)
-    rules = {file: _rules(Path(file).stem, waived) for file in files}
-    return Suite(CHECKS, root, prefix=prefix, files=files, rules=rules)
-
-
-def _rules(name: str, waived: Collection[str]) -> FileRules:
-    needs = _NEEDS.get(name, ())
-    is_waived = LOOPBACK in needs and "distributed" in waived
-    return FileRules(
-        needs=() if is_waived else needs, uses_gpu=name.startswith(_ON_A_GPU), divisible=name != _IN_ONE_PROCESS
+    variables = {"TESTSTEP_EXPECT": json.dumps(expectations, sort_keys=True)}
+    driver = PyTorchDriver(root, describe_checks_server(scratch), prefix, file_variables=variables)
+    files, rules = python_files(root, prefix), {}
+    if "distributed" in expectations.get("waived", ()):
+        # These then skip themselves, so the machine need not have anything for them.
+        rules = {file: FileRules(needs=()) for file in files if LOOPBACK in MANIFEST.rules_for(file).get("needs", ())}
+    return Suite(
+        CHECKS, driver, root, prefix=prefix, files=files, rules=rules, lasting_errors=LOST_GPU, warnings=warnings
     )

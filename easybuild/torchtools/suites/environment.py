@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from easybuild.teststep.planning.suite import PytestSetup
+from easybuild.teststep.drivers.pytest import PytestDriver
+from easybuild.teststep.lists.manifest import read_manifest
+from easybuild.teststep.paths import TEST_SUITES
+from easybuild.teststep.targets.callers_shell import drop_variables
 from easybuild.teststep.targets.local import Target
 
-# PyTorch's tests and test helpers import expecttest, and mark what must run alone as `serial`.
-PYTEST = PytestSetup(alone_marker="serial", starters=("run_tests", "run_rank"), lent=("expecttest",))
-# Variables that change what torch or its tests do, less those that say where things are and what to compile for.
-SETTINGS = (
-    r"(?!\w*_(HOME|DIR|PATH|ARCH|ARCH_LIST)$)(PY)?TORCH(DYNAMO|INDUCTOR)?_.*|EXPECTTEST_.*|TRITON_INTERPRET"
-    r"|(ONEDNN|DNNL|MKLDNN)_(VERBOSE|DEFAULT_FPMATH_MODE)|NVIDIA_TF32_OVERRIDE|GLOO_DEVICE_TRANSPORT"
-    r"|TEST_(CONFIG|REPORT_SOURCE_OVERRIDE)|TESTS_TO_INCLUDE|BUILD_ENVIRONMENT|INSIDE_RE_WORKER|TW_JOB_USER"
-)
-KERNEL_CHOICES = (
-    r"ATEN_CPU_CAPABILITY|(ONEDNN|DNNL)_MAX_CPU_ISA|OPENBLAS_CORETYPE|BLIS_ARCH_TYPE|FLEXIBLAS"
-    r"|MKL_(ENABLE_INSTRUCTIONS|CBWR|THREADING_LAYER)|LD_PRELOAD"
-)
-_OF_A_LAUNCHER = re.compile(r"TORCHELASTIC_.*|(LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)")
+SHIPPED = TEST_SUITES / "pytorch"
+MANIFEST = read_manifest(SHIPPED)
+# PyTorch's tests and test helpers import it.
+PROVIDED = ("expecttest",)
+# After such an error, every later test of the process would fail.
+LOST_GPU = ("CUDA error: ", "HIP error: ")
+
+
+@dataclass(frozen=True)
+class PyTorchDriver(PytestDriver):
+    """pytest, with the conventions of PyTorch's tests."""
+
+    alone_marker: str = "serial"
+    starters: tuple[str, ...] = ("run_tests", "run_rank")
 
 
 def without_ranks(target: Target) -> Target:
     """Drop torchrun's variables, which would make tests believe that they are part of a parallel job."""
-    kept = {name: value for name, value in target.environment.items() if not _OF_A_LAUNCHER.fullmatch(name)}
-    return replace(target, environment=kept)
+    return drop_variables(target, MANIFEST.patterns["launcher_variables"])
 
 
 def test_environment(scratch: Path) -> dict[str, str]:

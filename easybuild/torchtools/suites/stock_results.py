@@ -7,12 +7,12 @@ import xml.etree.ElementTree as ElementTree
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
+from easybuild.teststep import results
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
-from easybuild.teststep import results
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.results import Result, split_id
 from easybuild.teststep.reports.json_report import Report, read_report
+from easybuild.teststep.results import Result
 
 GROUP = "full"
 _OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
@@ -110,7 +110,7 @@ def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str],
 
     Failed tests are all that is amiss if there are too many, and the reports count them for each file that failed.
     """
-    failures = [split_id(result.id) for result in found if result.outcome in results.FAILURES]
+    failures = [(result.file, result.name) for result in found if result.is_failure]
     counted = {file.removesuffix(".py") for file, _ in failures}
     is_unreadable = any(name.startswith(_UNREADABLE) for _, name in failures)
     only_failures = len(failures) > allowed and failed_files and failed_files <= counted and not is_unreadable

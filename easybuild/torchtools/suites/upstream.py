@@ -8,28 +8,24 @@ import glob
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
+from easybuild.teststep.drivers._forked import ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.lists.model import OWN_GPU, SHARED
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.paths import python_files
 from easybuild.teststep.planning.selection import matching_files
-from easybuild.teststep.planning.suite import ExternalResult, ExternalRunner, FileRules, Suite, WorkingFolder
+from easybuild.teststep.planning.suite import FileRules, Suite
+from easybuild.teststep.processes.clock import Timeouts
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.hardware import read_or_empty
-from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
-from easybuild.torchtools.builds.probe import SCRIPTS
-from easybuild.torchtools.suites.environment import PYTEST, test_environment
-from easybuild.torchtools.suites.stock_results import read_stock_results
+from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, test_environment
+from easybuild.torchtools.suites.run_test_driver import RUNNER, SCRIPT, RunTestDriver
 
 UPSTREAM = "pytorch"
-NO_TESTS = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
-RUNNER = "run_test.py"
-_SCRIPT = str(SCRIPTS / "upstream_runner.py")
+NO_TESTS = "PyTorch's own tests are not available (a wheel has none); name them with --test-dir"
 _TEST_HELPERS = (
     "torch.testing._internal.common_utils",
     "torch.testing._internal.common_device_type",
@@ -37,15 +33,8 @@ _TEST_HELPERS = (
 )
 # All that this handler does is to give each test its own process, and a fork does that faster.
 _PROCESS_PER_TEST = "run_test_with_subprocess"
-# It starts new interpreters for each of its tests, once per backend. In one piece it outlasts all the rest.
-_PARTS = {"distributed/test_distributed_spawn": 16}
 # Most distributed tests start this many ranks, or fewer.
 _RANKS = 4
-_NEEDS = {
-    LOOPBACK: ("distributed/",),
-    SHARED_MEMORY: ("test_dataloader", "test_multiprocessing"),
-    PROGRAMS: ("inductor/", "test_cpp_extensions"),
-}
 # What is taken from the tree's pytest.ini. Nothing of it can select tests.
 _PYTEST_KEYS = ("filterwarnings", "junit_logging_reruns", "markers", "xfail_strict")
 _PYTEST_OPTIONS = re.compile(r"(?<!\S)(?:-r\w+|--(?:tb|capture|assert)=\w+|-p no:warnings)(?!\S)")
@@ -65,48 +54,69 @@ class RunnerRules:
     indivisible: Sequence[str] = ()
 
 
-def upstream_suite(scratch: Path, root: Path | None, absent: str = NO_TESTS) -> Suite:
-    """As much of the suite as is needed to start its server. `with_files` adds the rest."""
-    # PyTorch's test helpers may initialise a GPU, which does not survive a fork.
-    has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd"))
-    # Some easyconfigs put upstream's list of tests that are known to be broken here.
-    disabled = root and root / ".pytorch-disabled-tests.json"
-    settings = root and _write_pytest_settings(root, scratch)
+def build_upstream_suite(
+    session: Session, root: Path, selectors: Sequence[Selector], can_import_torch: bool, has_gpus: bool
+) -> Suite:
+    """Only the files that the selectors match get rules, because that takes reading them."""
+    session.share(root)
+    known, parts = RunnerRules(_written_handlers(root)), {selector.file for selector in selectors}
+    # Some names that run_test.py takes, such as `doctests`, are not files.
+    files = sorted({*python_files(root), *(f"{name}.py" for name in known.handlers)})
+    if can_import_torch and DEFAULT_SELECTION in parts:
+        known = ask_runner(session, root) or known
+    default_files = [f"{name}.py" for name in known.selected]
+    matches = matching_files(parts, Suite(UPSTREAM, files=files, default_files=default_files))
+    texts = {file: _read_if_present(root / file) for files in matches.values() for file in files}
+    driver = _make_driver(session.scratch, root, {file for file in texts if _SETS_UP_BEFORE_IMPORT.search(texts[file])})
     return Suite(
         UPSTREAM,
+        driver,
         root,
-        absent,
-        working_folder=_working_folder(root) if root else None,
-        preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
-        environment={
-            **test_environment(scratch),
-            # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
-            "SANDCASTLE": "1",
-            "SKIP_TEST_BOTTLENECK": "1",
+        files=files,
+        default_files=default_files,
+        rules={
+            file: _make_rules(file.removesuffix(".py"), text, known, has_gpus, driver) for file, text in texts.items()
         },
-        pytest=replace(
-            PYTEST,
-            settings=settings,
-            options=("--assert=plain",),
-            # The top conftest.py serves run_test.py, and only some versions of pytest.
-            uses_top_conftest=False,
-            # Without it, the first sample that an operator's test skips would end the whole test.
-            optional_plugins=("subtests",),
-        ),
-        script_arguments=(
-            "--use-pytest",
-            *([f"--import-disabled-tests={disabled}"] if disabled and disabled.exists() else []),
-        ),
-        # Tests of C++ extensions empty this folder as they go.
-        own_folders=("TORCH_EXTENSIONS_DIR",),
         retry=True,
         retry_alone=True,
+        lasting_errors=LOST_GPU,
+        other_files=[driver.settings] if driver.settings else [],
+        test_dir=root,
     )
 
 
-def _working_folder(root: Path) -> WorkingFolder:
-    """Some tests reach the rest of a source tree by a path from their working folder."""
-    return WorkingFolder(root.parent, root.name) if (root / RUNNER).is_file() else WorkingFolder(root)
+def _make_driver(scratch: Path, root: Path, cold_files: set[str]) -> PyTorchDriver:
+    # PyTorch's test helpers may initialise a GPU, which does not survive a fork.
+    has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/kfd"))
+    # Some easyconfigs put upstream's list of tests that are known to be broken here.
+    disabled = root / ".pytorch-disabled-tests.json"
+    server = ServerSetup(
+        preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
+        # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
+        variables={**test_environment(scratch), "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1"},
+        provided=PROVIDED,
+        arguments=("--use-pytest", *([f"--import-disabled-tests={disabled}"] if disabled.exists() else [])),
+    )
+    return PyTorchDriver(
+        root,
+        server,
+        options=("--assert=plain",),
+        # Some tests reach the rest of a source tree by a path from their working folder.
+        working_folder=WorkingFolder(root.parent, root.name) if (root / RUNNER).is_file() else None,
+        cold_files=cold_files,
+        # Tests of C++ extensions empty this folder as they go.
+        folder_variables=("TORCH_EXTENSIONS_DIR",),
+        settings=_write_pytest_settings(root, scratch),
+        # The top conftest.py serves run_test.py, and only some versions of pytest.
+        uses_top_conftest=False,
+        runs_scripts=True,
+        # Without it, the first sample that an operator's test skips would end the whole test.
+        optional_plugins=("subtests",),
+    )
+
+
+def _read_if_present(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _write_pytest_settings(root: Path, scratch: Path) -> Path:
@@ -132,21 +142,6 @@ def version_of_tests(root: Path) -> str:
     return read_or_empty(root.parent / "version.txt")
 
 
-def with_files(suite: Suite, selectors: Sequence[Selector], session: Session | None, has_gpus: bool) -> Suite:
-    """Add the suite's files, and the rules for those that are selected. `session` is None if torch cannot run."""
-    if suite.root is None:
-        return suite
-    known = RunnerRules(_written_handlers(suite.root))
-    # Some names that run_test.py takes, such as `doctests`, are not files.
-    files = sorted({*python_files(suite.root), *(f"{name}.py" for name in known.handlers)})
-    parts = {selector.file for selector in selectors}
-    if session and DEFAULT_SELECTION in parts:
-        known = ask_runner(session, suite.root) or known
-    suite = replace(suite, files=files, default_files=[f"{name}.py" for name in known.selected])
-    selected = {file for files in matching_files(parts, suite).values() for file in files}
-    return replace(suite, rules={file: _rules(suite, file, known, has_gpus) for file in selected})
-
-
 def _written_handlers(root: Path) -> dict[str, str]:
     """Read them from run_test.py's text. Importing it takes seconds, and packages that a short list need not have."""
     try:
@@ -166,7 +161,7 @@ def _written_handlers(root: Path) -> dict[str, str]:
 def ask_runner(session: Session, root: Path) -> RunnerRules | None:
     """Have run_test.py make its selection in the target. Return None if the run was stopped first."""
     output = session.scratch / "selection.json"
-    finished = session.run_python([_SCRIPT, "select", str(root), str(output)], Timeouts().server, {})
+    finished = session.run_python([SCRIPT, "select", str(root), str(output)], Timeouts().server, {})
     if output.exists():
         return RunnerRules(**json.loads(output.read_text()))
     if session.stop_reason:
@@ -178,40 +173,17 @@ def ask_runner(session: Session, root: Path) -> RunnerRules | None:
     )
 
 
-def _rules(suite: Suite, file: str, known: RunnerRules, has_gpus: bool) -> FileRules:
-    name, path = file.removesuffix(".py"), Path(suite.root or "", file)
-    text = path.read_bytes() if path.is_file() else b""
+def _make_rules(name: str, text: bytes, known: RunnerRules, has_gpus: bool, main: PyTorchDriver) -> FileRules:
     handler = known.handlers.get(name)
     is_distributed = name.startswith("distributed/")
     # Without a GPU, run_test.py keeps a file serial for its memory or its ranks, and both are scheduled.
     needs_gpu_alone = has_gpus and (is_distributed or name in known.serial)
     return FileRules(
-        warm=not _SETS_UP_BEFORE_IMPORT.search(text),
         cpus=_RANKS if is_distributed else 1,
         exclusive=OWN_GPU if needs_gpu_alone else SHARED,
         every_gpu=is_distributed,
         lock="fixed ports" if is_distributed and _FIXED_PORT.search(text) else "",
         divisible=name not in known.indivisible,
         process_per_test=handler is not None,
-        runner=None if handler in (None, _PROCESS_PER_TEST) else run_test_for(suite, name),
-        needs=tuple(need for need, starts in _NEEDS.items() if name.startswith(starts)),
+        driver=None if handler in (None, _PROCESS_PER_TEST) else RunTestDriver(main),
     )
-
-
-def run_test_for(suite: Suite, name: str) -> ExternalRunner:
-    # run_test.py needs its pytest plugins, and we need its output as a sign of life.
-    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONUNBUFFERED": "1"}
-    return ExternalRunner(RUNNER, partial(_arguments, suite, name), _read_reports, environment, _PARTS.get(name, 1))
-
-
-def _arguments(suite: Suite, name: str, only: Sequence[str], without: Sequence[str], part: str) -> list[str]:
-    conditions = [*([f"({' or '.join(only)})"] if only else []), *(f"not {each}" for each in without)]
-    narrowing = ["-k", " and ".join(conditions)] if conditions else []
-    for_tests = ["--save-xml", *(each for each in suite.script_arguments or () if each != "--use-pytest")]
-    options = ["--continue-through-error", "--verbose", *narrowing, "--include", name]
-    return [_SCRIPT, "run", str(suite.root), str(suite.pytest.settings), part, *options, "--", *for_tests]
-
-
-def _read_reports(folder: Path) -> Sequence[ExternalResult]:
-    found = read_stock_results(folder / "test" / "test-reports")
-    return [ExternalResult(each.id, each.outcome, each.seconds, each.message) for each in found]

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from easybuild.teststep import run as engine
+from easybuild.teststep.run import run_tests
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.loader import list_of
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import python_target
@@ -29,11 +28,9 @@ def run(suite, shipped, required):
     test_list = list_of(["test_slow"], "")
     slow = replace(test_list.groups[0], name="slow", shipped=shipped, required=required)
     quick = replace(list_of(["test_quick"], "").groups[0], name="quick", shipped=True)
-    details = {"expectations": expectations.for_any_build()}
-    options = Options("full", replace(test_list, groups=(slow, quick)), suite.out, jobs=2, details=details)
-    with Session(python_target(str(suite.python))) as session:
-        installation = examine(PyTorch(), session, options, suite.tests).installation(options, Reproduction(None))
-        finished = engine.run(session, options, installation, Progress())
+    expected = expectations.for_any_build()
+    options = Options("full", replace(test_list, groups=(slow, quick)), suite.out, jobs=2, expectations=expected)
+    finished = run_tests(Request(PyTorch(), python_target(str(suite.python)), options, suite.tests), Progress())
     assert (finished.verdict.name, list(finished.state.warnings)) == ("passed", [])
     return suite.notes()
 

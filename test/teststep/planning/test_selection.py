@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from easybuild.teststep.drivers._commands import build_command_suite
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.planning.plan import Plan
@@ -22,15 +23,16 @@ FACTS = Facts("2.7.0a0+git1234", Hardware("x86_64", "", 4, 8000, 8000), packages
 
 def select(folder, text, shipped=False, excluded=()):
     (folder / "list.yml").write_text(text)
-    test_list = load_list(folder / "list.yml", folder)
+    test_list = load_list(folder / "list.yml")
     test_list = replace(test_list, groups=tuple(replace(group, shipped=shipped) for group in test_list.groups))
-    suite = Suite("pytorch", folder / "never read", files=list(FILES))
-    plan = Plan(Options("basic", test_list, folder, excluded_files=excluded), Installation("it", FACTS, [suite]), {})
+    suite = Suite("pytorch", root=folder / "never read", files=list(FILES))
+    options = Options("basic", test_list, folder, excluded_files=excluded)
+    plan = Plan(options, Installation("it", FACTS, [suite], build_command_suite(options, {})), {})
     groups = plan.groups.values()
     warnings = [warning for each in groups for warning in each.warnings]
     warnings += [warning for each in groups for warning in each.unmatched_tests(each.unmatched(FILES, iter), FILES)]
-    names = [name for each in groups for file in each.files for name in plan.tests(each, file, FILES[file])]
-    return names, [*warnings, *plan.idle_exclusions(FILES)]
+    names = [name for each in groups for file in each.files for name in plan.select_tests(each.group.name, file, FILES.get(file, ()))]
+    return names, [*warnings, *plan.describe_idle_exclusions(FILES)]
 
 
 @pytest.mark.parametrize(
@@ -80,8 +82,8 @@ def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
 
 
 def test_matching_gives_way_to_a_signal_or_the_time_limit(tmp_path):
-    suite = Suite("pytorch", tmp_path, files=["test_a.py"])
+    suite = Suite("pytorch", root=tmp_path, files=["test_a.py"])
     options = Options("basic", list_of(["test_a::*7*"], "--only"), tmp_path)
     plan = Plan(options, Installation("it", FACTS, [suite]), {}, is_stopped=lambda: True)
     with pytest.raises(PlanningStopped):
-        plan.tests(plan.groups["tests"], "test_a.py", [f"test_{number}" for number in range(1000)])
+        plan.select_tests("tests", "test_a.py", [f"test_{number}" for number in range(1000)])

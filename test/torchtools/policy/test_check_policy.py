@@ -18,13 +18,14 @@ from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.installation import Installation
-from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.options import Options, Provenance
+from easybuild.teststep.planning.installation import Contents
 from easybuild.teststep.run import adopt
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.stock_command import read_command
 from easybuild.torchtools.policy.thresholds import SHIPPED_POLICY, load_policy
-from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 from test.support.markdown import Page
 
 CPU = ("PyTorch-2.9.1-foss-2025b.eb", "name = 'PyTorch'\nversion = '2.9.1'\nexperimental = True\n")
@@ -35,7 +36,7 @@ STOCK = "cd test && PYTHONUNBUFFERED=1 python run_test.py --continue-through-err
 
 @functools.cache
 def shipped_list(mode):
-    return load_list(SHIPPED / f"{mode}.yml", SHIPPED)
+    return load_list(SHIPPED / f"{mode}.yml")
 
 
 @pytest.fixture
@@ -46,23 +47,23 @@ def report(tmp_path):
         mode="basic", easyconfig=CPU, gpus=(), failed=0, tests=100, more=(), problem=None, processor="EPYC",
         test_list=None, command=None, installation=None, excluded=(), allowed=10, described=None, **changes,
     ):  # fmt: skip
-        details = {"easyconfig": {**easyconfig_text.describe(*easyconfig), **(described or {})}} if easyconfig else {}
+        fields = {"easyconfig": {**easyconfig_text.describe(*easyconfig), **(described or {})}} if easyconfig else {}
         if command is not None:
-            details.update(runner="stock", command=command)
+            fields.update(runner="stock", command=command)
         options = Options(
             mode,
             TestList(()) if command is not None else test_list or shipped_list(mode),
             tmp_path / f"run{next(numbers)}",
             excluded_files=excluded,
             allowed_failures=allowed if mode == "full" else 0,
-            details=details,
+            provenance=Provenance(**fields),
         )
         torch = {"version": "2.9.1a0+git1", "cuda": "12.9" if easyconfig == CUDA else None}
         tested = Installation(
             "PyTorch",
             Facts("2.9.1", Hardware("x86_64", processor, 8, 1000, 1000, tuple(name for name, _ in gpus))),
             description={**torch, "gpu_capabilities": [number for _, number in gpus], **(installation or {})},
-            fingerprint="one",
+            contents=Contents("one"),
         )
         found = [Result(f"test_nn.py::T::test_{n}", "", "failed" if n < failed else "passed") for n in range(tests)]
         found += [Result(name, "", outcome) for name, outcome in more]

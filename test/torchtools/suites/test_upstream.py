@@ -8,14 +8,16 @@ import pytest
 
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.loader import load_list
-from easybuild.teststep.packages.examine import examine
-from easybuild.teststep.packages.reproduction import Reproduction
+from easybuild.teststep.packages.examine import Request
+from easybuild.teststep.run import examining
+from easybuild.teststep.lists.loader import list_of
+from easybuild.torchtools.suites.stock_results import read_stock_results
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.checks import SHIPPED
+from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.torchtools.suites.upstream import run_test_for, upstream_suite
 from test.support import stock_runner
 from test.support.standin import eb_pytorch
@@ -53,17 +55,13 @@ def test_full_selects_the_files_that_run_test_would(reference, tmp_path):
 
     options = Options(
         "full",
-        load_list(SHIPPED / "full.yml", SHIPPED),
+        load_list(SHIPPED / "full.yml"),
         tmp_path,
         excluded_files=excluded,
-        details={"expectations": expectations.for_any_build()},
+        expectations=expectations.for_any_build(),
     )
-    with Session(python_target(str(reference.python))) as session:
-        plan = Plan(
-            options,
-            examine(PyTorch(), session, options, reference.sources).installation(options, Reproduction(None)),
-            {},
-        )
+    with examining(Request(PyTorch(), python_target(str(reference.python)), options, reference.sources)) as examined:
+        plan = Plan(options, examined.installation, {})
     assert {file for group in plan.groups.values() for file in group.files} == theirs
 
 
@@ -89,14 +87,17 @@ def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite)
 
 @pytest.mark.slow
 def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path):
-    suite = upstream_suite(tmp_path, reference.sources / "test")
-    runner = run_test_for(suite, "distributed/test_distributed_spawn")
-    environment = {**python_target(str(reference.python)).environment, **suite.environment, **runner.environment}
-    found = []
-    for part in (1, 2):
-        (folder := tmp_path / str(part)).mkdir()
-        arguments = runner.arguments(["test_get_backend", "test_get_future"], [], f"{part}/2")
-        subprocess.run([reference.python, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
-        found += [result.id.rpartition("::")[2] for result in runner.read_results(folder)]
+    file, found = "distributed/test_distributed_spawn.py", []
+    test_list = list_of([f"{file}::test_get_backend", f"{file}::test_get_future"], "")
+    options, target = Options("full", test_list, tmp_path), python_target(str(reference.python))
+    with examining(Request(PyTorch(), target, options, reference.sources)) as examined:
+        plan = Plan(options, examined.installation, {})
+        driver = plan.suite("tests", file).driver_of(file)
+        environment = {**target.environment, **driver.main.server.variables}
+        for part in (1, 2):
+            (folder := tmp_path / str(part)).mkdir()
+            arguments = driver.build_arguments(plan.choice("tests", file), f"{part}/2")
+            subprocess.run([reference.python, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
+            found += [result.id.rpartition("::")[2] for result in read_stock_results(folder / "test/test-reports")]
     variants = ("dist-gloo-init-env", "dist-gloo-init-file")
     assert sorted(found) == [f"test_get_{name}[{each}]" for name in ("backend", "future") for each in variants]

@@ -1,81 +1,57 @@
-"""Reads `suite`: that of a list, over that of the lists which it includes, over the shipped suite.yml."""
+"""Reads `suite`: that of a list, over that of the lists which it includes, over that of the manifest."""
 
 from __future__ import annotations
 
 import os
+import pkgutil
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from easybuild.teststep.lists import fields, yaml_nodes
+from easybuild.teststep.lists import fields
+from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.lists.model import PYTEST, UNITTEST, SuiteSpec
 from easybuild.teststep.lists.yaml_nodes import Value
-from easybuild.teststep.paths import TEST_SUITES, is_shipped
+from easybuild.teststep.paths import is_shipped
 
-KEYS = (
-    "package", "runner", "folder", "working_folder", "settings", "options", "plugins", "skip_exceptions", "split",
-    "preload", "lend", "variables",
-)  # fmt: skip
+_DRIVERS = str(Path(__file__).parents[1] / "drivers")
 _ONLY_FOR_PYTEST = ("settings", "plugins")
 # As reasons to skip, these would hide every failure.
 _GENERAL_EXCEPTIONS = ("BaseException", "Exception", "AssertionError")
-_FILE = "suite.yml"
 Keys = Mapping[str, Value]
 
 
-def shipped_keys(folder: Path) -> Keys:
-    if not (path := folder / _FILE).is_file():
-        return {}
-    return fields.mapping(yaml_nodes.parse(yaml_nodes.read_text(path), path), (*KEYS, "since", "adapter"), "a suite")
-
-
-def shipped_suite(folder: Path) -> SuiteSpec | None:
-    return suite_spec(folder, {})
-
-
-def shipped_names() -> list[str]:
-    return sorted(path.parent.name for path in TEST_SUITES.glob(f"*/{_FILE}"))
-
-
-def folder_of_package(package: str) -> Path | None:
-    """The shipped lists for a package, whose software may go by another name."""
-    folders = (TEST_SUITES / name for name in shipped_names())
-    return next((folder for folder in folders if package_in(shipped_keys(folder)) == package), None)
-
-
-def package_in(keys: Keys) -> str:
+def read_package(keys: Keys) -> str:
     return _module(keys["package"]) if "package" in keys else ""
 
 
-def suite_spec(shipped_folder: Path | None, given: Keys) -> SuiteSpec | None:
-    shipped = shipped_keys(shipped_folder) if shipped_folder else {}
-    keys = {**shipped, **given}
-    if not (package := package_in(keys)):
+def read_suite_spec(manifest: SuiteManifest | None, given: Keys) -> SuiteSpec | None:
+    """Return None if the keys name no tests: for pytest and unittest, that takes a package."""
+    keys = {**(manifest.suite_keys if manifest else {}), **given}
+    runners = [each.name for each in pkgutil.iter_modules([_DRIVERS]) if not each.name.startswith("_")]
+    runner = fields.choice(keys["runner"], runners, "runner") if "runner" in keys else PYTEST
+    if "package" not in keys and runner in (PYTEST, UNITTEST):
         return None
-    runner = fields.choice(keys.get("runner"), (PYTEST, UNITTEST), "runner")
-    for key in _ONLY_FOR_PYTEST:
-        if runner != PYTEST and key in given:
-            raise given[key].error(f"'{key}' is for pytest, and the runner is {runner}. Remove one of the two keys.")
+    if runner != PYTEST and (unusable := [key for key in _ONLY_FOR_PYTEST if key in given]):
+        raise given[unusable[0]].error(
+            f"'{unusable[0]}' is for pytest, and the runner is {runner}. Remove one of them."
+        )
     return SuiteSpec(
-        package=package,
+        package=read_package(keys),
+        runner=runner,
         folder=_path(keys.get("folder")),
+        working_folder=_working_folder(keys.get("working_folder")),
         settings=_path(keys.get("settings")),
         options=_words(keys.get("options")),
         plugins=_words(keys["plugins"]) if "plugins" in keys else None,
-        preload=tuple(map(_module, fields.items(keys["preload"]))) if "preload" in keys else (package,),
+        skip_exceptions=tuple(map(_exception, fields.items(keys.get("skip_exceptions")))),
+        split=fields.boolean(keys.get("split")),
+        preload=tuple(map(_module, fields.items(keys["preload"]))) if "preload" in keys else None,
         lend=tuple(_module(each).partition(".")[0] for each in fields.items(keys.get("lend"))),
         variables=tuple(
             (name, "" if value.content is None else fields.text(value))
             for name, value in fields.named(keys.get("variables"), "'variables'").items()
         ),
-        runner=runner,
-        split=fields.boolean(keys.get("split")),
-        working_folder=_working_folder(keys.get("working_folder")),
-        skip_exceptions=tuple(map(_exception, fields.items(keys.get("skip_exceptions")))),
-        has_preload_key="preload" in keys,
-        shipped_folder=shipped_folder if shipped else None,
-        since=fields.text(keys["since"]) if "since" in keys else "",
-        adapter=fields.text(keys["adapter"]) if "adapter" in keys else "",
         declared_in=next((value.path for value in given.values() if not is_shipped(value.path)), None),
     )
 
@@ -83,7 +59,7 @@ def suite_spec(shipped_folder: Path | None, given: Keys) -> SuiteSpec | None:
 def _module(value: Value) -> str:
     typed = fields.text(value)
     if not all(map(str.isidentifier, typed.split("."))):
-        raise value.error(f"Python cannot import '{typed}'. Give the name that follows `import`, such as sklearn.")
+        raise value.error(f"Python cannot import '{typed}'. Give the name that follows `import` in Python code.")
     return typed
 
 

@@ -1,0 +1,69 @@
+"""The driver for the shell commands of a list's groups. Each command is one test."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from easybuild.teststep.driver import Driver
+from easybuild.teststep.events import Events
+from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
+from easybuild.teststep.lists.model import OWN_MACHINE, Group
+from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.suite import FileRules, Suite
+from easybuild.teststep.processes.session import Session
+from easybuild.teststep.results import COMMANDS
+from easybuild.teststep.shell import after_prefix
+from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.worker.redaction import redact
+
+LIST_FOLDER = "TESTSTEP_LIST_DIR"
+
+
+@dataclass(frozen=True)
+class CommandDriver(Driver):
+    options: Options
+    # They keep commands inside the scratch folder, so a printed command does without them.
+    private_variables: Mapping[str, str]
+    # By the name of a group.
+    _named: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def list_tests(self, choice: FileChoice) -> Sequence[str]:
+        return list(self._name_commands(choice.group))
+
+    def run(self, job: Job) -> Events:
+        group = job.choice.group
+        command = self._name_commands(group)[job.begin_test(has_default_limit=False)]
+        variables = {**self.private_variables, LIST_FOLDER: group.list_folder, **self._variables(group)}
+        job.start_command(self._arguments(command), variables, self.options.command_folder)
+        yield (yield from job.wait_for_exit())
+
+    def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
+        command, variables = self._name_commands(choice.group)[name], self._variables(choice.group)
+        if LIST_FOLDER in command:
+            variables[LIST_FOLDER] = choice.group.list_folder
+        start = ["env", *(f"{name}={value}" for name, value in variables.items())] if variables else []
+        return session.target.shell_line([*start, *self._arguments(command)], self.options.command_folder)
+
+    def _name_commands(self, group: Group) -> dict[str, str]:
+        """Return a group's commands by their test names. The same command may be listed twice."""
+        if group.name not in self._named:
+            named = self._named[group.name] = {}
+            for command in group.commands:
+                name = " ".join(redact(command, self.options.secrets).split())
+                named[f"{name} #{len(named) + 1}" if name in named else name] = command
+        return self._named[group.name]
+
+    def _arguments(self, command: str) -> list[str]:
+        return ["bash", "-c", after_prefix(self.options.command_prefix, command)]
+
+    def _variables(self, group: Group) -> dict[str, str]:
+        spec = self.options.test_list.suite
+        return with_thread_limit(dict(spec.variables) if spec else {}, group.threads)
+
+
+def build_command_suite(options: Options, private_variables: Mapping[str, str]) -> Suite:
+    # Commands may build on each other, and share a folder.
+    rules = FileRules(exclusive=OWN_MACHINE, divisible=False)
+    return Suite(COMMANDS, CommandDriver(options, private_variables), default_rules=rules)

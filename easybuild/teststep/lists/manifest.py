@@ -1,0 +1,120 @@
+"""The manifest of a folder of lists for one piece of software: its suite.yml. docs/packages.md describes the keys."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.lists import fields, yaml_nodes
+from easybuild.teststep.lists.selectors import FileParts
+from easybuild.teststep.lists.yaml_nodes import Value
+from easybuild.teststep.paths import SUITES_VARIABLE, TEST_SUITES, suite_folders
+from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
+
+# These can also stand in the `suite` of a list.
+SUITE_KEYS = (
+    "package", "runner", "folder", "working_folder", "settings", "options", "plugins", "skip_exceptions", "split",
+    "preload", "lend", "variables",
+)  # fmt: skip
+_PATTERN_KEYS = ("kernel_variables", "dropped_variables", "launcher_variables")
+_OWN_KEYS = ("name", "aliases", "since", "adapter", "files", *_PATTERN_KEYS)
+_NEEDS = {"loopback": LOOPBACK, "shared-memory": SHARED_MEMORY, "programs": PROGRAMS}
+
+
+@dataclass(frozen=True)
+class SuiteManifest:
+    folder: Path
+    name: str
+    aliases: Sequence[str] = ()
+    # The oldest version that its lists are for.
+    since: str = ""
+    # MODULE:CLASS, a subclass of `Software`.
+    adapter: str = ""
+    # By a pattern of test files: values for the fields of their `FileRules`. Later ones win.
+    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # By key: regular expressions for names of variables, beside those in variables.yml.
+    patterns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    suite_keys: Mapping[str, Value] = field(default_factory=dict)
+
+    @property
+    def package(self) -> str:
+        return fields.text(self.suite_keys["package"]) if "package" in self.suite_keys else ""
+
+    def covers(self, version: str) -> bool:
+        """Return True if the lists are for this version. One that cannot be read is taken to be new."""
+        try:
+            return Version(version).release >= Version(self.since or "0").release
+        except InvalidVersion:
+            return True
+
+    def rules_for(self, file: str) -> dict[str, Any]:
+        matching = self._file_parts.matching(file)
+        return {key: value for part, rules in self.files.items() if part in matching for key, value in rules.items()}
+
+    @functools.cached_property
+    def _file_parts(self) -> FileParts:
+        return FileParts(self.files)
+
+
+@functools.cache
+def read_manifest(folder: Path) -> SuiteManifest:
+    """Read a folder's suite.yml. A folder without one has the defaults."""
+    path = folder / "suite.yml"
+    root = yaml_nodes.parse(yaml_nodes.read_text(path), path) if path.is_file() else None
+    keys = fields.mapping(root, (*SUITE_KEYS, *_OWN_KEYS), "a suite")
+    texts = {key: fields.text(keys[key]) for key in ("name", "since", "adapter") if key in keys}
+    by_pattern = fields.pairs(keys.get("files"), "'files'")
+    return SuiteManifest(
+        folder,
+        texts.get("name") or folder.name,
+        tuple(map(fields.text, fields.items(keys.get("aliases")))),
+        texts.get("since", ""),
+        texts.get("adapter", ""),
+        {fields.text(pattern).removesuffix(".py"): _read_rules(rules) for pattern, rules in by_pattern},
+        {key: tuple(map(fields.pattern, fields.items(keys.get(key)))) for key in _PATTERN_KEYS},
+        {key: value for key, value in keys.items() if key in SUITE_KEYS},
+    )
+
+
+def _read_rules(value: Value) -> dict[str, Any]:
+    keys = fields.mapping(value, ("needs", "gpu", "split"), "the rules of a file")
+    rules = {
+        "needs": ("needs", fields.choices(keys.get("needs"), _NEEDS, "need")),
+        "gpu": ("uses_gpu", fields.boolean(keys.get("gpu"))),
+        "split": ("divisible", fields.boolean(keys.get("split"))),
+    }
+    return dict(rules[key] for key in keys)
+
+
+def list_manifests() -> Iterator[SuiteManifest]:
+    """Yield those of the site's folders, and then the shipped ones."""
+    for parent in suite_folders():
+        for folder in sorted({path.parent for path in parent.glob("*/*.yml")}):
+            shipped = TEST_SUITES / folder.name.lower()
+            if parent != TEST_SUITES and shipped.is_dir() and read_manifest(shipped).adapter:
+                raise InputError(f"{folder} in ${SUITES_VARIABLE} cannot replace the shipped suite. Rename it.")
+            yield read_manifest(folder)
+
+
+def find_manifest(software: str) -> SuiteManifest | None:
+    """Find it by its name, an alias or its folder, in any letter case."""
+    wanted = software.lower()
+    named = (
+        each for each in list_manifests() if wanted in map(str.lower, (each.name, each.folder.name, *each.aliases))
+    )
+    return next(named, None)
+
+
+def find_manifest_of_package(package: str) -> SuiteManifest | None:
+    return next((each for each in list_manifests() if each.package == package), None)
+
+
+def find_list_folders(software: str) -> list[Path]:
+    """Return the folder with the software's shipped lists, or nothing."""
+    return [manifest.folder] if (manifest := find_manifest(software)) else []

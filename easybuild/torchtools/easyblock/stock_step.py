@@ -1,0 +1,114 @@
+"""Runs the stock test step of PyTorch's easyblock, and writes our reports from what it leaves."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from easybuild.easyblocks.p.pytorch import parse_test_log
+from easybuild.teststep import modes
+from easybuild.teststep.eb.printing import print_warning
+from easybuild.teststep.eb.python_package import (
+    changed_parameters,
+)
+from easybuild.teststep.errors import InputError
+from easybuild.teststep.journal import reasons
+from easybuild.teststep.journal.foreign import ForeignRun
+from easybuild.teststep.journal.reasons import Reason
+from easybuild.teststep.packages.examine import Request
+from easybuild.teststep.planning.options import Options
+from easybuild.teststep.run import adopt, examining
+from easybuild.teststep.targets.local import Target
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.torchtools.easyblock.stock_files import StockFiles
+from easybuild.torchtools.easyblock.testing import PyTorchTester
+from easybuild.torchtools.suites.adapter import PyTorch
+from easybuild.torchtools.suites.environment import without_ranks
+from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
+from easybuild.torchtools.suites.upstream import UPSTREAM
+
+
+class StockStep:
+    def __init__(self, tester: PyTorchTester) -> None:
+        self._tester, self.block, self.cfg, self.step = tester, tester.block, tester.cfg, tester.step
+
+    def run(self, stock_step: Callable[[], None]) -> None:
+        """Let the stock step decide. The report only repeats what it left in its XML files."""
+        if self.block.dry_run:
+            stock_step()
+            return
+        start, options = time.monotonic(), self._tester.make_options(None, None, modes.FULL)
+        command = (self.cfg.get_ref("runtest"), self.cfg.get_ref("testopts"))
+        # Unless it is set, the stock step derives $OMP_NUM_THREADS from --parallel in this way.
+        threads = os.environ.get("OMP_NUM_THREADS") or max(4, self.cfg.parallel // 4)
+        settings = {"the stock step's command": command, "its threads": threads}
+        with self._tester.keeping_results(options, os.environ, settings) as (runs, conditions):
+            files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
+            if runs and "%(excluded_tests)s" in str(command):
+                files.take_over(runs.under(conditions), options.excluded_files)
+            if files.held:
+                self._tester.say(
+                    f"{len(files.held)} test file(s) had passed on this build before, and are not run again"
+                )
+            try:
+                with self._also_excluding(files.held, options.excluded_files):
+                    stock_step()
+            except EasyBuildError as error:
+                self._write_report(options, time.monotonic() - start, error)
+                raise
+            else:
+                self._write_report(options, time.monotonic() - start, None)
+            finally:
+                if self._tester.keeper.kept and not self.step.build_tests.watchdog.expired:
+                    files.note_passed(self.step.stock_output)
+
+    @contextmanager
+    def _also_excluding(self, names: Sequence[str], own: Sequence[str]) -> Iterator[None]:
+        """Add to `excluded_tests`. Afterwards the test command has only its own, which the policy counts."""
+        excluded = self.cfg.get_ref("excluded_tests")
+        try:
+            with changed_parameters(self.cfg, excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):
+                yield
+        finally:
+            self.cfg.template_values["excluded_tests"] = " ".join(["-x", *own]) if own else ""
+
+    def _write_report(self, options: Options, seconds: float, failure: EasyBuildError | None) -> None:
+        block, problem = self.block, None
+        found = read_stock_results(Path(block.start_dir, "test", "test-reports"))
+        if self.step.build_tests.watchdog.expired:
+            problem = Reason(reasons.TIME_LIMIT, "the stock test step was ended at the time limit")
+        elif failure:
+            failed_files = parse_test_log(self.step.stock_output).all_failed_suites
+            problem = stock_problem(failure.msg, found, failed_files, options.allowed_failures)
+        if not found and not problem:
+            self.step.statements.append("mode full, passed by the stock test step, which left no XML reports")
+            print_warning("There is no report.json, as PyTorch's tests need unittest-xml-reporting for that.")
+            return
+        prefix = os.environ.get("EB_PYTHONPACKAGE_TEST_INSTALLDIR") or block.pypkg_test_installdir
+        folders = [os.path.join(prefix, folder) for folder in block.all_pylibdirs] if prefix else []
+        search_path = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
+        target = Target(block.python_cmd, {**os.environ, "PYTHONPATH": search_path})
+        command = " ".join(filter(None, [self.cfg["runtest"], self.cfg["testopts"]]))
+        name, tests = self._tester.name_for_later(target, Path(block.start_dir))
+        provenance = replace(
+            options.provenance, target=name, test_dir=str(tests) if tests else None, runner="stock", command=command
+        )
+        request = Request(
+            PyTorch(), without_ranks(target), replace(options, provenance=provenance), checks_machine=False
+        )
+        with self.step.handing_over():
+            try:
+                with examining(request) as examined:
+                    finished = adopt(
+                        examined.options, examined.installation, ForeignRun(UPSTREAM, found, seconds, problem)
+                    )
+            except InputError as error:
+                print_warning(f"There is no report.json: {error}", log=block.log)
+                return
+        self.step.put_on_record(finished)
+        if finished.write_error:
+            print_warning(f"There is no report.json: {finished.write_error}", log=block.log)
