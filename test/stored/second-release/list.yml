@@ -1,0 +1,3 @@
+groups:
+- {name: a, tests: [test_a], required: true}
+- {name: b, tests: [test_b]}
