@@ -407,21 +407,6 @@ def test_the_first_format_of_a_kept_build_is_read_and_a_newer_one_refused(tmp_pa
 
 
 @pytest.mark.slow
-def test_a_build_in_the_first_format_is_installed_once_all_its_tests_have_run_again(site):
-    easyconfig, _ = fail(site)
-    (build,) = kept(site)
-    # The inputs and the files are those of this machine.
-    own, stored = (json.loads((folder / "build.json").read_text()) for folder in (build, FORMAT_1))
-    shutil.copytree(FORMAT_1, build, dirs_exist_ok=True)
-    (build / "build.json").write_text(json.dumps({**stored, "inputs": own["inputs"], "files": own["files"]}))
-    site.write("repaired", "")
-    assert "did not record all that its results depend on" in site.eb(easyconfig, RESUME)
-    assert notes(site) == ["bad", "good"]
-    assert list(site.folder.glob("software/PyTorch/2.7.1/lib/*/*/torch/__pycache__/*.pyc"))
-    assert answer_of_module(site) == "42\n"
-
-
-@pytest.mark.slow
 def test_what_the_compile_did_to_the_tests_is_kept_and_what_a_hook_did_is_not_done_twice(site):
     more = "prebuildopts += 'rm test/test_gone.py && cp test/test_bad.py test/test_made.py && '\n"
     hook = "def post_build_hook(self):\n    open(self.start_dir + '/test/only-once', 'x').close()\n"

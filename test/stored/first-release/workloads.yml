@@ -1,2 +1,0 @@
-workloads:
-- {kind: gemm, time: 0.02s}
