@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 from collections import Counter
 
@@ -9,10 +10,13 @@ from test.support.installations import ROOT
 ENGINE = ROOT / "easybuild/teststep"
 # A module may import from its own step and from those after it.
 PIPELINE = (
-    ("__main__",), ("eb", "commands"), ("analysis", "packages"), ("run",), ("causes",), ("execution",),
-    ("reports",), ("journal",), ("planning", "request"), ("lists",), ("targets",), ("worker",),
-    ("errors", "exiting", "modes", "paths", "shell", "stopwatch", "units", "__init__"),
+    ("__main__",), ("eb", "commands"), ("analysis",), ("run",), ("attempt",), ("packages",), ("causes",), ("drivers",),
+    ("execution",), ("reports",), ("journal", "history"), ("planning",), ("driver",), ("job",), ("events",),
+    ("processes",), ("lists",), ("targets",), ("worker",),
+    ("errors", "exiting", "lock", "messages", "modes", "paths", "results", "shell", "stopwatch", "units", "unpacking"),
+    ("__init__",),
 )  # fmt: skip
+ENGINE_LOOP = ("supervisor", "rounds", "scheduler", "retries")
 
 
 def sources(folder):
@@ -55,6 +59,30 @@ def test_the_engines_imports_follow_its_pipeline():
         assert [name for name in used if step_of[name] < own] == [], path
 
 
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_imports_form_a_cycle():
+    """Imports inside functions and for type checking count too."""
+    paths = {module_name(path): path for path in sources(".")}
+
+    def find_module(name):
+        return name if name in paths else name.rpartition(".")[0]
+
+    graph = {name: set(map(find_module, imports(path))) & paths.keys() for name, path in paths.items()}
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_the_supervisor_knows_no_kind_of_test():
+    naming = r"(?i)pytest|unittest|\bcommands?\b|external"
+    assert [
+        path
+        for path in sources("teststep/execution")
+        if path.stem in ENGINE_LOOP and re.search(naming, path.read_text())
+    ] == []
+
+
 def test_of_the_engine_only_eb_imports_easybuild():
     users = importing("teststep", r"easybuild\.(?!teststep)\w+")
     assert users
@@ -73,7 +101,7 @@ def test_planning_reaches_no_file_process_or_clock():
 
 
 def test_the_engine_names_no_software():
-    naming = r"(?i)torch|expecttest|\bserial\b|\brun_test\b|\btest/"
+    naming = r"(?i)torch|expecttest|\bserial\b|\brun_test\b|\btest/|numpy|npy_|scipy|sklearn|blas|blis|\bmkl|lapack"
     assert [path for path in sources("teststep") if re.search(naming, path.read_text())] == []
 
 

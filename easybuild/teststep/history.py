@@ -16,8 +16,8 @@ import zlib
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import replacing
 from easybuild.teststep.lists.manifest import SuiteManifest
+from easybuild.teststep.paths import replacing
 from easybuild.teststep.planning.timings import FileTimings, Timings, update
 from easybuild.teststep.targets.hardware import Hardware
 

@@ -32,7 +32,9 @@ def examined(session, folder, pattern):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This needs a network of its own. Start it with `make bench`.")
     expected = expectations.for_any_build()
-    options = Options("full", list_of(["@default"], ""), folder, timings=folder, experiments=False, expectations=expected)
+    options = Options(
+        "full", list_of(["@default"], ""), folder, timings=folder, experiments=False, expectations=expected
+    )
     installation = examine(Request(PyTorch(), session.target, options, reference().sources), session).installation
     return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
 

@@ -15,9 +15,8 @@ from pathlib import Path
 from unittest import mock
 
 from easybuild.teststep.attempt import run_attempt
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.results import split_id
 from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import run_test_driver, upstream
@@ -80,7 +79,10 @@ def sample(folder, pattern="*"):
         installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False)])
         due = [file for file in due if file not in files]
         for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
-            with mock.patch.object(Plan, "select_tests", drawn_tests), mock.patch.dict(run_test_driver.PARTS, fine_parts):
+            with (
+                mock.patch.object(Plan, "select_tests", drawn_tests),
+                mock.patch.dict(run_test_driver.PARTS, fine_parts),
+            ):
                 state = run_attempt(session, full_suite.only(options, batch), installation, Progress()).state
             for failure in state.failures():
                 if not session.stop_reason:

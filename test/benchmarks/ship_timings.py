@@ -6,12 +6,11 @@ The checks of a GPU keep their timings. `python -m test.benchmarks.ship_timings 
 import sys
 from pathlib import Path
 
-from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.history import read_snapshot, write_snapshot
+from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.planning.timings import update
-from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.torchtools.suites.checks import build_checks_suite
-from easybuild.torchtools.suites.environment import MANIFEST
+from easybuild.torchtools.suites.environment import MANIFEST, SHIPPED
 from test.benchmarks import modes
 
 TIMINGS = SHIPPED / "timings.json.gz"

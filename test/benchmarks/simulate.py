@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from easybuild.teststep.execution.scheduler import Scheduler, Task
+from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.slices import (
     EXIT_SECONDS,
     Capacity,
@@ -18,7 +19,6 @@ from easybuild.teststep.planning.slices import (
     longest_first,
     with_long_tests_apart,
 )
-from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
 from test.benchmarks.full_suite import FINE_PARTS, read_sample

@@ -43,7 +43,7 @@ def main(folder):
             suite.write(f"test_{file}.py", source_of(file))
         suite.list(list_text(count))
         start = time.process_time()
-        known = KnownFailures(load_list(suite.folder / "list.yml", folder).known_failures)
+        known = KnownFailures(load_list(suite.folder / "list.yml").known_failures)
         excused = sum(
             bool(known.excusing(f"test_{file}.py", f"TestCommon::{name}[{n}]"))
             for file in files
@@ -55,6 +55,6 @@ def main(folder):
     (folder / "spaces.yml").write_text(f"- test_a{' ' * 200_000}b\n")
     start = time.process_time()
     try:
-        load_list(folder / "spaces.yml", folder)
+        load_list(folder / "spaces.yml")
     except InputError:
         print(f"A line of 200,000 spaces: refused in {time.process_time() - start:.2f} s")

@@ -5,12 +5,10 @@ import json
 import sys
 from dataclasses import replace
 
-from easybuild.teststep.run import run_tests
 from easybuild.teststep.commands import run_test_suite
 from easybuild.teststep.commands.arguments import chosen_target
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.packages.examine import examine
 from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.run import run_tests
 from easybuild.torchtools.suites import expectations
 
 if __name__ == "__main__":
@@ -22,4 +20,6 @@ if __name__ == "__main__":
     expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
     request = run_test_suite.read_request(arguments)
     options = replace(request.options, expectations=expected)
-    run_tests(replace(request, target=chosen_target(arguments), options=options, uses_installed_easyconfig=False), Progress())
+    run_tests(
+        replace(request, target=chosen_target(arguments), options=options, uses_installed_easyconfig=False), Progress()
+    )

@@ -11,11 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from easybuild.teststep.results import split_id
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.teststep.packages.package import CHECKS
+from easybuild.torchtools.suites.environment import SHIPPED
 from test.faults import operators, routines
 from test.faults.traces import read_trace
 from test.support.installations import ROOT
@@ -82,7 +81,7 @@ def run_named(copy, selectors, control):
 def run_only_named(copy, selectors, control, experiments=False):
     """Run the checks that should see a fault. The report of a healthy `basic` tells them and their groups."""
     named = [Selector.parse(text) for text in selectors]
-    tests = [test for test in control["tests"] if any(each.covers(*split_id(test["id"])) for each in named)]
+    tests = [test for test in control["tests"] if any(each.covers(*test["id"].split("::", 1)) for each in named)]
     # Any test will do to show that torch cannot be imported.
     groups = in_their_groups(tests or control["tests"][:1])
     return run_suite(copy, "--jobs", "1", groups=groups, experiments=experiments)
@@ -92,7 +91,7 @@ def catch_in(report, selectors):
     """A fault is caught only if each selector matches a check that fails."""
     catches = []
     for selector in map(Selector.parse, selectors):
-        seen = [test for test in failures(report) if selector.covers(*split_id(test["id"]))]
+        seen = [test for test in failures(report) if selector.covers(*test["id"].split("::", 1))]
         if not seen:
             return Catch(None, f"{selector.text} did not see it; failed: {[each['id'] for each in failures(report)]}")
         catches.append(_quickest(seen))

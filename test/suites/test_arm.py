@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.results import FAILURES, split_id
 from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.results import FAILURES
 from test.suites.healthy import MODES
 from test.support import arm, debian
 
@@ -43,6 +43,6 @@ def test_only_real_defects_fail(build, mode, tmp_path):
     report = run_mode(build, mode, tmp_path)
     defects = list(map(Selector.parse, DEFECTS[build]))
     failed = [test["id"] for test in report["tests"] if test["outcome"] in FAILURES]
-    assert [test for test in failed if not any(each.covers(*split_id(test)) for each in defects)] == []
+    assert [test for test in failed if not any(each.covers(*test.split("::", 1)) for each in defects)] == []
     assert set(report["reason_codes"]) <= {reasons.FAILURES}
     assert report["counts"]["passed"] > {"minimal": 700, "basic": 1900}[mode]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from easybuild.teststep.packages.package import CHECKS
 from easybuild.teststep.targets.environment import lend_test_tools
 from easybuild.torchtools.suites.environment import SHIPPED
-from easybuild.teststep.packages.package import CHECKS
 from test.faults import runs
 from test.faults.copies import Copy
 from test.suites.healthy import complaints

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import pytest
 
 from easybuild.teststep.lists.loader import load_list
-from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.teststep.packages.package import CHECKS
+from easybuild.torchtools.suites.environment import SHIPPED
 
 LISTS = {name: load_list(SHIPPED / f"{name}.yml") for name in ("structure", "minimal", "basic")}
 

@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from easybuild.teststep.errors import InputError
 from easybuild.teststep import lock
+from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.shell import after_prefix, for_pasting
 from easybuild.teststep.worker import process_tree
@@ -206,7 +206,7 @@ def test_triage_writes_a_list_that_loads_whatever_a_message_holds(suite):
     suite.run()
     eb_pytorch("triage", suite.out, "--python", suite.installation("reference"), "--output-dir", suite.folder / "t")
     suite.list("include: [t/known-failures.yml]\ngroups: [{name: a, tests: [test_a]}]")
-    assert "\U0001f600" in load_list(suite.folder / "list.yml", suite.folder).known_failures[0].reason
+    assert "\U0001f600" in load_list(suite.folder / "list.yml").known_failures[0].reason
     assert suite.run().report["counts"] == {"known-failure": 1}
 
 

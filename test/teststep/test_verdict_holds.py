@@ -15,27 +15,25 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from easybuild.teststep import attempt as engine
-from easybuild.teststep.run import check_output_dir
 from easybuild.teststep.drivers.pytest import PytestDriver
-from easybuild.teststep.planning.installation import Contents
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.file import read_journal
-from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.journal.identity import digest_conditions
 from easybuild.teststep.journal.merge import read_runs
-from easybuild.teststep.results import REUSED
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.model import Group
 from easybuild.teststep.lists.model import TestList as List
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.planning.installation import Facts
+from easybuild.teststep.planning.installation import Contents, Facts, Installation
+from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
-from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.results import REUSED
+from easybuild.teststep.run import check_output_dir
 from easybuild.teststep.targets.hardware import Hardware
 from test.support.simulated import CORRUPTS, CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
 
@@ -157,7 +155,9 @@ class Site(RuleBasedStateMachine):
         )
         # With two workers, a plain run too may part the test that corrupts from the next one.
         jobs = 1 if world.corrupts else None
-        options = replace(options, jobs=jobs, expectations={"it": world.expected}, provenance=Provenance(command=repr(world)))
+        options = replace(
+            options, jobs=jobs, expectations={"it": world.expected}, provenance=Provenance(command=repr(world))
+        )
         installation = Installation(
             "it",
             FACTS,

@@ -87,7 +87,9 @@ def load_list(path: Path, manifest: SuiteManifest | None = None, search_path: Se
     )
 
 
-def list_of(names: Sequence[str], origin: str, manifest: SuiteManifest | None = None, suite: SuiteSpec | None = None) -> TestList:
+def list_of(
+    names: Sequence[str], origin: str, manifest: SuiteManifest | None = None, suite: SuiteSpec | None = None
+) -> TestList:
     """Return a list with just these selectors."""
     selectors = tuple(Selector.parse(name, origin, suite.prefix if suite else "") for name in names)
     name = f"{origin} {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")

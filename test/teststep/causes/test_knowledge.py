@@ -10,17 +10,15 @@ from hypothesis import strategies as st
 
 from easybuild.teststep.causes.conclusions import conclude
 from easybuild.teststep.causes.diagnosis import _suits, diagnose_messages
-from easybuild.teststep.lists.knowledge import load_knowledge
 from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.suspects import UNEXPLAINED, Suspect, find_suspects
 from easybuild.teststep.causes.symptoms import FINDING, Symptom
 from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.reports.causes import completed
 from easybuild.teststep.results import Result
-from easybuild.teststep.paths import suite_folder
+from easybuild.torchtools.suites.adapter import PyTorch
 
-KNOWLEDGE = suite_folder("PyTorch") / "causes.yml"
-SHIPPED = load_knowledge(KNOWLEDGE)
+SHIPPED = PyTorch().load_knowledge()
 MESSAGES = ("", "KeyError: 3", "KeyError: 4", "Tensor-likes are not close!", "Failed: gloo was not built, but")
 
 
@@ -45,7 +43,7 @@ def test_the_statements_of_the_experiments_are_python():
 def test_each_failure_is_in_exactly_one_cause(messages, earlier):
     failures = [Result(f"a.py::test_{n}", "a", "failed", message=message) for n, message in enumerate(messages)]
     stale = [Cause("Earlier.", tests=tuple(f"a.py::test_{n}" for n in numbers)) for numbers in earlier]
-    causes = completed([*diagnose_messages(failures[::2], KNOWLEDGE), *stale], failures)
+    causes = completed([*diagnose_messages(failures[::2], SHIPPED), *stale], failures)
     assert sorted(test for cause in causes for test in cause.tests) == sorted(each.id for each in failures)
     sizes = [len(cause.tests) for cause in causes]
     assert sizes == sorted(sizes, reverse=True)
@@ -55,7 +53,7 @@ def test_each_failure_is_in_exactly_one_cause(messages, earlier):
 def test_without_evidence_only_what_the_failures_share_is_said():
     names = ("TestA::test_sign_cpu_uint8", "TestB::test_large_sign_cpu_uint8")
     failures = [Result(f"test_unary.py::{name}", "a", "failed", message="Scalars are not equal!") for name in names]
-    (cause,) = diagnose_messages(failures, KNOWLEDGE)
+    (cause,) = diagnose_messages(failures, SHIPPED)
     assert cause.summary == "Cause unknown: wrong results, in test_unary.py, in tests whose names have sign, cpu, uint8"
 
 
@@ -120,7 +118,7 @@ def test_each_file_gets_its_owner():
     ],
 )
 def test_a_reported_error_is_known_by_its_message_alone(message, culprit):
-    (cause,) = diagnose_messages([Result("a.py::test_a", "a", "failed", message=message)], KNOWLEDGE)
+    (cause,) = diagnose_messages([Result("a.py::test_a", "a", "failed", message=message)], SHIPPED)
     assert culprit in cause.summary
 
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from easybuild.teststep.run import run_tests
-from easybuild.teststep.processes.session import Session
 from easybuild.teststep.lists.loader import list_of
 from easybuild.teststep.packages.examine import Request
-from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.planning.options import Options
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.run import run_tests
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch

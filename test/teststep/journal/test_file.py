@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.history import read_snapshot
+from easybuild.teststep.journal.entries import decode
+from easybuild.teststep.journal.file import Journal, read_journal
+from easybuild.teststep.journal.migrations import upgrade_journal
 from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.loader import load_list
 from easybuild.teststep.reports.json_report import read_report
@@ -30,10 +32,11 @@ def test_a_journal_cut_at_any_byte_keeps_its_whole_lines_and_can_be_continued(tm
     assert {test.id: test.outcome for test in read_journal(path).results.values()} == expected
 
     journal = Journal(path)
-    for entry in map(json.loads, JOURNAL.splitlines()[len(whole) :]):
-        journal.write(entry.pop("type"), **entry)
+    header, *others = map(json.loads, JOURNAL.splitlines())
+    for entry in list(upgrade_journal(header, others))[len(whole) :]:
+        journal.write(decode(entry))
     journal.close()
-    assert path.read_bytes() == JOURNAL
+    assert read_journal(path) == read_journal(FORMAT_1 / "journal.jsonl")
 
 
 def test_an_entry_that_makes_no_sense_is_named(tmp_path):
@@ -48,7 +51,7 @@ def test_format_2_opens_whole():
     assert judge(state).totals == {"passed": 4, "failed": 1, "not-run": 1}
     assert [result.id for result in state.awaiting_exit()] == ["test_hangs.py::test_x"]
     assert (state.header.title, len(state.header.test_files["pytorch"])) == ("list list.yml", 3)
-    assert state.groups["site"].commands == {"true": "(cd /tmp/stored && bash -c true)"}
+    assert state.groups["site"].commands == {"commands/site::true": "(cd /tmp/stored && bash -c true)"}
 
 
 def test_what_the_first_release_stored_opens_whole(tmp_path):
@@ -56,7 +59,7 @@ def test_what_the_first_release_stored_opens_whole(tmp_path):
     outcomes = {test.id: test.outcome for test in read_report(FORMAT_1).tests.values()}
     assert Counter(outcomes.values()) == OUTCOMES
     assert len(read_snapshot(FORMAT_1 / "timings.json.gz")["test_a.py"].tests) >= 5
-    stored = load_list(FORMAT_1 / "list.yml", tmp_path)
+    stored = load_list(FORMAT_1 / "list.yml")
     assert ([group.name for group in stored.groups], len(stored.known_failures)) == (["first", "gpu", "site"], 1)
 
     run = shutil.copytree(FORMAT_1, tmp_path / "run")

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from easybuild.teststep.history import History, load_timings
+from easybuild.teststep.lists.manifest import find_manifest
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.targets.hardware import Hardware
 
@@ -40,9 +41,9 @@ def test_a_damaged_part_costs_a_warning_and_is_kept(tmp_path):
 
 def test_the_sites_timings_go_over_the_shipped_ones(tmp_path):
     history = History(tmp_path, "PyTorch", "2.7.1", NODE)
-    shipped = load_timings(history, "PyTorch")
+    shipped = load_timings(history, find_manifest("PyTorch"))
     file = next(file for file, entry in shipped.items() if len(entry.tests) > 1)
     first, second, *_ = shipped[file].tests
     history.add({file: FileTimings(1.0, {first: (1234.0, 1)})})
-    merged = load_timings(history, "PyTorch")[file]
+    merged = load_timings(history, find_manifest("PyTorch"))[file]
     assert (merged.seconds(first), merged.seconds(second)) == (1234.0, shipped[file].seconds(second))

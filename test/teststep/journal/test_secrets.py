@@ -2,6 +2,7 @@
 
 import json
 
+from easybuild.teststep.journal.entries import Recorded
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.results import Result
 
@@ -17,8 +18,8 @@ def posted(done):
 def test_a_pass_of_another_runner_does_not_replace_a_failure_with_another_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("A_TOKEN", TOKEN)
     journal = Journal(tmp_path / "journal.jsonl", environment={"B_TOKEN": OTHER})
-    journal.write_result(Result(f"a.py::test[{TOKEN}]", "all", "failed"), 0)
-    journal.write_result(Result(f"a.py::test[{OTHER}]", "all", "passed"), 0)
+    journal.write(Recorded(Result(f"a.py::test[{TOKEN}]", "all", "failed")))
+    journal.write(Recorded(Result(f"a.py::test[{OTHER}]", "all", "passed")))
     journal.close()
     stored = map(json.loads, (tmp_path / "journal.jsonl").read_text().splitlines())
     outcomes = {entry["id"]: entry["outcome"] for entry in stored}

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists import yaml_nodes
 from easybuild.teststep.lists.loader import load_list
-from easybuild.teststep.paths import suite_folder
+from easybuild.teststep.lists.manifest import find_manifest
 
-SUITE = suite_folder("PyTorch")
+SUITE = find_manifest("PyTorch")
 CLEAN = "groups:\n  - name: café\n    tests:\n      - test_complex\n      - test_dlpack\n"
 SAME = {
     "clean": CLEAN.encode(),
@@ -77,7 +77,7 @@ def load(folder, content, name="list.yml"):
 def test_only_a_software_that_names_its_folder_of_tests_has_it_dropped(tmp_path):
     path = tmp_path / "list.yml"
     path.write_text("- test/test_a.py")
-    files = [load_list(path, shipped).groups[0].tests[0].file for shipped in (SUITE, tmp_path / "other")]
+    files = [load_list(path, shipped).groups[0].tests[0].file for shipped in (SUITE, None)]
     assert files == ["test_a", "test/test_a"]
 
 
@@ -136,7 +136,7 @@ def test_includes_look_beside_the_file_then_among_shipped_lists(tmp_path):
     (tmp_path / "other.yml").write_text("- test_other")
     before = load(tmp_path, "include: [minimal.yml, other.yml, other.yml]\n" + ONE, "minimal.yml")
     assert [group.name for group in before.groups] == [
-        *(group.name for group in load_list(SUITE / "minimal.yml", SUITE).groups),
+        *(group.name for group in load_list(SUITE.folder / "minimal.yml", SUITE).groups),
         "other",
         "a",
     ]

@@ -144,7 +144,7 @@ def test_a_package_that_does_not_import_fails_with_its_cause(toy):
         (EVERYTHING % "-learn", [], "Python cannot import 'toy-learn'"),
         (EVERYTHING % "s", [], "has no toys"),
         (EVERYTHING.replace("package: toy", "") % "folder: x", [], "this suite has no 'package'"),
-        (EVERYTHING % ", folder: absent", [], "folder 'absent' is not at hand"),
+        (EVERYTHING % ", folder: absent", [], "folder 'absent' of toy is not available"),
         (EVERYTHING % ", options: --bad", [], "unrecognized arguments: --bad"),
         (EVERYTHING % ", settings: absent.ini", [], "Correct 'settings'"),
         (EVERYTHING % ", adapter: 'os:abort'", [], "has no key 'adapter'"),

@@ -5,11 +5,10 @@ import pytest
 from easybuild.teststep.drivers._commands import build_command_suite
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.lists.loader import list_of, load_list
-from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.planning.installation import Facts
-from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.installation import Facts, Installation
 from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.easyconfigs.terms import read_terms
 
@@ -31,7 +30,12 @@ def select(folder, text, shipped=False, excluded=()):
     groups = plan.groups.values()
     warnings = [warning for each in groups for warning in each.warnings]
     warnings += [warning for each in groups for warning in each.unmatched_tests(each.unmatched(FILES, iter), FILES)]
-    names = [name for each in groups for file in each.files for name in plan.select_tests(each.group.name, file, FILES.get(file, ()))]
+    names = [
+        name
+        for each in groups
+        for file in each.files
+        for name in plan.select_tests(each.group.name, file, FILES.get(file, ()))
+    ]
     return names, [*warnings, *plan.describe_idle_exclusions(FILES)]
 
 

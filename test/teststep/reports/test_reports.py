@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from easybuild.easyblocks.p.pytorch import get_test_results
-from easybuild.teststep.results import OUTCOMES
 from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.results import OUTCOMES
 from test.support.browser import evaluate
 from test.support.standin import EB_PYTORCH, StandIn, eb_pytorch, wait_until
 

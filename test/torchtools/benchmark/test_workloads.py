@@ -86,3 +86,8 @@ def test_the_manuals_examples_load(tmp_path):
     *_, pattern = load_workloads(sorted(map(str, tmp_path.glob("*.yml"))))
     groups = {name: axis.groups(pattern.processes) for name, axis in pattern.axes.items()}
     assert groups == {"compute": [[0, 1, 2, 3]], "tensor": [[0, 1], [2, 3]], "data": [[0, 2], [1, 3]]}
+
+
+def test_a_file_of_the_first_release_opens():
+    (workload,) = load_workloads([str(ROOT / "test/stored/first-release/workloads.yml")])
+    assert workload.kind == "gemm"

@@ -13,13 +13,11 @@ from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.foreign import ForeignRun
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.results import Result
 from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.lists.model import TestList
-from easybuild.teststep.planning.installation import Facts
-from easybuild.teststep.planning.installation import Installation
+from easybuild.teststep.planning.installation import Contents, Facts, Installation
 from easybuild.teststep.planning.options import Options, Provenance
-from easybuild.teststep.planning.installation import Contents
+from easybuild.teststep.results import Result
 from easybuild.teststep.run import adopt
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.cli import main

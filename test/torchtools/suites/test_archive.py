@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from easybuild.teststep.errors import InputError
 from easybuild.teststep import unpacking
+from easybuild.teststep.errors import InputError
 from easybuild.torchtools.suites import archive
 
 

@@ -6,19 +6,16 @@ import subprocess
 
 import pytest
 
-from easybuild.teststep.processes.session import Session
-from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.lists.loader import list_of, load_list
 from easybuild.teststep.packages.examine import Request
-from easybuild.teststep.run import examining
-from easybuild.teststep.lists.loader import list_of
-from easybuild.torchtools.suites.stock_results import read_stock_results
-from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.run import examining
 from easybuild.teststep.targets.local import python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.environment import SHIPPED
-from easybuild.torchtools.suites.upstream import run_test_for, upstream_suite
+from easybuild.torchtools.suites.stock_results import read_stock_results
 from test.support import stock_runner
 from test.support.standin import eb_pytorch
 

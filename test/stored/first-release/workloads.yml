@@ -1,0 +1,2 @@
+workloads:
+- {kind: gemm, time: 0.02s}

@@ -1,0 +1,65 @@
+"""The example driver of docs/architecture.md works as one new file, with all that the engine offers."""
+
+import re
+import sys
+
+import pytest
+
+from easybuild.teststep import drivers
+from easybuild.teststep.commands import cli
+from easybuild.teststep.lists import suite_spec
+from test.support.installations import ROOT
+from test.support.standin import Finished
+
+LIST = """
+suite: {runner: scripts, folder: tests}
+groups: [{name: all, tests: ["@default"], timeout: 1s}]
+known_failures: [{test: known.sh, reason: always}]
+min_tests: {scripts: 2}
+"""
+SCRIPTS = {
+    "good": "true",
+    "bad": "echo wrong; false",
+    "known": "false",
+    "crash": "kill -SEGV $$",
+    "hang": "sleep 60",
+    "flaky": "test -e ../tried || { touch ../tried; false; }",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    (tmp_path / "drivers").mkdir()
+    (tmp_path / "drivers/scripts.py").write_text(example)
+    # As if the file were in the package's own folder.
+    monkeypatch.setattr(drivers, "__path__", [*drivers.__path__, str(tmp_path / "drivers")])
+    monkeypatch.setattr(suite_spec, "_DRIVERS", str(tmp_path / "drivers"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "list.yml").write_text(LIST)
+    (tmp_path / "tests").mkdir()
+    for name, text in SCRIPTS.items():
+        (tmp_path / f"tests/{name}.sh").write_text(text)
+
+    def run(*more):
+        code = cli.main(["run-test-suite", "--input=list.yml", "--output-dir=out", *more])
+        return Finished(code, capsys.readouterr().out, tmp_path / "out")
+
+    yield run
+    sys.modules.pop(f"{drivers.__name__}.scripts", None)
+
+
+def test_a_driver_in_one_file_gets_the_whole_runner(run, tmp_path):
+    done = run()
+    assert done.outcomes == {
+        "good.sh::script": "passed",
+        "bad.sh::script": "failed",
+        "known.sh::script": "known-failure",
+        "crash.sh::script": "crashed",
+        "hang.sh::script": "timeout",
+        "flaky.sh::script": "flaky",
+    }
+    assert "wrong" in done.tests["bad.sh::script"]["message"]
+    assert "--only bad.sh::script" in done.output
+    assert run("--only", "good.sh::script").report["counts"] == {"passed": 1}
+    assert run("--only", "good.sh::other").code == 2
