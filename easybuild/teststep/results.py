@@ -66,7 +66,7 @@ class Result(NamedTuple):
 
     @property
     def is_failure(self) -> bool:
-        return self.is_failure
+        return self.outcome in FAILURES
 
     @property
     def is_outside_tests(self) -> bool:

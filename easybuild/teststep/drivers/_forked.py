@@ -16,7 +16,7 @@ from easybuild.teststep.job import Job
 from easybuild.teststep.lists.model import FOLDER_OF_FILE
 from easybuild.teststep.processes.pool import Process, ServerSpec
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.environment import TEMPORARY_VARIABLES, with_thread_limit
+from easybuild.teststep.targets.environment import make_private_folders, name_private_folders, with_thread_limit
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,7 @@ class ForkedDriver(Driver):
             # It must not find the files that the first run of its tests has left.
             place = Path(tempfile.mkdtemp(prefix="", dir=place))
         if job.is_plain:
-            (place / "t").mkdir()
-            variables = {**dict.fromkeys(TEMPORARY_VARIABLES, str(place / "t")), **dict(spec.environment)}
+            variables = {**name_private_folders(make_private_folders(place)), **dict(spec.environment)}
             spec = replace(spec, environment=tuple(variables.items()), is_plain=True)
         return job.session.pool.start_file(
             spec,

@@ -70,6 +70,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
     files, settings = ([], {}) if search.is_broken else _discover(driver, search.session)
     if is_installed and not files and not search.is_broken:
         return Suite(search.name, absent=absent)
+    conftests = (each / "conftest.py" for each in place.root.parents if each.is_relative_to(place.top))
     return Suite(
         search.name,
         replace(driver, discovered=frozenset(files), **settings),
@@ -80,7 +81,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
         whole_files=not spec.split,
         retry=True,
         is_installed=is_installed,
-        other_files=list(settings.values()),
+        other_files={os.path.relpath(path, place.root): path for path in (*conftests, *settings.values())},
         test_dir=search.test_dir,
     )
 

@@ -80,8 +80,10 @@ class Retries:
         self._slicer = slicer
         self._plan, self._journal, self._state, self._clock = plan, journal, journal.state, clock
         self._files: dict[tuple[str, str], _File] = {}
-        # The ids of all that were ever suspects, and of the tests that ended their process.
-        self._suspected: set[str] = set()
+        # The ids of all that were ever suspects, without their parameters, and how many suspects there were.
+        self._suspected_functions: set[str] = set()
+        self._suspect_count = 0
+        # The ids of the tests that ended their process.
         self._fatal: set[str] = set()
         # Both by gist.
         self._confirmed: Counter[str] = Counter()
@@ -113,9 +115,7 @@ class Retries:
 
     def resume(self, result: Result) -> None:
         """Take up a suspect of an earlier attempt."""
-        self._suspected.add(result.id)
-        suspect = _Suspect(result, self._may_be_flaky(result, Circumstances()))
-        self._file_of(result).waiting[PLAIN][result.name] = suspect
+        self._add_suspect(_Suspect(result, self._may_be_flaky(result, Circumstances())))
 
     def record_import(self, work: Slice, result: Result) -> bool:
         """Take the result of a file that did not load. Return True if it is to be loaded again, plainly."""
@@ -157,7 +157,7 @@ class Retries:
             return []  # One at a time, since each may use all cores.
         unfinished = {(each.group, each.file) for each in others}
         for key, file in self._files.items():
-            is_urgent = now >= file.urgent_at or len(self._suspected) >= _MANY_SUSPECTS
+            is_urgent = now >= file.urgent_at or self._suspect_count >= _MANY_SUSPECTS
             is_ready = key not in unfinished or self._repeats_alone(*key)
             if is_ready and (is_urgent or not others) and (slices := self._begin_stage(*key, file, not others)):
                 return slices
@@ -186,16 +186,21 @@ class Retries:
             file = self._file_of(result)
             # Alone, a test would not meet the fixtures that the tests before it have set up.
             depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
-            has_had_chances = work.retry and (result.id in self._suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
+            # With other parameters it may still be the same case: their order can differ between interpreters.
+            is_suspected = result.id.partition("[")[0] in self._suspected_functions
+            has_had_chances = work.retry and (is_suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
             may_retry = not depends_on_others and not has_had_chances and self._is_worth_confirming(result)
         written = self.write(result, may_retry, how)
         if not written.retry_due:
             return
-        self._suspected.add(result.id)
         # Ranks may have clashed over a port with another file's.
         needs_machine = how.was_killed or self._plan.rules(work.group, work.file).cpus > 1
-        suspect = _Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain)
-        file.waiting[PLAIN][name] = suspect
+        self._add_suspect(_Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain))
+
+    def _add_suspect(self, suspect: _Suspect) -> None:
+        self._file_of(suspect.first).waiting[PLAIN][suspect.first.name] = suspect
+        self._suspected_functions.add(suspect.first.id.partition("[")[0])
+        self._suspect_count += 1
 
     def _may_be_flaky(self, result: Result, how: Circumstances) -> bool:
         # The curated lists hold no test that crashes now and then on a healthy build.

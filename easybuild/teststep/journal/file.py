@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -17,9 +18,10 @@ from easybuild.teststep.journal.entries import AttemptEnded, Diagnosis, Entry, P
 from easybuild.teststep.journal.migrations import upgrade_journal
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.results import Result
-from easybuild.teststep.worker.redaction import HiddenNames, find_secrets, redact
+from easybuild.teststep.worker.redaction import HIDDEN, HiddenNames, find_secrets, redact
 
 _SYNC_INTERVAL = 5.0
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}@")
 _DAMAGED = entries.encode(entries.Damaged())
 
 
@@ -128,7 +130,9 @@ class Journal:
     def _hide_secrets(self, entry: Entry) -> Entry:
         hide = self._hide
         if isinstance(entry, Recorded):
-            result = entry.result._replace(id=self.stored_id(entry.result), message=hide(entry.result.message))
+            # The password of a URL may come from a file of settings, which we know nothing of.
+            message = _URL_PASSWORD.sub(rf"\1{HIDDEN}@", hide(entry.result.message))
+            result = entry.result._replace(id=self.stored_id(entry.result), message=message)
             return entry._replace(result=result, at=round(entry.at, 2))
         if isinstance(entry, Diagnosis):
             causes = [

@@ -24,7 +24,7 @@ def digest_test_files(suite: Suite) -> dict[str, str]:
             digests[suite.prefix + os.path.relpath(path, suite.root)] = _digest(path)
     for file in set(suite.collected or ()) - digests.keys():
         digests[file] = _digest(Path(suite.root or "", file.removeprefix(suite.prefix)))
-    return {**digests, **{path.name: _digest(path) for path in suite.other_files}}
+    return {**digests, **{name: _digest(path) for name, path in suite.other_files.items()}}
 
 
 def find_change(installation: Installation) -> str:

@@ -60,8 +60,8 @@ class Suite:
     lasting_errors: tuple[str, ...] = ()
     # True if its files are part of the installation, and so of its fingerprint.
     is_installed: bool = False
-    # Files outside the root that its results depend on.
-    other_files: Sequence[Path] = ()
+    # Files outside the root that its results depend on, by a name for each. They need not exist.
+    other_files: Mapping[str, Path] = field(default_factory=dict)
     # The --test-dir with which another installation runs the same tests.
     test_dir: Path | None = None
     warnings: Sequence[str] = ()

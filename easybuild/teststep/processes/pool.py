@@ -22,6 +22,7 @@ from easybuild.teststep.worker.channel import encode
 Message = dict[str, Any]
 # A keeper needs about a second to end its processes, and three if one of them is stuck in the kernel.
 STOP_TIMEOUT = 3.5
+_HASH_SEED = "PYTHONHASHSEED"
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,10 @@ class Pool:
 
     def warm(self, spec: ServerSpec) -> Server:
         if spec not in self._servers:
+            # The order of a set must be the same in each process and shard: ids like test_x[value0] depend on it.
+            seed = {} if _HASH_SEED in {**self.environment, **dict(spec.environment)} else {_HASH_SEED: "1"}
             setup = {
+                "unset": list(seed),
                 "preload": spec.preload,
                 "arguments": spec.arguments,
                 "lent": self.lend(spec.lent),
@@ -130,7 +134,7 @@ class Pool:
                 "bytecode": str(self.scratch / "bytecode"),
             }
             self._servers[spec] = self.start_server(
-                "server", dict(spec.environment), self.scratch / "servers.log", True, **setup
+                "server", {**seed, **dict(spec.environment)}, self.scratch / "servers.log", True, **setup
             )
         return self._servers[spec]
 

@@ -27,7 +27,6 @@ _ALSO_PART_OF = {
 }
 # The first removes every `assert`, and the others change how tests are run.
 _DROPPED = "PYTHONOPTIMIZE|PYTHONINSPECT|PYTHONWARNINGS|PYTHONSAFEPATH|PYTEST_.*|CI"
-TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 
 
 @contextmanager
@@ -50,13 +49,29 @@ def _make_scratch() -> Path:
             scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=parent))
         except OSError:
             continue
-        for name in ("home/.cache", "t"):
-            (scratch / name).mkdir(parents=True)
-        return scratch
+        return make_private_folders(scratch)
     raise InputError(
         f"No temporary folder is usable. Set $TMPDIR to a writable path of at most {_MAX_TEMP_PARENT} bytes, "
         f"with {_LEAST_FREE_BYTES >> 20} MB and {_LEAST_FREE_INODES} inodes free."
     )
+
+
+def make_private_folders(parent: Path) -> Path:
+    for name in ("home/.cache", "t"):
+        (parent / name).mkdir(parents=True)
+    return parent
+
+
+def name_private_folders(parent: Path) -> dict[str, str]:
+    """Return the variables that give a process its home and temporary folder below `parent`."""
+    home = parent / "home"
+    return {
+        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(parent / "t")),
+        "HOME": str(home),
+        "XDG_CACHE_HOME": str(home / ".cache"),
+        "XDG_CONFIG_HOME": str(home / ".config"),
+        "XDG_DATA_HOME": str(home / ".local/share"),
+    }
 
 
 def allows_programs(folder: Path | str) -> bool:
@@ -91,14 +106,9 @@ def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str
     for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
         if base.get(name):
             environment[name] = os.pathsep.join(map(os.path.abspath, filter(None, base[name].split(os.pathsep))))
-    home = scratch / "home"
     return {
         **environment,
-        **dict.fromkeys(TEMPORARY_VARIABLES, str(scratch / "t")),
-        "HOME": str(home),
-        "XDG_CACHE_HOME": str(home / ".cache"),
-        "XDG_CONFIG_HOME": str(home / ".config"),
-        "XDG_DATA_HOME": str(home / ".local/share"),
+        **name_private_folders(scratch),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PIP_NO_INDEX": "1",

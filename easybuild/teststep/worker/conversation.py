@@ -5,9 +5,10 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from builtins import open  # noqa: UP029 (bound now, because tests mock it)
+from builtins import open  # noqa: UP029 (names are bound now, because tests mock them)
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from os import _exit, getpid, write
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -28,7 +29,7 @@ def _write(descriptor: int, text: str, prefix: bytes = b"") -> None:
     with suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
     with suppress(OSError):
-        os.write(descriptor, prefix + text.encode(errors="backslashreplace"))
+        write(descriptor, prefix + text.encode(errors="backslashreplace"))
 
 
 class Conversation:
@@ -36,7 +37,7 @@ class Conversation:
         self._channel = channel
         self._order = order
         self._log = os.dup(1)
-        self._pid = os.getpid()
+        self._pid = getpid()
         self._start = 0.0
         self._has_matched_names = False
         # The runner's own objects, by name.
@@ -45,13 +46,13 @@ class Conversation:
 
     def exit_if_forked(self) -> None:
         """End a test's child process that has run on into the runner."""
-        if os.getpid() != self._pid:
-            os._exit(0)
+        if getpid() != self._pid:
+            _exit(0)
 
     def report_unloadable(self, outcome: str, message: str, details: str = "") -> NoReturn:
         _write(self._log, details and f"{details}\n")
         self._channel.send("unloadable", outcome=outcome, message=message[:MAX_MESSAGE])
-        os._exit(0)
+        _exit(0)
 
     def announce(self, tests: Iterable[tuple[str, Any]], wants_machine: Callable[[Any], object]) -> None:
         """Report that the file is loaded, and has these tests."""
@@ -131,7 +132,7 @@ class Conversation:
                 self.tests.update(zip(names, [self.tests.pop(name) for name in ours[function]]))
 
     def _receive(self) -> dict[str, Any]:
-        return self._channel.receive() or os._exit(0)
+        return self._channel.receive() or _exit(0)
 
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")

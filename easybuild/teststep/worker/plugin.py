@@ -32,6 +32,7 @@ class Reporter:
         self.has_failures = False
         # What a plugin said when it asked to end the session early.
         self.stop_request = ""
+        self.exit_message = ""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> Any:
@@ -121,8 +122,15 @@ class Reporter:
     def _run(self, test: Any, following: Any) -> Outcome:
         if not isinstance(test, pytest.Item):
             return Outcome("skipped", _message(test))
+        if self.exit_message:
+            return Outcome("skipped", self.exit_message)
         self.reports = []
-        test.ihook.pytest_runtest_protocol(item=test, nextitem=following)
+        try:
+            test.ihook.pytest_runtest_protocol(item=test, nextitem=following)
+        except pytest.exit.Exception as request:
+            # pytest runs no further test, and exits with the code that is asked for.
+            self.exit_message = f"{test.name} has called pytest.exit: {request.msg}"
+            return Outcome("skipped" if request.returncode == 0 else "failed", self.exit_message)
         return _judge(self.reports)
 
     def explain_exit_status(self, status: int) -> str:

@@ -21,6 +21,8 @@ def main(address: str, name: str) -> None:
     setup = channel.receive()
     if setup is None:
         return
+    for variable in setup["unset"]:
+        os.environ.pop(variable, None)
     borrow(setup["lent"])
     sys.argv[1:] = setup["arguments"]
     if not setup["is_plain"]:

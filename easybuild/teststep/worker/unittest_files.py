@@ -15,7 +15,18 @@ def find_files(order: dict[str, Any]) -> tuple[list[Path], str]:
     """Return the test files, and no file of settings."""
     root, pattern = Path(order["root"]), order["pattern"]
     # unittest looks only into packages. If those have no tests, the folders that are no packages are meant.
-    return list(_walk(root, pattern, True)) or list(_walk(root, pattern, False)), ""
+    files = list(_walk(root, pattern, True)) or list(_walk(root, pattern, False))
+    # It also imports the packages without tests, and fails if one cannot be imported.
+    imported = {folder for file in files for folder in file.parents}
+    others = [each / "__init__.py" for each in _walk_packages(root) if each not in imported] if files else []
+    return [*files, *(each for each in others if each.read_bytes().strip())], ""
+
+
+def _walk_packages(folder: Path) -> Iterator[Path]:
+    if not is_package_with_suite(folder / "__init__.py"):
+        for package in (each for each in folder.iterdir() if (each / "__init__.py").is_file()):
+            yield package
+            yield from _walk_packages(package)
 
 
 def _walk(folder: Path, pattern: str, only_packages: bool) -> Iterator[Path]:

@@ -80,7 +80,7 @@ def build_upstream_suite(
         retry=True,
         retry_alone=True,
         lasting_errors=LOST_GPU,
-        other_files=[driver.settings] if driver.settings else [],
+        other_files={driver.settings.name: driver.settings} if driver.settings else {},
         test_dir=root,
     )
 

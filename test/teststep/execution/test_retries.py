@@ -112,7 +112,7 @@ def test_a_failure_that_only_a_plain_run_shows_counts(toy):
 def test_a_retry_meets_nothing_that_the_first_run_left(toy):
     tests = """
         import tempfile
-        def test_makes(): os.mkdir("made"), os.mkdir(tempfile.gettempdir() + "/made")
+        def test_makes(): os.mkdir("made"), os.mkdir(os.environ["HOME"] + "/made"), os.mkdir(tempfile.gettempdir() + "/made")
         def test_body(): assert turn("body") > 1
     """
     write(toy, "test_a.py", tests)
@@ -192,3 +192,17 @@ def test_a_resume_runs_the_tests_before_those_that_are_left(toy):
     assert process.wait(60) == 3
     assert names(run(toy, "", "--resume")) == {"test_first": "passed", "test_second": "passed"}
     assert turns(toy, "second") == 2
+
+
+def test_a_failure_is_not_lost_when_parameters_change_their_order(toy):
+    tests = """
+        open(toy.__path__[0] + "/../../../../../hashes", "a").write(f"{hash('text')}\\n")
+        SHIFT = turn("import")
+        @pytest.mark.parametrize("x", [((number + SHIFT) % 5,) for number in range(5)])
+        def test_it(x): assert x != (0,), "https://me:pw1@host"
+    """
+    write(toy, "test_a.py", tests)
+    done = run(toy)
+    assert done.code == 1
+    assert len(set((toy.folder / "hashes").read_text().split())) == 1
+    assert "https://me:[hidden]@host" in done.output

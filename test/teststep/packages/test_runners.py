@@ -206,3 +206,27 @@ def test_bad_keys_are_refused(toy, keys, message):
     done = run(toy, keys)
     assert done.code == 2
     assert message in done.output
+
+
+def test_a_test_may_mock_the_process_id_or_end_the_session(toy):
+    tests = """
+        import pytest
+        def test_mock(monkeypatch): monkeypatch.setattr("os.getpid", lambda: 1)
+        def test_exit(): pytest.exit("enough", returncode=0)
+        def test_later(): assert False
+    """
+    toy.write("test_a.py", tests)
+    assert list(run(toy).outcomes.values()) == ["passed", "skipped", "skipped"]
+
+
+def test_unittest_fails_on_a_package_that_does_not_import(toy):
+    toy.write("test_a.py", "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass")
+    toy.write("inner/__init__.py", "import absent")
+    assert run(toy, "runner: unittest").outcomes["inner/__init__.py::<import>"] == "error"
+
+
+def test_a_new_conftest_above_the_tests_is_a_change(toy):
+    toy.write("tests/test_a.py", "def test_a(): pass", toy.folder)
+    assert run(toy, "folder: tests").code == 0
+    toy.write("conftest.py", "VALUE = 1", toy.folder)
+    assert "The test file ../conftest.py has changed" in run(toy, "folder: tests", "--resume").output
