@@ -17,7 +17,7 @@ from test.support.installations import ROOT, pip
 from test.support.source_release import real_release, tiny_release
 
 NOBODY = 65534
-EASYCONFIG = ROOT / "easyconfigs/e/easybuild-teststep/easybuild-teststep-0.1.0.eb"
+EASYCONFIG = ROOT / "easyconfigs/e/easybuild-teststep/easybuild-teststep-0.2.0.eb"
 DATA = "from easybuild.teststep.paths import TEST_SUITES; print(TEST_SUITES.parent)"
 
 

@@ -11,9 +11,9 @@ ENGINE = ROOT / "easybuild/teststep"
 # A module may import from its own step and from those after it.
 PIPELINE = (
     ("__main__",), ("eb", "commands"), ("analysis",), ("run",), ("attempt",), ("packages",), ("causes",), ("drivers",),
-    ("execution",), ("reports",), ("journal", "history"), ("planning",), ("driver",), ("job",), ("events",),
+    ("execution",), ("reports",), ("journal", "history", "lock"), ("planning",), ("driver",), ("job",), ("events",),
     ("processes",), ("lists",), ("targets",), ("worker",),
-    ("errors", "exiting", "lock", "messages", "modes", "paths", "results", "shell", "stopwatch", "units", "unpacking"),
+    ("errors", "exiting", "messages", "modes", "paths", "results", "shell", "stopwatch", "units", "unpacking"),
     ("__init__",),
 )  # fmt: skip
 ENGINE_LOOP = ("supervisor", "rounds", "scheduler", "retries")

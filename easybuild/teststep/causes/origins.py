@@ -36,7 +36,7 @@ class Origin:
         return f"{self.file} ({self.owner})" if self.owner else self.file
 
     def goes_by(self, pattern: str) -> bool:
-        """A library is asked for by one name, such as libblas.so.3, and may have another."""
+        """A library is asked for by one name, such as libz.so.1, and may have another."""
         return bool(re.match(pattern, self.name) or re.match(pattern, os.path.basename(self.file)))
 
     def describe(self, role: str = "") -> str:

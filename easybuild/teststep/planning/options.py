@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.targets.local import TargetName
-from easybuild.teststep.worker.redaction import find_secrets
+from easybuild.teststep.worker.redaction import find_own_secrets
 
 NEW, RESUME, RERUN_FAILED = "new", "resume", "rerun-failed"
 
@@ -59,4 +58,4 @@ class Options:
     waived: Sequence[str] = ()
     provenance: Provenance = Provenance()
     # What names and the header must not show.
-    secrets: list[str] = field(default_factory=lambda: find_secrets(os.environ), repr=False)
+    secrets: list[str] = field(default_factory=find_own_secrets, repr=False)

@@ -136,6 +136,10 @@ def _spellings(text: str) -> set[str]:
     return escaped | {repr(f"{each}'\"")[1:-4] for each in escaped} | quoted
 
 
+def find_own_secrets() -> list[str]:
+    return find_secrets(os.environ)
+
+
 def redact(text: str, secrets: list[str]) -> str:
     """Return the text with HIDDEN for each secret. Redacting the result changes nothing."""
     anchors = _anchors(tuple(secrets))
