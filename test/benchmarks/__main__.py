@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS=NAME...` for some. docs/performance.md has the latest figures."""
+"""`make bench`, or `make bench ARGS=NAME...` for some. docs/figures.md has the latest figures."""
 
 import argparse
 import importlib
