@@ -1,4 +1,4 @@
-"""A ReFrame test that runs a mode on installed modules. docs/commands.md shows how to call it."""
+"""A ReFrame test that runs a mode on installed modules. docs/clusters.md shows how to call it."""
 
 import json
 import os
