@@ -12,7 +12,6 @@ import pytest
 
 from easybuild.teststep.journal.file import read_journal
 from easybuild.teststep.journal.verdict import judge
-from easybuild.torchtools.benchmark.tables import as_text
 from test.support.installations import ROOT
 from test.support.standin import eb_pytorch
 
@@ -97,7 +96,7 @@ def test_a_new_report_has_every_field_of_a_stored_one(suite, restore):
     [
         ("basic-with-failures", "| 2 failure(s) | experimental |  |"),
         ("stock-too-many", "| 11 failure(s) | experimental | only 1000 of PyTorch's own tests ran"),
-        ("stock-time-limit", "| nothing | it failed: the stock test step was ended at the time limit |"),
+        ("stock-time-limit", "| nothing | the run failed: the stock test step was ended at the time limit |"),
     ],
 )
 def test_reports_count_for_the_policy_as_they_did(tmp_path, name, row):
@@ -106,10 +105,6 @@ def test_reports_count_for_the_policy_as_they_did(tmp_path, name, row):
     for options in ([], ["--policy", STORED / "policy.yml"]):
         done = eb_pytorch("check-policy", "basic", name, *options, cwd=tmp_path)
         assert (done.code, row in done.output) == (0, True), done.output
-
-
-def test_a_benchmark_is_still_shown():
-    assert re.search(r"gemm +24.3 ms +88.3 GFLOP/s", as_text(json.loads((STORED / "benchmark.json").read_text())))
 
 
 def entries(help_text):

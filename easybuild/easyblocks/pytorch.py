@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    """Whatever was importable from the stock module, such as `get_test_results`, still is."""
+    """Forward to the stock module, so that names such as `get_test_results` can still be imported."""
     return getattr(stock, name)
 
 
@@ -80,17 +80,17 @@ class EB_PyTorch(stock.EB_PyTorch):
         return PyTorchTester(self, self._keeper)
 
     def run_all_steps(self, *args: Any, **kwargs: Any) -> Any:
-        """Also remove the kept build once it is installed, or say how to go on from it."""
+        """Also remove the kept build after it is installed, or say how to resume it."""
         with self._keeper.until_installed():
             return super().run_all_steps(*args, **kwargs)
 
     def run_step(self, *args: Any, **kwargs: Any) -> Any:
-        """Also put the old installation back if a resume fails after it has begun to replace that."""
+        """Also restore the old installation if a resume fails after it has begun to replace that installation."""
         with self._keeper.restoring_on_error():
             return super().run_step(*args, **kwargs)
 
     def remove_module_file(self) -> None:
-        """Leave the old module until the tests have passed. Stock removes it before it builds."""
+        """Keep the old module until the tests have passed. Stock EasyBuild removes it before the build."""
         if self.current_step == READY_STEP and not self.skip_step(INSTALL_STEP, True):
             self.log.info("The existing module, if any, is removed at the install step")
         else:
@@ -108,7 +108,7 @@ class EB_PyTorch(stock.EB_PyTorch):
         tester = self._tester
         if tester.from_wheel:
             PythonPackage.configure_step(self)
-            # The other wheels are what torch needs, and the test step needs them too.
+            # The other wheels are torch's requirements, which the test step needs too.
             self.cfg["install_src"] = self.cfg["install_src"] or shlex.join(tester.wheels)
         else:
             super().configure_step()
@@ -126,7 +126,7 @@ class EB_PyTorch(stock.EB_PyTorch):
         return self._keeper.install_command(prefix, partial(super().compose_install_command, prefix, *args, **kwargs))
 
     def py_post_install_shenanigans(self, install_dir: str) -> None:
-        """Also keep the test installation. This is the one method between its making and the first test."""
+        """Also keep the test installation. No other method is called between its creation and the first test."""
         if install_dir == self.pypkg_test_installdir:
             self._keeper.keep(install_dir)
         super().py_post_install_shenanigans(install_dir)
@@ -145,9 +145,9 @@ class EB_PyTorch(stock.EB_PyTorch):
         self._keeper.is_installed = True
 
     def sanity_check_step(self, *args: Any, **kwargs: Any) -> Any:
-        """Also repeat the structural checks, which only now can see the module's environment."""
+        """Also repeat the structural checks, now with the environment of the module."""
         if self._tester.from_wheel and "sanity_check_pip_list" in self.cfg:
-            self.cfg["sanity_check_pip_list"] = False  # To pip, version 2.13.0 is called 2.13.0+cpu.
+            self.cfg["sanity_check_pip_list"] = False  # pip lists version 2.13.0 as 2.13.0+cpu.
         result = super().sanity_check_step(*args, **kwargs)
         self._tester.repeat_with_module()
         return result

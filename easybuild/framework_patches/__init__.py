@@ -6,7 +6,7 @@ at start-up either, or `--include-easyblocks` would get stale base classes.
 
 import importlib
 
-from easybuild.framework_patches.patching import check_seams, unsupported
+from easybuild.framework_patches.patching import check_seams, make_unsupported_error
 
 _PATCHES = (
     "options", "easyblock_path", "checkpoints",
@@ -22,4 +22,4 @@ def activate() -> None:
         try:
             importlib.import_module(f"{__name__}.{name}").apply()
         except (ImportError, AttributeError) as error:
-            raise unsupported(f"its '{name}' patch needs something that is missing ({error})") from error
+            raise make_unsupported_error(f"its '{name}' patch needs something that is missing ({error})") from error

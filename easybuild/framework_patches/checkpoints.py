@@ -1,4 +1,4 @@
-"""The seams that several features share. Each is wrapped once, here, where the order of the checks can be read."""
+"""The seams that several features share. Each is wrapped once, here, so that the order of the checks is visible."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches import options
 from easybuild.framework_patches.experimental import gates, naming, providers
 from easybuild.framework_patches.patching import wrap
-from easybuild.framework_patches.state import STATE
+from easybuild.framework_patches.state import STATE, Entries
 from easybuild.framework_patches.test_step import choice, kept_builds, names, resuming, running
 
 Original = Callable[..., Any]
-Entries = Sequence[dict[str, Any]]
 
 
 def apply() -> None:
@@ -26,10 +25,14 @@ def apply() -> None:
 
 
 def _before_easystack(original: Original, path: str, *args: Any, **kwargs: Any) -> Any:
-    gates.check_easystack(path)
-    options.check_easystack(path)
-    names.check_names_in_easystack(path)
-    resuming.check_easystack(path)
+    """Check all entries now. Stock EasyBuild reads each one only after it has built those before it."""
+    from easybuild.framework.easystack import parse_easystack
+
+    entries = [(name, given or {}) for name, given in parse_easystack(path).ec_opt_tuples]
+    gates.check_easystack(path, entries)
+    options.check_easystack(path, entries)
+    names.check_names_in_easystack(entries)
+    resuming.check_easystack(entries)
     return original(path, *args, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""Puts our easyblocks before the stock ones of the same name, and keeps both with an installation."""
+"""Puts our easyblocks before the stock ones of the same name, and saves copies of both with an installation."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ OUR_EASYBLOCKS = Path(__file__).resolve().parents[1] / "easyblocks"
 
 
 def apply() -> None:
-    # `--include-easyblocks` comes later, and so ends up in front.
+    # `--include-easyblocks` is applied later, so its easyblocks come before ours.
     easybuild.easyblocks.__path__.insert(0, str(OUR_EASYBLOCKS))
     wrap("copy_easyblocks_for_reprod", _keep_both)
 
 
 def _keep_both(original: Callable[..., None], blocks: Sequence[easyblock.EasyBlock], reprod_dir: str) -> None:
-    """Keep both easyblocks of one name. Stock copies them into one folder, where chance decides which is left."""
+    """Copy both easyblocks of the same name. Stock EasyBuild uses one folder, so one would overwrite the other."""
     original(blocks, reprod_dir)
     for block in blocks:
         classes = [each for each in type(block).__mro__ if each.__module__.startswith("easybuild.easyblocks.")]

@@ -10,6 +10,7 @@ from typing import Any
 
 from easybuild.framework.easyconfig import default
 from easybuild.framework_patches.patching import wrap
+from easybuild.framework_patches.state import EasystackEntries
 from easybuild.teststep import modes
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
@@ -52,7 +53,7 @@ PARAMETERS = {
     "test_step_input": [{}, "Test list for each test-step mode, like {'basic': 'basic.yml'}", default.BUILD],
 }
 _NAMED = re.compile(r"([^/:]+):(.*)", re.S)
-# Variables, configuration files and easystacks give several entries as one text.
+# Environment variables, configuration files and easystacks give several entries in one string.
 _BETWEEN_ENTRIES = re.compile(r"\s*[,\n]\s*(?=[^,/:]+:)")
 
 
@@ -76,19 +77,19 @@ def _postprocess(original: Callable[..., None], parser: EasyBuildOptions) -> Non
     with refusing():
         for name in OPTIONS:
             key = name.replace("-", "_")
-            setattr(options, key, _checked(name, getattr(options, key)))
+            setattr(options, key, _check_value(name, getattr(options, key)))
     if options.test_step_mode == modes.SKIP:
         options.skip_test_step = True
     original(parser)
 
 
-def _checked(name: str, value: Any) -> Any:
-    """The value in the form that `--job` can pass on."""
+def _check_value(name: str, value: Any) -> Any:
+    """Check an option's value, and return it in the form that `--job` can pass on."""
     try:
         if name == "test-step-mode":
             return modes.parse_mode(value)
         if name == "test-step-input" and value:
-            return _normalised_lists(value)
+            return _normalise_lists(value)
         if name == "test-step-max-time" and value:
             parse_duration(value)
         if name == "test-step-keep-path" and value:
@@ -98,33 +99,31 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def check_easystack(path: str) -> None:
-    """Check the options of all entries. Stock reads each one's only when its turn comes, hours from now."""
-    from easybuild.framework.easystack import parse_easystack
-
+def check_easystack(path: str, entries: EasystackEntries) -> None:
+    """Check the values of our options in all entries."""
     with refusing():
-        if bare_files(config.build_option("test_step_input") or []):
+        if list_bare_files(config.build_option("test_step_input") or []):
             raise InputError("--test-step-input: with an easystack, say what the list is for. Write NAME:FILE.")
-        for easyconfig, options in parse_easystack(path).ec_opt_tuples:
-            for name, value in (options or {}).items():
+        for easyconfig, options in entries:
+            for name, value in options.items():
                 text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
                 try:
-                    _checked(name, [text] if name == "test-step-input" else text)
+                    _check_value(name, [text] if name == "test-step-input" else text)
                 except InputError as error:
                     raise InputError(f"{path}, entry {easyconfig}: {error}") from None
 
 
-def _normalised_lists(values: Sequence[str]) -> list[str]:
-    """Give the values of --test-step-input, NAME:FILE or FILE, absolute paths. Refuse a bad list that is named."""
+def _normalise_lists(values: Sequence[str]) -> list[str]:
+    """Return the values of --test-step-input with absolute paths. Load each list given as NAME:FILE, to check it."""
     entries = []
     for value in filter(None, map(str.strip, values)):
         for typed in [value] if os.path.exists(value) else _BETWEEN_ENTRIES.split(value):
             named = None if os.path.exists(typed) else _NAMED.fullmatch(typed)
-            entries.append(entry_for(named[1].strip(), named[2].strip()) if named else _bare_entry(typed))
+            entries.append(make_entry(named[1].strip(), named[2].strip()) if named else _make_bare_entry(typed))
     return entries
 
 
-def entry_for(software: str, file: str) -> str:
+def make_entry(software: str, file: str) -> str:
     from easybuild.teststep.lists.loader import find_list, load_list
 
     if not file:
@@ -135,21 +134,21 @@ def entry_for(software: str, file: str) -> str:
     return f"{software}:{path}"
 
 
-def _bare_entry(file: str) -> str:
-    # One that is not here may be a shipped list, which only the software's name can tell.
+def _make_bare_entry(file: str) -> str:
+    # A file that does not exist here may be a shipped list. That can be checked only when the software is known.
     path = os.path.expanduser(file)
     return os.path.abspath(path) if os.path.exists(path) else file
 
 
-def bare_files(entries: Sequence[str]) -> list[str]:
+def list_bare_files(entries: Sequence[str]) -> list[str]:
     return [entry for entry in entries if not _NAMED.fullmatch(entry)]
 
 
 def software_key(name: str) -> str:
-    """A name as it is compared: easyconfigs spell a Python package with `-` or with `_`."""
+    """Normalise a name for comparison. Easyconfigs spell a Python package with `-` or with `_`."""
     return name.lower().replace("_", "-")
 
 
 def named_lists(entries: Sequence[str]) -> dict[str, Path]:
-    """The lists by `software_key`. The last entry for a name counts."""
+    """Return the lists by `software_key`. If a name is repeated, the last entry is used."""
     return {software_key(named[1]): Path(named[2]) for named in map(_NAMED.fullmatch, entries) if named}

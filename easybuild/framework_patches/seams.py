@@ -1,4 +1,4 @@
-"""The one table of the seams: all that we replace, override or reach into in EasyBuild."""
+"""The table of seams: every name in EasyBuild that we replace, override or access although it is private."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 class Seam(NamedTuple):
     name: str
-    # The parameters that we rely on: by position up to a `*`, then by name. None for a name that is no function there.
+    # The parameters that we rely on: by position up to a `*`, then by name. None if the name is not a function.
     parameters: str | None
     why: str
-    # True if an EasyBuild without it needs no patch there.
+    # True if an EasyBuild that lacks this name needs no patch for it.
     is_optional: bool = False
 
 
@@ -35,19 +35,19 @@ SEAMS = {
     "easybuild.framework.easyblock": (
         Seam("EasyBlock.run_all_steps", "self", "plan an installation's tests, and start its time limit"),
         Seam("EasyBlock.get_steps", "", "test a bundle after its extensions"),
-        Seam("EasyBlock._test_step", "self", "run the list or watch the clock, for the software and its extensions"),
-        Seam("EasyBlock.run_step", "self, step", "the same for a bundle's components; undo a failed resume"),
+        Seam("EasyBlock._test_step", "self", "run the list or apply the time limit, also for extensions"),
+        Seam("EasyBlock.run_step", "self, step", "run the lists of a bundle's components; undo a failed resume"),
         Seam("EasyBlock.fake_module_environment", "self, *, with_build_deps", "test with the module loaded"),
         Seam("EasyBlock.remove_module_file", "self", "leave an old module until the tests have passed"),
-        Seam("EasyBlock.make_installdir", "self", "remove it then"),
+        Seam("EasyBlock.make_installdir", "self", "remove the old module at the install step"),
         Seam("EasyBlock.gen_builddir", "self", "give an experimental build its own folder"),
         Seam("EasyBlock._set_module_as_default", "self, fake", "never make an experimental module the default"),
-        Seam("EasyBlock.make_module_footer", "self", "have an experimental module say so on loading"),
+        Seam("EasyBlock.make_module_footer", "self", "show a notice when an experimental module is loaded"),
         Seam("copy_easyblocks_for_reprod", "easyblock_instances, reprod_dir", "keep two easyblocks of one name"),
         Seam("move_logs", "src_logfile, target_logfile", "keep the run directory beside the log"),
-        Seam("copy_build_dirs_logs_failed_install", "application_log, silent, app, easyconfig", "also after a failure"),
+        Seam("copy_build_dirs_logs_failed_install", "application_log, silent, app, easyconfig", "keep a failed run"),
         Seam("print_msg", "msg", "print our error without rich's wrapping and emoji"),
-        Seam("print_warning", "msg", "the same when the error is ignored"),
+        Seam("print_warning", "msg", "print our error unchanged when it is ignored"),
     ),
     "easybuild.framework.easyconfig.default": (Seam("DEFAULT_CONFIG", None, "add the easyconfig parameters"),),
     "easybuild.framework.easyconfig.easyconfig": (
@@ -57,8 +57,8 @@ SEAMS = {
             "self, mns_method, ec, force_visible, require_result",
             "name an experimental module, in any naming scheme",
         ),
-        Seam("ActiveMNS.det_install_subdir", "self, ec", "name its folder"),
-        Seam("robot_find_subtoolchain_for_dep", "dep", "find an experimental dependency, so as to name it"),
+        Seam("ActiveMNS.det_install_subdir", "self, ec", "name an experimental installation's folder"),
+        Seam("robot_find_subtoolchain_for_dep", "dep", "find an experimental dependency for the error message"),
         Seam("_easyconfig_files_cache", None, "make the robot pick the file that a module's name came from"),
         Seam("_easyconfigs_cache", None, "parse again what depends on a named experimental file"),
     ),
@@ -70,17 +70,17 @@ SEAMS = {
     ),
     "easybuild.tools.config": (
         Seam("BUILD_OPTIONS_CMDLINE", None, "make our options build options"),
-        Seam("BuildOptions.KNOWN_KEYS", None, "the same"),
+        Seam("BuildOptions.KNOWN_KEYS", None, "make our options known to build_option"),
     ),
     "easybuild.tools.github": (
         Seam("det_patch_specs", "patch_paths, file_info, ec_dirs", "put lists in a pull request"),
     ),
     "easybuild.tools.module_generator": (
-        Seam("ModuleGenerator._generate_help_text", "self", "have an experimental module say so in its help"),
+        Seam("ModuleGenerator._generate_help_text", "self", "add a notice to an experimental module's help"),
     ),
     "easybuild.tools.options": (
         Seam("EasyBuildOptions.override_options", "self", "define our options"),
-        Seam("EasyBuildOptions.postprocess", "self", "check them, however they were given"),
+        Seam("EasyBuildOptions.postprocess", "self", "check our options, however they were given"),
         Seam("init_build_options", "build_options, cmdline_options", "add the experimental folders to the robot path"),
     ),
     "easybuild.tools.parallelbuild": (
@@ -95,7 +95,7 @@ SEAMS = {
         Seam("create_test_report", "msg, ecs_with_res, init_session_state", "state the mode and the verdict"),
     ),
     f"{EASYBLOCKS}generic.configuremake": (
-        Seam("ConfigureMake.test_step", "self", "watch the clock for Perl modules, which test in their install step"),
+        Seam("ConfigureMake.test_step", "self", "limit the time of Perl modules, which test in their install step"),
     ),
     f"{EASYBLOCKS}generic.mesonninja": (Seam("MesonNinja.install_step", "self", "make a test installation of SciPy"),),
     f"{EASYBLOCKS}generic.pythonpackage": (
@@ -106,7 +106,7 @@ SEAMS = {
     ),
     f"{EASYBLOCKS}p.pytorch": (
         Seam("parse_test_log", "tests_out", "learn which files failed in the stock step"),
-        Seam("get_test_results", "folder", "read its XML reports"),
-        Seam("parse_test_result_file", "xml_file", "read them one by one"),
+        Seam("get_test_results", "folder", "read the stock step's XML reports"),
+        Seam("parse_test_result_file", "xml_file", "read a single XML report"),
     ),
 }

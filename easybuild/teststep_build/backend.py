@@ -1,7 +1,8 @@
 """The build backend: setuptools, plus one file for editable installs.
 
-Stock puts its letter folders on `easybuild.easyblocks.__path__` ahead of any other checkout's easyblocks, so
-`python -m easybuild.easyblocks.pytorch` would run stock's module. pkgutil reads a .pkg file while it adds folder `a`.
+Stock EasyBuild puts its letter folders first on `easybuild.easyblocks.__path__`, so
+`python -m easybuild.easyblocks.pytorch` would run the stock module. The extra .pkg file puts our folder before them:
+pkgutil reads it when it adds the folder `a`.
 """
 
 from __future__ import annotations

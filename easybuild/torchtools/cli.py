@@ -9,7 +9,7 @@ from pathlib import Path
 from easybuild.teststep.commands import cli
 from easybuild.teststep.errors import InputError
 
-# Each is the module of that name in commands/.
+# Each command is implemented by the module of the same name in commands/.
 _OWN_COMMANDS = {
     "benchmark": "compare the speed of two or more installations",
     "inspect": "show what an installation or a wheel was built with, and expects",

@@ -1,4 +1,4 @@
-"""Where experimental easyconfigs are looked for."""
+"""The folders that are searched for experimental easyconfigs."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ def robot_path() -> list[str]:
 
 
 def unsearched() -> list[str]:
-    """The folders that the flag would add."""
-    return [] if are_allowed() else _experimental_folders(robot_path())
+    """Return the folders that --use-experimental-easyconfigs would add to the robot path."""
+    return [] if are_allowed() else _find_extra_folders(robot_path())
 
 
-def files_called(name: str, folders: Sequence[str]) -> list[str]:
+def find_files_named(name: str, folders: Sequence[str]) -> list[str]:
     """Find files of this name at any depth, which is how `eb` finds a file that is named without its folder."""
     return [
         os.path.abspath(os.path.join(folder, entry))
@@ -48,7 +48,7 @@ def prefer_mature(paths: Sequence[str]) -> str:
     return next((path for path in paths if not is_experimental(path)), paths[0])
 
 
-def _experimental_folders(paths: Sequence[str]) -> list[str]:
+def _find_extra_folders(paths: Sequence[str]) -> list[str]:
     beside = [os.path.join(os.path.dirname(os.path.abspath(path)), "experimental", "easyconfigs") for path in paths]
     present = set(map(os.path.realpath, paths))
     folders = dict.fromkeys(map(os.path.realpath, [*beside, OWN_EXPERIMENTAL, str(EXPERIMENTAL_EASYCONFIGS)]))
@@ -57,8 +57,8 @@ def _experimental_folders(paths: Sequence[str]) -> list[str]:
 
 def _extend_robot_path(original: Callable[..., Any], build_options: dict[str, Any], cmdline_options: Any) -> Any:
     if cmdline_options.use_experimental_easyconfigs:
-        # In place: `main` gets this very list too.
-        build_options["robot_path"].extend(_experimental_folders(build_options["robot_path"]))
+        # Extend the list in place, because `main` uses the same list object.
+        build_options["robot_path"].extend(_find_extra_folders(build_options["robot_path"]))
     return original(build_options=build_options, cmdline_options=cmdline_options)
 
 

@@ -1,4 +1,4 @@
-"""Applies the rules wherever `eb` takes on an easyconfig: named, tweaked by `--try-*`, or found by the robot.
+"""Applies the rules wherever `eb` accepts an easyconfig: named, tweaked by `--try-*`, or found by the robot.
 
 Parsing alone is never refused: EasyBuild parses files that it only lists, or is about to make experimental.
 """
@@ -13,54 +13,52 @@ from easybuild.framework.easyconfig import easyconfig
 from easybuild.framework_patches.experimental import folders, providers, rules
 from easybuild.framework_patches.experimental.naming import has_experimental_module
 from easybuild.framework_patches.patching import wrap
-from easybuild.framework_patches.state import STATE
+from easybuild.framework_patches.state import STATE, EasystackEntries, Entries, Entry
 from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.teststep.eb.errors import refusing
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 
-Entry = dict[str, Any]
-
-# These work on the file itself and install nothing.
+# These options only check or edit the file, and install nothing.
 FILE_UPKEEP = ("check_contrib", "check_style", "inject_checksums", "inject_checksums_to_json")
-# Parts of the names of options.
+# An easystack entry with an option that contains one of these words is checked only when its turn comes.
 _ENTRY_MAY_DIFFER = ("use-experimental", "robot", "from-", *(name.replace("_", "-") for name in FILE_UPKEEP))
 
 
 def apply() -> None:
     wrap("det_easyconfig_paths", _locate)
     wrap("find_matching_easyconfigs", _locate_by_software)
-    wrap("tweak", _tweaked)
-    wrap("process_easyconfig", _found_by_robot)
+    wrap("tweak", _check_tweaked)
+    wrap("process_easyconfig", _check_found_by_robot)
 
 
-def check_easystack(path: str) -> None:
-    """Refuse a forgotten flag now, and not only after the entries before it have been built."""
-    from easybuild.framework.easystack import parse_easystack
-
-    is_exempt = folders.are_allowed() or build_option("from_pr") or build_option("from_commit")
+def check_easystack(path: str, entries: EasystackEntries) -> None:
+    """Refuse an experimental entry if --use-experimental-easyconfigs is missing."""
+    if folders.are_allowed() or _is_from_github():
+        return
     with refusing(f"{path}: "):
-        for name, options in [] if is_exempt else parse_easystack(path).ec_opt_tuples:
-            # An entry that says where its file comes from, or has the flag, is judged when its turn comes.
-            if not any(word in option for option in options or {} for word in _ENTRY_MAY_DIFFER):
-                found = folders.files_called(name, folders.unsearched()) if _is_bare(name) else [name]
+        for name, options in entries:
+            if not any(word in option for option in options for word in _ENTRY_MAY_DIFFER):
+                found = folders.find_files_named(name, folders.unsearched()) if _is_bare(name) else [name]
                 if found and os.path.isfile(found[0]) and _is_only_experimental(name, found[0]):
-                    raise rules.flag_needed(found[0])
+                    raise rules.make_flag_error(found[0])
+
+
+def _is_from_github() -> bool:
+    return bool(build_option("from_pr") or build_option("from_commit"))
 
 
 def _is_only_experimental(name: str, path: str) -> bool:
-    others = folders.files_called(name, folders.robot_path()) if _is_bare(name) else []
+    others = folders.find_files_named(name, folders.robot_path()) if _is_bare(name) else []
     return is_experimental(folders.prefer_mature([path, *others]))
 
 
-def _is_guarded() -> bool:
-    return STATE.options is not None and not any(getattr(STATE.options, name, False) for name in FILE_UPKEEP)
-
-
-def _check(entries: Sequence[Entry]) -> None:
+def _check(entries: Entries, rule: Callable[[easyconfig.EasyConfig], None] = rules.check) -> None:
+    if STATE.options is None or any(getattr(STATE.options, name, False) for name in FILE_UPKEEP):
+        return
     with refusing():
-        for entry in entries if _is_guarded() else []:
-            rules.check(entry["ec"], STATE.options)
+        for entry in entries:
+            rule(entry["ec"])
 
 
 def _is_bare(name: str) -> bool:
@@ -74,15 +72,15 @@ def _locate(original: Callable[..., list[str]], names: Sequence[str]) -> list[st
     except EasyBuildError:
         with refusing():
             for name in sorted(bare):
-                unsearched = folders.files_called(name, folders.unsearched())
-                if unsearched and not folders.files_called(name, folders.robot_path()):
-                    raise rules.flag_needed(unsearched[0]) from None
+                unsearched = folders.find_files_named(name, folders.unsearched())
+                if unsearched and not folders.find_files_named(name, folders.robot_path()):
+                    raise rules.make_flag_error(unsearched[0]) from None
         raise
-    # A pull request's own file is meant, whatever else there is.
-    if build_option("from_pr") or build_option("from_commit"):
+    # With a pull request or a commit, the user means its file, even if a mature one exists.
+    if _is_from_github():
         return paths
     return [
-        folders.prefer_mature([path, *folders.files_called(os.path.basename(path), folders.robot_path())])
+        folders.prefer_mature([path, *folders.find_files_named(os.path.basename(path), folders.robot_path())])
         if os.path.basename(path) in bare and path not in map(os.path.abspath, names) and is_experimental(path)
         else path
         for path in paths
@@ -92,9 +90,9 @@ def _locate(original: Callable[..., list[str]], names: Sequence[str]) -> list[st
 def _locate_by_software(original: Callable[..., list[str]], name: str, version: str, where: Sequence[str]) -> list[str]:
     """Prefer mature files for `--software-name`, which gives up when two files fit."""
     paths = original(name, version, where)
-    with refusing():
-        for path in [] if paths else filter(is_experimental, original(name, version, folders.unsearched())):
-            raise rules.flag_needed(path)
+    if not paths and (unsearched := list(filter(is_experimental, original(name, version, folders.unsearched())))):
+        with refusing():
+            raise rules.make_flag_error(unsearched[0])
     mature = [path for path in paths if not is_experimental(path)]
     if mature and not folders.are_allowed():
         return mature
@@ -102,48 +100,45 @@ def _locate_by_software(original: Callable[..., list[str]], name: str, version: 
     return [path for path in paths if path in mature or os.path.basename(path) not in names]
 
 
-def check_named(entries: Sequence[Entry], are_generated: bool) -> Sequence[Entry]:
-    entries = _as_each_others_dependencies(entries)
-    if build_option("try_to_generate") and build_option("build_specs") and not are_generated:
-        with refusing():
-            for entry in entries if _is_guarded() else []:
-                rules.check_allowed(entry["ec"])
-    else:
-        _check(entries)
+def check_named(entries: Entries, are_generated: bool) -> Entries:
+    entries = _link_named_entries(entries)
+    # `--try-*` is about to change the easyconfigs, so the other rules are applied to its results.
+    is_tweaked_later = build_option("try_to_generate") and build_option("build_specs") and not are_generated
+    _check(entries, rules.check_allowed if is_tweaked_later else rules.check)
     return entries
 
 
-def _tweaked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _check_tweaked(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     entries, originals = original(*args, **kwargs)
-    entries = _as_each_others_dependencies(entries)
+    entries = _link_named_entries(entries)
     _check(entries)
     return entries, originals
 
 
-def _as_each_others_dependencies(entries: Sequence[Entry]) -> list[Entry]:
-    """Parse again those that depend on a named experimental file. They were parsed before that was known."""
+def _link_named_entries(entries: Entries) -> list[Entry]:
+    """Parse again the entries that depend on an experimental file on the command line, now that it is known."""
     providers.set_named(entry["ec"] for entry in entries)
-    if not any(entry["ec"]["experimental"] or rules.experimental_dependencies(entry["ec"]) for entry in entries):
+    if not any(entry["ec"]["experimental"] or rules.list_experimental_deps(entry["ec"]) for entry in entries):
         return list(entries)
     easyconfig._easyconfigs_cache.clear()
-    return [_parsed_again(entry) if any(map(_is_outdated, entry["dependencies"])) else entry for entry in entries]
+    return [_parse_again(entry) if any(map(_is_outdated, entry["dependencies"])) else entry for entry in entries]
 
 
 def _is_outdated(dependency: providers.Software) -> bool:
-    path = None if dependency.get("external_module") else providers.chosen_file(dependency)
+    path = None if dependency.get("external_module") else providers.choose_file(dependency)
     return path is not None and is_experimental(path) != has_experimental_module(dependency)
 
 
-def _parsed_again(entry: Entry) -> Entry:
+def _parse_again(entry: Entry) -> Entry:
     return {**entry, **easyconfig.process_easyconfig(entry["spec"], validate=entry["ec"].validation)[0]}
 
 
-def _found_by_robot(original: Callable[..., list[Entry]], *args: Any, **kwargs: Any) -> list[Entry]:
+def _check_found_by_robot(original: Callable[..., list[Entry]], *args: Any, **kwargs: Any) -> list[Entry]:
     entries = original(*args, **kwargs)
     _check(entries)
     return entries
 
 
-def check_jobs(entries: Sequence[Entry]) -> None:
+def check_jobs(entries: Entries) -> None:
     with refusing():
         rules.check_jobs([entry["ec"] for entry in entries])

@@ -1,4 +1,4 @@
-"""Keeps what an experimental build writes apart from the mature one's, and has its module say what it is."""
+"""Keeps an experimental build's files separate from the mature build's, and adds a notice to its module."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ ARCHIVE_FOLDER = "experimental"
 
 
 def apply() -> None:
-    wrap("EasyBlock.gen_builddir", _own_build_directory)
-    wrap("FileRepository.add_easyconfig", _own_archive)
-    wrap("EasyBlock._set_module_as_default", _never_default)
-    wrap("EasyBlock.make_module_footer", _say_on_load)
-    wrap("ModuleGenerator._generate_help_text", _say_in_help)
+    wrap("EasyBlock.gen_builddir", _use_own_build_directory)
+    wrap("FileRepository.add_easyconfig", _use_own_archive)
+    wrap("EasyBlock._set_module_as_default", _skip_setting_default)
+    wrap("EasyBlock.make_module_footer", _add_load_notice)
+    wrap("ModuleGenerator._generate_help_text", _add_help_notice)
 
 
-def _own_build_directory(original: Callable[..., None], block: EasyBlock) -> None:
+def _use_own_build_directory(original: Callable[..., None], block: EasyBlock) -> None:
     original(block)
     if counts_as_experimental(block.cfg):
         block.builddir = first_choice = block.builddir + SUFFIX
@@ -36,14 +36,14 @@ def _own_build_directory(original: Callable[..., None], block: EasyBlock) -> Non
         block.log.info("Build dir of this experimental build set to %s", block.builddir)
 
 
-def _own_archive(original: Callable[..., str], archive: FileRepository, *args: Any, **kwargs: Any) -> str:
-    # EasyBuild opens the archive anew for each installation, and adds the patches next, so they follow.
+def _use_own_archive(original: Callable[..., str], archive: FileRepository, *args: Any, **kwargs: Any) -> str:
+    # EasyBuild reopens the archive for each installation. It adds the patches next, to the same folder.
     if STATE.is_experimental and os.path.basename(archive.subdir) != ARCHIVE_FOLDER:
         archive.subdir = os.path.join(archive.subdir, ARCHIVE_FOLDER)
     return original(archive, *args, **kwargs)
 
 
-def _never_default(original: Callable[..., None], block: EasyBlock, fake: bool = False) -> None:
+def _skip_setting_default(original: Callable[..., None], block: EasyBlock, fake: bool = False) -> None:
     if fake or not counts_as_experimental(block.cfg):
         original(block, fake=fake)
     else:
@@ -51,15 +51,16 @@ def _never_default(original: Callable[..., None], block: EasyBlock, fake: bool =
         print_warning(message, log=block.log, silent=build_option("silent"))
 
 
-def _notice(block: EasyBlock) -> str:
+def _format_notice(block: EasyBlock) -> str:
     return f"This build of {block.name} {block.version} is EXPERIMENTAL: it has not been fully tested."
 
 
-def _say_on_load(original: Callable[..., str], block: EasyBlock) -> str:
-    notice = block.module_generator.msg_on_load(_notice(block) + "\n") if counts_as_experimental(block.cfg) else ""
-    return notice + original(block)
+def _add_load_notice(original: Callable[..., str], block: EasyBlock) -> str:
+    if not counts_as_experimental(block.cfg):
+        return original(block)
+    return block.module_generator.msg_on_load(_format_notice(block) + "\n") + original(block)
 
 
-def _say_in_help(original: Callable[..., str], generator: ModuleGenerator) -> str:
-    notice = f"\n{_notice(generator.app)}\n" if counts_as_experimental(generator.app.cfg) else ""
+def _add_help_notice(original: Callable[..., str], generator: ModuleGenerator) -> str:
+    notice = f"\n{_format_notice(generator.app)}\n" if counts_as_experimental(generator.app.cfg) else ""
     return notice + original(generator)

@@ -19,9 +19,9 @@ SUFFIX = "-EXPERIMENTAL"
 
 
 def apply() -> None:
-    wrap("ActiveMNS._det_module_name_with", _module_name)
-    wrap("ActiveMNS.det_install_subdir", _install_subdir)
-    wrap("robot_find_subtoolchain_for_dep", _subtoolchain)
+    wrap("ActiveMNS._det_module_name_with", _name_module)
+    wrap("ActiveMNS.det_install_subdir", _name_install_subdir)
+    wrap("robot_find_subtoolchain_for_dep", _find_subtoolchain)
 
 
 def has_experimental_module(dependency: Software) -> bool:
@@ -29,20 +29,20 @@ def has_experimental_module(dependency: Software) -> bool:
 
 
 def counts_as_experimental(software: EasyConfig | Software, is_final: bool = True) -> bool:
-    """Whether it gets the suffix. `is_final` is False while EasyBuild only tries out subtoolchains."""
+    """Return True if the software gets the suffix. `is_final` is False while EasyBuild tries out subtoolchains."""
     if isinstance(software, EasyConfig):
         return bool(software.get_ref("experimental"))
     if software.get("full_mod_name") and is_final:
         return has_experimental_module(software)
-    if path := providers.chosen_file(software):
+    if path := providers.choose_file(software):
         return is_experimental(path)
-    return (is_final or folders.are_allowed()) and _is_all_there_is(software)
+    return (is_final or folders.are_allowed()) and _has_only_experimental_provider(software)
 
 
-def _is_all_there_is(dependency: Software) -> bool:
-    """Whether a dependency with no easyconfig on the robot path exists as an experimental one only."""
+def _has_only_experimental_provider(dependency: Software) -> bool:
+    """Return True if a dependency that has no easyconfig on the robot path exists only as an experimental one."""
     schemes = ActiveMNS()
-    path = providers.unsearched_file(dependency)
+    path = providers.find_unsearched_file(dependency)
     if not schemes.requires_full_easyconfig(dependency.keys()):
         mature = schemes.mns.det_full_module_name(dependency)
         if not path and not _has_module_file(det_hidden_modname(mature + SUFFIX)):
@@ -61,7 +61,7 @@ def _has_module_file(name: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name + end)) for path in curr_module_paths() for end in ("", ".lua"))
 
 
-def _module_name(
+def _name_module(
     original: Callable[..., str | None],
     schemes: ActiveMNS,
     method: Callable[..., str],
@@ -75,12 +75,12 @@ def _module_name(
     return name and (name + SUFFIX if force_visible else det_hidden_modname(name + SUFFIX))
 
 
-def _install_subdir(original: Callable[..., str], schemes: ActiveMNS, software: EasyConfig | Software) -> str:
+def _name_install_subdir(original: Callable[..., str], schemes: ActiveMNS, software: EasyConfig | Software) -> str:
     suffix = SUFFIX if counts_as_experimental(software) else ""
     return original(schemes, software) + suffix
 
 
-def _subtoolchain(original: Callable[..., Any], dependency: Software, *args: Any, **kwargs: Any) -> Any:
+def _find_subtoolchain(original: Callable[..., Any], dependency: Software, *args: Any, **kwargs: Any) -> Any:
     """Fall back on an experimental dependency even without the flag, so that the refusal can name it."""
     found = original(dependency, *args, **kwargs)
     if found or not providers.has_unsearched_versions(dependency):

@@ -1,4 +1,4 @@
-"""Whether a dependency, which is only a name and a version, is experimental.
+"""Finds the easyconfig that provides a dependency, in order to tell whether the dependency is experimental.
 
 The answer must agree with the file that the robot picks, or the robot never finishes. So wherever an experimental file
 is a candidate, the choice made here is written into the robot's own cache.
@@ -22,14 +22,14 @@ Key = tuple[str, str]
 Software = Mapping[str, Any]
 
 
-def key_of(software: Software) -> Key:
+def make_key(software: Software) -> Key:
     return software["name"], det_full_ec_version(software)
 
 
 def set_named(ecs: Iterable[easyconfig.EasyConfig]) -> None:
     paths: dict[Key, list[str]] = {}
     for ec in ecs:
-        paths.setdefault(key_of(ec), []).append(ec.path)
+        paths.setdefault(make_key(ec), []).append(ec.path)
     for key, path in STATE.named.items():
         if easyconfig._easyconfig_files_cache.get(key) == path:
             del easyconfig._easyconfig_files_cache[key]
@@ -37,50 +37,50 @@ def set_named(ecs: Iterable[easyconfig.EasyConfig]) -> None:
     STATE.named.update({key: folders.prefer_mature(each) for key, each in paths.items()})
 
 
-def named_file(dependency: Software) -> str | None:
-    return _if_still_there(STATE.named.get(key_of(dependency)))
+def find_named_file(dependency: Software) -> str | None:
+    return _keep_if_exists(STATE.named.get(make_key(dependency)))
 
 
-def file_on_robot_path(dependency: Software) -> str | None:
-    """Find a dependency's file, a mature one if there is any."""
+def find_on_robot_path(dependency: Software) -> str | None:
+    """Return a dependency's easyconfig on the robot path. Prefer a mature one."""
     paths = folders.robot_path()
     if build_option("consider_archived_easyconfigs"):
         paths += [os.path.join(path, easyconfig.EASYCONFIGS_ARCHIVE_DIR) for path in paths]
-    found = list(_files_in(paths, dependency))
+    found = list(_find_files(paths, dependency))
     return folders.prefer_mature(found) if found else None
 
 
-def unsearched_file(dependency: Software) -> str | None:
-    return next(filter(is_experimental, _files_in(folders.unsearched(), dependency)), None)
+def find_unsearched_file(dependency: Software) -> str | None:
+    return next(filter(is_experimental, _find_files(folders.unsearched(), dependency)), None)
 
 
 def has_unsearched_versions(dependency: Software) -> bool:
-    """Whether an experimental folder has this version, with any toolchain."""
+    """Return True if an experimental folder has this version, with any toolchain."""
     name, version = dependency["name"], glob.escape(dependency["version"])
     patterns = (easyconfig.create_paths(glob.escape(path), name, f"*{version}*") for path in folders.unsearched())
     return any(glob.glob(pattern) for each in patterns for pattern in each)
 
 
-def chosen_file(dependency: Software) -> str | None:
-    """The file that provides a dependency, or None if only an installed module could."""
-    path = named_file(dependency) or file_on_robot_path(dependency)
+def choose_file(dependency: Software) -> str | None:
+    """Return the file that provides a dependency, or None if only an installed module could provide it."""
+    path = find_named_file(dependency) or find_on_robot_path(dependency)
     if path is None:
-        return _if_still_there(easyconfig._easyconfig_files_cache.get(key_of(dependency)))
-    if any(map(is_experimental, {path, *_files_in(folders.robot_path(), dependency)})):
+        return _keep_if_exists(easyconfig._easyconfig_files_cache.get(make_key(dependency)))
+    if any(map(is_experimental, {path, *_find_files(folders.robot_path(), dependency)})):
         direct_robot_to(path, dependency)
     return path
 
 
 def direct_robot_to(path: str, dependency: Software) -> None:
-    easyconfig._easyconfig_files_cache[key_of(dependency)] = path
+    easyconfig._easyconfig_files_cache[make_key(dependency)] = path
 
 
-def _if_still_there(path: str | None) -> str | None:
+def _keep_if_exists(path: str | None) -> str | None:
     return path if path and os.path.isfile(path) else None
 
 
-def _files_in(paths: Sequence[str], dependency: Software) -> Iterator[str]:
+def _find_files(paths: Sequence[str], dependency: Software) -> Iterator[str]:
     # Not robot_find_easyconfig: it would index every path, and cache an answer that `--try-*` is about to change.
-    key = key_of(dependency)
+    key = make_key(dependency)
     for path in paths:
         yield from map(os.path.abspath, filter(os.path.isfile, easyconfig.create_paths(path, *key)))

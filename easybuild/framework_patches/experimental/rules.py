@@ -1,16 +1,16 @@
-"""What is refused about experimental easyconfigs, and why."""
+"""The rules for experimental easyconfigs, with the messages that explain them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from easybuild.framework.easyconfig.easyconfig import ActiveMNS, EasyConfig
 from easybuild.framework_patches.experimental import folders, providers
 from easybuild.framework_patches.experimental.folders import FLAG
 from easybuild.framework_patches.experimental.naming import SUFFIX, has_experimental_module
 from easybuild.framework_patches.experimental.providers import Software
+from easybuild.framework_patches.state import STATE
 from easybuild.teststep.eb.easyconfig_text import is_experimental
 from easybuild.teststep.errors import InputError
 from easybuild.tools.modules import modules_tool
@@ -23,7 +23,7 @@ UNFIT_OPTIONS = {
 }
 
 
-def flag_needed(path: str) -> InputError:
+def make_flag_error(path: str) -> InputError:
     return InputError(f"{path} is an experimental easyconfig. Add {FLAG} to use it.")
 
 
@@ -37,45 +37,44 @@ def check_allowed(ec: EasyConfig) -> None:
             f"cannot see. Write a plain line 'experimental = {value}', or use --try-amend=experimental={value}."
         )
     if value and not folders.are_allowed():
-        raise flag_needed(ec.path)
+        raise make_flag_error(ec.path)
 
 
-def check(ec: EasyConfig, options: Any) -> None:
+def check(ec: EasyConfig) -> None:
     check_allowed(ec)
     if ec["experimental"]:
         _check_kind(ec)
         for option, reason in UNFIT_OPTIONS.items():
-            if getattr(options, option, False):
+            if getattr(STATE.options, option, False):
                 raise InputError(f"{ec.path} is experimental, and --{option} cannot handle that: {reason}. Drop it.")
-    else:
-        for dependency in experimental_dependencies(ec):
-            raise _mature_on_experimental(ec, dependency)
+    elif dependencies := list_experimental_deps(ec):
+        raise _make_dependency_error(ec, dependencies[0])
 
 
-def experimental_dependencies(ec: EasyConfig) -> list[Software]:
+def list_experimental_deps(ec: EasyConfig) -> list[Software]:
     return list(filter(has_experimental_module, ec.dependencies()))
 
 
-def _mature_on_experimental(ec: EasyConfig, dependency: Software) -> InputError:
-    path = providers.chosen_file(dependency)
+def _make_dependency_error(ec: EasyConfig, dependency: Software) -> InputError:
+    path = providers.choose_file(dependency)
     message = (
         f"{ec.path} depends on {path or 'the module ' + dependency['full_mod_name']}, which is experimental, so it "
         "must be experimental too. Add 'experimental = True' to it, or name it on the command line with "
         "--try-amend=experimental=True."
     )
-    if mature := _shadowed_mature_file(dependency):
+    if mature := _find_mature_file(dependency):
         message += f" To use the mature {mature} instead, take the experimental one off the command line."
     return InputError(message if folders.are_allowed() else f"{message} Either way, add {FLAG}.")
 
 
-def _shadowed_mature_file(dependency: Software) -> str | None:
-    path = providers.file_on_robot_path(dependency)
+def _find_mature_file(dependency: Software) -> str | None:
+    path = providers.find_on_robot_path(dependency)
     return path if path and not is_experimental(path) else None
 
 
-def _shadowed_mature_module(dependency: Software) -> str | None:
-    """The mature module that would serve without the file on the command line, or its copy made by `--try-*`."""
-    path = providers.file_on_robot_path(dependency)
+def _find_mature_module(dependency: Software) -> str | None:
+    """Return the mature module that a job would use, since it sees neither the named file nor its --try-* copy."""
+    path = providers.find_on_robot_path(dependency)
     if path and not os.path.basename(os.path.dirname(path)).startswith("tweaked_"):
         return None
     folder, hidden = os.path.split(dependency["full_mod_name"].removesuffix(SUFFIX))
@@ -100,11 +99,11 @@ def _check_kind(ec: EasyConfig) -> None:
 
 
 def check_jobs(ecs: Sequence[EasyConfig]) -> None:
-    """Refuse jobs that would reach other dependencies. Each names one easyconfig, without the others."""
+    """Refuse --job if a job would find a mature dependency instead. Each job is given only its own easyconfig."""
     for ec in ecs:
-        for dependency in experimental_dependencies(ec):
-            name = "-".join(providers.key_of(dependency))
-            if mature := _shadowed_mature_file(dependency) or _shadowed_mature_module(dependency):
+        for dependency in list_experimental_deps(ec):
+            name = "-".join(providers.make_key(dependency))
+            if mature := _find_mature_file(dependency) or _find_mature_module(dependency):
                 raise InputError(
                     f"With --job, {os.path.basename(ec.path)} would be built on the mature {mature}, not on the "
                     f"experimental {name} on the command line. Build them without --job, in one command."

@@ -1,4 +1,4 @@
-"""Which test list applies to an easyconfig. All that can be refused is refused before anything is fetched."""
+"""Chooses the test list for an easyconfig. Errors in lists are reported before anything is fetched."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from easybuild.framework.easyconfig import EASYCONFIGS_PKG_SUBDIR
 from easybuild.framework.easyconfig.easyconfig import EasyConfig, get_easyblock_class, letter_dir_for
 from easybuild.framework.easyconfig.tools import get_paths_for
 from easybuild.framework_patches.easyblock_path import OUR_EASYBLOCKS
-from easybuild.framework_patches.options import bare_files, entry_for, named_lists, software_key
+from easybuild.framework_patches.options import list_bare_files, make_entry, named_lists, software_key
 from easybuild.framework_patches.patching import wrap
-from easybuild.framework_patches.state import STATE
-from easybuild.framework_patches.test_step.parts import Part, find_part, parts_of
+from easybuild.framework_patches.state import STATE, Entries
+from easybuild.framework_patches.test_step.parts import Part, find_part, list_parts
 from easybuild.teststep import modes
 from easybuild.teststep.eb.easyblocks import is_bundle
 from easybuild.teststep.eb.errors import refusing
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def apply() -> None:
-    # What an easyblock can override; docs/architecture.md describes them.
+    # The hooks that an easyblock can override; docs/architecture.md describes them.
     EasyBlock.runs_test_lists = False
     EasyBlock.default_test_list = classmethod(lambda _class, _ec, _mode: None)
     EasyBlock.check_test_list = classmethod(lambda _class, _ec, test_list: _check_against_suite(test_list))
@@ -45,39 +45,39 @@ def choose_list(ec: EasyConfig, block_class: type[EasyBlock]) -> TestList | None
     """Read the list that applies to an easyconfig itself, if any."""
     if _is_untested(ec, ec["skipsteps"]):
         return None
-    # A bundle leaves a shipped list to its part of the same name, which has the sources.
+    # In a bundle, the shipped list applies to the part with the same name, which has the sources.
     is_shipped_due = not (is_bundle(block_class) and find_part(ec, ec["name"]))
-    block_class = tester_of_bundle(ec, block_class) or block_class
-    path = named_list(ec) or block_class.default_test_list(ec, chosen_mode())
-    path = path or (_shipped_list(ec["name"], ec["version"]) if is_shipped_due else None)
-    return checked(_load(path, ec) if path else None, ec, block_class)
+    block_class = find_bundle_tester(ec, block_class) or block_class
+    path = find_named_list(ec) or block_class.default_test_list(ec, chosen_mode())
+    path = path or (_find_shipped(ec["name"], ec["version"]) if is_shipped_due else None)
+    return check_list(_load(path, ec) if path else None, ec, block_class)
 
 
-def named_list(ec: EasyConfig) -> Path | None:
-    return _from_command_line(ec["name"]) or _lists_in(ec["test_step_input"], ec).get(chosen_mode())
+def find_named_list(ec: EasyConfig) -> Path | None:
+    return _get_from_options(ec["name"]) or _find_lists(ec["test_step_input"], ec).get(chosen_mode())
 
 
 def choose_for_part(ec: EasyConfig, block_class: type[EasyBlock], part: Part) -> tuple[TestList | None, bool]:
-    """Read the list of an extension or a component. Without one, tell whether that of the bundle stands in for it."""
+    """Return the list of an extension or component, and whether the bundle's list replaces the part's tests."""
     if _is_untested(ec, part.options.get("skipsteps", ())):
         return None, False
-    path = _from_command_line(part.name) if software_key(part.name) != software_key(ec["name"]) else None
-    path = path or _lists_in(part.options.get("test_step_input"), ec, part.name).get(chosen_mode())
+    path = _get_from_options(part.name) if software_key(part.name) != software_key(ec["name"]) else None
+    path = path or _find_lists(part.options.get("test_step_input"), ec, part.name).get(chosen_mode())
     is_bundle_tested = is_bundle(block_class) and TEST_STEP not in ec["skipsteps"] and not build_option("skip")
-    if path is None and is_bundle_tested and named_list(ec):
+    if path is None and is_bundle_tested and find_named_list(ec):
         return None, True
     if path is None and not is_bundle_tested and software_key(part.name) == software_key(ec["name"]):
-        path = _from_command_line(part.name) if is_bundle(block_class) else None
-    path = path or _shipped_list(part.name, part.version)
+        path = _get_from_options(part.name) if is_bundle(block_class) else None
+    path = path or _find_shipped(part.name, part.version)
     return _load(path, ec, part.name) if path else None, False
 
 
-def default_for_part(block: EasyBlock) -> TestList | None:
+def load_default_for_part(block: EasyBlock) -> TestList | None:
     path = block.default_test_list(block.cfg, chosen_mode())
     return _load(path, block.cfg) if path else None
 
 
-def checked(test_list: TestList | None, ec: EasyConfig, block_class: type[EasyBlock]) -> TestList | None:
+def check_list(test_list: TestList | None, ec: EasyConfig, block_class: type[EasyBlock]) -> TestList | None:
     if test_list:
         block_class.check_test_list(ec, test_list)
     return test_list
@@ -87,12 +87,12 @@ def _is_untested(ec: EasyConfig, skipped_steps: Sequence[str]) -> bool:
     return chosen_mode() == modes.SKIP or TEST_STEP in skipped_steps or build_option("module_only") or ec["module_only"]
 
 
-def _from_command_line(name: str) -> Path | None:
+def _get_from_options(name: str) -> Path | None:
     return named_lists(build_option("test_step_input") or []).get(software_key(name))
 
 
-def _shipped_list(name: str, version: str) -> Path | None:
-    """The list of mode minimal, for software without an easyblock of ours. The default mode has to change nothing."""
+def _find_shipped(name: str, version: str) -> Path | None:
+    """Return the shipped `minimal` list for software that has no easyblock of ours. Other modes stay as stock."""
     path = suite_folder(name) / f"{modes.MINIMAL}.yml"
     if chosen_mode() != modes.MINIMAL or _has_our_easyblock(name) or not path.is_file():
         return None
@@ -107,33 +107,33 @@ def _has_our_easyblock(software: str) -> bool:
     return (OUR_EASYBLOCKS / f"{software.lower()}.py").is_file()
 
 
-def easyblock_of(ec: EasyConfig) -> type[EasyBlock]:
+def find_easyblock(ec: EasyConfig) -> type[EasyBlock]:
     chosen = build_option("easyblock") or ec["easyblock"]
     return get_easyblock_class(chosen, name=ec["name"], error_on_missing_easyblock=False) or EasyBlock
 
 
-def tester_of_bundle(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyBlock] | None:
-    """The software's own easyblock, if this easyconfig installs that software as an extension of a bundle."""
+def find_bundle_tester(ec: EasyConfig, block_class: type[EasyBlock]) -> type[EasyBlock] | None:
+    """Return the software's own easyblock, if this easyconfig installs the software as an extension of a bundle."""
     if not is_bundle(block_class) or not _has_our_easyblock(ec["name"]):
         return None
     own = get_easyblock_class(None, name=ec["name"], error_on_missing_easyblock=False)
     return own if hasattr(own, "test_bundle") and own.tests_bundle(ec) else None
 
 
-def files_of_lists(ec: EasyConfig) -> list[Path]:
-    """The lists of an easyconfig and its parts for all modes, and those that they include, less the shipped ones."""
-    given = [(ec["name"], ec["test_step_input"]), *((p.name, p.options.get("test_step_input")) for p in parts_of(ec))]
-    lists = (_load(path, ec, name) for name, value in given for path in _lists_in(value, ec, name).values())
+def find_list_files(ec: EasyConfig) -> list[Path]:
+    """Return the list files of an easyconfig and its parts, for all modes and with includes, except shipped ones."""
+    given = [(ec["name"], ec["test_step_input"]), *((p.name, p.options.get("test_step_input")) for p in list_parts(ec))]
+    lists = (_load(path, ec, name) for name, value in given for path in _find_lists(value, ec, name).values())
     return [file for file in dict.fromkeys(file for each in lists for file in each.files) if not is_shipped(file)]
 
 
 def _load(path: Path, ec: EasyConfig, software: str = "") -> TestList:
     from easybuild.teststep.lists.loader import load_list
 
-    return load_list(path, suite_folder(software or ec["name"]), _folders_of_patches(ec["name"]))
+    return load_list(path, suite_folder(software or ec["name"]), _list_patch_folders(ec["name"]))
 
 
-def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]:
+def _find_lists(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]:
     """Find the files of a `test_step_input`, which is the easyconfig's own or that of its part `software`."""
     if not given:
         return {}
@@ -142,7 +142,7 @@ def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]
 
     folder = Path(os.path.abspath(ec.path or "."), os.pardir).resolve()
     originals = STATE.original_folders.get(ec["name"], []) if folder.name.startswith("tweaked_") else []
-    folders = [folder, *originals, *_folders_of_patches(ec["name"]), suite_folder(software)]
+    folders = [folder, *originals, *_list_patch_folders(ec["name"]), suite_folder(software)]
     try:
         if not isinstance(given, dict) or not all(isinstance(each, str) and each for each in (*given, *given.values())):
             raise InputError(f"{given!r} is not a list for each mode. Write it like {{'basic': 'basic.yml'}}.")
@@ -151,27 +151,29 @@ def _lists_in(given: Any, ec: EasyConfig, software: str = "") -> dict[str, Path]
             for mode, name in given.items()
         }
     except InputError as error:
-        raise InputError(f"{ec.path}, test_step_input{f' of {software}' * (software != ec['name'])}: {error}") from None
+        where = "test_step_input" if software == ec["name"] else f"test_step_input of {software}"
+        raise InputError(f"{ec.path}, {where}: {error}") from None
     for path in paths.values():
         _load(path, ec, software)
     return paths
 
 
-def _folders_of_patches(software: str) -> list[Path]:
-    """Where EasyBuild looks for a patch that is not beside its easyconfig."""
+def _list_patch_folders(software: str) -> list[Path]:
+    """Return the folders in which EasyBuild looks for a patch that is not beside its easyconfig."""
     robot_path = build_option("robot_path") or []
     roots = [*robot_path, *get_paths_for(EASYCONFIGS_PKG_SUBDIR, robot_path), *source_paths()]
     return [Path(root, *below) for root in roots for below in ((letter_dir_for(software), software), (software,), ())]
 
 
 def _check_against_suite(test_list: TestList) -> None:
-    """Refuse what a list can be told to have wrong before the software is built."""
+    """Report the errors in a list that can be found before the software is built."""
     from easybuild.teststep.packages.package import software_for
     from easybuild.teststep.planning.selection import NO_SUITE, check_floors
 
     check_floors(test_list, software_for(test_list.suite).suite_names())
-    for selector in (each for group in test_list.groups for each in group.tests if not test_list.suite):
-        raise InputError(f"{selector.origin}: '{selector.text}' cannot be found: {NO_SUITE}")
+    selectors = [selector for group in test_list.groups for selector in group.tests]
+    if selectors and not test_list.suite:
+        raise InputError(f"{selectors[0].origin}: '{selectors[0].text}' cannot be found: {NO_SUITE}")
 
 
 def _remember_folder(original: Callable[..., None], ec: EasyConfig, *args: Any, **kwargs: Any) -> None:
@@ -180,28 +182,28 @@ def _remember_folder(original: Callable[..., None], ec: EasyConfig, *args: Any, 
         STATE.original_folders.setdefault(ec["name"], []).append(Path(os.path.abspath(ec.path)).parent)
 
 
-def name_bare_file(named: Sequence[dict[str, Any]]) -> None:
-    """Put the software's name before a bare FILE, in place, so that dependencies do not get it, here or in a job."""
+def name_bare_file(named: Entries) -> None:
+    """Change a bare FILE to NAME:FILE, in place, so that the list does not apply to dependencies, even in a job."""
     entries = build_option("test_step_input") or []
-    bare = bare_files(entries)
+    bare = list_bare_files(entries)
     with refusing("--test-step-input: "):
         if len(bare) > 1 or (bare and len(named) > 1):
             raise InputError(f"it is not clear which software {' and '.join(bare)} is for. Write NAME:FILE.")
         if bare and named:
             software = (build_option("build_specs") or {}).get("name") or named[0]["ec"]["name"]
-            entries[entries.index(bare[0])] = entry_for(software, bare[0])
+            entries[entries.index(bare[0])] = make_entry(software, bare[0])
 
 
-def check_lists(ecs: Sequence[dict[str, Any]]) -> None:
+def check_lists(ecs: Entries) -> None:
     for ec in (each["ec"] for each in ecs):
-        block_class = easyblock_of(ec)
+        block_class = find_easyblock(ec)
         with refusing():
             test_list = choose_list(ec, block_class)
-            for of_part in filter(None, (choose_for_part(ec, block_class, part)[0] for part in parts_of(ec))):
+            for of_part in filter(None, (choose_for_part(ec, block_class, part)[0] for part in list_parts(ec))):
                 _check_against_suite(of_part)
         if test_list is None and chosen_mode() in (modes.MINIMAL, modes.BASIC):
             _warn_if_replaced(block_class)
-        if test_list is None and chosen_mode() == modes.FULL and tester_of_bundle(ec, block_class):
+        if test_list is None and chosen_mode() == modes.FULL and find_bundle_tester(ec, block_class):
             print_warning(
                 f"Mode full runs no test for {os.path.basename(ec.path)}: it is a bundle, which has none of "
                 f"{ec['name']}'s own tests. Use --test-step-mode=basic."

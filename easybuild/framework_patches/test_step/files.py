@@ -1,4 +1,4 @@
-"""An easyconfig's test lists go where its patches go: into the installation, the archive and a pull request."""
+"""Copies an easyconfig's test lists wherever its patches go: the installation, the archive and a pull request."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
-from easybuild.framework_patches.test_step.choice import files_of_lists
+from easybuild.framework_patches.test_step.choice import find_list_files
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.errors import InputError
@@ -30,9 +30,9 @@ def apply() -> None:
 
 def keep_lists_with_patches(block: EasyBlock) -> None:
     try:
-        files = files_of_lists(block.cfg)
+        files = find_list_files(block.cfg)
     except InputError as error:
-        # No test is to run, or this would have been refused by now.
+        # This happens only if no tests will run. Otherwise the error has already stopped `eb`.
         print_warning(f"The test lists are not kept with the easyconfig: {error}")
         return
     names = Counter(file.name for file in files)
@@ -46,13 +46,13 @@ def keep_lists_with_patches(block: EasyBlock) -> None:
 
 
 def _count_as_patches(original: Callable[..., dict[str, list[str]]], paths: Sequence[Any]) -> dict[str, list[str]]:
-    """Sort test lists among the patches. Stock takes any file that it does not know for an easyconfig."""
+    """Categorise test lists as patches. Stock EasyBuild treats any unknown file as an easyconfig."""
     files = original(paths)
     given = files["easyconfigs"]
     if all(path.endswith(".eb") for path in given):
         return files
     for_pull_request = any(getattr(STATE.options, name, None) for name in _PULL_REQUEST_OPTIONS)
-    owners = _owners(given, [path for path in given if path.endswith(".eb")])
+    owners = _find_owners(given, [path for path in given if path.endswith(".eb")])
     lists = [path for path in given if path in owners or (for_pull_request and path.lower().endswith(_LIST_SUFFIXES))]
     for path in lists:
         if not os.path.isfile(path):
@@ -64,30 +64,30 @@ def _count_as_patches(original: Callable[..., dict[str, list[str]]], paths: Sequ
 def _find_software(
     original: Callable[..., list[tuple[str, str]]], paths: Sequence[str], file_info: Any, repositories: Sequence[str]
 ) -> list[tuple[str, str]]:
-    """Give each list the software of the easyconfig that names it: one of the pull request, else of the repository."""
-    owners = _owners(paths, [ec.path for ec in file_info["ecs"]])
+    """Assign each list to the software whose easyconfig names it, in the pull request or else in the repository."""
+    owners = _find_owners(paths, [ec.path for ec in file_info["ecs"]])
     if unclaimed := [path for path in paths if path not in owners and path.lower().endswith(_LIST_SUFFIXES)]:
-        owners.update(_owners(unclaimed, [str(path) for root in repositories for path in Path(root).rglob("*.eb")]))
-    for path in unclaimed:
-        if path not in owners:
-            raise EasyBuildError("No easyconfig names %s in test_step_input. Give the one that does, too.", path)
+        in_repositories = [str(path) for root in repositories for path in Path(root).rglob("*.eb")]
+        owners.update(_find_owners(unclaimed, in_repositories))
+    if unnamed := [path for path in unclaimed if path not in owners]:
+        raise EasyBuildError("No easyconfig names %s in test_step_input. Give the one that does, too.", unnamed[0])
     return [*original([path for path in paths if path not in owners], file_info, repositories), *owners.items()]
 
 
-def _owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
-    """For each of the paths that is a list of one of the easyconfigs, that one's software."""
+def _find_owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, str]:
+    """Return the software's name for each of the paths that is a test list of one of the easyconfigs."""
     software: dict[str, str] = {}
     for easyconfig in filter(os.path.isfile, easyconfigs):
         text = easyconfig_text.read_text(easyconfig)
         if "test_step_input" in text and (named := easyconfig_text.named_lists(text)):
             name = easyconfig_text.literal(text, "name") or Path(easyconfig).name.partition("-")[0]
-            for file in _file_names(named, Path(easyconfig).parent, paths, name):
+            for file in _list_file_names(named, Path(easyconfig).parent, paths, name):
                 software.setdefault(file, name)
     return {path: software[os.path.basename(path)] for path in paths if os.path.basename(path) in software}
 
 
-def _file_names(lists: Sequence[str], folder: Path, given: Sequence[str], software: str) -> Iterator[str]:
-    """Name the lists and their includes. Each may be among the given files, or in the easyconfig's folder."""
+def _list_file_names(lists: Sequence[str], folder: Path, given: Sequence[str], software: str) -> Iterator[str]:
+    """Yield the names of the lists and their includes, found among the given files or in the easyconfig's folder."""
     from easybuild.teststep.lists.loader import load_list
 
     for name in lists:

@@ -1,29 +1,28 @@
-"""What `eb` does about kept builds before it builds anything: queue those to resume, and name the others."""
+"""Before `eb` builds anything: queues the kept builds that will be resumed, and warns about the others."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework_patches.patching import wrap
-from easybuild.framework_patches.test_step.resuming import keeps_build, options_that_build_nothing
+from easybuild.framework_patches.state import Entries, Entry
+from easybuild.framework_patches.test_step.resuming import keeps_build, list_non_building_options
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.tools.config import build_option
-
-Entries = Sequence[dict[str, Any]]
 
 
 def apply() -> None:
     # An easyblock that keeps its builds overrides this.
     EasyBlock.keeps_build = classmethod(lambda _class, _ec: False)
     wrap("skip_available", _retain_resumed)
-    wrap("create_job", _without_resume_if_not_kept)
+    wrap("create_job", _disable_resume_if_not_kept)
 
 
 def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, **kwargs: Any) -> Entries:
-    """Keep software that has a kept build. A failed --rebuild leaves the old module, for which `eb` would skip it."""
+    """Do not skip software that has a kept build, although a failed --rebuild has left its old module."""
     retained = original(ecs, *args, **kwargs)
     if not build_option("test_step_resume"):
         return retained
@@ -32,10 +31,10 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
     return [each for each in ecs if each in retained or place_for(each["ec"]).exists()]
 
 
-def _without_resume_if_not_kept(
-    original: Callable[..., Any], backend: Any, command: str, entry: dict[str, Any], *args: Any, **kwargs: Any
+def _disable_resume_if_not_kept(
+    original: Callable[..., Any], backend: Any, command: str, entry: Entry, *args: Any, **kwargs: Any
 ) -> Any:
-    """Let the job of software that was never built simply build it. On its own, it would find nothing to resume."""
+    """Turn off --test-step-resume in the job of software without a kept build, where it would be an error."""
     if build_option("test_step_resume"):
         from easybuild.teststep.eb.store import place_for
 
@@ -50,7 +49,7 @@ def announce_kept_builds(ecs: Entries) -> None:
 
     keeping = [each["ec"] for each in ecs if keeps_build(each["ec"])]
     ends_early = build_option("extended_dry_run") or build_option("stop")
-    replaced = [] if options_that_build_nothing() or ends_early else [place_for(ec) for ec in keeping]
+    replaced = [] if list_non_building_options() or ends_early else [place_for(ec) for ec in keeping]
     for kept in (each for each in kept_builds(store()) if each not in TO_RESUME):
         if kept in replaced:
             advice = "This run will compile anew and replace it. To use it, stop and add --test-step-resume."
@@ -58,5 +57,5 @@ def announce_kept_builds(ecs: Entries) -> None:
             advice = "Finish its installation with --test-step-resume, or delete that folder."
         else:
             advice = "It was never completed. Unless another `eb` is writing it now, delete that folder."
-        with suppress(OSError):  # Another `eb` is just removing it.
+        with suppress(OSError):  # Another `eb` is removing the build right now.
             print_warning(f"A build is kept in {kept.path} ({kept.size_and_date()}). {advice}")

@@ -12,20 +12,21 @@ from easybuild.framework_patches.options import software_key
 class Part(NamedTuple):
     name: str
     version: str
-    # Its own, without what it inherits from the easyconfig.
+    # The part's own options, without those that it inherits from the easyconfig.
     options: Mapping[str, Any]
     is_extension: bool
 
 
-def parts_of(ec: EasyConfig) -> Iterator[Part]:
+def list_parts(ec: EasyConfig) -> Iterator[Part]:
     for key, defaults in (("components", "default_component_specs"), ("exts_list", "exts_default_options")):
+        entries = ec.get_ref(key) if key in ec else ()
         # An extension that is only a name is not installed, but expected to be there.
-        for entry in (each for each in (ec.get_ref(key) if key in ec else ()) if not isinstance(each, str)):
+        for entry in (each for each in entries if not isinstance(each, str)):
             name, version = resolve_template([*entry[:2], ""][:2], ec.template_values, expect_resolved=False)
             own = entry[2] if len(entry) > 2 and isinstance(entry[2], dict) else {}
             yield Part(name, str(version), {**(ec.get_ref(defaults) or {}), **own}, key == "exts_list")
 
 
 def find_part(ec: EasyConfig, name: str, version: str = "") -> Part | None:
-    named = [part for part in parts_of(ec) if software_key(part.name) == software_key(name)]
+    named = [part for part in list_parts(ec) if software_key(part.name) == software_key(name)]
     return next((part for part in named if part.version == version), named[0] if named else None)

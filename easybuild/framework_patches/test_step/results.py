@@ -21,8 +21,8 @@ def apply() -> None:
     wrap("create_test_report", _add_to_test_report)
 
 
-def _directories_beside(log: str) -> dict[str, Path]:
-    """Find the run directories of a log, by what their names add to its name."""
+def _find_run_directories(log: str) -> dict[str, Path]:
+    """Return the run directories that belong to a log, by the ending that their names add to the log's name."""
     stem = Path(log).stem
     found = (path for build in STATE.builds[-1:] for path in build.directories)
     return {path.name.removeprefix(stem): path for path in found if path.name.startswith(stem) and path.is_dir()}
@@ -34,7 +34,7 @@ def _announce(path: str) -> None:
 
 def _move_with_log(original: Callable[..., None], log: str, new_log: str) -> None:
     original(log, new_log)
-    for ending, directory in _directories_beside(log).items():
+    for ending, directory in _find_run_directories(log).items():
         target = os.path.splitext(new_log)[0] + ending
         target = find_backup_name_candidate(target) if os.path.exists(target) else target
         move_file(str(directory), target)
@@ -44,9 +44,9 @@ def _move_with_log(original: Callable[..., None], log: str, new_log: str) -> Non
 def _copy_with_failed_log(original: Callable[..., None], log: str, silent: bool, block: Any, ec: Any) -> None:
     original(log, silent, block, ec)
     root = get_failed_install_logs_path(ec)
-    # Stock gives the folder a random name.
+    # Stock EasyBuild gives the folder a random name, so find the folder by the log in it.
     copies = [path.parent for path in Path(root).glob("*/*") if path.name == os.path.basename(log)] if root else []
-    for directory in _directories_beside(log).values():
+    for directory in _find_run_directories(log).values():
         for folder in copies:
             copy_dir(str(directory), str(folder / directory.name))
         _announce(str(copies[0] / directory.name if copies else directory))
@@ -72,17 +72,17 @@ def _add_to_test_report(
         return original(message, results, session_state, *args, **kwargs)
     from easybuild.teststep.worker.redaction import find_secrets, redact
 
-    report = original(_with_fenced_error(message, results), results, session_state, *args, **kwargs)
+    report = original(_fence_error(message, results), results, session_state, *args, **kwargs)
     section = "\n".join(["#### Test step", *lines, ""])
-    # The last match, as a test's message may hold the same words.
+    # Use the last match, because a test's message may contain the same words.
     before, heading, after = report["full"].rpartition("#### Time info")
-    # Stock lists the environment and the options, with the passwords of proxies and URLs.
+    # Stock EasyBuild lists the environment and the options, including passwords in proxy settings and URLs.
     full = redact(f"{before}{section}\n{heading}{after}", find_secrets(session_state["environment"]))
     return {**report, "full": full, "overview": f"{report['overview']}\n{section}"}
 
 
-def _with_fenced_error(message: str, results: Sequence[Any]) -> str:
-    """Put the error into a code block. Stock ends its message with it, and it quotes the tests."""
+def _fence_error(message: str, results: Sequence[Any]) -> str:
+    """Put the error at the end of the message into a code block, because it quotes the output of tests."""
     for _, result in results:
         error = str(result.get("err", ""))
         if error and message.endswith(error):

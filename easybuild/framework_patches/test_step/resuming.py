@@ -1,4 +1,4 @@
-"""Refuses --test-step-resume where it cannot do what it says, before anything is fetched, removed or submitted."""
+"""Refuses --test-step-resume where resuming is impossible, before anything is fetched, removed or submitted."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from typing import Any
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework.easyconfig.easyconfig import process_easyconfig
 from easybuild.framework.easyconfig.tools import det_easyconfig_paths, skip_available
-from easybuild.framework_patches.state import STATE
-from easybuild.framework_patches.test_step.choice import easyblock_of
+from easybuild.framework_patches.state import STATE, EasystackEntries, Entries
+from easybuild.framework_patches.test_step.choice import find_easyblock
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
 from easybuild.tools.build_log import EasyBuildError
@@ -22,7 +22,6 @@ from easybuild.tools.config import build_option
 from easybuild.tools.modules import modules_tool
 from easybuild.tools.robot import resolve_dependencies
 
-Entries = Sequence[dict[str, Any]]
 _OPTION = "test-step-resume"
 _NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 # With one of these options, an easystack's entry may mean other files or folders than the command line would.
@@ -31,10 +30,10 @@ _WHAT_IS_KEPT = "only the build of a PyTorch that is compiled from source, once 
 
 
 def keeps_build(ec: Any) -> bool:
-    return bool(easyblock_of(ec).keeps_build(ec))
+    return bool(find_easyblock(ec).keeps_build(ec))
 
 
-def options_that_build_nothing() -> list[str]:
+def list_non_building_options() -> list[str]:
     return [f"--{name.replace('_', '-')}" for name in _NOT_BUILDING if build_option(name)]
 
 
@@ -43,20 +42,17 @@ def check_entries(entries: Entries) -> None:
     if not build_option("test_step_resume") or not entries:
         return
     with refusing(f"--{_OPTION}: "):
-        if options := options_that_build_nothing():
+        if options := list_non_building_options():
             raise InputError(f"{options[0]} installs no build. Leave one of the two options out.")
         _check([entry["ec"] for entry in entries], needs_kept_build=not STATE.is_easystack_resumed)
 
 
-def check_easystack(path: str) -> None:
-    """Check all entries together, of which stock reads each only when its turn comes."""
-    from easybuild.framework.easystack import parse_easystack
-
+def check_easystack(entries: EasystackEntries) -> None:
+    """Check all entries of an easystack together."""
     STATE.is_easystack_resumed = bool(build_option("test_step_resume"))
     ecs: list[Any] = []
     is_complete = True
-    for name, given in parse_easystack(path).ec_opt_tuples:
-        options = given or {}
+    for name, options in entries:
         if _is_set(_OPTION, options):
             found = _read_entry(name, options)
             is_complete = is_complete and found is not None
@@ -75,7 +71,7 @@ def _is_set(option: str, options: Mapping[str, Any]) -> bool:
 
 
 def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
-    """Return the easyconfigs that an entry will build, or None if only its own turn can tell."""
+    """Return the easyconfigs that an entry will build, or None if that is known only when its turn comes."""
     from easybuild.teststep.eb.store import place_for
 
     if any(map(_RELOCATING.search, options)):
@@ -93,23 +89,23 @@ def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
 
 
 def _check(ecs: Sequence[Any], needs_kept_build: bool) -> None:
-    """Each must have a kept build, or must never have been started, as a missing dependency or the next in line."""
+    """Check that each easyconfig has a kept build, or that its build has never been started."""
     from easybuild.teststep.eb.store import TO_RESUME, find_build
 
     builds = [find_build(ec) if keeps_build(ec) else None for ec in ecs]
     if needs_kept_build and not any(builds):
-        reason = _why_not_resumable([ec for ec in ecs if keeps_build(ec)] or ecs[-1:])
+        reason = _explain_not_resumable([ec for ec in ecs if keeps_build(ec)] or ecs[-1:])
         raise InputError(f"{reason} Nothing was changed. To build from the start, leave this option out.")
     for ec, build in zip(ecs, builds):
-        if build is None and (folder := _used_build_folder(ec)):
+        if build is None and (folder := _find_used_build_folder(ec)):
             raise InputError(
-                f"{_why_not_resumable([ec])} Building it would wipe {folder}, so nothing was changed. "
+                f"{_explain_not_resumable([ec])} Building it would wipe {folder}, so nothing was changed. "
                 "To build it from the start, remove that folder, or build it first without this option."
             )
     TO_RESUME.update(filter(None, builds))
 
 
-def _why_not_resumable(ecs: Sequence[Any]) -> str:
+def _explain_not_resumable(ecs: Sequence[Any]) -> str:
     from easybuild.teststep.eb.store import store
 
     names = " or ".join(os.path.basename(ec.path) for ec in ecs)
@@ -121,8 +117,8 @@ def _why_not_resumable(ecs: Sequence[Any]) -> str:
     )
 
 
-def _used_build_folder(ec: Any) -> Path | None:
-    """Return the folder that building it would wipe, if an earlier build has left anything there."""
+def _find_used_build_folder(ec: Any) -> Path | None:
+    """Return the folder that a new build would wipe, if an earlier build has left files there."""
     from easybuild.teststep.eb.store import prefix_of
 
     # A real easyblock would open a log, and may alter the easyconfig.

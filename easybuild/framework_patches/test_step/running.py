@@ -1,4 +1,4 @@
-"""Runs a test list in place of the test step, and holds every test step to the time limit."""
+"""Runs a test list instead of the test step, and applies the time limit to every test step."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from easybuild.framework.easyblock import EXTENSIONS_STEP, INSTALL_STEP, SANITYC
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import STATE
 from easybuild.framework_patches.test_step.choice import (
-    checked,
+    check_list,
     choose_for_part,
     choose_list,
     chosen_mode,
-    default_for_part,
-    tester_of_bundle,
+    find_bundle_tester,
+    load_default_for_part,
 )
 from easybuild.framework_patches.test_step.files import keep_lists_with_patches
-from easybuild.framework_patches.test_step.parts import find_part, parts_of
+from easybuild.framework_patches.test_step.parts import find_part, list_parts
 from easybuild.teststep.eb.easyblocks import is_kind_of
 from easybuild.teststep.eb.errors import Refusal, refusing
 from easybuild.teststep.eb.printing import print_msg
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 
 def apply() -> None:
     EasyBlock.test_step_plan = None
-    wrap("EasyBlock._test_step", _main_or_extension)
-    wrap("EasyBlock.run_step", _any_step)
+    wrap("EasyBlock._test_step", _run_test_step)
+    wrap("EasyBlock.run_step", _run_step)
 
 
 def plan_installation(block: EasyBlock) -> None:
@@ -47,16 +47,16 @@ def plan_installation(block: EasyBlock) -> None:
     with refusing():
         _plan(block, choose_list(block.cfg, type(block)))
     if block.test_step_plan.is_after_install:
-        block.get_steps = functools.partial(_tests_once_installed, block.get_steps)
+        block.get_steps = functools.partial(_move_test_step, block.get_steps)
     keep_lists_with_patches(block)
     if block.cfg.get_ref("exts_list"):
-        _cover_extensions()
+        _patch_extensions()
     if limit:
-        _cover_perl_modules()
+        _patch_perl_modules()
 
 
-def _tests_once_installed(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
-    """Move the test step of a bundle to where that is complete. Stock runs it before anything is installed."""
+def _move_test_step(get_steps: Callable[..., list[Any]], *args: Any, **kwargs: Any) -> list[Any]:
+    """Move a bundle's test step to after its installation. Stock EasyBuild runs it before anything is installed."""
     steps = get_steps(*args, **kwargs)
     test_step = next(step for step in steps if step[0] == TEST_STEP)
     steps = [step for step in steps if step[0] != TEST_STEP]
@@ -69,7 +69,7 @@ def _plan(block: EasyBlock, test_list: TestList | None, is_replaced: bool = Fals
 
     block.test_step_plan = Step(block, STATE.builds[-1], chosen_mode(), test_list, is_replaced)
     if block.runs_test_lists or test_list:
-        _cover_python_packages()
+        _patch_python_packages()
         STATE.builds[-1].steps.append(block.test_step_plan)
 
 
@@ -79,8 +79,8 @@ def _plan_part(block: EasyBlock) -> None:
         part = find_part(owner.cfg, block.name, block.version)
         test_list, is_replaced = choose_for_part(owner.cfg, type(owner), part) if part else (None, False)
         if test_list is None and not is_replaced:
-            test_list = default_for_part(block)
-        _plan(block, checked(test_list, block.cfg, type(block)), is_replaced)
+            test_list = load_default_for_part(block)
+        _plan(block, check_list(test_list, block.cfg, type(block)), is_replaced)
 
 
 def _plan_extension(block: EasyBlock) -> None:
@@ -91,15 +91,15 @@ def _plan_extension(block: EasyBlock) -> None:
             block.cfg["runtest"] = False  # Perl modules test while they install.
 
 
-def _main_or_extension(original: Callable[..., Any], block: EasyBlock) -> Any:
-    with _taken_over(block):
+def _run_test_step(original: Callable[..., Any], block: EasyBlock) -> Any:
+    with _replace_test_step(block):
         return original(block)
 
 
-def _any_step(original: Callable[..., Any], block: EasyBlock, step: str, *args: Any, **kwargs: Any) -> Any:
-    """See to the test steps of components, and to what a dry run leaves out."""
+def _run_step(original: Callable[..., Any], block: EasyBlock, step: str, *args: Any, **kwargs: Any) -> Any:
+    """Handle the test steps of components, and describe the extensions' tests, which a dry run leaves out."""
     if step == TEST_STEP:
-        with _taken_over(block):
+        with _replace_test_step(block):
             return original(block, step, *args, **kwargs)
     result = original(block, step, *args, **kwargs)
     if step == INSTALL_STEP:
@@ -112,7 +112,7 @@ def _any_step(original: Callable[..., Any], block: EasyBlock, step: str, *args: 
 def _describe_extensions(block: EasyBlock) -> None:
     from easybuild.teststep.eb.step import describe_step
 
-    for part in parts_of(block.cfg):
+    for part in list_parts(block.cfg):
         if part.is_extension and TEST_STEP not in part.options.get("skipsteps", ()):
             test_list, is_replaced = choose_for_part(block.cfg, type(block), part)
             mode = test_list.mode_or(chosen_mode()) if test_list else chosen_mode()
@@ -121,7 +121,7 @@ def _describe_extensions(block: EasyBlock) -> None:
 
 
 def _run_if_due(block: EasyBlock) -> None:
-    """Run the list of a part that has just been installed, if it had to wait for that or met no test step."""
+    """Run the list of a part that has just been installed, unless the list has already run in its test step."""
     plan = block.test_step_plan
     if plan and plan.is_part and plan.test_list and not (plan.has_run or block.runs_test_lists):
         _run_list(block, is_installed=True)
@@ -135,13 +135,13 @@ def _run_list(block: EasyBlock, is_installed: bool) -> None:
     except Refusal:
         raise
     except EasyBuildError as error:
-        # Stock heeds --ignore-test-failure only around the test step of software and of Python extensions.
+        # Stock EasyBuild applies --ignore-test-failure only to the test step of software and Python extensions.
         block.report_test_failure(error)
 
 
 @contextmanager
-def _taken_over(block: EasyBlock) -> Iterator[None]:
-    """Shadow `test_step` on the instance, so that hooks and `--ignore-test-failure` work around it as ever."""
+def _replace_test_step(block: EasyBlock) -> Iterator[None]:
+    """Replace `test_step` on the instance only, so that hooks and `--ignore-test-failure` still work as usual."""
     if not STATE.builds or "test_step" in vars(block):
         yield
         return
@@ -156,13 +156,13 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
         try:
             if plan.is_replaced or (plan.is_part and plan.is_after_install):
                 return None
-            if plan.test_list and not plan.is_part and (tester := tester_of_bundle(block.cfg, type(block))):
+            if plan.test_list and not plan.is_part and (tester := find_bundle_tester(block.cfg, type(block))):
                 return tester.test_bundle(block)
             if plan.test_list and not block.runs_test_lists:
                 return _run_list(block, plan.is_after_install)
-            return _within_limit(block, lambda: own_step(*args, **kwargs))
+            return _run_within_limit(block, lambda: own_step(*args, **kwargs))
         except Refusal as refusal:
-            # A test name that only the built software shows to be wrong. That is no test failure to be ignored.
+            # An error in the list, such as a wrong test name. --ignore-test-failure must not hide it.
             refusals.append(refusal)
 
     block.test_step = test_step
@@ -174,7 +174,7 @@ def _taken_over(block: EasyBlock) -> Iterator[None]:
         raise refusals[0]
 
 
-def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
+def _run_within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
     watchdog = STATE.builds[-1].watchdog
     if watchdog.limit is None or watchdog.is_watching or block.dry_run:
         return run()
@@ -183,7 +183,7 @@ def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
         with watchdog.watching():
             result = run()
     except (Exception, RunShellCmdError) as error:
-        # Whatever the easyblock made of its killed command, the limit is the cause.
+        # If the time limit killed the command, that is the cause, whatever error the easyblock raised.
         if not watchdog.expired:
             raise
         block.log.warning("After the time limit, the test step raised: %s", error)
@@ -202,8 +202,8 @@ def _within_limit(block: EasyBlock, run: Callable[[], Any]) -> Any:
 
 
 @functools.cache
-def _cover_extensions() -> None:
-    """Serve the extensions that have no test step, or nothing to test at it."""
+def _patch_extensions() -> None:
+    """Run the lists of extensions that have no test step, or that can be tested only after installation."""
 
     def around(original: Callable[..., Any], block: Any, substep: str, *args: Any, **kwargs: Any) -> Any:
         if substep == "pre_install_extension" and isinstance(block, EasyBlock):
@@ -217,25 +217,25 @@ def _cover_extensions() -> None:
 
 
 @functools.cache
-def _cover_perl_modules() -> None:
-    """Limit the tests of Perl modules, whose easyblock calls this method from its install step."""
+def _patch_perl_modules() -> None:
+    """Apply the time limit to the tests of Perl modules, whose easyblock runs them in its install step."""
 
     def limited(original: Callable[..., Any], block: EasyBlock, *args: Any, **kwargs: Any) -> Any:
-        return _within_limit(block, lambda: original(block, *args, **kwargs))
+        return _run_within_limit(block, lambda: original(block, *args, **kwargs))
 
     wrap("ConfigureMake.test_step", limited)
 
 
 @functools.cache
-def _cover_python_packages() -> None:
-    """Leave a list its test installation, and an easyblock that runs lists the output of its stock test step."""
+def _patch_python_packages() -> None:
+    """Keep the test installation for a list to run on, and record the output of the stock test step."""
     wrap("remove_dir", _spare_test_installation)
     wrap("PythonPackage.test_step", _note_output)
 
 
 def _spare_test_installation(original: Callable[..., None], path: str) -> None:
     blocks = (step.block for step in STATE.builds[-1].steps)
-    # It goes with the temporary folder of `eb`.
+    # The test installation is removed later, with the temporary folder of `eb`.
     if all(path != getattr(block, "pypkg_test_installdir", None) for block in blocks):
         original(path)
 

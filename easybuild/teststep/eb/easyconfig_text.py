@@ -1,4 +1,4 @@
-"""What an easyconfig's text tells, without running it."""
+"""Reads an easyconfig's text without executing it, for files that are untrusted or that `eb` has not parsed."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
 def _parse(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Many have an invalid escape sequence.
+            warnings.simplefilter("ignore")  # Many easyconfigs have invalid escape sequences.
             return ast.parse(text)
     except (SyntaxError, ValueError):
-        # EasyBuild says what is wrong with it, if it ever needs the file.
+        # EasyBuild reports the error if it ever needs the file.
         return ast.Module([], [])
 
 
@@ -40,15 +40,22 @@ def _assignments(text: str, name: str) -> list[ast.Assign]:
 
 
 def literal(text: str, name: str) -> Any:
-    """A parameter's value if it is written out plainly, else None."""
+    """Return a parameter's value if it is written as a literal, else None."""
     try:
         return ast.literal_eval(_assignments(text, name)[-1].value)
     except (IndexError, ValueError, TypeError):
         return None
 
 
+def find_versioned_names(text: str) -> list[tuple[str, str]]:
+    """Return the first two items of each tuple that starts with two literals, as a dependency or an extension does."""
+    starts = (node.elts[:2] for node in ast.walk(_parse(text)) if isinstance(node, ast.Tuple))
+    literals = ([str(item.value) for item in start if isinstance(item, ast.Constant)] for start in starts)
+    return [(pair[0], pair[1]) for pair in literals if len(pair) == 2]
+
+
 def named_lists(text: str) -> list[str]:
-    """The files that it names plainly in a `test_step_input`: its own, or that of an extension or a component."""
+    """Return the literal file names in the `test_step_input` of the easyconfig, its extensions and its components."""
     values = [each.value for each in _assignments(text, "test_step_input")]
     for options in (node for node in ast.walk(_parse(text)) if isinstance(node, ast.Dict)):
         pairs = zip(options.keys, options.values)
@@ -58,24 +65,25 @@ def named_lists(text: str) -> list[str]:
 
 
 def is_experimental(path: str | os.PathLike[str]) -> bool:
-    """Whether the file says so. Only a plain `experimental = True` counts; `eb` refuses any other way to set it."""
+    """Return True if the file has a literal `experimental = True`. `eb` refuses any other way to set it."""
     try:
         text = read_text(path)
     except OSError:
-        return False  # EasyBuild says what is wrong with it, if it ever needs the file.
+        return False  # EasyBuild reports the error if it ever needs the file.
     return bool(_MAY_SET_PARAMETER.search(text)) and literal(text, "experimental") is True
 
 
 def may_be_experimental(path: str | os.PathLike[str]) -> bool:
-    """Whether the file sets the parameter in any way, other than once to a plain False."""
+    """Return True if the file sets `experimental` in any way other than once, to a literal False."""
     text = read_text(path)
-    nodes = ast.walk(_parse(text)) if _MAY_SET_PARAMETER.search(text) else ()
-    uses = sum(isinstance(node, ast.Name) and node.id == "experimental" for node in nodes)
+    if not _MAY_SET_PARAMETER.search(text):
+        return False
+    uses = sum(isinstance(node, ast.Name) and node.id == "experimental" for node in ast.walk(_parse(text)))
     return uses > 1 or (uses == 1 and literal(text, "experimental") is not False)
 
 
 def digest(text: str) -> str:
-    """Digest the text without comments, empty lines and `experimental`, so that results outlast a promotion."""
+    """Digest the text without comments, empty lines and `experimental`, so that promotion keeps results valid."""
     lines = io.StringIO(text, newline=None).readlines()
     with suppress(tokenize.TokenError, SyntaxError):
         for token in list(tokenize.generate_tokens(iter(lines).__next__)):
@@ -86,7 +94,7 @@ def digest(text: str) -> str:
 
 
 def describe(file_name: str, text: str, parsed: Any = None) -> dict[str, Any]:
-    """Name an easyconfig as report.json does. `parsed` is EasyBuild's reading of it, which knows more."""
+    """Return the easyconfig's entry for report.json. `parsed` is EasyBuild's EasyConfig, which has more values."""
     if parsed is None:
         values = {name: literal(text, name) for name in ("name", "version")}
         values["experimental"] = literal(text, "experimental") is True

@@ -1,26 +1,25 @@
-"""Has pip find wheels for another Python or processor, and reads what an easyconfig needs to know of them."""
+"""Downloads wheels with pip, for any Python version and architecture, and reads what an easyconfig needs from them."""
 
 from __future__ import annotations
 
-import email
 import platform
 import re
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import VERSION_PATTERN
 
 from easybuild.teststep.errors import InputError
+from easybuild.torchtools.builds.wheel import open_wheel
 
 ARCHITECTURES = ("x86_64", "aarch64")
-# That of RHEL 8, which PyTorch's own wheels are for.
+# The minor version of glibc in RHEL 8, for which PyTorch's official wheels are built.
 OLDEST_GLIBC = 28
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 # What the packaging standards allow. EasyBuild would expand anything else as a template, or pass it to a shell.
@@ -34,99 +33,91 @@ _VALID = {
 @dataclass(frozen=True)
 class Wheel:
     path: Path
-    # As its makers spell it.
+    # As spelled in the wheel's metadata.
     name: str
     version: str
     requirements: tuple[Requirement, ...]
-    # What it lets Python import.
+    # The top-level modules that the wheel installs.
     modules: tuple[str, ...]
     has_programs: bool
 
     @classmethod
     def read(cls, path: Path) -> Wheel:
-        try:
-            with zipfile.ZipFile(path) as packed:
-                names = packed.namelist()
-                about = next(name for name in names if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-                fields = email.message_from_bytes(packed.read(about))
-            requirements = tuple(map(Requirement, fields.get_all("Requires-Dist", [])))
-        except (OSError, zipfile.BadZipFile, StopIteration, ValueError) as error:
-            raise InputError(f"{path} is not a whole wheel ({error}). Download it again.") from None
+        with open_wheel(path) as (archive, distribution):
+            names, fields = archive.namelist(), distribution.metadata
+            requirements = tuple(map(Requirement, distribution.requires or ()))
         modules = (re.fullmatch(r"([A-Za-z]\w*)(/__init__)?\.py", name) for name in names)
         has_programs = any(".data/scripts/" in name for name in names)
-        name, version = (_validated(path, key, str(fields.get(key, "")).strip()) for key in ("Name", "Version"))
-        _validated(path, "file name", plain_name(path))
+        name, version = (_validate(path, key, str(fields.get(key, "")).strip()) for key in ("Name", "Version"))
+        _validate(path, "file name", unquote_name(path))
         return cls(path, name, version, requirements, tuple(m[1] for m in modules if m), has_programs)
 
     @property
-    def key(self) -> str:
-        return canonicalize_name(self.name)
-
-    @property
     def file(self) -> str:
-        return plain_name(self.path)
+        return unquote_name(self.path)
 
     @property
     def is_pure(self) -> bool:
         return self.file.endswith("-any.whl")
 
 
-def _validated(path: Path, field: str, text: str) -> str:
+def _validate(path: Path, field: str, text: str) -> str:
     if not _VALID[field].fullmatch(text):
         raise InputError(f"{path} has the invalid {field} {text!r}. Download it again, or rebuild it with a valid one.")
     return text
 
 
-def plain_name(path: Path) -> str:
-    """A browser, and EasyBuild's own easyconfigs, keep the `+` of a version as it is in the URL."""
+def unquote_name(path: Path) -> str:
+    """Return the file name with `+` for `%2B`, which browsers and EasyBuild's easyconfigs keep from the URL."""
     return path.name.replace("%2B", "+")
 
 
-def python_and_architecture(path: Path) -> tuple[str, str]:
-    """What a wheel with compiled code is for, by its name."""
+def parse_wheel_tags(path: Path) -> tuple[str, str]:
+    """Return the Python version and the architecture that a compiled wheel's file name states."""
     try:
-        tags = sorted(map(str, parse_wheel_filename(plain_name(path))[3]))
+        tags = sorted(map(str, parse_wheel_filename(unquote_name(path))[3]))
     except InvalidWheelFilename:
-        raise InputError(f"{path.name} is not the name of a wheel, and pip needs that. Give it its own back.") from None
+        raise InputError(f"{path.name} is not a wheel's file name, which pip needs. Restore its name.") from None
     if not (found := re.fullmatch(rf"cp3(\d+)-cp3\1-(?:many)?linux\w*?_({'|'.join(ARCHITECTURES)})", tags[0])):
         raise InputError(f"{path.name} is not for CPython on Linux, on x86-64 or Arm. Name a wheel that is.")
     return f"3.{found[1]}", found[2]
 
 
-def glibc_of(file: str) -> int:
+def get_wheel_glibc(file: str) -> int:
     return max([OLDEST_GLIBC, *map(int, re.findall(r"manylinux_2_(\d+)", file)[:1])])
 
 
-def own_glibc() -> int:
+def get_system_glibc() -> int:
     return max(OLDEST_GLIBC, int(platform.libc_ver()[1].partition(".")[2].partition(".")[0] or 0))
 
 
 class Pip:
-    """pip, with the site's own settings. The `folders` are looked into first, which needs no network."""
+    """Runs pip with the site's settings. The `folders` are searched first, which needs no network."""
 
     def __init__(self, python: str, folders: Sequence[Path], scratch: Path) -> None:
         self.python, self._scratch = python, scratch
         self._links = [f"--find-links={folder}" for folder in folders if folder.is_dir()]
-        # The last thing that it said against a download.
-        self.complaint = ""
+        # pip's error message for the last download that failed.
+        self.last_error = ""
         if subprocess.run([sys.executable, "-m", "pip", "--version"], capture_output=True).returncode:
-            raise InputError(f"{sys.executable} has no pip, which has to find the wheels. Run `python -m ensurepip`.")
+            raise InputError(f"{sys.executable} has no pip, which is needed to find wheels. Run `python -m ensurepip`.")
 
     def download(self, requirement: str, architecture: str, glibc: int, last_index: str = "") -> Wheel | None:
-        """Fetch the best wheel, without what it requires: pip would hold their markers against its own Python."""
+        """Download the best wheel, without its requirements: pip would evaluate their markers for its own Python."""
         tags = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + [*_LEGACY_TAGS.values(), "linux"]
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
         command += [f"--python-version={self.python}", "--implementation=cp", "--disable-pip-version-check"]
         command += [f"--platform={tag}_{architecture}" for tag in tags]
-        places = [["--no-index", *self._links]] if self._links else []
+        places = [["--no-index", *self._links], ["--retries=2"]] if self._links else [["--retries=2"]]
         last_resort = ["--retries=1", f"--index-url={last_index}"]
-        places += [["--retries=2"], last_resort] if last_index else [["--retries=2"]]
+        if last_index:
+            places.append(last_resort)
         for place in places:
             done = subprocess.run([*command, *place, "--", requirement], capture_output=True, text=True)
             if done.returncode == 0:
                 return Wheel.read(next(folder.glob("*.whl")))
             errors = (line for line in done.stderr.splitlines() if line.startswith("ERROR"))
             if place is not last_resort:
-                self.complaint = next(errors, done.stderr.strip())[:300]
+                self.last_error = next(errors, done.stderr.strip())[:300]
         return None

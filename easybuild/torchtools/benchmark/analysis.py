@@ -1,4 +1,4 @@
-"""From the measurements to the report: medians, ratios, and the verdict. benchmark.json holds it as it is."""
+"""Turns measurements into the content of benchmark.json: medians, ratios and the verdict."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from easybuild.teststep.journal.verdict import FAILED, INCOMPLETE, PASSED
 from easybuild.torchtools.benchmark import intervals, patterns
-from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS, SLOWER
+from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS, SLOWER, Ratio
 from easybuild.torchtools.benchmark.schedule import Candidate
 from easybuild.torchtools.benchmark.workloads import OVERLAP, Workload
 from easybuild.torchtools.builds.build import TITLES
@@ -20,7 +20,7 @@ FORMAT = 1
 
 @dataclass
 class Figures:
-    """What one target did in one row. What does not apply is None, and is left out of benchmark.json."""
+    """One target's results in one row. A field that does not apply is None, and is left out of benchmark.json."""
 
     failed: str | None = None
     skipped: str | None = None
@@ -32,12 +32,12 @@ class Figures:
     deviation: float | None = None
     tolerance: float | None = None
     same_results: bool | None = None
-    # Its speed relative to the baseline.
-    ratio: intervals.Ratio | None = None
+    # The speed relative to the baseline.
+    ratio: Ratio | None = None
 
-    def stored(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        return {**given, **(_stored_ratio(self.ratio) if self.ratio else {})}
+        return {**given, **(_ratio_to_json(self.ratio) if self.ratio else {})}
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class Row:
     # By the target's label.
     targets: Mapping[str, Figures]
 
-    def stored(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "workload": self.workload.name,
             **{key: getattr(self.workload, key) for key in ("kind", "device", "dtype", "parameters")},
-            "targets": {label: figures.stored() for label, figures in self.targets.items()},
+            "targets": {label: figures.to_json() for label, figures in self.targets.items()},
         }
 
 
-def _stored_ratio(ratio: intervals.Ratio) -> dict[str, Any]:
+def _ratio_to_json(ratio: Ratio) -> dict[str, Any]:
     return {**dataclasses.asdict(ratio), "verdict": ratio.verdict}
 
 
@@ -67,10 +67,9 @@ def analyse(
     fail_below: float | None = None,
     interrupted: bool = False,
 ) -> dict[str, Any]:
-    rows = [row for workload in workloads for row in _rows(workload, candidates)]
-    overall = _add_ratios(rows, [candidate.label for candidate in candidates])
-    failures = [*_failures(rows), *_gate(rows, fail_below, certain=True)]
-    doubts = list(_gate(rows, fail_below, certain=False))
+    rows, overall = _make_rows(workloads, candidates)
+    failures = [*_describe_failures(rows), *_describe_slow_rows(rows, fail_below, certain=True)]
+    doubts = list(_describe_slow_rows(rows, fail_below, certain=False))
     if interrupted:
         doubts.append("interrupted")
     elif not failures and len(overall) < len(candidates) - 1:
@@ -87,28 +86,31 @@ def analyse(
             for candidate in candidates
         },
         "differences": [name for name in TITLES if len({getattr(build, name) for build in builds}) > 1],
-        "overall": {label: _stored_ratio(ratio) for label, ratio in overall.items()},
-        "results": [row.stored() for row in rows],
-        "overlap": list(_overlaps(workloads, candidates, nodes)),
+        "overall": {label: _ratio_to_json(ratio) for label, ratio in overall.items()},
+        "results": [row.to_json() for row in rows],
+        "overlap": list(_sum_up_overlaps(workloads, candidates, nodes)),
     }
 
 
-def undecided(workloads: Sequence[Workload], candidates: Sequence[Candidate], threshold: float) -> set[str]:
-    """Name the workloads with a row that may lie on either side of the threshold."""
-    rows = [row for workload in workloads for row in _rows(workload, candidates)]
-    _add_ratios(rows, [candidate.label for candidate in candidates])
+def find_undecided(workloads: Sequence[Workload], candidates: Sequence[Candidate], threshold: float) -> set[str]:
+    """Return the names of the workloads with a row whose interval includes the threshold."""
+    rows, _ = _make_rows(workloads, candidates)
     ratios = ((row.workload.name, figures.ratio) for row in rows for figures in row.targets.values())
     return {name for name, ratio in ratios if ratio and ratio.low < threshold <= ratio.high}
 
 
-def _rows(workload: Workload, candidates: Sequence[Candidate]) -> Iterator[Row]:
-    results = (result for candidate in candidates for result in candidate.results[workload.name])
-    names = list(dict.fromkeys(name for result in results for name in result["rows"]))
-    for name in names or [workload.name]:
-        yield Row(name, workload, {candidate.label: _figures(name, workload, candidate) for candidate in candidates})
+def _make_rows(workloads: Sequence[Workload], candidates: Sequence[Candidate]) -> tuple[list[Row], dict[str, Ratio]]:
+    """Return the rows, and the overall ratio of each target except the baseline."""
+    rows = []
+    for workload in workloads:
+        names = [name for each in candidates for result in each.results[workload.name] for name in result["rows"]]
+        for name in dict.fromkeys(names or [workload.name]):
+            figures = {each.label: _compute_figures(name, workload, each) for each in candidates}
+            rows.append(Row(name, workload, figures))
+    return rows, _add_ratios(rows, [each.label for each in candidates])
 
 
-def _figures(name: str, workload: Workload, candidate: Candidate) -> Figures:
+def _compute_figures(name: str, workload: Workload, candidate: Candidate) -> Figures:
     if problem := candidate.problems.get(workload.name):
         return Figures(problem.get("failed"), problem.get("skipped"))
     samples = [result["rows"][name] for result in candidate.results[workload.name]]
@@ -124,8 +126,8 @@ def _figures(name: str, workload: Workload, candidate: Candidate) -> Figures:
     return figures
 
 
-def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, intervals.Ratio]:
-    """Give each target but the first its ratios, and return their geometric mean over the rows."""
+def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Ratio]:
+    """Set the ratios of each target except the baseline. Return each target's geometric mean over the rows."""
     logs: dict[str, list[tuple[Figures, list[float]]]] = {label: [] for label in labels[1:]}
     for row in rows:
         baseline, *others = row.targets.values()
@@ -133,7 +135,8 @@ def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, interva
             pairs = intervals.log_ratios(baseline.seconds or (), figures.seconds or ())
             if len(pairs) >= FEWEST_ROUNDS:
                 logs[label].append((figures, pairs))
-    comparisons = sum(len(found) + (len(found) > 1) for found in logs.values())
+    # One comparison for each row, and one for the mean of several rows.
+    comparisons = sum(len(found) + 1 if len(found) > 1 else len(found) for found in logs.values())
     overall = {}
     for label, found in logs.items():
         for figures, pairs in found:
@@ -144,7 +147,7 @@ def _add_ratios(rows: Sequence[Row], labels: Sequence[str]) -> dict[str, interva
     return overall
 
 
-def _failures(rows: Sequence[Row]) -> Iterator[str]:
+def _describe_failures(rows: Sequence[Row]) -> Iterator[str]:
     failed: dict[tuple[str, str], dict[str, None]] = {}
     for row in rows:
         for label, figures in row.targets.items():
@@ -159,10 +162,11 @@ def _failures(rows: Sequence[Row]) -> Iterator[str]:
         yield f"{', '.join(names) if len(names) < 4 else f'{len(names)} workloads'} failed on {label}: {cause}"
 
 
-def _gate(rows: Sequence[Row], threshold: float | None, certain: bool) -> Iterator[str]:
-    """Name the ratios under the threshold: those that are certain, or those that noise alone could explain."""
+def _describe_slow_rows(rows: Sequence[Row], threshold: float | None, certain: bool) -> Iterator[str]:
+    """Describe the ratios below the threshold: either the certain ones, or those that noise could explain."""
     for row in rows:
-        for label, ratio in ((label, figures.ratio) for label, figures in row.targets.items()):
+        for label, figures in row.targets.items():
+            ratio = figures.ratio
             if threshold is None or ratio is None or ratio.ratio >= threshold:
                 continue
             if certain == (ratio.high < threshold or ratio.verdict == SLOWER):
@@ -170,7 +174,7 @@ def _gate(rows: Sequence[Row], threshold: float | None, certain: bool) -> Iterat
                 yield finding if certain else f"{finding}, but that may be noise; use more --rounds or a quiet node"
 
 
-def _overlaps(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: int) -> Iterator[dict[str, Any]]:
+def _sum_up_overlaps(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: int) -> Iterator[Any]:
     for workload in workloads:
         world = workload.processes * nodes
         for candidate in candidates:

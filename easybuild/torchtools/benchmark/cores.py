@@ -1,4 +1,4 @@
-"""The cores that every target is pinned to, and how much of them went to others."""
+"""Chooses the cores that the targets are pinned to, and measures how much other processes used them."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-def one_per_core_first(cpus: Iterable[int], root: Path = Path("/")) -> tuple[list[int], int]:
-    """The CPUs, with second hardware threads last; and how many real cores they are."""
+def order_by_core(cpus: Iterable[int], root: Path = Path("/")) -> tuple[list[int], int]:
+    """Return the CPUs, with the additional hardware threads last, and the number of physical cores."""
     first: dict[str, int] = {}
     others = []
     for cpu in sorted(cpus):
@@ -25,7 +25,7 @@ def one_per_core_first(cpus: Iterable[int], root: Path = Path("/")) -> tuple[lis
 
 @dataclass(frozen=True)
 class Usage:
-    """CPU seconds so far. Ours include a child only once it has ended."""
+    """CPU seconds used so far. `ours` includes a child process only after that process has ended."""
 
     total: float
     busy: float
@@ -43,7 +43,7 @@ class Usage:
         return cls(total / per_second, (total - idle) / per_second, sum(use.ru_utime + use.ru_stime for use in usages))
 
     def others_share_since(self, start: Usage) -> float | None:
-        """The share of these CPUs that other processes used, or None where the kernel keeps no such count."""
+        """Return the share of these CPUs that other processes used, or None if the kernel does not count CPU time."""
         if self.total <= start.total:
             return None
         return max(0.0, (self.busy - start.busy - (self.ours - start.ours)) / (self.total - start.total))

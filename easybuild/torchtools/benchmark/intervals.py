@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 FASTER, SLOWER, NO_DIFFERENCE = "faster", "slower", "no difference"
-# For all of a run's intervals at once. At 95% each, one row in twenty would show a difference that is not there.
+# For all intervals of a run together. At 95% each, one row in twenty would show a false difference.
 CONFIDENCE = 0.95
-# Where a library lands in memory can be worth this much, the same way in every round.
+# A library's address in memory can change its speed by this factor, in the same way in every round.
 MARGIN = 1.02
 FEWEST_ROUNDS = 3
 
@@ -30,12 +30,12 @@ class Ratio:
 
 
 def log_ratios(baseline: Sequence[float], other: Sequence[float]) -> list[float]:
-    """The log of the speed ratio in each round that both have. A load that lasts the round cancels out."""
+    """Return the log of the speed ratio for each common round. Load that lasts a whole round cancels out."""
     return [math.log(before / after) for before, after in zip(baseline, other)]
 
 
 def estimate(logs: Sequence[float], comparisons: int) -> Ratio:
-    """Student's interval around the geometric mean, widened by Bonferroni's rule for that many comparisons."""
+    """Return Student's interval around the geometric mean, with the Bonferroni correction for `comparisons`."""
     mean = statistics.fmean(logs)
     quantile = t_quantile(1 - (1 - CONFIDENCE) / comparisons, len(logs) - 1)
     reach = min(quantile * statistics.stdev(logs) / math.sqrt(len(logs)), 100)
@@ -44,7 +44,7 @@ def estimate(logs: Sequence[float], comparisons: int) -> Ratio:
 
 @functools.cache
 def t_quantile(coverage: float, freedom: int) -> float:
-    """The t for which Student's distribution has `coverage` between -t and t."""
+    """Return the t for which Student's distribution has the probability `coverage` between -t and t."""
     low, high = 0.0, math.pi / 2
     for _ in range(60):
         angle = (low + high) / 2
@@ -53,7 +53,7 @@ def t_quantile(coverage: float, freedom: int) -> float:
 
 
 def _coverage(angle: float, freedom: int) -> float:
-    """Student's probability within t = sqrt(freedom) * tan(angle), as a finite series in the angle's cosine."""
+    """Return Student's probability within t = sqrt(freedom) * tan(angle), as a finite series in the cosine."""
     is_odd = freedom % 2
     series, term = 0.0, math.cos(angle) if is_odd else 1.0
     for power in range(is_odd, freedom - 1, 2):

@@ -1,4 +1,4 @@
-"""benchmark.html: one file, with no script and nothing to fetch."""
+"""Renders benchmark.html: a single file without scripts or external resources."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from easybuild.torchtools.benchmark import tables
 from easybuild.torchtools.benchmark.tables import Document, Table
 
 _WIDTH, _NAMES, _VALUES, _LINE, _TOP = 900, 270, 150, 22, 44
-# An interval from three noisy rounds can be wide enough to squeeze all others into a dot.
+# The limit of the chart's axis. One very wide interval would otherwise shrink all others to dots.
 _FARTHEST = 16.0
 
 
@@ -24,19 +24,20 @@ def as_html(report: Document) -> str:
         f"PyTorch {escape(target['build']['version'])}</li>"
         for label, target in report["targets"].items()
     )
+    shown = [tables.tabulate_differences(report), tables.tabulate_speeds(report), *tables.tabulate_overlaps(report)]
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
         style=shared_style(),
         verdict=report["verdict"],
         targets="".join(targets),
         reasons="".join(f"<li>{escape(reason)}</li>" for reason in report["reasons"]),
-        warning=tables.warning(report),
-        chart=_chart(report),
-        tables="\n".join(map(_table, [tables.differences(report), tables.speeds(report), *tables.overlaps(report)])),
-        notes="".join(f"<li>{escape(note)}</li>" for note in tables.notes(report)),
+        warning=tables.get_busy_warning(report),
+        chart=_render_chart(report),
+        tables="\n".join(map(_render_table, shown)),
+        notes="".join(f"<li>{escape(note)}</li>" for note in tables.list_notes(report)),
     )
 
 
-def _table(table: Table) -> str:
+def _render_table(table: Table) -> str:
     rows = []
     for number, row in enumerate(table.rows):
         tag = "td" if number else "th"
@@ -45,10 +46,11 @@ def _table(table: Table) -> str:
     return f"<h2>{escape(table.title)}</h2><div><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
 
 
-def _chart(report: Document) -> str:
-    """A dot and its interval for each ratio, on a scale where half and double are equally far from 1."""
+def _render_chart(report: Document) -> str:
+    """Draw a dot and an interval for each ratio, on a logarithmic scale."""
     groups = [(row["name"], row["targets"]) for row in report["results"]]
-    groups += [(tables.OVERALL, report["overall"])] if len(groups) > 1 else []
+    if len(groups) > 1:
+        groups.append((tables.OVERALL, report["overall"]))
     several = len(report["targets"]) > 2
     points = [
         (f"{name}, {label}" if several else name, figures)
@@ -80,7 +82,7 @@ def _chart(report: Document) -> str:
         for number, (name, figures) in enumerate(points):
             y = _TOP + _LINE * number + _LINE // 2
             yield (
-                f'<g class="{figures["verdict"].replace(" ", "-")}"><title>{tables.interval(figures)}</title>'
+                f'<g class="{figures["verdict"].replace(" ", "-")}"><title>{tables.format_interval(figures)}</title>'
                 f'<text x="{_NAMES - 12}" y="{y + 4}" text-anchor="end">{escape(name)}</text>'
                 f'<line x1="{x(figures["low"])}" x2="{x(figures["high"])}" y1="{y}" y2="{y}"/>'
                 f'<circle cx="{x(figures["ratio"])}" cy="{y}" r="4"/>'

@@ -1,4 +1,4 @@
-"""Overlap patterns: their axes and blocks, which ranks those fall on, and the figures that come out."""
+"""Overlap patterns: reads their axes and blocks, assigns ranks to the axes, and summarises the results."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ OPERATIONS = (GEMM, "all_reduce", "all_gather", "reduce_scatter", "all_to_all", 
 @dataclass(frozen=True)
 class Axis:
     source: Value
-    # Either these ranks alone, or all ranks in groups of `group_size` (0: one group), `stride` apart.
+    # Either only these ranks, or all ranks in groups of `group_size` (0: one group) that are `stride` apart.
     ranks: tuple[int, ...]
     group_size: int
     stride: int
@@ -81,13 +81,13 @@ def read_blocks(value: Value | None, axes: Mapping[str, Axis]) -> list[Block]:
 
 
 def bus_bytes(block: Block, ranks: int) -> float:
-    """What passes over the busiest link, by the convention of NCCL's tests: comparable between group sizes."""
+    """Return the bytes on the busiest link, as NCCL's tests count them, so that group sizes can be compared."""
     others = (ranks - 1) / ranks
     return block.size * {"all_reduce": 2 * others, "broadcast": min(ranks - 1, 1)}.get(block.op, others)
 
 
 def overlap_share(axes_alone: Sequence[float], together: float) -> float | None:
-    """How far the axes overlapped: 0 if they took as long as in turn, 1 if only as long as the slowest."""
+    """Return 0 if the axes took as long as one after the other, up to 1 if they took only as long as the slowest."""
     hideable = sum(axes_alone) - max(axes_alone)
     return min(1.0, max(0.0, (sum(axes_alone) - together) / hideable)) if hideable > 0 else None
 
@@ -99,7 +99,7 @@ def latency(samples: Sequence[float]) -> dict[str, float]:
 
 
 def summarise(blocks: Sequence[Block], sizes: Mapping[str, int], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Sum up a pattern. `sizes` holds the ranks per group of each axis, and `runs` the samples of each round."""
+    """Summarise a pattern. `sizes` has the ranks per group of each axis, and `runs` the samples of each round."""
     rows = []
     axes_alone: dict[str, float] = dict.fromkeys((block.axis for block in blocks), 0.0)
     for block in blocks:
@@ -115,7 +115,7 @@ def summarise(blocks: Sequence[Block], sizes: Mapping[str, int], runs: Sequence[
                 axes_alone[block.axis] += statistics.median(samples)
         rows.append(row)
     pattern = [seconds for run in runs for seconds in run["pattern"]]
-    # A collective of one rank moves nothing, and hiding its launch would pass for overlap.
+    # A collective with one rank moves no data, and hiding its launch time would look like overlap.
     is_idle = any(row["op"] != GEMM and row["ranks"] == 1 for row in rows)
     share = None if is_idle else overlap_share(list(axes_alone.values()), statistics.median(pattern))
     return {"blocks": rows, "together": latency(pattern), "share": share, "samples": len(pattern)}

@@ -1,4 +1,4 @@
-"""The order of the measurements: round after round, each workload on one target straight after the other."""
+"""Orders the measurements: in each round, each workload runs on all targets, one directly after the other."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from typing import Any
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session
-from easybuild.torchtools.benchmark.runners import ForkServer, Lost, Nodes, Sample, Torchrun
+from easybuild.torchtools.benchmark.runners import ForkServer, Nodes, Sample, ServerLost, Torchrun
 from easybuild.torchtools.benchmark.workloads import FOLDER, GPU, IMPORT, OVERLAP, TRANSPORT, Workload
-from easybuild.torchtools.builds.build import has_rival_threads
+from easybuild.torchtools.builds.build import has_two_thread_pools
 from easybuild.torchtools.builds.installed import InstalledBuild
 
 
 @dataclass
 class Candidate:
-    """A target, with what was measured on it."""
+    """A target and its measurements."""
 
     label: str
     options: Sequence[str]
@@ -38,8 +38,8 @@ class Candidate:
             self.problems[name] = result
 
 
-def place(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: Nodes) -> list[Workload]:
-    """Settle how many ranks each workload gets, and note on each target what it cannot run."""
+def assign_ranks(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes: Nodes) -> list[Workload]:
+    """Return the workloads with their number of ranks set. Record on each target which ones it cannot run."""
     gpus = [len(candidate.installation.gpus) for candidate in candidates]
     placed = []
     for workload in workloads:
@@ -65,8 +65,8 @@ def place(workloads: Sequence[Workload], candidates: Sequence[Candidate], nodes:
     return placed
 
 
-def turns(workloads: Sequence[Workload]) -> list[list[Workload]]:
-    """What one process does before the next target has its turn. Starting a GPU or ranks takes seconds."""
+def group_into_turns(workloads: Sequence[Workload]) -> list[list[Workload]]:
+    """Group the workloads that one process runs before the next target's turn. Starting a GPU or ranks is slow."""
     together: dict[object, list[Workload]] = defaultdict(list)
     for workload in workloads:
         if workload.has_ranks:
@@ -87,16 +87,16 @@ class Schedule:
     ) -> None:
         self._workloads, self._targets, self._threads, self._nodes = workloads, targets, threads, nodes
         self._torchrun = Torchrun(nodes, threads, output_dir)
-        # Rival threads that all targets have only add noise. Where some lack them, they are a difference to show.
+        # If all targets have two thread pools, spinning only adds noise. If only some do, it is a real difference.
         builds = (candidate.installation.build for candidate, _ in targets)
-        self._may_spin = not all(has_rival_threads(build.blas, build.openmp) for build in builds)
+        self._may_spin = not all(has_two_thread_pools(build.blas, build.openmp) for build in builds)
         self._references = targets[0][1].scratch / "references"
         self._references.mkdir()
         for _, session in targets:
             session.share(FOLDER, self._references, output_dir)
 
     def run(self, number: int, announce: Callable[[str], None], only: Container[str] | None = None) -> None:
-        """Run one round. The first begins with the baseline, whose results the others are held to; then it rotates."""
+        """Run one round. The order of the targets rotates. Round 0 starts with the baseline, for reference results."""
         workloads = [workload for workload in self._workloads if only is None or workload.name in only]
         shift = number % len(self._targets)
         targets = [*self._targets[shift:], *self._targets[:shift]]
@@ -106,11 +106,11 @@ class Schedule:
                 if workload.kind == IMPORT and workload.name not in candidate.problems:
                     announce(workload.name)
                     candidate.add(workload.name, servers.time_import(session, workload.name))
-            for turn, (candidate, session) in itertools.product(turns(workloads), targets):
+            for turn, (candidate, session) in itertools.product(group_into_turns(workloads), targets):
                 due = [workload for workload in turn if workload.name not in candidate.problems]
                 while due:
                     announce(due[0].name)
-                    specs = list(map(self._spec, due))
+                    specs = list(map(self._make_spec, due))
                     if due[0].has_ranks:
                         results = self._torchrun.run(session, specs, due[0].processes)
                     else:
@@ -119,7 +119,7 @@ class Schedule:
                         candidate.add(name, result)
                     due = [workload for workload in due if workload.name not in results]
 
-    def _spec(self, workload: Workload) -> dict[str, Any]:
+    def _make_spec(self, workload: Workload) -> dict[str, Any]:
         parameters = dict(workload.parameters)
         if workload.kind == OVERLAP:
             world = workload.processes * self._nodes.count
@@ -131,20 +131,20 @@ class Schedule:
         return {
             **{key: getattr(workload, key) for key in ("name", "kind", "device", "dtype", "seconds")},
             "parameters": parameters,
-            # Each of its OpenMP threads calls BLAS, and OpenBLAS's own threads then wait busily whatever is set.
+            # Attention calls BLAS from each OpenMP thread, and OpenBLAS's threads then spin despite NO_SPINNING.
             "one_openblas_thread": not self._may_spin and workload.kind == "attention" and workload.device != GPU,
             "reference": str(self._references / f"{workload.name}.pt"),
         }
 
 
 class _Servers:
-    """A server for each target, for one round: each round then sees the libraries at other addresses."""
+    """One server per target, for one round. New servers load the libraries at different addresses in each round."""
 
     def __init__(self, stack: ExitStack, threads: int, may_spin: bool) -> None:
         self._stack, self._threads, self._may_spin = stack, threads, may_spin
         self._running: dict[Session, ForkServer] = {}
 
-    def _of(self, session: Session) -> ForkServer:
+    def _get_or_start(self, session: Session) -> ForkServer:
         if session not in self._running or not self._running[session].is_alive:
             self._running[session] = ForkServer(session, self._threads, self._may_spin)
             self._stack.callback(self._running[session].close)
@@ -152,12 +152,12 @@ class _Servers:
 
     def time_import(self, session: Session, name: str) -> Sample:
         try:
-            return {"rows": {name: {"seconds": self._of(session).import_seconds}}}
-        except Lost as error:
+            return {"rows": {name: {"seconds": self._get_or_start(session).import_seconds}}}
+        except ServerLost as error:
             return {"failed": str(error)}
 
     def run(self, session: Session, specs: Sequence[dict[str, Any]]) -> dict[str, Sample]:
         try:
-            return self._of(session).run(specs)
-        except Lost as error:
+            return self._get_or_start(session).run(specs)
+        except ServerLost as error:
             return {spec["name"]: {"failed": str(error)} for spec in specs}

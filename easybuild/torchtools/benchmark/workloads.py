@@ -20,7 +20,7 @@ from easybuild.torchtools.suites.checks import SHIPPED
 FOLDER = SHIPPED / "workloads"
 IMPORT, OVERLAP, TRANSPORT = "import", "overlap", "transport"
 CPU, GPU = "cpu", "cuda"
-# The largest error between targets, relative to the largest value of a result. The first is the default type.
+# The allowed difference between targets, relative to a result's largest value. The first dtype is the default.
 _TOLERANCES = {"float32": 1e-3, "float64": 1e-9, "bfloat16": 0.05, "float16": 0.01}
 # On a GPU, cuDNN computes single-precision convolutions with a 10-bit mantissa.
 _GPU_FLOAT32_TOLERANCE = 0.01
@@ -41,9 +41,9 @@ class Workload:
     device: str = CPU
     dtype: str = "float32"
     tolerance: float = 0.0
-    # How long each round measures it.
+    # How long each round measures the workload.
     seconds: float = _SECONDS
-    # Ranks per node. 0 is one for each GPU.
+    # Ranks per node. 0 means one rank for each GPU.
     processes: int = 1
     parameters: Mapping[str, Any] = field(default_factory=dict)
     axes: Mapping[str, patterns.Axis] = field(default_factory=dict)
@@ -61,7 +61,7 @@ def load_workloads(files: Sequence[str], only: Sequence[str] = ()) -> list[Workl
         top = yaml_nodes.parse(yaml_nodes.read_text(path), path)
         entries = fields.items(fields.mapping(top, ("workloads",), "a workload file").get("workloads"))
         if not entries:
-            raise InputError(f"{path}: holds no workloads. List some under `workloads:`, as in {FOLDER}/default.yml.")
+            raise InputError(f"{path} has no workloads. List some under `workloads:`, as in {FOLDER}/default.yml.")
         for entry in entries:
             workload = _read_workload(entry, kinds)
             if workloads.setdefault(workload.name, workload) is not workload:
@@ -72,11 +72,7 @@ def load_workloads(files: Sequence[str], only: Sequence[str] = ()) -> list[Workl
                 f"--only {pattern} matches no workload.{did_you_mean(pattern, workloads)} "
                 f"There are: {', '.join(workloads)}."
             )
-    return [
-        workload
-        for name, workload in workloads.items()
-        if not only or any(fnmatch.fnmatch(name, pattern) for pattern in only)
-    ]
+    return [each for name, each in workloads.items() if any(fnmatch.fnmatch(name, glob) for glob in only or ["*"])]
 
 
 def _find(typed: str) -> Path:
@@ -101,11 +97,11 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
     dtype = fields.choice(keys.get("dtype"), list(_TOLERANCES), "data type")
     tolerance = _GPU_FLOAT32_TOLERANCE if (device, dtype) == (GPU, "float32") else _TOLERANCES[dtype]
     if kind == OVERLAP:
-        details = _overlap(entry, keys, device)
+        details = _read_overlap(entry, keys, device)
     elif kind == TRANSPORT:
-        details = _transport(keys)
+        details = _read_transport(keys)
     else:
-        details = {"parameters": _parameters(entry, keys, kinds.get(kind, {}))}
+        details = {"parameters": _read_parameters(entry, keys, kinds.get(kind, {}))}
     if kind == "lapack" and dtype not in ("float32", "float64"):
         raise keys["dtype"].error(f"LAPACK has no {dtype}. Use float32 or float64.")
     return Workload(
@@ -119,7 +115,7 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
     )
 
 
-def _parameters(entry: Value, keys: Mapping[str, Value], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def _read_parameters(entry: Value, keys: Mapping[str, Value], defaults: Mapping[str, Any]) -> dict[str, Any]:
     parameters: dict[str, Any] = {
         key: fields.choice(keys.get(key), default, key)
         if isinstance(default, tuple)
@@ -127,11 +123,11 @@ def _parameters(entry: Value, keys: Mapping[str, Value], defaults: Mapping[str, 
         for key, default in defaults.items()
     }
     if parameters.get("channels", 0) % parameters.get("groups", 1):
-        raise entry.error("`channels` is no multiple of `groups`. Change one of the two.")
+        raise entry.error("`channels` is not a multiple of `groups`. Change one of the two.")
     return parameters
 
 
-def _overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[str, Any]:
+def _read_overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[str, Any]:
     axes = patterns.read_axes(keys.get("axes"))
     blocks = patterns.read_blocks(keys.get("blocks"), axes)
     if not blocks:
@@ -144,7 +140,7 @@ def _overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[str, 
     }
 
 
-def _transport(keys: Mapping[str, Value]) -> dict[str, Any]:
+def _read_transport(keys: Mapping[str, Value]) -> dict[str, Any]:
     sizes = {}
     for size in fields.items(keys.get("sizes")):
         if fields.byte_count(size) > _MAX_BATCH_BYTES:

@@ -1,1 +1,1 @@
-"""What a build of PyTorch was made with and expects."""
+"""Finds out what a build of PyTorch was compiled with, and what it requires."""

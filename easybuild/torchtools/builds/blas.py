@@ -1,4 +1,4 @@
-"""The BLAS libraries, under the names that EasyBuild, PyTorch's CMake and people have for them."""
+"""The BLAS libraries, with their display names and their names in EasyBuild and in PyTorch's CMake files."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 class Blas(NamedTuple):
     title: str
-    # Its values of BLAS_INFO.
+    # The values of BLAS_INFO that mean this library.
     cmake_names: tuple[str, ...]
-    # Empty if the stock easyblock does not build with it.
+    # Empty if the stock easyblock cannot build with this library.
     module: str = ""
 
 
@@ -26,10 +26,10 @@ BLAS_LIBRARIES = (
 
 
 def blas_among(modules: Iterable[str]) -> Blas | None:
-    """The one that the stock easyblock picks, given these dependencies in any letter case."""
+    """Return the BLAS that the stock easyblock picks from these dependencies. Letter case is ignored."""
     present = {module.lower() for module in modules}
     return next((blas for blas in BLAS_LIBRARIES if blas.module.lower() in present), None)
 
 
-def blas_title(cmake_name: str) -> str:
+def get_blas_title(cmake_name: str) -> str:
     return next((blas.title for blas in BLAS_LIBRARIES if cmake_name.lower() in blas.cmake_names), cmake_name)

@@ -1,4 +1,4 @@
-"""What the probe asks a PyTorch, beyond what it asks any package."""
+"""The additional questions that the probe asks about PyTorch."""
 
 from __future__ import annotations
 

@@ -7,35 +7,53 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from easybuild.teststep.errors import InputError
-from easybuild.torchtools.builds.build import FILES, UNKNOWN, VERSION_FILE, Build, first, openmp_runtime, read_build
+from easybuild.torchtools.builds.build import FILES, UNKNOWN, VERSION_FILE, Build, name_openmp, read_build
+from easybuild.torchtools.scripts.probe import describe_distribution
 
 _LIBRARY = "torch/lib/libtorch_cpu.so"
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _MAX_TEXT_BYTES = 2**20
 _MAX_LIBRARY_BYTES = 8 * 2**30
 _BLAS_FILE = re.compile(r"lib(mkl_(rt|core)|(flexi|open)?blas|blis|nvpl_blas|armpl)")
 
 
-def read_wheel(path: Path) -> Build:
+@contextmanager
+def open_wheel(path: Path) -> Iterator[tuple[zipfile.ZipFile, Any]]:
+    """Yield a wheel's archive and its importlib.metadata distribution. Report any damage as an InputError."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a .whl file, or an installation with --python PATH.")
     try:
-        with zipfile.ZipFile(path) as wheel:
-            return _read(wheel, path)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ELFError, NotImplementedError, RuntimeError) as error:
-        raise InputError(f"{path} is not a whole wheel ({error}). Download it again.") from None
+        with zipfile.ZipFile(path) as archive:
+            entry = next((each for each in archive.infolist() if _METADATA.fullmatch(each.filename)), None)
+            if entry is None or entry.file_size > _MAX_TEXT_BYTES:
+                raise InputError(f"{path} is not a wheel: it has no usable METADATA file. Name a .whl file.")
+            folder: Any = zipfile.Path(path, entry.filename).parent
+            yield archive, PathDistribution(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ELFError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is not a complete wheel ({error}). Download it again.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror or error}). Name a wheel of torch.") from None
 
 
-def _read(wheel: zipfile.ZipFile, path: Path) -> Build:
+def read_wheel(path: Path) -> Build:
+    with open_wheel(path) as (archive, distribution):
+        if f"torch/{VERSION_FILE}" not in archive.namelist():
+            raise InputError(f"{path} is not a wheel of torch. Name one, like torch-2.9.1-cp313-cp313-PLATFORM.whl.")
+        return _read(archive, distribution)
+
+
+def _read(wheel: zipfile.ZipFile, distribution: Any) -> Build:
     names = set(wheel.namelist())
 
     def text(name: str) -> str:
@@ -44,11 +62,9 @@ def _read(wheel: zipfile.ZipFile, path: Path) -> Build:
         with wheel.open(name) as file:
             return file.read(_MAX_TEXT_BYTES).decode(errors="replace")
 
-    about = next((name.rpartition("/")[0] for name in names if re.fullmatch(r"torch-[^/]*-info/METADATA", name)), "")
-    if not about or f"torch/{VERSION_FILE}" not in names:
-        raise InputError(f"{path} is not a wheel of torch. Name one, like torch-2.9.1+cpu-cp313-cp313-PLATFORM.whl.")
-    build = read_build({name: text(f"torch/{name}") for name in FILES}, text(f"{about}/METADATA"))
-    tags = re.findall(r"^Tag: (\w+)-\w+-(\S+)", text(f"{about}/WHEEL"), re.M)
+    build = read_build({name: text(f"torch/{name}") for name in FILES}, describe_distribution(distribution), {})
+    tag_file = next((name for name in names if re.fullmatch(r"[^/]+\.dist-info/WHEEL", name)), "")
+    tags = re.findall(r"^Tag: (\w+)-\w+-(\S+)", text(tag_file), re.M)
     build = replace(
         build,
         python=" ".join(dict.fromkeys(re.sub(r"^cp(\d)", r"\1.", python) for python, _ in tags)) or UNKNOWN,
@@ -59,19 +75,19 @@ def _read(wheel: zipfile.ZipFile, path: Path) -> Build:
         return build  # A wheel for another operating system.
     if not 0 < wheel.getinfo(_LIBRARY).file_size <= _MAX_LIBRARY_BYTES:
         raise zipfile.BadZipFile(f"{_LIBRARY} has an impossible size")
-    # Seeking backwards in a compressed member would unpack it anew each time.
+    # Unpack the library first: each backward seek in a compressed member would unpack it again.
     with tempfile.TemporaryFile() as library, wheel.open(_LIBRARY) as packed:
         try:
             shutil.copyfileobj(packed, library, 2**22)
             library.flush()
         except OSError as error:
             raise InputError(
-                f"{_LIBRARY} cannot be unpacked ({error.strerror}). Set $TMPDIR to a roomier folder."
+                f"{_LIBRARY} cannot be unpacked ({error.strerror}). Set $TMPDIR to a folder with more space."
             ) from None
-        return _with_library(build, library, {Path(name).name for name in names if ".so" in name})
+        return _add_library_facts(build, library, {Path(name).name for name in names if ".so" in name})
 
 
-def _with_library(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
+def _add_library_facts(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
     elf = ELFFile(library)
     sections = list(elf.iter_sections("SHT_DYNAMIC"))
     needed = [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
@@ -79,7 +95,7 @@ def _with_library(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
     def origin(file: str) -> str:
         return "in the wheel" if file in bundled else "expected from outside"
 
-    openmp = next((f"{openmp_runtime(file)}, {origin(file)}" for file in needed if openmp_runtime(file)), build.openmp)
+    openmp = next((f"{name_openmp(file)}, {origin(file)}" for file in needed if name_openmp(file)), build.openmp)
     blas_file = next(filter(_BLAS_FILE.match, needed), None)
     blas = f"{build.blas} ({blas_file}), {origin(blas_file)}" if blas_file else build.blas
     if not blas_file and build.blas == "MKL":
@@ -90,14 +106,14 @@ def _with_library(build: Build, library: IO[bytes], bundled: set[str]) -> Build:
         build,
         openmp=openmp,
         blas=blas,
-        compiler=_compiler(comment.data().decode(errors="replace")) if comment else UNKNOWN,
+        compiler=_find_compiler(comment.data().decode(errors="replace")) if comment else UNKNOWN,
         cxx11_abi=("yes" if b"__cxx11" in symbols.data() else "no") if symbols else build.cxx11_abi,
     )
 
 
-def _compiler(comment: str) -> str:
-    """Pick the newest compiler in the .comment section. Older ones made the C library's start files."""
-    if clang := first(r"clang version (\d[\d.]*)", comment):
-        return f"Clang {clang}"
+def _find_compiler(comment: str) -> str:
+    """Return the newest compiler in the .comment section. Older ones compiled the C library's start files."""
+    if clang := re.search(r"clang version (\d[\d.]*)", comment):
+        return f"Clang {clang[1]}"
     versions = re.findall(r"GCC: \([^)]*\) (\d+(?:\.\d+)*)", comment)
     return f"GCC {max(versions, key=lambda text: tuple(map(int, text.split('.'))))}" if versions else UNKNOWN

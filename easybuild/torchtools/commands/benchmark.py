@@ -34,11 +34,11 @@ from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.local import Target
 from easybuild.torchtools.benchmark import cores
-from easybuild.torchtools.benchmark.analysis import analyse, undecided
+from easybuild.torchtools.benchmark.analysis import analyse, find_undecided
 from easybuild.torchtools.benchmark.intervals import FEWEST_ROUNDS
 from easybuild.torchtools.benchmark.page import as_html
 from easybuild.torchtools.benchmark.runners import Nodes
-from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, place
+from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, assign_ranks
 from easybuild.torchtools.benchmark.tables import as_text
 from easybuild.torchtools.benchmark.workloads import load_workloads
 from easybuild.torchtools.builds.installed import describe_installation
@@ -46,10 +46,10 @@ from easybuild.torchtools.suites.environment import without_ranks
 
 _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
-# On more, the shipped sizes would measure little but the threads' start.
+# With more threads, the shipped workloads would mostly measure the time to start the threads.
 _MOST_THREADS_BY_DEFAULT = 8
 _ROUNDS = 8
-# The time for further rounds, as a share of what the first ones took.
+# The time allowed for further rounds, as a fraction of the time that the regular rounds took.
 _FURTHER_SHARE = 0.75
 
 
@@ -66,11 +66,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how = parser.add_argument_group("how to run it")
     how.add_argument("--rounds", type=positive_integer, metavar="N", help="default: 8, and more for rows near RATIO")
     how.add_argument("--threads", type=positive_integer, metavar="N", help="default: the usable cores, at most 8")
-    how.add_argument("--fail-below", type=_ratio, metavar="RATIO", help="fail if a speed ratio is lower, like 0.8")
+    how.add_argument("--fail-below", type=_parse_ratio, metavar="RATIO", help="fail below this speed ratio, like 0.8")
     how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
     nodes = parser.add_argument_group("across nodes (run the same command on each)")
-    nodes.add_argument("--nnodes", type=positive_integer, default=1, metavar="N", help="how many there are")
-    nodes.add_argument("--node-rank", type=int, metavar="I", help="which one this is, from 0")
+    nodes.add_argument("--nnodes", type=positive_integer, default=1, metavar="N", help="the number of nodes")
+    nodes.add_argument("--node-rank", type=int, metavar="I", help="the number of this node, from 0")
     nodes.add_argument("--rendezvous", metavar="HOST:PORT", help="node 0, and the first of two free ports on it")
 
 
@@ -89,27 +89,27 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
     if rounds < FEWEST_ROUNDS:
         raise InputError(f"--rounds {rounds} is too few for an interval. Give {FEWEST_ROUNDS} or more.")
     workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
-    nodes = _nodes(arguments)
+    nodes = _parse_nodes(arguments)
     _check_output_dir(output_dir, nodes)
     targets = list(map(without_ranks, chosen_targets(arguments)))
-    cpus = _cpus(arguments.threads, targets)
+    cpus = _choose_cpus(arguments.threads, targets)
     progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
     with ExitStack() as stack:
-        sessions = [stack.enter_context(Session(_pinned(target, cpus))) for target in targets]
+        sessions = [stack.enter_context(Session(_pin(target, cpus))) for target in targets]
         candidates = [
             Candidate(label, session.target.options, describe_installation(session))
             for label, session in zip(_LABELS, sessions)
         ]
-        workloads = place(workloads, candidates, nodes)
-        _create(output_dir)
+        workloads = assign_ranks(workloads, candidates, nodes)
+        _create_folder(output_dir)
         for candidate in candidates:
             version = candidate.installation.build.version
             progress.say(f"{candidate.label}: PyTorch {version}, {shlex.join(candidate.options)}")
         schedule = Schedule(workloads, list(zip(candidates, sessions)), len(cpus), nodes, output_dir)
-        # Nodes would not agree on what is undecided.
+        # Several nodes get no further rounds, because each node would choose different workloads for them.
         threshold = None if arguments.rounds or nodes.count > 1 else arguments.fail_below
         finished = _run_rounds(
-            schedule, rounds, lambda: undecided(workloads, candidates, threshold) if threshold else set(), progress
+            schedule, rounds, lambda: find_undecided(workloads, candidates, threshold) if threshold else set(), progress
         )
     hardware = dataclasses.replace(detect_hardware(), gpus=max(each.installation.gpus for each in candidates))
     report = {
@@ -125,15 +125,15 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
     }
     progress.say(f"\n{as_text(report)}")
     if nodes.rank == 0:
-        for leftover in output_dir.glob(".transport-*"):  # Of ranks that were killed.
+        for leftover in output_dir.glob(".transport-*"):  # Left by ranks that were killed.
             shutil.rmtree(leftover, ignore_errors=True)
-        _write(report, output_dir)
+        _write_report(report, output_dir)
         progress.say(f"Report: {output_dir / _HTML}")
     return EXIT_CODES[report["verdict"]]
 
 
-def _run_rounds(schedule: Schedule, rounds: int, find_undecided: Callable[[], set[str]], progress: Progress) -> int:
-    """Run the rounds, then further ones of the undecided workloads. Return how many were finished."""
+def _run_rounds(schedule: Schedule, rounds: int, choose_further: Callable[[], set[str]], progress: Progress) -> int:
+    """Run the regular rounds, then further rounds of the chosen workloads. Return how many rounds finished."""
     finished, started = 0, time.monotonic()
 
     def announce(name: str) -> None:
@@ -145,24 +145,24 @@ def _run_rounds(schedule: Schedule, rounds: int, find_undecided: Callable[[], se
             schedule.run(finished, announce)
             finished += 1
         end = time.monotonic() + _FURTHER_SHARE * (time.monotonic() - started)
-        while time.monotonic() < end and (names := find_undecided()):
+        while time.monotonic() < end and (names := choose_further()):
             schedule.run(finished, announce, names)
             finished += 1
     return finished
 
 
-def _ratio(typed: str) -> float:
+def _parse_ratio(typed: str) -> float:
     try:
         ratio = float(typed)
     except ValueError:
         ratio = math.nan
-    # 80 is surely meant as a percentage.
+    # A value like 80 is probably meant as a percentage.
     if not 0 < ratio < 10:
         raise argparse.ArgumentTypeError(f"'{typed}' is not a ratio between 0 and 10. For 80% of the speed, give 0.8.")
     return ratio
 
 
-def _nodes(arguments: argparse.Namespace) -> Nodes:
+def _parse_nodes(arguments: argparse.Namespace) -> Nodes:
     count, rank = arguments.nnodes, arguments.node_rank
     if count == 1:
         if rank or arguments.rendezvous:
@@ -185,33 +185,33 @@ def _nodes(arguments: argparse.Namespace) -> Nodes:
 def _check_output_dir(folder: Path, nodes: Nodes) -> None:
     RunDirectory(folder).check_writable()
     if nodes.rank == 0 and any(os.path.lexists(folder / name) for name in (_JSON, _HTML)):
-        raise InputError(f"{folder} holds an earlier benchmark. Choose another --output-dir, or remove that one.")
+        raise InputError(f"{folder} contains an earlier benchmark. Choose another --output-dir, or remove that one.")
 
 
-def _cpus(threads: int | None, targets: Sequence[Target]) -> list[int]:
+def _choose_cpus(threads: int | None, targets: Sequence[Target]) -> list[int]:
     allowed = os.sched_getaffinity(0).intersection(*(target.cpus for target in targets if target.cpus))
-    ordered, real_cores = cores.one_per_core_first(allowed)
+    ordered, real_cores = cores.order_by_core(allowed)
     usable = min(len(ordered), detect_hardware().cpus)
     if threads and threads > usable:
         raise InputError(f"--threads {threads} is more than the {usable} usable CPU(s). Give fewer, or allocate more.")
     return ordered[: threads or min(usable, real_cores, _MOST_THREADS_BY_DEFAULT)]
 
 
-def _pinned(target: Target, cpus: Sequence[int]) -> Target:
-    """Pin a target by its affinity mask alone. These variables would each bind or limit one runtime's threads."""
+def _pin(target: Target, cpus: Sequence[int]) -> Target:
+    """Pin a target by its affinity mask only. Remove the variables that bind or limit one OpenMP runtime's threads."""
     unequal = re.compile(r"OMP_(PROC_BIND|PLACES|THREAD_LIMIT|DYNAMIC)|GOMP_CPU_AFFINITY|KMP_(AFFINITY|HW_SUBSET)")
     environment = {name: value for name, value in target.environment.items() if not unequal.fullmatch(name)}
     return dataclasses.replace(target, environment=environment, cpus=cpus)
 
 
-def _create(folder: Path) -> None:
+def _create_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be created ({error.strerror}). Choose another --output-dir.") from None
 
 
-def _write(report: Mapping[str, Any], folder: Path) -> None:
+def _write_report(report: Mapping[str, Any], folder: Path) -> None:
     try:
         for name, text in ((_JSON, json.dumps(report, indent=1) + "\n"), (_HTML, as_html(report))):
             with replacing(folder / name) as temporary:

@@ -1,4 +1,4 @@
-"""Say whether runs make a PyTorch easyconfig mature, experimental or neither, as Markdown for a pull request."""
+"""Say whether test runs show a PyTorch easyconfig to be mature, experimental or neither. Prints Markdown."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from easybuild.teststep.commands.arguments import absolute_path
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.policy import markdown
-from easybuild.torchtools.policy.decision import decide, latest_easyconfigs, overall_answer
+from easybuild.torchtools.policy.decision import combine_answers, decide, find_latest_easyconfigs
 from easybuild.torchtools.policy.evidence import Easyconfig, Evidence, read_evidence
 from easybuild.torchtools.policy.thresholds import ANSWERS, EXPERIMENTAL, MATURE, SHIPPED_POLICY, load_policy
 
@@ -30,24 +30,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--require",
         choices=(EXPERIMENTAL, MATURE),
         default=EXPERIMENTAL,
-        help="the least answer that gives exit code 0 (default: experimental)",
+        help="the lowest answer that gives exit code 0 (default: experimental)",
     )
     parser.add_argument(
-        "--policy", type=absolute_path, default=SHIPPED_POLICY, metavar="FILE", help="other thresholds than the shipped"
+        "--policy",
+        type=absolute_path,
+        default=SHIPPED_POLICY,
+        metavar="FILE",
+        help="a policy file with other thresholds",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     policy = load_policy(arguments.policy)
-    runs = _with_distinct_names([read_evidence(path, policy.mode_of_list) for path in arguments.runs])
-    easyconfigs = list(dict.fromkeys(map(_read_easyconfig, arguments.easyconfig or ()))) or latest_easyconfigs(runs)
-    decisions = [decide(policy, easyconfig, runs) for easyconfig in easyconfigs]
+    runs = _make_names_distinct([read_evidence(path, policy.mode_of_list) for path in arguments.runs])
+    named = list(dict.fromkeys(map(_read_easyconfig, arguments.easyconfig or ())))
+    decisions = [decide(policy, easyconfig, runs) for easyconfig in named or find_latest_easyconfigs(runs)]
     print(markdown.render(policy, decisions, runs))
-    return 0 if ANSWERS.index(overall_answer(decisions)) >= ANSWERS.index(arguments.require) else 1
+    return 0 if ANSWERS.index(combine_answers(decisions)) >= ANSWERS.index(arguments.require) else 1
 
 
-def _with_distinct_names(runs: Sequence[Evidence]) -> list[Evidence]:
-    """Add to equal names their place on the command line. A public comment should not show their full paths."""
+def _make_names_distinct(runs: Sequence[Evidence]) -> list[Evidence]:
+    """Add the position on the command line to equal names. A public comment should not show full paths."""
     counts = Counter(each.name for each in runs)
     return [
         replace(each, name=f"{each.name} ({place})") if counts[each.name] > 1 else each

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        found = [(path, root) for root in arguments.folders for path in _easyconfigs(root)]
-        problems = [problem for path, root in found if (problem := _problem(path, root))]
+        found = [(path, root) for root in arguments.folders for path in _find_easyconfigs(root)]
+        problems = [problem for path, root in found if (problem := _check_placement(path, root))]
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}). Name a readable folder.") from None
     if not found:
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _easyconfigs(root: Path) -> Iterator[Path]:
+def _find_easyconfigs(root: Path) -> Iterator[Path]:
     def fail(error: OSError) -> None:
         raise error
 
@@ -39,12 +39,11 @@ def _easyconfigs(root: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if name.endswith(".eb"))
 
 
-def _problem(path: Path, root: Path) -> str:
-    is_suspect = may_be_experimental(path)
-    # What the folders above the tree are called is no part of the release.
-    if FOLDER not in path.relative_to(root.parent).parts[:-1]:
-        if is_suspect:
-            return f"{path} is experimental. Move it into an '{FOLDER}' folder, or remove that parameter."
-    elif not is_experimental(path):
+def _check_placement(path: Path, root: Path) -> str:
+    # Only folders inside the tree count: the folders above it are not part of the release.
+    is_in_folder = FOLDER in path.relative_to(root.parent).parts[:-1]
+    if may_be_experimental(path) and not is_in_folder:
+        return f"{path} is experimental. Move it into an '{FOLDER}' folder, or remove that parameter."
+    if is_in_folder and not is_experimental(path):
         return f"{path} is not experimental. Move it out of the '{FOLDER}' folder, or add 'experimental = True'."
     return ""

@@ -47,8 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
         print_line(json.dumps(document, indent=1))
     else:
         parts = [_describe(build, location, is_installed=not arguments.wheel)]
-        parts += [f"{broken}, so this is only what its files tell."] if broken else []
-        parts += [_describe_agreements(agreements, stack)] if stack else []
+        if broken:
+            parts.append(f"{broken}, so these values were only read from its files.")
+        if stack:
+            parts.append(_describe_agreements(agreements, stack))
         print_line(printable("\n\n".join(parts)))
     if broken or any(agreement.status in DISAGREEMENTS for agreement in agreements):
         return EXIT_CODES[FAILED]
@@ -56,21 +58,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(build: Build, location: str, is_installed: bool) -> str:
-    facts = align([(title, build.shown(name)) for name, title in TITLES.items()])
-    needs = [("python", build.requires_python or "any")]
-    rows = [
-        (requirement.name, requirement.range or "any", _state(requirement) if is_installed else requirement.marker)
-        for requirement in build.requirements
-    ]
-    return f"{location}\n{facts}\n\nRequires\n{align([*needs, *rows])}"
+    facts = align([(title, build.format_field(name)) for name, title in TITLES.items()])
+    rows = [("python", build.requires_python or "any", "")]
+    for each in build.requirements:
+        rows.append((each.name, each.range or "any", _describe_installed(each) if is_installed else each.marker))
+    return f"{location}\n{facts}\n\nRequires\n{align(rows)}"
 
 
-def _state(requirement: Requirement) -> str:
+def _describe_installed(requirement: Requirement) -> str:
     if requirement.installed is None:
         return "NOT INSTALLED"
-    return f"has {requirement.installed}" + (
-        ", OUT OF RANGE" if in_range(requirement.installed, requirement.range) is False else ""
-    )
+    is_outside = in_range(requirement.installed, requirement.range) is False
+    return f"has {requirement.installed}, OUT OF RANGE" if is_outside else f"has {requirement.installed}"
 
 
 def _describe_agreements(agreements: Sequence[Agreement], stack: Stack) -> str:
@@ -80,14 +79,12 @@ def _describe_agreements(agreements: Sequence[Agreement], stack: Stack) -> str:
         given = agreement.easyconfig + (f" (through {agreement.through})" if agreement.through else "")
         rows.append((status, agreement.name, agreement.build, given))
     count = sum(agreement.status in DISAGREEMENTS for agreement in agreements)
-    result = f"{count} disagreement(s)"
+    result, advice = f"{count} disagreement(s)", ""
     if stack.unread:
         what = f"its toolchain {stack.toolchain}" if stack.toolchain in stack.unread else "a dependency"
         result = f"{f'at least {result}; ' if count else ''}the comparison is incomplete, as {what} was not found"
-    lines = [f"Against {stack.path.name}: {result}", align(rows)]
-    if stack.unread:
-        lines.append(
-            f"No readable easyconfig was found for {', '.join(stack.unread)}, so what they provide is unknown. "
+        advice = (
+            f"\nNo readable easyconfig was found for {', '.join(stack.unread)}, so what they provide is unknown. "
             "Add their folder to $EASYBUILD_ROBOT_PATHS."
         )
-    return "\n".join(lines)
+    return f"Against {stack.path.name}: {result}\n{align(rows)}{advice}"

@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import elftools
 
 from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.eb.easyconfig_text import find_versioned_names
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.session import Session, describe_exit
 from easybuild.teststep.reports.text import align, first_few, print_line, printable
@@ -37,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     paths = list(map(str, arguments.paths))
     found = _scan(paths) if arguments.container is None else _scan_image(arguments.container, paths)
+    for owner in (*found["rebuild"], *found["import_only"]):
+        owner["depends_on"] = _find_torch_dependency(owner.pop("easyconfigs"))
     if arguments.json:
         print_line(json.dumps({"format": FORMAT, "paths": paths, **found}, indent=1))
     else:
@@ -54,16 +58,16 @@ def _scan(paths: Sequence[str]) -> dict[str, Any]:
 
 def _scan_image(image: str, paths: Sequence[str]) -> dict[str, Any]:
     with Session(container_target(image)) as session:
-        lent, output = session.scratch / "elf", session.scratch / "links.json"
-        shutil.copytree(Path(elftools.__file__).parent, lent / "elftools")
-        shutil.copy(SCRIPTS / "links.py", lent)
-        finished = session.run_python([str(lent / "links.py"), str(output), *paths], math.inf, {})
+        copies, output = session.scratch / "elf", session.scratch / "links.json"
+        shutil.copytree(Path(elftools.__file__).parent, copies / "elftools")
+        shutil.copy(SCRIPTS / "links.py", copies)
+        finished = session.run_python([str(copies / "links.py"), str(output), *paths], math.inf, {})
         if session.stop_reason:
             raise KeyboardInterrupt
         if finished.code != 0:
-            said = "".join(finished.output.strip().splitlines()[-1:])
+            last_line = "".join(finished.output.strip().splitlines()[-1:])
             raise InputError(
-                f"The Python in {image} cannot run the scan (it {describe_exit(finished.code)}: {said}). "
+                f"The Python in {image} cannot run the scan (it {describe_exit(finished.code)}: {last_line}). "
                 "Unpack the image with `apptainer build --sandbox`, and name that folder."
             )
         found = json.loads(output.read_text())
@@ -72,15 +76,21 @@ def _scan_image(image: str, paths: Sequence[str]) -> dict[str, Any]:
     return found
 
 
+def _find_torch_dependency(easyconfigs: Sequence[str]) -> str:
+    """Return the PyTorch that the texts of a module's easyconfigs name, as NAME/VERSION, or "" if there is none."""
+    names = (f"{name}/{version}" for text in easyconfigs for name, version in find_versioned_names(text))
+    return next((name for name in names if re.match(r"PyTorch[\w-]*/\d", name)), "")
+
+
 def _describe(found: dict[str, Any]) -> Iterator[str]:
     yield f"Read {found['elf_files']} dynamically linked ELF file(s)."
     if found["pytorch"]:
-        yield f"PyTorch itself: {', '.join(map(_title, found['pytorch']))}"
+        yield f"PyTorch itself: {', '.join(map(_format_owner, found['pytorch']))}"
     yield f"\nMust be rebuilt ({len(found['rebuild'])}):"
     for owner in found["rebuild"]:
-        yield f"  {_title(owner)}"
+        yield f"  {_format_owner(owner)}"
         files = owner["files"]
-        rows = [(os.path.relpath(file["path"], owner["prefix"]), _reason(file)) for file in files[:_FILES_SHOWN]]
+        rows = [(os.path.relpath(file["path"], owner["prefix"]), _format_reason(file)) for file in files[:_FILES_SHOWN]]
         yield align(rows, indent="    ")
         yield from first_few([file["path"] for file in files[_FILES_SHOWN:]], 0, _MORE_IN_JSON)
         for folder in sorted({os.path.dirname(file["rpath"]) for file in files} - {""}):
@@ -89,18 +99,18 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
     for owner in found["import_only"]:
         names = owner["packages"]
         shown = ", ".join(first_few(names, _FILES_SHOWN, "..."))
-        yield f"  {_title(owner)}" + ("" if owner["kind"] == "package" else f": {shown}")
+        yield f"  {_format_owner(owner)}" + ("" if owner["kind"] == "package" else f": {shown}")
     if found["warnings"]:
         yield f"\nNot scanned ({len(found['warnings'])}):"
         yield from first_few([f"  {warning}" for warning in found["warnings"]], _FILES_SHOWN, _MORE_IN_JSON)
 
 
-def _title(owner: dict[str, Any]) -> str:
+def _format_owner(owner: dict[str, Any]) -> str:
     if owner["kind"] == "package":
         return f"{owner['name']} in {owner['prefix']}"
     return owner["name"] + (f" (depends on {owner['depends_on']})" if owner.get("depends_on") else "")
 
 
-def _reason(file: dict[str, Any]) -> str:
+def _format_reason(file: dict[str, Any]) -> str:
     need = f"needs {file['needs']}" if file["needs"] else "calls PyTorch's C++ functions"
     return need + (f" through {', '.join(map(os.path.basename, file['through']))}" if file["through"] else "")

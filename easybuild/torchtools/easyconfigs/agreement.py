@@ -1,4 +1,4 @@
-"""Sets what a build expects against what an easyconfig provides."""
+"""Compares what a build requires with what an easyconfig provides."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from easybuild.torchtools.builds.blas import blas_among
-from easybuild.torchtools.builds.build import NONE, UNKNOWN, Build, Requirement, first
+from easybuild.torchtools.builds.build import NONE, TRITON_PACKAGES, UNKNOWN, Build, Requirement, search_group
 from easybuild.torchtools.easyconfigs.stack import Provided, Stack
 
 AGREES, DIFFERS, MISSING = "agrees", "differs", "missing"
 DISAGREEMENTS = (DIFFERS, MISSING)
-# Python packages that are a library which EasyBuild has as a module.
+# Python packages that contain a library for which EasyBuild has a module.
 _MODULE_OF_PACKAGE = {
     r"nvidia-cudnn(-cu\d+)?": "cuDNN",
     r"nvidia-nccl(-cu\d+)?": "NCCL",
     r"nvidia-cusparselt(-cu\d+)?": "cuSPARSELt",
     r"nvidia-nvshmem(-cu\d+)?": "NVSHMEM",
-    r"(pytorch-)?triton(-rocm)?": "Triton",
+    TRITON_PACKAGES: "Triton",
 }
 _PART_OF_CUDA = re.compile(r"nvidia-.*|cuda-toolkit")
 
@@ -31,26 +31,27 @@ class Agreement:
     name: str
     build: str
     easyconfig: str
-    # AGREES, DIFFERS, MISSING, or UNKNOWN where one side cannot be read.
+    # AGREES, DIFFERS, MISSING, or UNKNOWN if one of the two values cannot be read.
     status: str
     through: str = ""
 
 
 def compare(build: Build, stack: Stack) -> list[Agreement]:
-    agreements = [_torch(build, stack), _python(build, stack), *_gpu_libraries(build, stack)]
+    torch = Agreement("PyTorch", build.version, stack.version, _to_status(same_version(build.version, stack.version)))
+    agreements = [torch, _compare_python(build, stack), *_compare_gpu_libraries(build, stack)]
     if not stack.from_wheel:
-        agreements += _source_build(build, stack)
+        agreements += _compare_source_build(build, stack)
     named = {agreement.name for agreement in agreements}
-    python = stack.software.get("python", Provided(first(r"(\d[\d.]+)", build.python))).version
+    python = stack.software.get("python", Provided(search_group(r"(\d[\d.]+)", build.python))).version
     for requirement in build.requirements:
-        agreement = _requirement(requirement, stack) if requirement.applies(python) else None
+        agreement = _compare_requirement(requirement, stack) if requirement.applies(python) else None
         if agreement and agreement.name not in named:
             agreements.append(agreement)
     return agreements
 
 
 def in_range(version: str, allowed: str) -> bool | None:
-    """Whether a version is in a range, or None if either cannot be read."""
+    """Return whether a version is in a range, or None if either cannot be parsed."""
     if allowed in ("", "any"):
         return True
     try:
@@ -59,17 +60,13 @@ def in_range(version: str, allowed: str) -> bool | None:
         return None
 
 
-def _status(agrees: bool | None) -> str:
+def _to_status(agrees: bool | None) -> str:
     return UNKNOWN if agrees is None else AGREES if agrees else DIFFERS
 
 
-def _numbers(text: str) -> list[str]:
-    return first(r"(\d+(?:\.\d+)*)", text).split(".")
-
-
 def same_version(one: str, other: str, parts: int = 3) -> bool | None:
-    """Compare versions as far as both go: a build knows its CUDA as 12.8, and its cuDNN without the fourth number."""
-    pairs = list(zip(_numbers(one), _numbers(other)))[:parts]
+    """Compare only the numbers that both versions have: a build reports CUDA 12.8.1 as 12.8. None if one has none."""
+    pairs = list(zip(*(search_group(r"(\d+(?:\.\d+)*)", text).split(".") for text in (one, other))))[:parts]
     return all(mine == theirs for mine, theirs in pairs) if all(pairs[0]) else None
 
 
@@ -77,27 +74,23 @@ def _same_series(one: str, other: str) -> bool | None:
     return same_version(one, other, parts=2)
 
 
-def _agreement(
+def _compare_versions(
     name: str, wanted: str, given: Provided | None, agrees: Callable[[str, str], bool | None], stack: Stack
 ) -> Agreement:
     if given is None:
         return Agreement(name, wanted, NONE, UNKNOWN if stack.unread else MISSING)
-    return Agreement(name, wanted, given.version, _status(agrees(given.version, wanted)), given.through)
+    return Agreement(name, wanted, given.version, _to_status(agrees(given.version, wanted)), given.through)
 
 
-def _torch(build: Build, stack: Stack) -> Agreement:
-    return Agreement("PyTorch", build.version, stack.version, _status(same_version(build.version, stack.version)))
-
-
-def _python(build: Build, stack: Stack) -> Agreement:
+def _compare_python(build: Build, stack: Stack) -> Agreement:
     given = stack.software.get("python")
     if given is None and not stack.unread:
         agrees = in_range(build.python, stack.system_python) if stack.system_python else None
-        return Agreement("Python", build.python, f"the system's {stack.system_python}".strip(), _status(agrees))
-    return _agreement("Python", build.python, given, _same_series, stack)
+        return Agreement("Python", build.python, f"the system's {stack.system_python}".strip(), _to_status(agrees))
+    return _compare_versions("Python", build.python, given, _same_series, stack)
 
 
-def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
+def _compare_gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
     for name, wanted in (("CUDA", build.cuda), ("ROCm", build.rocm), ("cuDNN", build.cudnn), ("NCCL", build.nccl)):
         given = stack.software.get(name.lower())
         if wanted == NONE:
@@ -105,56 +98,57 @@ def _gpu_libraries(build: Build, stack: Stack) -> Iterator[Agreement]:
                 yield Agreement(name, NONE, given.version, DIFFERS)
             continue
         # A wheel's libraries may come as Python packages instead.
-        given = given or _package_for(name, stack)
-        yield _agreement(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else same_version, stack)
+        given = given or _find_package(name, stack)
+        yield _compare_versions(name, wanted, given, _same_series if name in ("CUDA", "ROCm") else same_version, stack)
     if build.cuda != NONE and stack.cuda_compute_capabilities:
-        built = {first(r"_(\d+)", architecture) for architecture in build.gpu_architectures}
-        asked = {first(r"(\d+)", capability.replace(".", "")) for capability in stack.cuda_compute_capabilities}
+        built = {search_group(r"_(\d+)", architecture) for architecture in build.gpu_architectures}
+        asked = {search_group(r"(\d+)", capability.replace(".", "")) for capability in stack.cuda_compute_capabilities}
         yield Agreement(
             "GPU architectures",
-            build.shown("gpu_architectures"),
+            build.format_field("gpu_architectures"),
             " ".join(stack.cuda_compute_capabilities),
-            _status(asked <= built if built else None),
+            _to_status(asked <= built if built else None),
         )
-    if not any(_module_of(requirement.name) == "Triton" for requirement in build.requirements) and build.triton != NONE:
-        given = stack.software.get("triton") or _package_for("Triton", stack)
-        yield _agreement("Triton", build.triton, given, same_version, stack)
+    is_required = any(_find_module(requirement.name) == "Triton" for requirement in build.requirements)
+    if build.triton != NONE and not is_required:
+        given = stack.software.get("triton") or _find_package("Triton", stack)
+        yield _compare_versions("Triton", build.triton, given, same_version, stack)
 
 
-def _source_build(build: Build, stack: Stack) -> Iterator[Agreement]:
-    """Compare what only binds a build from source. A wheel brings its own BLAS, and was compiled elsewhere."""
+def _compare_source_build(build: Build, stack: Stack) -> Iterator[Agreement]:
+    """Compare BLAS and compiler. These matter only for a build from source: a wheel has its own."""
     if blas := blas_among(stack.software):
         name, given = blas.title, stack.software[blas.module.lower()]
         agrees = None if build.blas == UNKNOWN else build.blas.startswith(name)
-        yield Agreement("BLAS", build.blas, f"{name} {given.version}", _status(agrees), given.through)
+        yield Agreement("BLAS", build.blas, f"{name} {given.version}", _to_status(agrees), given.through)
     if (gcc := stack.software.get("gcc")) is not None:
         agrees = build.compiler.startswith("GCC") and _same_series(build.compiler, gcc.version)
-        status = UNKNOWN if build.compiler == UNKNOWN else _status(agrees)
+        status = UNKNOWN if build.compiler == UNKNOWN else _to_status(agrees)
         yield Agreement("Compiler", build.compiler, f"GCC {gcc.version}", status, gcc.through)
 
 
-def _module_of(package: str) -> str | None:
+def _find_module(package: str) -> str | None:
     return next((module for pattern, module in _MODULE_OF_PACKAGE.items() if re.fullmatch(pattern, package)), None)
 
 
-def _package_for(module: str, stack: Stack) -> Provided | None:
+def _find_package(module: str, stack: Stack) -> Provided | None:
     for package, given in stack.extensions.items():
-        if _module_of(package) == module or (module == "CUDA" and package.startswith("nvidia-cuda-runtime")):
+        if _find_module(package) == module or (module == "CUDA" and package.startswith("nvidia-cuda-runtime")):
             return given
     return None
 
 
-def _requirement(requirement: Requirement, stack: Stack) -> Agreement | None:
-    module = _module_of(requirement.name)
+def _compare_requirement(requirement: Requirement, stack: Stack) -> Agreement | None:
+    module = _find_module(requirement.name)
     if module:
-        # The module is the real library. A package of that name may be a placeholder, there to satisfy pip.
+        # Prefer the module. A package of that name may be an empty placeholder that only satisfies pip.
         given = stack.software.get(module.lower()) or stack.extensions.get(requirement.name)
         if given and re.fullmatch(r"==[\d.]+", requirement.range):
-            return _agreement(module, requirement.range, given, same_version, stack)
+            return _compare_versions(module, requirement.range, given, same_version, stack)
     elif _PART_OF_CUDA.fullmatch(requirement.name):
         return None
     else:
         found = [place[requirement.name] for place in (stack.extensions, stack.software) if requirement.name in place]
-        # The nearest one comes first on $PYTHONPATH.
+        # Prefer what the easyconfig names directly, which comes first on $PYTHONPATH.
         given = min(found, key=lambda provided: bool(provided.through), default=None)
-    return _agreement(module or requirement.name, requirement.range or "any", given, in_range, stack)
+    return _compare_versions(module or requirement.name, requirement.range or "any", given, in_range, stack)

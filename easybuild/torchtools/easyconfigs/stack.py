@@ -1,4 +1,8 @@
-"""Reads what an easyconfig provides, with EasyBuild's parser but without a modules tool or a configured `eb`."""
+"""Reads what an easyconfig and its dependencies provide, outside `eb`.
+
+EasyBuild parses the files and resolves their templates. Its robot cannot be used here: it needs a modules tool,
+and it stops at the first easyconfig that is missing.
+"""
 
 from __future__ import annotations
 
@@ -15,54 +19,75 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from easybuild.base import fancylogger
+from easybuild.framework.easyconfig.easyconfig import letter_dir_for, resolve_template
 from easybuild.framework.easyconfig.parser import EasyConfigParser
+from easybuild.framework.easyconfig.templates import template_constant_dict
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import EXPERIMENTAL_EASYCONFIGS, OWN_EXPERIMENTAL
 from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import init_build_options
 from easybuild.tools.loose_version import LooseVersion
 from easybuild.tools.systemtools import pick_dep_version
 
 SYSTEM = ("system", "system")
-_TEMPLATE_PREFIXES = {"CUDA": "cuda", "Python": "py", "Java": "java", "Perl": "perl", "R": "r"}
+_TEMPLATED = ("versionsuffix", "dependencies", "sources", "exts_list")
 
 
 @dataclass(frozen=True)
 class Provided:
     version: str
-    # The dependency that holds it, or nothing if the easyconfig names it itself.
+    # The dependency that provides the software. Empty if the easyconfig names the software itself.
     through: str = ""
 
 
 @dataclass
 class Stack:
-    """An easyconfig with all that its module loads."""
+    """An easyconfig, and after `read_stack` also everything that its module loads."""
 
     path: Path
-    name: str
-    version: str
-    from_wheel: bool
-    cuda_compute_capabilities: Sequence[str]
-    # The versions that it allows of the system's Python, which serves where no dependency brings one.
-    system_python: str = ""
+    # The easyconfig's parameters, with templates unresolved.
+    config: Mapping[str, Any]
+    # The easyconfig as another one would name it.
+    as_dependency: Dependency
+    dependencies: Sequence[Dependency]
     # Both by canonical name.
+    extensions: dict[str, Provided]
     software: dict[str, Provided] = field(default_factory=dict)
-    extensions: dict[str, Provided] = field(default_factory=dict)
-    # As it would stand in `unread`. Empty for the system's.
+    # The toolchain as NAME/VERSION, the form used in `unread`. Empty for the system toolchain.
     toolchain: str = ""
     # Dependencies whose easyconfigs were not found or could not be read.
     unread: list[str] = field(default_factory=list)
-    # Its parameters, with their templates unresolved.
-    config: Mapping[str, Any] = field(default_factory=dict)
-    # Those of its toolchain and of the subtoolchains.
+    # The versions of the toolchain and its subtoolchains.
     toolchain_versions: set[str] = field(default_factory=lambda: {SYSTEM[1]})
 
     @property
-    def toolchain_pair(self) -> tuple[str, str]:
-        return _toolchain(self.config["toolchain"])
+    def name(self) -> str:
+        return self.config["name"]
 
     @property
-    def dependencies(self) -> list[Dependency]:
-        return list(_dependencies(self.config))
+    def version(self) -> str:
+        """The version of torch, which in a bundle may differ from the easyconfig's."""
+        return self.extensions.get("torch", self.as_dependency).version
+
+    @property
+    def cuda_compute_capabilities(self) -> Sequence[str]:
+        return self.config.get("cuda_compute_capabilities") or ()
+
+    @property
+    def from_wheel(self) -> bool:
+        torch = [entry for entry in self.config.get("exts_list") or () if entry[0] == "torch"]
+        defaults = self.config.get("exts_default_options") if torch else None
+        return bool(re.search(r"\.whl\b", str([self.config.get("sources"), defaults, torch])))
+
+    @property
+    def system_python(self) -> str:
+        """The range of versions that the easyconfig allows for the system's Python."""
+        limits = []
+        if isinstance(oldest := self.config.get("req_py_minver"), int):
+            limits.append(f">={self.config.get('req_py_majver') or 3}.{oldest}")
+        if isinstance(newest := self.config.get("max_py_minver"), int):
+            limits.append(f"<{self.config.get('max_py_majver') or 3}.{newest + 1}")
+        return ",".join(limits)
 
 
 @dataclass(frozen=True)
@@ -83,43 +108,43 @@ class Dependency:
 
 @dataclass(frozen=True)
 class RobotPath:
-    """The folders in which easyconfigs are looked for."""
+    """The folders that are searched for easyconfigs."""
 
     folders: Sequence[Path]
 
     @classmethod
     def of_site(cls, more: Iterable[str | Path] = ()) -> RobotPath:
         folders = list(map(Path, more))
+        # EasyBuild's option parser would also change this process's $TMPDIR, which the tests inherit.
         for variable in ("EASYBUILD_ROBOT", "EASYBUILD_ROBOT_PATHS"):
             folders += map(Path, filter(None, os.environ.get(variable, "").split(os.pathsep)))
-        # pip puts the stock easyconfigs below the prefix that holds site-packages.
+        # pip installs the stock easyconfigs below the prefix that contains site-packages.
         prefixes = [Path(sys.prefix), *(parent for entry in sys.path for parent in list(Path(entry, "x").parents)[:4])]
         folders += [Path(OWN_EXPERIMENTAL), EXPERIMENTAL_EASYCONFIGS]
         folders += (prefix / "easybuild" / "easyconfigs" for prefix in prefixes)
         return cls([folder.absolute() for folder in dict.fromkeys(folders) if os.path.isdir(folder)])
 
-    def from_beside(self, path: Path) -> RobotPath:
+    def add_folders_near(self, path: Path) -> RobotPath:
         return RobotPath([*list(path.parents)[:3], *self.folders])
 
-    def files(self, name: str, pattern: str) -> Iterator[Path]:
-        """Yield the matches, also the copies that EasyBuild keeps in a tree of installed software."""
+    def find_files(self, name: str, pattern: str) -> Iterator[Path]:
+        """Yield the matching easyconfigs, including the copies that EasyBuild keeps with installed software."""
         for folder in self.folders:
-            for place in (folder, folder / name, folder / name[0].lower() / name):
+            for place in (folder, folder / name, folder / letter_dir_for(name) / name):
                 yield from sorted(place.glob(pattern))
             yield from sorted((folder / name).glob(f"*/easybuild/{pattern}"))
 
-    def all_of(self, name: str, toolchain_versions: Collection[str] = ()) -> list[Dependency]:
-        """Every easyconfig of a piece of software, for these toolchains if any are given. The newest come first."""
-        found = set()
-        for config in _readable(self.files(name, f"{name}-[0-9]*.eb")):
-            toolchain = _toolchain(config["toolchain"])
-            if config["name"] == name and toolchain[1] in (toolchain_versions or toolchain):
-                found.add(Dependency(name, config["version"], _template_values(config)["versionsuffix"], toolchain))
+    def find_versions(self, name: str, toolchain_versions: Collection[str] = ()) -> list[Dependency]:
+        """Return the easyconfigs of some software, newest first. If toolchain versions are given, only for those."""
+        stacks = _parse_readable(self.find_files(name, f"{name}-[0-9]*.eb"))
+        found = {each.as_dependency for each in stacks if each.name == name}
+        if toolchain_versions:
+            found = {each for each in found if each.toolchain[1] in toolchain_versions}
         return sorted(found, key=lambda each: (LooseVersion(each.version), each.file), reverse=True)
 
 
-def configuration() -> Any:
-    """The options of `eb`, as the site's files and variables set them."""
+def read_configuration() -> Any:
+    """Return the options of `eb`, as the site's configuration files and variables set them."""
     from easybuild.tools.options import parse_options
 
     fancylogger.logToScreen(enable=False)
@@ -139,37 +164,26 @@ def read_stack(typed: str, robot_path: RobotPath | None = None, option: str = "-
     robot_path = robot_path or RobotPath.of_site()
     path = _locate(typed, robot_path, option)
     try:
-        top = _parse(path)
+        stack = _parse(path)
     except (EasyBuildError, ValueError) as error:
         cause = " ".join(str(getattr(error, "msg", error)).split())
         raise InputError(f"{path} is not a valid easyconfig ({cause}). Check it with `eb --check-contrib`.") from None
-    extensions = dict(_extensions(top))
-    stack = Stack(
-        path,
-        top["name"],
-        extensions.get("torch") or top["version"],
-        from_wheel=bool(re.search(r"\.whl\b", str([top.get("sources"), _torch_options(top)]))),
-        cuda_compute_capabilities=top.get("cuda_compute_capabilities") or (),
-        system_python=_python_range(top),
-        extensions={name: Provided(version) for name, version in extensions.items()},
-        config=top,
-    )
-    if "torch" not in extensions and not re.fullmatch("(py)?torch", top["name"], re.I):
-        raise InputError(f"{path} installs {top['name']}, not PyTorch. Name an easyconfig of PyTorch.")
-    _walk(stack, stack.dependencies, robot_path.from_beside(path))
+    if "torch" not in stack.extensions and not re.fullmatch("(py)?torch", stack.name, re.I):
+        raise InputError(f"{path} installs {stack.name}, not PyTorch. Name an easyconfig of PyTorch.")
+    _add_dependencies(stack, stack.dependencies, robot_path.add_folders_near(path))
     return stack
 
 
-def stack_of(like: Stack, dependencies: Sequence[Dependency], robot_path: RobotPath) -> Stack:
-    """What these dependencies provide, with the toolchain of another easyconfig."""
+def read_dependencies(like: Stack, dependencies: Sequence[Dependency], robot_path: RobotPath) -> Stack:
+    """Return what these dependencies provide, with the toolchain of another easyconfig."""
     stack = replace(like, software={}, extensions={}, unread=[])
-    _walk(stack, dependencies, robot_path.from_beside(like.path))
+    _add_dependencies(stack, dependencies, robot_path.add_folders_near(like.path))
     return stack
 
 
-def _walk(stack: Stack, direct: Sequence[Dependency], robot_path: RobotPath) -> None:
-    # The toolchain's own parts come first, as they tell which subtoolchains the others may have been built with.
-    toolchains, toolchain = stack.toolchain_versions, stack.toolchain_pair
+def _add_dependencies(stack: Stack, direct: Sequence[Dependency], robot_path: RobotPath) -> None:
+    # Read the toolchain first: its parts tell which subtoolchains the other dependencies may use.
+    toolchains, toolchain = stack.toolchain_versions, stack.as_dependency.toolchain
     parts = [] if toolchain == SYSTEM else [Dependency(*toolchain, "", SYSTEM)]
     stack.toolchain = "".join(map(str, parts))
     stack.software.update({canonicalize_name(item.name): Provided(item.version) for item in direct})
@@ -183,24 +197,22 @@ def _walk(stack: Stack, direct: Sequence[Dependency], robot_path: RobotPath) -> 
             stack.software.setdefault(canonicalize_name(dependency.name), Provided(dependency.version, through))
             if start is parts:
                 toolchains.add(dependency.version)
-            config = _read_dependency(dependency, toolchains, robot_path)
-            if config is None:
+            parsed = _read_dependency(dependency, toolchains, robot_path)
+            if parsed is None:
                 stack.unread.append(str(dependency))
                 continue
-            for name, version in _extensions(config):
-                stack.extensions.setdefault(name, Provided(version, str(dependency)))
-            queue += [(item, through or str(dependency)) for item in _dependencies(config)]
+            for name, extension in parsed.extensions.items():
+                stack.extensions.setdefault(name, replace(extension, through=str(dependency)))
+            queue += [(item, through or str(dependency)) for item in parsed.dependencies]
 
 
-def _read_dependency(wanted: Dependency, toolchains: set[str], robot_path: RobotPath) -> dict[str, Any] | None:
-    stem, ending = f"{wanted.name}-{wanted.version}", f"{wanted.suffix}.eb"
-    exact = [f"{stem}-{'-'.join(wanted.toolchain)}{ending}", stem + ending]
-    of_subtoolchain = [f"{glob.escape(stem)}-*-{glob.escape(version + ending)}" for version in sorted(toolchains)]
-    patterns = [*map(glob.escape, exact), *of_subtoolchain]
-    return next(_readable(path for pattern in patterns for path in robot_path.files(wanted.name, pattern)), None)
+def _read_dependency(wanted: Dependency, toolchains: set[str], robot_path: RobotPath) -> Stack | None:
+    candidates = [wanted.toolchain, SYSTEM, *(("*", version) for version in sorted(toolchains))]
+    patterns = (replace(wanted, toolchain=toolchain).file for toolchain in candidates)
+    return next(_parse_readable(path for each in patterns for path in robot_path.find_files(wanted.name, each)), None)
 
 
-def _readable(paths: Iterable[Path]) -> Iterator[dict[str, Any]]:
+def _parse_readable(paths: Iterable[Path]) -> Iterator[Stack]:
     for path in paths:
         with suppress(EasyBuildError, ValueError):
             yield _parse(path)
@@ -211,84 +223,60 @@ def _locate(typed: str, robot_path: RobotPath, option: str) -> Path:
     if os.path.isfile(path):
         return path
     if typed.endswith(".eb") and os.sep not in typed:
-        for found in robot_path.files(typed.partition("-")[0] or typed, glob.escape(typed)):
+        matches = robot_path.find_files(typed.partition("-")[0] or typed, glob.escape(typed))
+        if found := next(matches, None):
             return found
     raise InputError(f"{option} {typed} is not a file, here or on $EASYBUILD_ROBOT_PATHS. Give its path.")
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path) -> Stack:
     config = EasyConfigParser(str(path)).get_config_dict(validate=False)
     config.setdefault("dependencies", config.get("deps", []))
     if missing := [key for key in ("name", "version", "toolchain") if not config.get(key)]:
-        raise ValueError(f"it sets no {missing[0]}")
+        raise ValueError(f"the parameter {missing[0]} is not set")
     try:
-        list(_dependencies(config)), list(_extensions(config))
+        resolved, toolchain = _resolve_templates(config), _parse_toolchain(config["toolchain"])
+        itself = Dependency(config["name"], config["version"], resolved["versionsuffix"], toolchain)
+        extensions = {name: Provided(version) for name, version in _list_extensions(resolved)}
+        return Stack(path, config, itself, list(_list_dependencies(resolved, toolchain)), extensions)
     except (TypeError, KeyError, IndexError, AttributeError):
         raise ValueError("its toolchain, dependencies, sources or exts_list are malformed") from None
-    return config
 
 
-def _toolchain(value: Any) -> tuple[str, str]:
+def _resolve_templates(config: Mapping[str, Any]) -> dict[str, Any]:
+    init_build_options()  # Sets the defaults, unless EasyBuild is configured already.
+    resolved = {"versionsuffix": "", "sources": [], "exts_list": [], **config}
+    # Twice, because a template's value may contain a template, as in versionsuffix = '-CUDA-%(cudaver)s'.
+    for _ in range(2):
+        values = template_constant_dict(resolved)
+        resolved.update({key: resolve_template(resolved[key], values, expect_resolved=False) for key in _TEMPLATED})
+    return resolved
+
+
+def _parse_toolchain(value: Any) -> tuple[str, str]:
     if value is True:
         return SYSTEM
     name, version = (value["name"], value["version"]) if isinstance(value, Mapping) else value
     return SYSTEM if name in ("system", "dummy") else (name, version)
 
 
-def _dependencies(config: Mapping[str, Any]) -> Iterator[Dependency]:
-    own = _toolchain(config["toolchain"])
-    values = _template_values(config)
+def _list_dependencies(config: Mapping[str, Any], own: tuple[str, str]) -> Iterator[Dependency]:
     for entry in config["dependencies"]:
         if isinstance(entry, Mapping):
             entry = (entry["name"], entry["version"], entry.get("versionsuffix", ""), entry.get("toolchain", own))
-        # The marker of an external module is no text, and False means "not on this architecture".
-        if (version := _version(entry[1])) and "/" not in entry[0]:
-            suffix = _fill(entry[2], values) if len(entry) > 2 else ""
-            yield Dependency(entry[0], _fill(version, values), suffix, _toolchain(entry[3]) if len(entry) > 3 else own)
+        version = pick_dep_version(entry[1]) if isinstance(entry[1], dict) else entry[1]
+        # A version of False means "not on this architecture".
+        if version and isinstance(version, str) and version != "EXTERNAL_MODULE":
+            suffix = entry[2] if len(entry) > 2 else ""
+            yield Dependency(entry[0], version, suffix, _parse_toolchain(entry[3]) if len(entry) > 3 else own)
 
 
-def _version(value: Any) -> str:
-    value = pick_dep_version(value) if isinstance(value, dict) else value
-    return value if isinstance(value, str) and value != "EXTERNAL_MODULE" else ""
-
-
-def _extensions(config: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The Python packages that it installs: wheels among its sources, and extensions."""
-    values = _template_values(config)
-    for source in config.get("sources") or ():
+def _list_extensions(config: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the name and version of each Python package that is installed as a wheel source or an extension."""
+    for source in config["sources"] or ():
         file = source.get("filename", "") if isinstance(source, Mapping) else source
-        if wheel := re.fullmatch(r"(\w+)-(\d[^-]*)-.*\.whl", _fill(str(file), values).replace("%2B", "+")):
+        if wheel := re.fullmatch(r"(\w+)-(\d[^-]*)-.*\.whl", str(file).replace("%2B", "+")):
             yield canonicalize_name(wheel[1]), wheel[2]
-    for entry in config.get("exts_list") or ():
+    for entry in config["exts_list"] or ():
         if not isinstance(entry, str) and len(entry) > 1:
-            yield canonicalize_name(_fill(entry[0], values)), _fill(str(entry[1]), values)
-
-
-def _python_range(config: Mapping[str, Any]) -> str:
-    limits = []
-    if isinstance(oldest := config.get("req_py_minver"), int):
-        limits.append(f">={config.get('req_py_majver') or 3}.{oldest}")
-    if isinstance(newest := config.get("max_py_minver"), int):
-        limits.append(f"<{config.get('max_py_majver') or 3}.{newest + 1}")
-    return ",".join(limits)
-
-
-def _torch_options(config: Mapping[str, Any]) -> list[Any]:
-    entries = [entry for entry in config.get("exts_list") or () if entry[0] == "torch"]
-    return [config.get("exts_default_options"), *entries] if entries else []
-
-
-def _template_values(config: Mapping[str, Any]) -> dict[str, str]:
-    """Work out the templates that can stand in a version: EasyBuild's own function needs a configured `eb`."""
-    name, version = config["name"], config["version"]
-    values = {"name": name, "namelower": name.lower(), "version": version}
-    values.update(version_major=version.split(".")[0], version_major_minor=".".join(version.split(".")[:2]))
-    for entry in config["dependencies"]:
-        if not isinstance(entry, Mapping) and (prefix := _TEMPLATE_PREFIXES.get(entry[0])):
-            full = _fill(_version(entry[1]), values)
-            values.update({f"{prefix}ver": full, f"{prefix}shortver": ".".join(full.split(".")[:2])})
-    return {**values, "versionsuffix": _fill(config.get("versionsuffix", ""), values)}
-
-
-def _fill(text: str, values: Mapping[str, str]) -> str:
-    return re.sub(r"%\((\w+)\)s", lambda match: values.get(match[1], match[0]), text)
+            yield canonicalize_name(entry[0]), str(entry[1])

@@ -1,4 +1,4 @@
-"""Whether an easyconfig installs one of PyTorch's official wheels, whose tests its makers have run."""
+"""Tells whether an easyconfig installs an official wheel of PyTorch, which the PyTorch project has tested."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _TEMPLATE = re.compile(r"%\(\w+\)s")
 
 
 def is_official_name(file: str) -> bool:
-    """A build of one's own has a version like 2.7.0a0+git1234, or is only for plain `linux`."""
+    """Return False for a local build, which has a version like 2.7.0a0+git1234 or the platform tag `linux`."""
     return bool(_OFFICIAL_NAME.fullmatch(file))
 
 
 def installs_official_wheel(config: Mapping[str, Any]) -> bool:
-    """Whether torch is a wheel of an official name, from an official place, with a checksum and without a patch."""
+    """Return True if torch is a wheel with an official name and URL, with a checksum and without patches."""
     extension = next((each for each in config.get("exts_list") or () if each[0] == "torch" and len(each) > 2), None)
     pypi = templates.PYPI_SOURCE
     options = (
@@ -31,6 +31,6 @@ def installs_official_wheel(config: Mapping[str, Any]) -> bool:
     file = file.replace("%(version)s", extension[1] if extension else config["version"])
     urls = source.get("source_urls") or options.get("source_urls") or ()
     places = (OFFICIAL_INDEX, pypi.partition("%")[0])
-    is_from_there = bool(urls) and all(url.startswith(places) for url in urls)
+    has_official_url = bool(urls) and all(url.startswith(places) for url in urls)
     is_pinned = any((options.get("checksums") or ())[:1]) and not options.get("patches")
-    return is_official_name(_TEMPLATE.sub("0", file)) and is_from_there and is_pinned
+    return is_official_name(_TEMPLATE.sub("0", file)) and has_official_url and is_pinned

@@ -1,4 +1,4 @@
-"""What one report shows, and no more."""
+"""Extracts from one report the facts that the policy needs."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Evidence:
     name: str
     started: float
     easyconfig: Easyconfig | None
-    # By the list that ran, whatever the report calls it. Empty for an unknown list.
+    # The mode of the list that ran, regardless of the mode named in the report. Empty for an unknown list.
     mode: str
     processor: str
     is_gpu_build: bool
@@ -53,14 +53,14 @@ class Evidence:
     pytorch_tests: int
     checks: int
     is_official_wheel: bool
-    # What to load to test it again, if that is known.
+    # The modules to load to test the installation again, if they are known.
     modules: tuple[str, ...]
     excluded_files: int
     failures: tuple[str, ...]
     causes: tuple[Cause, ...]
     passes_in_eb: bool
     is_broken: bool
-    # Each is a reason why the run counts for nothing.
+    # The reasons why the run does not count for any level.
     flaws: tuple[str, ...]
     remarks: tuple[str, ...]
 
@@ -69,10 +69,10 @@ def read_evidence(path: Path, mode_of_list: Mapping[str, str]) -> Evidence:
     report = read_report(path)
     folder = path if path.is_dir() or path.name != "report.json" else path.parent
     with refusing_damage(path):
-        return _evidence(folder.name, report, mode_of_list)
+        return _extract_evidence(folder.name, report, mode_of_list)
 
 
-def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evidence:
+def _extract_evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evidence:
     header, hardware = report.header, report.header.hardware
     described = header.details.get("easyconfig") or {}
     easyconfig = None
@@ -81,7 +81,7 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
     is_stock = header.details.get("runner") == "stock"
     left_out, narrowing = read_command(header.details.get("command", "")) if is_stock else ([], [])
     mode = modes.FULL if is_stock and not narrowing else mode_of_list.get(header.list.digest, "")
-    # A run with a list of its own also runs what the easyconfig excludes, which `eb` would never hold against it.
+    # A run with a custom list also runs the tests that the easyconfig excludes. `eb` would not count those.
     excluded = tuple({*left_out, *header.list.excluded_files, *described.get("excluded_tests", ())})
     tests = [test for test in report.tests.values() if not test.id.startswith(excluded)]
     failures = tuple(test.id for test in tests if test.outcome in results.FAILURES)
@@ -97,31 +97,29 @@ def _evidence(name: str, report: Report, mode_of_list: Mapping[str, str]) -> Evi
         processor=f"{hardware.processor} ({hardware.arch})",
         is_gpu_build=_is_gpu_build(header.installation),
         gpu=str(next(iter(hardware.gpus), "")),
-        generation=_generation(header.installation) if hardware.gpus else "",
+        generation=_find_generation(header.installation) if hardware.gpus else "",
         pytorch_tests=sum(test.ran and not test.id.startswith(_NOT_PYTORCH) for test in tests),
         checks=sum(test.ran and test.id.startswith(_OUR_CHECKS) for test in tests),
         is_official_wheel=described.get("official_wheel") is True,
-        modules=_modules(header.details),
+        modules=_find_modules(header.details),
         excluded_files=len(excluded),
         failures=failures,
         causes=tuple(completed(report.causes, [report.tests[test] for test in failures])),
         passes_in_eb=len(failures) <= allowed and not is_rejected,
         is_broken=any(test.group == BROKEN_INSTALLATION for test in tests),
         flaws=(
-            *_other_installation(easyconfig, str(described.get("version") or ""), header),
-            *[f"it was not held to its easyconfig: that of {described.get('unread')} could not be read"]
-            * ("unread" in described),
-            *_narrowed(header, mode, narrowing, excluded),
-            *_unfinished(report, failures),
+            *_check_installation(easyconfig, described, header),
+            *_check_selection(header, mode, narrowing, excluded),
+            *_check_completion(report, failures),
         ),
-        remarks=tuple(_remarks(report)),
+        remarks=tuple(_list_remarks(report)),
     )
 
 
-def _modules(details: Mapping[str, Any]) -> tuple[str, ...]:
+def _find_modules(details: Mapping[str, Any]) -> tuple[str, ...]:
     target = details.get("target") or {}
     names = details.get("modules_to_load") or (target["name"].split() if target.get("kind") == "module" else ())
-    # They go into a command that others will paste.
+    # Accept only safe names, because they become part of a command that other people will paste.
     return tuple(names) if all(re.fullmatch(r"\w[\w./+-]*", name) for name in names) else ()
 
 
@@ -129,8 +127,8 @@ def _is_gpu_build(installation: Mapping[str, Any]) -> bool:
     return bool(installation.get("cuda") or installation.get("rocm"))
 
 
-def _generation(installation: Mapping[str, Any]) -> str:
-    """The generation of the first card. A run on mixed cards has not tested each of them in full."""
+def _find_generation(installation: Mapping[str, Any]) -> str:
+    """Return the first GPU's generation. A run on mixed GPUs has not tested each of them completely."""
     capability = str(next(iter(installation.get("gpu_capabilities") or ()), ""))
     if not capability or not _is_gpu_build(installation):
         return ""
@@ -140,48 +138,51 @@ def _generation(installation: Mapping[str, Any]) -> str:
     return _GENERATIONS.get(capability) or _GENERATIONS.get(major) or f"compute capability {major}"
 
 
-def _other_installation(easyconfig: Easyconfig | None, declared: str, header: Header) -> Iterator[str]:
+def _check_installation(easyconfig: Easyconfig | None, described: Mapping[str, Any], header: Header) -> Iterator[str]:
     if easyconfig is None:
-        yield "it names no easyconfig: this PyTorch was not installed by EasyBuild"
+        yield "the run names no easyconfig: this PyTorch was not installed by EasyBuild"
     elif header.version:
+        declared = str(described.get("version") or "")
         if declared and (release_of(declared) or declared) != (release_of(header.version) or header.version):
-            yield f"it tested PyTorch {header.version}, but its easyconfig is for {declared}"
+            yield f"the run tested PyTorch {header.version}, but the easyconfig is for {declared}"
         if easyconfig.is_for_gpus and not _is_gpu_build(header.installation):
-            yield "its easyconfig is for GPUs, but the PyTorch that it tested was built without them"
+            yield "the easyconfig is for GPUs, but the tested PyTorch was built without GPU support"
+    if "unread" in described:
+        yield f"the easyconfig's settings were not applied: the easyconfig of {described['unread']} could not be read"
 
 
-def _narrowed(header: Header, mode: str, narrowing: list[str], excluded: tuple[str, ...]) -> Iterator[str]:
+def _check_selection(header: Header, mode: str, narrowing: list[str], excluded: tuple[str, ...]) -> Iterator[str]:
     if narrowing:
-        yield f"its test command is narrowed: {' '.join(narrowing)}"
+        yield f"the test command selects only some tests: {' '.join(narrowing)}"
     elif not mode and header.list.shipped:
         version = header.versions.get("easybuild-teststep", "of unknown version")
-        yield f"its list, from easybuild-teststep {version}, differs from the one shipped here (see other_lists)"
+        yield f"the run's list, from easybuild-teststep {version}, differs from the one shipped here (see other_lists)"
     elif not mode:
-        yield "it ran a list of its own, not a shipped one"
+        yield "the run used a custom list, not a shipped one"
     if header.shard:
-        yield f"it is only shard {header.shard.number} of {header.shard.count}; merge the shards first"
+        yield f"the run is only shard {header.shard.number} of {header.shard.count}; merge the shards first"
     if waived := header.details.get("waived"):
-        yield f"it waived {', '.join(waived)}"
+        yield f"the run waived {', '.join(waived)}"
     if any(name.startswith(_OUR_CHECKS) or _OUR_CHECKS.startswith(name) for name in excluded):
         yield "excluded_tests leaves out some of the installation checks"
 
 
-def _unfinished(report: Report, failures: tuple[str, ...]) -> Iterator[str]:
+def _check_completion(report: Report, failures: tuple[str, ...]) -> Iterator[str]:
     not_run = sum(test.outcome == results.NOT_RUN for test in report.tests.values())
     if not_run or report.stopped or report.verdict == verdict.INCOMPLETE:
-        yield f"it is incomplete ({report.stopped or 'not all was reached'}; {not_run} not run)"
+        yield f"the run is incomplete ({report.stopped or 'not all was reached'}; {not_run} not run)"
     elif report.verdict != verdict.PASSED:
-        yield from (f"it failed: {reason.text}" for reason in report.reasons if reason.code != reasons.FAILURES)
+        yield from (f"the run failed: {reason.text}" for reason in report.reasons if reason.code != reasons.FAILURES)
         if not report.reasons and not failures:
-            yield "it failed: no reason is given"
+            yield "the run failed: no reason is given"
     if unloaded := [name.partition("::")[0] for name in failures if name.endswith(f"::{results.AT_IMPORT}")]:
         yield f"{len(unloaded)} file(s) could not be imported, such as {unloaded[0]}"
     if len({attempt.fingerprint for attempt in report.attempts} - {""}) > 1:
-        yield "the installation changed between its attempts"
+        yield "the installation changed between the run's attempts"
 
 
-def _remarks(report: Report) -> Iterator[str]:
+def _list_remarks(report: Report) -> Iterator[str]:
     causes = Counter(re.split(r";| \(a wheel", group.skipped)[0] for group in report.header.groups if group.skipped)
     yield from (f"{count} group(s) skipped: {reason}" for reason, count in causes.items())
     if any(attempt.kind == RERUN_FAILED for attempt in report.attempts):
-        yield "its failures were run again"
+        yield "failed tests were run again"

@@ -1,4 +1,4 @@
-"""The answer as a comment for a pull request."""
+"""Formats the policy's decisions as a comment for a pull request."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from easybuild.teststep.reports.markdown import code, plain, plain_with_code, table_cell
 from easybuild.teststep.reports.text import first_few
-from easybuild.torchtools.policy.decision import Decision, Rating, has_tested, overall_answer
+from easybuild.torchtools.policy.decision import Decision, Rating, combine_answers, has_tested
 from easybuild.torchtools.policy.evidence import Evidence
 from easybuild.torchtools.policy.thresholds import EXPERIMENTAL, MATURE, SHIPPED_POLICY, Policy
 
@@ -16,23 +16,23 @@ _FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s]+/)+")
 
 
 def render(policy: Policy, decisions: Sequence[Decision], runs: Sequence[Evidence]) -> str:
-    blocks = [f"## PyTorch merge policy: {overall_answer(decisions)}"]
+    blocks = [f"## PyTorch merge policy: {combine_answers(decisions)}"]
     if policy.path != SHIPPED_POLICY:
         blocks.append(f"By the thresholds in {code(policy.path.name)}, not the shipped ones.")
     for decision in decisions:
-        blocks += _section(decision)
+        blocks += _render_section(decision)
     if not decisions:
         first = policy.levels[0]
         missing = f"- a complete `{first.mode}` run of a PyTorch that `eb` installed"
         blocks += [f"Missing for {first.name}:", f"{missing}. Run `eb EASYCONFIG --test-step-mode={first.mode}`"]
     others = [run for run in runs if not any(has_tested(run, each.easyconfig) for each in decisions)]
     if others:
-        lines = (f"- {plain(run.name)}: {plain(_why_unrelated(run, decisions))}" for run in others)
+        lines = (f"- {plain(run.name)}: {plain(_explain_unrelated(run, decisions))}" for run in others)
         blocks += ["### Not counted", "\n".join(lines)]
     return "\n\n".join(blocks)
 
 
-def _section(decision: Decision) -> Iterator[str]:
+def _render_section(decision: Decision) -> Iterator[str]:
     easyconfig, answer = decision.easyconfig, decision.answer
     yield f"### {code(easyconfig.file)} ({plain(easyconfig.digest[:8])}): {answer}"
     if answer == EXPERIMENTAL and not easyconfig.is_experimental:
@@ -45,13 +45,13 @@ def _section(decision: Decision) -> Iterator[str]:
             yield "\n".join(f"- {plain_with_code(lack)}" for lack in lacks)
     if decision.ratings:
         head = ["| Run | Mode | System | Result | Counts for | Remarks |", "|---|---|---|---|---|---|"]
-        yield "\n".join([*head, *map(_row, decision.ratings)])
+        yield "\n".join([*head, *map(_render_row, decision.ratings)])
     for rating in decision.ratings:
         if rating.run.failures and rating.limits:
-            yield from _failures(rating)
+            yield from _render_failures(rating)
 
 
-def _row(rating: Rating) -> str:
+def _render_row(rating: Rating) -> str:
     run = rating.run
     system = f"{run.processor}, {run.gpu} ({run.generation})" if run.generation else run.processor
     result = f"{len(run.failures)} failure(s)" if run.failures else "no failures"
@@ -64,23 +64,24 @@ def _row(rating: Rating) -> str:
     return f"| {' | '.join(map(table_cell, cells))} |"
 
 
-def _failures(rating: Rating) -> Iterator[str]:
+def _render_failures(rating: Rating) -> Iterator[str]:
     causes = rating.run.causes[:_FAILURES_SHOWN]
     task = "too many to tolerate" if rating.is_blocking else "record them in an issue"
     yield f"Failures in {plain(rating.run.name)} ({task}):"
     lines = []
     for cause in causes:
-        # A public comment should not show whose folders were involved.
+        # A public comment should not show the paths of a site or a user.
         lines.append(f"- {plain(_FOLDERS.sub('.../', cause.summary))}")
         tests = first_few(list(map(code, cause.tests)), _FAILURES_SHOWN // len(causes), "and {} more")
         lines += (f"  - {test}" for test in tests)
-    more = len(rating.run.causes) - len(causes)
-    yield "\n".join([*lines, *[f"- and {more} more causes"] * bool(more)])
+    if more := len(rating.run.causes) - len(causes):
+        lines.append(f"- and {more} more causes")
+    yield "\n".join(lines)
 
 
-def _why_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
+def _explain_unrelated(run: Evidence, decisions: Sequence[Decision]) -> str:
     if run.easyconfig is None:
         return "; ".join(run.flaws)
     is_revision = any(run.easyconfig.file == each.easyconfig.file for each in decisions)
     what = "another revision of" if is_revision else "another easyconfig,"
-    return f"it tested {what} {run.easyconfig.file} ({run.easyconfig.digest[:8]})"
+    return f"the run tested {what} {run.easyconfig.file} ({run.easyconfig.digest[:8]})"

@@ -1,18 +1,18 @@
-"""Whether the command of a stock test step runs all of PyTorch's test suite."""
+"""Tells whether the command of a stock test step runs PyTorch's whole test suite."""
 
 from __future__ import annotations
 
 import re
 import shlex
 
-# Whatever is not known to be harmless is taken to select tests.
+# Any option that is not listed here is assumed to select tests.
 _HARMLESS = re.compile(r"--continue-through-error|--keep-going|--pipe-logs|--verbose|-v+")
 _SELECTING_VARIABLE = re.compile(r"(PYTEST_ADDOPTS|TESTS_TO_INCLUDE|TEST_CONFIG|PYTORCH_TEST\w*_(FOR|FAST|TESTS))=.+")
 _EXCLUDE = ("-x", "--exclude")
 
 
 def read_command(command: str) -> tuple[list[str], list[str]]:
-    """The files that it excludes, and the words that narrow it in any other way."""
+    """Return the files that the command excludes, and the arguments that limit the tests in any other way."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -30,7 +30,7 @@ def read_command(command: str) -> tuple[list[str], list[str]]:
         elif is_excluding:
             excluded.append(word.removesuffix(".py"))
             continue
-        # The template is left as it is when the step failed before it could fill it in.
+        # The template is still unresolved if the test step failed before it was filled in.
         if not (is_excluding or _HARMLESS.fullmatch(word) or word == "%(excluded_tests)s"):
             narrowing.append(word)
     return excluded, narrowing

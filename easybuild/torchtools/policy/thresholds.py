@@ -1,4 +1,4 @@
-"""The policy file."""
+"""Reads and checks the policy file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ FORMAT = 1
 SHIPPED_POLICY = SHIPPED / "policy.yml"
 NOT_YET, EXPERIMENTAL, MATURE = ANSWERS = ("not yet", "experimental", "mature")
 
-# name: the least that makes sense
+# The numeric keys of a level, each with its minimum.
 _NUMBERS = {
     "cpu_systems": 1,
     "gpu_generations": 1,
@@ -38,16 +38,16 @@ class Level:
     max_excluded_files: int
     max_failures: int
     tolerated_failures: int
-    # What an official wheel may show in place of `min_pytorch_tests`. None if nothing will do.
+    # The number of checks that an official wheel may run instead of `min_pytorch_tests`. None for no exception.
     min_checks_of_wheel: int | None = None
 
 
 @dataclass(frozen=True)
 class Policy:
     path: Path
-    # The lower one first.
+    # From the lowest to the highest.
     levels: tuple[Level, ...]
-    # The digest of each list that is known, and the mode that it stands for.
+    # The mode of each known list, by the list's digest.
     mode_of_list: dict[str, str]
 
 
@@ -56,29 +56,29 @@ def load_policy(path: Path) -> Policy:
     keys = fields.mapping(root, ("format", EXPERIMENTAL, MATURE, "other_lists"), "a policy")
     if fields.count(keys.get("format"), 1) > FORMAT:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
-    levels = tuple(_level(name, _given(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
+    levels = tuple(_read_level(name, _require(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
     if path == SHIPPED_POLICY:
         known = {load_list(SHIPPED / f"{mode}.yml", SHIPPED).digest: mode for mode in modes.TESTING_MODES}
     else:
-        # A site's copy may be older than this release, and so not name the lists that were shipped with it.
+        # A site's policy may be older than this release, and then lacks the digests of the lists shipped since.
         known = load_policy(SHIPPED_POLICY).mode_of_list
     for mode, digests in fields.mapping(keys.get("other_lists"), modes.TESTING_MODES, "other_lists").items():
-        known.update(dict.fromkeys(map(_digest, fields.items(digests)), mode))
+        known.update(dict.fromkeys(map(_read_digest, fields.items(digests)), mode))
     return Policy(path, levels, known)
 
 
-def _given(keys: dict[str, Value], name: str, parent: Value, what: str) -> Value:
+def _require(keys: dict[str, Value], name: str, parent: Value, what: str) -> Value:
     if name not in keys:
         raise parent.error(f"{what} lacks '{name}'. Add it; {SHIPPED_POLICY} shows how.")
     return keys[name]
 
 
-def _level(name: str, value: Value) -> Level:
+def _read_level(name: str, value: Value) -> Level:
     keys = fields.mapping(value, ("mode", *_NUMBERS, _FOR_WHEELS), f"'{name}'")
     mode = fields.converted(
-        _given(keys, "mode", value, f"'{name}'"), lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)
+        _require(keys, "mode", value, f"'{name}'"), lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)
     )
-    numbers = {key: fields.count(_given(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()}
+    numbers = {key: fields.count(_require(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()}
     if numbers["tolerated_failures"] < numbers["max_failures"]:
         raise keys["tolerated_failures"].error("tolerated_failures is below max_failures. Raise it to that or more.")
     if _FOR_WHEELS in keys:
@@ -86,7 +86,7 @@ def _level(name: str, value: Value) -> Level:
     return Level(name, mode, **numbers)
 
 
-def _digest(value: Value) -> str:
+def _read_digest(value: Value) -> str:
     if not re.fullmatch("[0-9a-f]{64}", fields.text(value)):
         raise value.error(f"'{fields.text(value)}' is not a list's digest. Copy list.digest from a report.json.")
     return fields.text(value)

@@ -1,11 +1,10 @@
-"""Calls BLAS and LAPACK as libtorch binds them, and does in plain Python the arithmetic that judges them."""
+"""Calls the BLAS and LAPACK routines that libtorch uses, and has plain Python matrix arithmetic to check them."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import operator
-import os
 import random
 from typing import Any
 
@@ -17,7 +16,7 @@ _EPSILON = {"s": 2.0**-23, "c": 2.0**-23, "d": 2.0**-52, "z": 2.0**-52}
 
 
 class MissingRoutine(Exception):
-    """It is linked in without being exported, or not used at all."""
+    """The routine is linked in without being exported, or libtorch does not use it."""
 
 
 @functools.lru_cache(None)
@@ -26,18 +25,11 @@ def torch_library() -> ctypes.CDLL:
 
 
 def find_routine(symbol: str) -> Any:
-    """What is loaded globally comes before the libraries that libtorch was linked with."""
+    """Look up a routine as the dynamic linker does: in the global scope first, then in libtorch's libraries."""
     for scope in (ctypes.CDLL(None), torch_library()):
         if hasattr(scope, symbol):
             return getattr(scope, symbol)
     raise MissingRoutine(symbol)
-
-
-def file_of(symbol: str) -> str:
-    # Dl_info is four pointers, of which the first is the file's name.
-    info = (ctypes.c_char_p * 4)()
-    ctypes.CDLL(None).dladdr(find_routine(symbol), info)
-    return os.path.realpath(os.fsdecode(info[0] or b""))
 
 
 class Precision:
@@ -49,13 +41,13 @@ class Precision:
         self._random = random.Random(0)
 
     def draw(self, rows: int, columns: int, diagonal: float = 0.0) -> Matrix:
-        """Draw numbers of few bits, which single precision holds exactly. A `diagonal` of `rows` dominates the rest."""
+        """Return random numbers that are exact in single precision. `diagonal=rows` makes the diagonal dominant."""
 
         def number() -> complex:
             parts = [self._random.choice((-1, 1)) * self._random.randint(16, 64) / 128 for _ in "ri"]
             return complex(*parts) if self.is_complex else parts[0]
 
-        return [[number() + diagonal * (row == column) for row in range(rows)] for column in range(columns)]
+        return [[number() + (diagonal if row == column else 0) for row in range(rows)] for column in range(columns)]
 
     def array(self, matrix: Matrix) -> Any:
         flat = [value for column in matrix for value in column]
@@ -71,7 +63,7 @@ class Precision:
         return [flat[start : start + rows] for start in range(0, rows * columns, rows)]
 
     def call(self, name: str, *arguments: Any, result: Any = None) -> Any:
-        """Pass everything by reference, and at the end the length of each text, as Fortran wants it."""
+        """Call a routine in Fortran's way: pass everything by reference, followed by the length of each string."""
         routine = find_routine(f"{self.letter}{name}_")
         routine.restype = result
         lengths = [ctypes.c_size_t(1) for each in arguments if isinstance(each, str)]
@@ -111,7 +103,7 @@ def scaled_columns(a: Matrix, factors: Any) -> Matrix:
 
 
 def upper(a: Matrix) -> Matrix:
-    return [[value * (row <= number) for row, value in enumerate(column)] for number, column in enumerate(a)]
+    return [[value if row <= number else 0.0 for row, value in enumerate(column)] for number, column in enumerate(a)]
 
 
 def unit_lower(a: Matrix) -> Matrix:

@@ -1,4 +1,4 @@
-"""One call of an operator, which can be repeated on copies of its inputs and looked into."""
+"""One call of an operator, which can be repeated on copies of its inputs and traced."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
 
 HALVES = (torch.float16, torch.bfloat16)
-# How an operator says that it does not take these inputs.
+# The exceptions with which an operator rejects its inputs.
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError, AssertionError)
 _DTYPES = (
     *HALVES, torch.float32, torch.float64, torch.complex64, torch.complex128,
@@ -27,7 +27,7 @@ _COMPOSITE = "CompositeImplicitAutograd"
 
 
 class FaultyCopy(Exception):
-    """Our own conversion of an input went wrong."""
+    """Copying or converting an input gave a wrong value."""
 
 
 class Invocation(NamedTuple):
@@ -46,13 +46,13 @@ class Invocation(NamedTuple):
 
     @property
     def subject(self) -> Tensor:
-        """The input whose dtype decides on the kernel."""
+        """The input whose dtype selects the kernel."""
         tensors = self.tensors
         return next((each for each in tensors if is_inexact(each.dtype)), tensors[0])
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        """What calls have in common that take one way through the kernel."""
+        """A key that is equal for calls that take the same path through the kernel."""
         settings = (each for each in (*self.arguments, *self.options.values()) if isinstance(each, (bool, str)))
         return (self.operator, *settings, *((t.dtype, t.device, t.shape, t.stride()) for t in self.tensors))
 
@@ -61,23 +61,33 @@ class Invocation(NamedTuple):
         return self._replace(arguments=arguments, options=options)
 
     def copied(self) -> Invocation:
-        return self.converted(lambda each: copy_of(each, each.dtype) if isinstance(each, Tensor) else each)
+        return self.converted(lambda each: copy_tensor(each, each.dtype) if isinstance(each, Tensor) else each)
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
-        """Call the operator, or a function that stands for it."""
-        return (function or _in_a_named_frame(self.operator))(*self.arguments, **self.options)
+        """Call the operator, or `function` in its place."""
+        return (function or _wrap_in_named_frame(self.operator))(*self.arguments, **self.options)
 
     def results(self, function: Callable[..., Any] | None = None) -> list[Tensor]:
-        """Run it on copies. Of a forward kernel, only the first output counts: the rest is for its backward."""
+        """Run on copies and return the outputs. For a forward kernel, omit the outputs that only its backward uses."""
         copy = self.copied()
         returned = copy.run(function)
         outputs = tree_flatten(copy.arguments[0] if returned is None else returned)[0]
         return outputs if re.search("backward|foreach", self.name) else outputs[:1]
 
+    def record_inner_calls(
+        self, function: Callable[..., Any] | None = None, until: Callable[[Invocation], Any] = lambda _: False
+    ) -> list[Invocation]:
+        """Return the calls that the operator's kernel makes, or that `function` makes in its place."""
+        copy, recorder, device = self.copied(), _Recorder(until), self.subject.device.type.upper()
+        if function := function or _find_kernel(self.operator, device, *_EXPLICIT, _COMPOSITE):
+            with contextlib.suppress(*REFUSALS), recorder:
+                copy.run(function)
+        return list(recorder.calls.values())
+
 
 @functools.lru_cache(None)
-def _in_a_named_frame(operator: Any) -> Callable[..., Any]:
-    """Make a function that calls the operator and bears its name, which the stack trace of a crash then shows."""
+def _wrap_in_named_frame(operator: Any) -> Callable[..., Any]:
+    """Return a wrapper that has the operator's name, so that the stack trace of a crash shows that name."""
 
     def call(*arguments: Any, **options: Any) -> Any:
         return operator(*arguments, **options)
@@ -87,7 +97,7 @@ def _in_a_named_frame(operator: Any) -> Callable[..., Any]:
 
 
 class _Recorder(TorchDispatchMode):
-    """Keeps one call of each kind, with its inputs as they were before."""
+    """Records one call of each kind, with copies of its inputs from before the call."""
 
     def __init__(self, is_last: Callable[[Invocation], Any]) -> None:
         super().__init__()
@@ -96,8 +106,8 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, _types: Any, arguments: Any = (), options: Any = None) -> Any:
         call = Invocation.of(operator, arguments, options)
-        # Inside a kernel, autograd is off, and so is not there to take these apart.
-        if (composite := _kernel_of(operator, _COMPOSITE)) and not _kernel_of(operator, "CPU", "CUDA", *_EXPLICIT):
+        # Autograd normally decomposes composite operators, but it is off inside a kernel.
+        if (composite := _find_kernel(operator, _COMPOSITE)) and not _find_kernel(operator, "CPU", "CUDA", *_EXPLICIT):
             with self:
                 return call.run(composite)
         is_wanted = len(self.calls) < _MOST_INNER_CALLS and not operator.is_view and all(map(is_plain, call.tensors))
@@ -108,28 +118,17 @@ class _Recorder(TorchDispatchMode):
         return call.run()
 
 
-def calls_within(
-    call: Invocation, function: Callable[..., Any] | None = None, until: Callable[[Invocation], Any] = lambda _: False
-) -> list[Invocation]:
-    """The operators that its kernel calls, or a function that stands for it."""
-    copy, recorder = call.copied(), _Recorder(until)
-    if function := function or _kernel_of(call.operator, call.subject.device.type.upper(), *_EXPLICIT, _COMPOSITE):
-        with contextlib.suppress(*REFUSALS), recorder:
-            copy.run(function)
-    return list(recorder.calls.values())
-
-
 @functools.lru_cache(None)
-def _kernel_of(operator: Any, *keys: str) -> Callable[..., Any] | None:
-    """Find a kernel by its dispatch key. A mode sees what it calls only if it is entered so, past the dispatcher."""
+def _find_kernel(operator: Any, *keys: str) -> Callable[..., Any] | None:
+    """Find a kernel by its dispatch key. A mode sees a kernel's inner calls only if the dispatcher is bypassed."""
     for key in (getattr(torch._C.DispatchKey, name) for name in keys):
-        # To enter one that is absent would crash.
+        # Calling a kernel that does not exist would crash.
         if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
             return functools.partial(operator._op_dk, key)
     return None
 
 
-def name_of(dtype: torch.dtype) -> str:
+def name_dtype(dtype: torch.dtype) -> str:
     return str(dtype).rpartition(".")[2]
 
 
@@ -148,15 +147,23 @@ def is_plain(tensor: Tensor) -> bool:
     )
 
 
-def copy_of(tensor: Tensor, dtype: torch.dtype, device: Any = None, factors: Any = None) -> Tensor:
-    """Copy a tensor with its strides, on which the choice of kernel depends."""
+def copy_tensor(tensor: Tensor, dtype: torch.dtype, device: Any = None, factors: Any = None) -> Tensor:
+    """Copy a tensor with its strides, which affect the choice of kernel. Check the first and last element."""
     span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride())) if tensor.numel() else 0
     flat = tensor.detach().as_strided((span,), (1,))
     copy = flat.to(device or flat.device, dtype, copy=True)
-    for position in (0, -1) if span and (dtype == tensor.dtype or is_inexact(dtype)) else ():
-        given, copied = flat[position].item(), copy[position].item()
-        info = torch.finfo(dtype) if is_inexact(dtype) else None
-        is_comparable = dtype.is_complex >= tensor.is_complex() and (not info or info.tiny < abs(given) < info.max)
-        if is_comparable and abs(copied - given) > (info.eps * abs(given) if info else 0):
-            raise FaultyCopy(f"from {name_of(tensor.dtype)} to {name_of(dtype)}, {given:.9g} becomes {copied:.9g}")
+    if span and (dtype == tensor.dtype or is_inexact(dtype)) and dtype.is_complex >= tensor.is_complex():
+        for position in (0, -1):
+            given, copied = flat[position].item(), copy[position].item()
+            if is_wrong_copy(given, copied, dtype):
+                conversion = f"from {name_dtype(tensor.dtype)} to {name_dtype(dtype)}"
+                raise FaultyCopy(f"{conversion}, {given:.9g} becomes {copied:.9g}")
     return (copy * factors(copy) if factors else copy).as_strided(tensor.shape, tensor.stride())
+
+
+def is_wrong_copy(given: Any, copied: Any, dtype: torch.dtype) -> bool:
+    """Return True if a number's copy in `dtype` differs from the number by more than rounding."""
+    if not is_inexact(dtype):
+        return abs(copied - given) > 0
+    info = torch.finfo(dtype)
+    return info.tiny < abs(given) < info.max and abs(copied - given) > info.eps * abs(given)

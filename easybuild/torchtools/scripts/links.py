@@ -1,7 +1,7 @@
 """Usage: links.py OUTPUT PATH...
 
 Finds the ELF files that need PyTorch's libraries, and the Python files that import torch. Files are only read.
-It stands alone, with pyelftools, so that it can also run inside a container.
+The script needs only pyelftools, so that it can also run inside a container.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import re
 import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -31,7 +31,7 @@ _TORCH_HELPER = re.compile(r"lib(shm|caffe2_\w+)\.so")
 _TORCH_SYMBOL = re.compile(rb"\0_ZNK?(3c10|2at|5torch)\d")
 _IMPORT = re.compile(rb"^[ \t]*(import[ \t]+([\w. \t]+,[ \t]*)*torch\b|from[ \t]+torch[. \t])", re.M)
 _PACKAGE = re.compile(r"(.*/(?:site|dist)-packages)/(?:[^/]+\.egg/)?([^/.]+)")
-# Most files of an installation, and never ELF. On a network file system each look costs.
+# These are most of an installation's files, and never ELF. Opening each would be slow on a network file system.
 _SKIPPED_ENDINGS = (".h", ".hpp", ".cuh", ".pyc", ".pyi", ".c", ".cpp", ".txt", ".json", ".html", ".png", ".a", ".o")
 _MAX_SOURCE_BYTES = 2**22
 
@@ -41,7 +41,7 @@ class Binary:
     needed: tuple[str, ...]
     soname: str
     search_path: tuple[str, ...]
-    # It calls PyTorch's C++ functions, but leaves it to `import torch` to load them.
+    # True if the file calls PyTorch's C++ functions without linking to them, and relies on `import torch`.
     underlinked: bool
 
 
@@ -69,7 +69,7 @@ class Scan:
         if not os.path.isdir(root):
             yield root
             return
-        for folder, folders, names in os.walk(root, onerror=self._unreadable):
+        for folder, folders, names in os.walk(root, onerror=self._warn_unreadable):
             folders[:] = sorted(set(folders) - {"__pycache__", ".git"})
             for link in filter(os.path.islink, (os.path.join(folder, name) for name in folders)):
                 if not self._is_scanned(os.path.realpath(link)):
@@ -79,7 +79,7 @@ class Scan:
     def _is_scanned(self, path: str) -> bool:
         return any(os.path.commonpath([root, path]) == root for root in self.roots)
 
-    def _unreadable(self, error: OSError) -> None:
+    def _warn_unreadable(self, error: OSError) -> None:
         self.warnings.append(f"{error.filename} cannot be read ({error.strerror})")
 
     def _add(self, path: str) -> None:
@@ -99,13 +99,13 @@ class Scan:
     def _open(self, path: str) -> Iterator[IO[bytes] | None]:
         file = None
         try:
-            # Opening a pipe or a device could block, or do something.
+            # Opening a pipe or a device could block, or have side effects.
             if stat.S_ISREG(os.stat(path).st_mode):
                 file = open(path, "rb")  # noqa: SIM115
         except FileNotFoundError:
             pass  # A dangling link.
         except OSError as error:
-            self._unreadable(error)
+            self._warn_unreadable(error)
         with file or contextlib.nullcontext():
             yield file
 
@@ -121,7 +121,7 @@ class Scan:
         return self._read[path]
 
     def resolve(self, path: str, binary: Binary, name: str) -> list[str]:
-        """The files that `name` may be. Without an RPATH that depends on the loaded modules, so each one counts."""
+        """Return the files that `name` may refer to. Without an RPATH, the loaded modules decide, so return all."""
         for folder in binary.search_path:
             if os.path.isfile(candidate := os.path.join(folder, name)):
                 return [os.path.realpath(candidate)]
@@ -130,32 +130,32 @@ class Scan:
         candidates = sorted(self._by_name.get(name, ()))
         return [other for other in candidates if self.owner(other) == self.owner(path)] or candidates
 
-    def chains(self) -> dict[str, list[str]]:
-        """For each file that needs PyTorch, the shortest way there: files, and last the name of its library."""
-        chains: dict[str, list[str]] = {}
+    def find_chains(self) -> dict[str, list[str]]:
+        """For each file that needs PyTorch, return the shortest chain of files, ending with a PyTorch library name."""
+        find_chains: dict[str, list[str]] = {}
         needed_by: dict[str, list[str]] = defaultdict(list)
         queue, seen = list(self.binaries.items()), set(self.binaries)
         for path, binary in queue:
             names = sorted(filter(_TORCH_LIBRARY.fullmatch, map(os.path.basename, binary.needed)))
             if names or binary.underlinked:
-                chains[path] = [path, names[0] if names else ""]
+                find_chains[path] = [path, names[0] if names else ""]
                 continue
             for library in (found for name in binary.needed for found in self.resolve(path, binary, name)):
                 needed_by[library].append(path)
                 if library not in seen and (outside := self.binary(os.path.realpath(library))):
                     seen.add(library)
                     queue.append((library, outside))
-        reached = list(chains)
+        reached = list(find_chains)
         for library in reached:
             for path in needed_by[library]:
-                if path not in chains:
-                    chains[path] = [path, *chains[library]]
+                if path not in find_chains:
+                    find_chains[path] = [path, *find_chains[library]]
                     reached.append(path)
-        return chains
+        return find_chains
 
     def _prefix_of(self, folder: str) -> str:
-        """Find a file's installation. EasyBuild leaves a copy of the easyconfig in easybuild/ of each."""
-        if glob.glob(os.path.join(glob.escape(folder), "easybuild", "*.eb")):
+        """Return the installation that contains a folder. EasyBuild copies the easyconfig to PREFIX/easybuild/."""
+        if _find_easyconfigs(folder):
             return folder
         return "" if folder == os.path.dirname(folder) else self.prefix_of(os.path.dirname(folder))
 
@@ -166,17 +166,21 @@ class Scan:
             return Owner(package[2], "package", package[1])
         return Owner(os.path.dirname(path), "folder", os.path.dirname(path))
 
-    def pinned_torch(self, chain: Sequence[str]) -> str:
-        """The library that an RPATH leads to. That one is loaded, whatever module is."""
+    def find_rpath_torch(self, chain: Sequence[str]) -> str:
+        """Return the PyTorch library that an RPATH leads to. It is used no matter which module is loaded."""
         binary = self.binary(os.path.realpath(chain[-2]))
         candidates = (os.path.join(folder, chain[-1]) for folder in (binary.search_path if binary else ()))
         return next(map(os.path.normpath, filter(os.path.isfile, candidates)), "")
 
 
+def _find_easyconfigs(prefix: str) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(prefix), "easybuild", "*.eb"))
+
+
 def _read_binary(file: IO[bytes], origin: str) -> Binary | None:
     elf = ELFFile(file)
     dynamic = next((segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)), None)
-    # A file of debugging symbols has the segment, but not its content.
+    # A file with debugging symbols has an empty dynamic segment.
     if dynamic is None or not dynamic["p_filesz"]:
         return None
     tags: dict[str, list[Any]] = defaultdict(list)
@@ -196,7 +200,7 @@ def _read_binary(file: IO[bytes], origin: str) -> Binary | None:
 
 def _calls_torch(elf: ELFFile) -> bool:
     names = elf.get_section_by_name(".dynstr")
-    # Going through the symbols is slow, so first see whether any could match.
+    # Reading the symbols is slow, so first check whether any name could match.
     if names is None or not _TORCH_SYMBOL.search(names.data()):
         return False
     symbols: Any = elf.get_section_by_name(".dynsym")
@@ -207,26 +211,22 @@ def _calls_torch(elf: ELFFile) -> bool:
 def _is_torch_itself(path: str) -> bool:
     name, package = os.path.basename(path), _PACKAGE.match(path)
     in_package = package is not None and package[2] in ("torch", "functorch", "torchgen")
-    return (
-        in_package or name == "torch_shm_manager" or bool(_TORCH_LIBRARY.fullmatch(name) or _TORCH_HELPER.match(name))
-    )
+    is_library = bool(_TORCH_LIBRARY.fullmatch(name) or _TORCH_HELPER.match(name))
+    return in_package or is_library or name == "torch_shm_manager"
 
 
-def _declared_torch(owner: Owner) -> str:
-    """The PyTorch that the module's easyconfig names, found by pattern because an easyconfig is code."""
-    for path in glob.glob(os.path.join(glob.escape(owner.prefix), "easybuild", "*.eb")):
+def _read_easyconfigs(owner: Owner) -> Iterator[str]:
+    for path in _find_easyconfigs(owner.prefix):
         with contextlib.suppress(OSError), open(path, errors="replace") as file:
-            if found := re.search(r"""^[^#\n]*\(\s*['"](PyTorch[\w-]*)['"],\s*['"](\d[^'"]*)""", file.read(), re.M):
-                return f"{found[1]}/{found[2]}"
-    return ""
+            yield file.read()
 
 
 def find_links(paths: Sequence[str]) -> dict[str, Any]:
     scan = Scan(paths)
     linked: dict[Owner, list[dict[str, Any]]] = defaultdict(list)
-    for path, chain in sorted(scan.chains().items()):
+    for path, chain in sorted(scan.find_chains().items()):
         if path in scan.binaries and not _is_torch_itself(path):
-            entry = {"path": path, "needs": chain[-1], "through": chain[1:-1], "rpath": scan.pinned_torch(chain)}
+            entry = {"path": path, "needs": chain[-1], "through": chain[1:-1], "rpath": scan.find_rpath_torch(chain)}
             linked[scan.owner(path)].append(entry)
     importing: dict[Owner, set[str]] = defaultdict(set)
     for path in scan.importers:
@@ -235,18 +235,17 @@ def find_links(paths: Sequence[str]) -> dict[str, Any]:
             importing[scan.owner(path)].add(package[2] if package else os.path.basename(path))
     providers = {scan.owner(path) for path in scan.binaries if re.match(r"libc10[.-]", os.path.basename(path))}
 
-    def entries(owners: Any, details: Any) -> list[dict[str, Any]]:
-        ordered = sorted(owners, key=lambda owner: (owner.name.lower(), owner.prefix))
-        return [{**vars(owner), **details(owner)} for owner in ordered]
+    def sort(owners: Iterable[Owner]) -> list[Owner]:
+        return sorted(owners, key=lambda owner: (owner.name.lower(), owner.prefix))
+
+    def describe(owner: Owner, **details: Any) -> dict[str, Any]:
+        return {**vars(owner), "easyconfigs": list(_read_easyconfigs(owner)), **details}
 
     return {
         "elf_files": len(scan.binaries),
-        "pytorch": entries(providers, lambda owner: {}),
-        "rebuild": entries(linked, lambda owner: {"depends_on": _declared_torch(owner), "files": linked[owner]}),
-        "import_only": entries(
-            set(importing) - providers,
-            lambda owner: {"depends_on": _declared_torch(owner), "packages": sorted(importing[owner])},
-        ),
+        "pytorch": list(map(vars, sort(providers))),
+        "rebuild": [describe(owner, files=linked[owner]) for owner in sort(linked)],
+        "import_only": [describe(each, packages=sorted(importing[each])) for each in sort(set(importing) - providers)],
         "warnings": scan.warnings,
     }
 

@@ -1,4 +1,4 @@
-"""The steps that the engine's probe takes for PyTorch alone."""
+"""The PyTorch-specific steps of the engine's probe."""
 
 from __future__ import annotations
 
@@ -41,39 +41,47 @@ def devices(_: None) -> dict[str, Any]:
     }
 
 
-def metadata(files: list[str]) -> dict[str, Any]:
-    """Read these files of torch, and what is installed, without importing anything."""
-    installed: dict[str, str] = {}
-    own_metadata, folder = "", os.path.dirname(getattr(find_spec("torch"), "origin", None) or "")
-    for distribution in importlib.metadata.distributions():
-        fields = distribution.metadata
-        name = fields and fields["Name"]
-        if name and name not in installed:
-            installed[name] = fields["Version"]
-            if name == "torch":
-                own_metadata = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+def describe_distribution(distribution: Any) -> dict[str, Any]:
+    """Return the fields that we use of an importlib.metadata distribution, whether installed or in a wheel."""
+    fields = distribution.metadata
     return {
-        "platform": platform.machine(),
-        "texts": {name: read(os.path.join(folder, name)) for name in files},
-        "metadata": own_metadata,
-        "installed": installed,
+        "version": fields.get("Version"),
+        "requires_python": fields.get("Requires-Python", ""),
+        "requires": distribution.requires or [],
     }
 
 
-def provider(library: Any, symbol: str) -> str:
-    """The file that gives `library` this function. A list of all that is loaded would hold NumPy's BLAS too."""
-    import ctypes  # Not at the top: if it is broken, that is for `import torch` to show.
+def metadata(files: list[str]) -> dict[str, Any]:
+    """Read these files of torch and list the installed packages, without importing any package."""
+    installed: dict[str, Any] = {}
+    folder = os.path.dirname(getattr(find_spec("torch"), "origin", None) or "")
+    for distribution in importlib.metadata.distributions():
+        if name := distribution.metadata and distribution.metadata["Name"]:
+            installed.setdefault(name, distribution)
+    return {
+        "platform": platform.machine(),
+        "texts": {name: read(os.path.join(folder, name)) for name in files},
+        "metadata": describe_distribution(installed["torch"]) if "torch" in installed else {},
+        "installed": {name: distribution.version for name, distribution in installed.items()},
+    }
 
-    class SymbolInfo(ctypes.Structure):
-        _fields_ = (("file", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "name", "address")))
 
-    info = SymbolInfo()
-    if hasattr(library, symbol) and ctypes.CDLL(None).dladdr(getattr(library, symbol), ctypes.byref(info)):
-        return os.path.basename(os.path.realpath(os.fsdecode(info.file)))
-    return ""
+def find_file(function: Any) -> str:
+    """Return the path of the library that contains a ctypes function."""
+    import ctypes  # Not imported at the top: if ctypes is broken, `import torch` should be what reports it.
+
+    # Dl_info is four pointers, and the first is the file name.
+    info = (ctypes.c_char_p * 4)()
+    ctypes.CDLL(None).dladdr(function, info)
+    return os.path.realpath(os.fsdecode(info[0])) if info[0] else ""
 
 
-def blas_about_itself(library: Any) -> str:
+def find_provider(library: Any, symbol: str) -> str:
+    """Name the file that provides a function to `library`. A list of loaded files would include NumPy's BLAS too."""
+    return os.path.basename(find_file(getattr(library, symbol))) if hasattr(library, symbol) else ""
+
+
+def describe_blas(library: Any) -> str:
     import ctypes
 
     if hasattr(library, "flexiblas_current_backend"):
@@ -81,15 +89,15 @@ def blas_about_itself(library: Any) -> str:
         library.flexiblas_current_backend(backend, ctypes.c_size_t(len(backend)))
         return f"FlexiBLAS, using {backend.value.decode(errors='replace')}"
     if hasattr(library, "openblas_get_config"):
-        name = " ".join(text_from(library.openblas_get_config).split()[:2])
+        name = " ".join(call_for_text(library.openblas_get_config).split()[:2])
         threads = {0: "no threads", 1: "own threads"}.get(library.openblas_get_parallel(), "OpenMP")
-        return f"{name}, {text_from(library.openblas_get_corename)} kernels, {threads}"
+        return f"{name}, {call_for_text(library.openblas_get_corename)} kernels, {threads}"
     if hasattr(library, "bli_info_get_version_str"):
-        return f"BLIS {text_from(library.bli_info_get_version_str)}"
+        return f"BLIS {call_for_text(library.bli_info_get_version_str)}"
     return ""
 
 
-def text_from(function: Any) -> str:
+def call_for_text(function: Any) -> str:
     import ctypes
 
     function.restype = ctypes.c_char_p
@@ -105,9 +113,9 @@ def libraries(_: None) -> dict[str, Any]:
     has_gpu_code = bool(torch.version.cuda or getattr(torch.version, "hip", None))
     has_nccl = has_gpu_code and hasattr(torch._C, "_nccl_version")
     return {
-        "blas": blas_about_itself(library),
-        "blas_file": provider(library, "sgemm_"),
-        "openmp_file": provider(library, "omp_get_max_threads"),
+        "blas": describe_blas(library),
+        "blas_file": find_provider(library, "sgemm_"),
+        "openmp_file": find_provider(library, "omp_get_max_threads"),
         "cxx11_abi": bool(torch._C._GLIBCXX_USE_CXX11_ABI),
         "nccl": ".".join(map(str, torch.cuda.nccl.version()[:3])) if has_nccl else "",
         # Unlike torch.cuda.get_arch_list(), this needs no GPU.

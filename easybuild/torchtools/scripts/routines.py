@@ -1,4 +1,4 @@
-"""Checks BLAS and LAPACK routine by routine, without any of PyTorch's code between. Each check yields equal pairs."""
+"""Checks each BLAS and LAPACK routine directly, without PyTorch's code. A check yields (actual, expected) pairs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .fortran import (
     upper,
 )
 
-# Small ones have kernels of their own. At the last, LAPACK works in blocks, and divides and conquers.
+# Small sizes have special kernels. At the largest, LAPACK uses its blocked and divide-and-conquer algorithms.
 _SIZES = (3, 9, 70)
 _WORK = 80_000
 _ALLOWED_EPSILONS = 100
@@ -55,7 +55,7 @@ def dot(p: Precision, name: str, n: int) -> Iterator[Any]:
         yield [[p.call(name, n, p.array(x), 1, p.array(y), 1, result=p.real)]], wanted
         return
     # PyTorch prefers C's interface, as Fortran compilers disagree on how such a result is returned.
-    routine, result = find_routine(symbol_of(p.letter, name)), p.empty(1)
+    routine, result = find_routine(name_symbol(p.letter, name)), p.empty(1)
     routine.restype = p.real
     returned = routine(n, p.array(x), 1, p.array(y), 1, result)
     yield p.read(result, 1) if p.is_complex else [[returned]], wanted
@@ -85,7 +85,7 @@ def _work(p: Precision) -> tuple[Any, int]:
 
 
 def _real_work(p: Precision) -> list[Any]:
-    return [p.empty(_WORK)] * p.is_complex
+    return [p.empty(_WORK)] if p.is_complex else []
 
 
 def lu(p: Precision, name: str, n: int) -> Iterator[Any]:
@@ -112,7 +112,7 @@ def cholesky(p: Precision, name: str, n: int) -> Iterator[Any]:
         yield times(a, p.read(x, n, 2)), b
     elif name == "potri":
         _lapack(p, name, "U", n, factor, n)
-        # Of the inverse, only the last column lies wholly in the upper half, and only the first row.
+        # The upper half of the inverse is stored. Only its last column and its first row are complete.
         inverse = p.read(factor, n, n)
         yield times(a, [inverse[-1], adjoint(inverse)[0]]), [[0.0] * (n - 1) + [1.0], [1.0] + [0.0] * (n - 1)]
     else:
@@ -159,7 +159,8 @@ def least_squares(p: Precision, name: str, n: int) -> Iterator[Any]:
         _lapack(p, name, "N", *problem, *_work(p))
     else:
         rank = (integers(n) if name == "gelsy" else p.empty(n), 1e-5, integers(1))
-        _lapack(p, name, *problem, *rank, *_work(p), *_real_work(p), *[integers(_WORK)] * (name == "gelsd"))
+        integer_work = [integers(_WORK)] if name == "gelsd" else []
+        _lapack(p, name, *problem, *rank, *_work(p), *_real_work(p), *integer_work)
     yield times(a, p.read(x, n, 2)), b
 
 
@@ -167,7 +168,8 @@ def eigh(p: Precision, name: str, n: int) -> Iterator[Any]:
     half = p.draw(n, n)
     a = plus(half, adjoint(half))
     vectors, values = p.array(a), p.empty(n)
-    _lapack(p, name, "V", "U", n, vectors, n, values, *_work(p), *_work(p) * p.is_complex, integers(_WORK), _WORK)
+    real_work = _work(p) if p.is_complex else ()
+    _lapack(p, name, "V", "U", n, vectors, n, values, *_work(p), *real_work, integers(_WORK), _WORK)
     yield times(scaled_columns(p.read(vectors, n, n), values), adjoint(p.read(vectors, n, n))), a
 
 
@@ -179,26 +181,27 @@ def svd(p: Precision, name: str, n: int) -> Iterator[Any]:
 
 
 def eig(p: Precision, name: str, n: int) -> Iterator[Any]:
-    # With a diagonal that is spread so widely, a real matrix has real eigenvalues.
-    a = [[x / n + (row + 1) * (row == at) for row, x in enumerate(column)] for at, column in enumerate(p.draw(n, n))]
+    # With such widely spread diagonal entries, a real matrix has real eigenvalues.
+    a = [[x / n + (i + 1 if i == j else 0) for i, x in enumerate(column)] for j, column in enumerate(p.draw(n, n))]
     values, vectors = p.empty(n), p.empty(n * n)
-    outputs = (values, *[p.empty(n)] * (not p.is_complex), p.empty(1), 1, vectors, n)
+    imaginary_parts = [] if p.is_complex else [p.empty(n)]
+    outputs = (values, *imaginary_parts, p.empty(1), 1, vectors, n)
     _lapack(p, name, "N", "V", n, p.array(a), n, *outputs, *_work(p), *_real_work(p))
     yield times(a, p.read(vectors, n, n)), scaled_columns(p.read(vectors, n, n), p.read(values, n)[0])
 
 
 class Routine(NamedTuple):
     check: Callable[[Precision, str, int], Iterator[Any]]
-    # What it computes, in the plural.
+    # What the routine computes, in the plural.
     computes: str
-    # The operators that call it or one that stands on it. Empty for BLAS, which is under them all.
-    under: str = ""
+    # A pattern for the operators that use the routine, directly or not. Empty for BLAS, which all of them use.
+    used_by: str = ""
     letters: str = "sdcz"
 
 
 _LU = "lu|solve|inv|det|matrix_exp"
 _QR = "qr|householder|lstsq|svd|eig|pinv"
-# Each comes after those that it may call.
+# Each routine is listed after the routines that it may call.
 ROUTINES = {
     "gemm": Routine(gemm, "matrix products"),
     "gemv": Routine(gemv, "products of a matrix and a vector"),
@@ -229,14 +232,14 @@ ROUTINES = {
 }
 
 
-def symbol_of(letter: str, name: str) -> str:
+def name_symbol(letter: str, name: str) -> str:
     if name == "cblas_dot":
         return f"cblas_{letter}dot"
     return f"cblas_{letter}{name}_sub" if name in ("dotu", "dotc") else f"{letter}{name}_"
 
 
 def find_error(letter: str, name: str) -> str:
-    """Describe the first wrong result of a routine. Empty if it is right, or cannot be called."""
+    """Describe the first wrong result of a routine. Return "" if all are right, or if it cannot be called."""
     p = Precision(letter)
     try:
         for n in _SIZES:

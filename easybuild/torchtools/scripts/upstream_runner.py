@@ -1,4 +1,4 @@
-"""Talks to the run_test.py of the tree under test.
+"""Queries or runs the run_test.py of the tree under test.
 
 upstream_runner.py select TESTS OUTPUT                     writes what it would run, and how, as JSON
 upstream_runner.py run TESTS PYTEST_INI I/N ARGUMENT...    runs it in a copy of the tree in the current folder
@@ -13,9 +13,9 @@ import shutil
 import sys
 from typing import Any
 
-# Thousands of empty files, which are only ever listed.
+# Folders with thousands of empty files, of which the tests read only the names.
 _ONLY_LISTED = ("dynamo_expected_failures", "dynamo_skips", "inductor_expected_failures", "inductor_skips")
-# In a source tree, these would shadow the installed packages or hold an earlier run's state.
+# In a source tree, these would shadow the installed packages or contain an earlier run's state.
 _LEFT_BEHIND = ("torch", "functorch", "torchgen", ".pytest_cache", "test-reports", "__pycache__")
 
 
@@ -29,7 +29,7 @@ def load(tests: str, arguments: list[str]) -> Any:
 def select(tests: str, output: str) -> None:
     runner = load(tests, [])
     names = [getattr(test, "name", test) for test in runner.get_selected_tests(runner.parse_args())]
-    runner.NUM_PROCS = 2  # With one process it calls every file serial.
+    runner.NUM_PROCS = 2  # With one process run_test.py reports every file as serial.
     answer = {
         "selected": names,
         "handlers": {name: getattr(handler, "__name__", "") for name, handler in runner.CUSTOM_HANDLERS.items()},
@@ -56,8 +56,8 @@ def copy_tree(tests: str) -> str:
     return os.path.abspath("test")
 
 
-def keep_to_part(runner: Any, part: int, parts: int) -> None:
-    """Have run_test.py run one part of a file. Its own --shard takes whole files, without timings from PyTorch's CI."""
+def limit_to_part(runner: Any, part: int, parts: int) -> None:
+    """Make run_test.py run one part of a file. Its own --shard splits files only with timings from PyTorch's CI."""
     run_file = runner.run_test
 
     def run_part(test: Any, *args: Any, **kwargs: Any) -> Any:
@@ -68,14 +68,14 @@ def keep_to_part(runner: Any, part: int, parts: int) -> None:
 
 
 def run(tests: str, settings: str, part: str, *arguments: str) -> None:
-    # It also marks pytest's root. With another root, run_test.py cannot go on after a failure.
+    # pytest.ini also marks pytest's root folder. With another root, run_test.py cannot continue after a failure.
     shutil.copyfile(settings, "pytest.ini")
     os.chdir(copy := copy_tree(tests))
     runner = load(copy, list(arguments))
     if hasattr(runner, "download_test_times"):
         runner.download_test_times = lambda *_: {}  # Old versions go online for these.
     if part != "1/1":
-        keep_to_part(runner, *map(int, part.split("/")))
+        limit_to_part(runner, *map(int, part.split("/")))
     runner.main()
 
 

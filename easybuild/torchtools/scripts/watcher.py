@@ -16,12 +16,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import findings
-from .audit import audit, in_other_dtypes
+from .audit import audit, make_reference_call
 from .findings import Finding
-from .invocation import HALVES, FaultyCopy, Invocation, calls_within, is_plain
+from .invocation import HALVES, FaultyCopy, Invocation, is_plain
 
-# Their results are not unique, undefined, sparse, or say what the dtype is.
-_NOT_TO_JUDGE = re.compile(r"nextafter|frexp|unique|histc|dense$|^to_sparse|svd|eig(vals)?$|ldl_factor")
+# Operators whose results are not unique, undefined, sparse, or depend on the dtype's precision.
+_NOT_CHECKABLE = re.compile(r"nextafter|frexp|unique|histc|dense$|^to_sparse|svd|eig(vals)?$|ldl_factor")
 _WITHOUT_VALUES = re.compile(r"empty|resize|^set$|^view")
 _AFFIXES = re.compile(r"^(native|foreach|linalg|special)_|_(backward|forward|kernel|with_indices).*")
 _CLOSE_LOOKS = 4
@@ -51,15 +51,15 @@ class Watcher(TorchDispatchMode):
         call = Invocation.of(operator, arguments, options)
         if finding := self._examine(call):
             self._print(finding)
-            # A kernel for 16 bits may be coarse and yet not what the test fails of, so the watch goes on.
+            # A 16-bit kernel may be imprecise without being the cause of the failure, so keep watching.
             if call.subject.dtype not in HALVES or finding["is_proven"]:
                 pytest.fail(finding["summary"], pytrace=False)
         return call.run()
 
     def look_again(self) -> None:
-        """If the test has shown nothing, look closely at its calls. What is wrong in every dtype only shows then."""
+        """If nothing was found, check the recorded calls closely. Only this finds errors that affect every dtype."""
         end = time.monotonic() + _SECONDS_TO_LOOK_AGAIN
-        # The rarest operators first: the common ones are those of the test's own comparisons.
+        # Start with the rarest operators: the test's own comparisons use the common ones.
         uses = Counter(call.operator for call in self._kept.values())
         for key, call in sorted(self._kept.items(), key=lambda item: uses[item[1].operator]):
             if self._printed or time.monotonic() > end:
@@ -81,17 +81,18 @@ class Watcher(TorchDispatchMode):
             self._room -= size
 
     def _examine(self, call: Invocation, closely: bool = False) -> Finding:
-        """Find the innermost thing that goes wrong in a call."""
+        """Return a finding for the innermost routine or operator that is wrong in a call, or None."""
         if not (tensors := call.tensors):
             return None
-        if finding := findings.of_routines_under(call):
+        if finding := findings.find_wrong_routine(call):
             return finding
-        if not _computes(call.operator, call.name) or not all(map(is_plain, tensors)):
+        if not _computes_values(call.operator, call.name) or not all(map(is_plain, tensors)):
             return None
-        # A kernel may be wrong for some values only, which is worth a closer look at the operator of the test.
+        # A kernel may be wrong for some values only, so check the operator that the test is named after closely.
         closely = closely or _AFFIXES.sub("", call.name) in self._test
         key = (call.kind, torch.get_num_threads())
-        self._looks[key] += closely
+        if closely:
+            self._looks[key] += 1
         try:
             if not closely:
                 self._keep(key, call)
@@ -99,44 +100,47 @@ class Watcher(TorchDispatchMode):
                 # The test may turn warnings into errors, or count them.
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    _examined[key] = _examined.setdefault(key, None) or self._look_into(call, closely)
+                    _examined[key] = _examined.setdefault(key, None) or self._audit_call(call, closely)
         except FaultyCopy as error:
-            _examined[key] = findings.of_copying(call, error)
+            _examined[key] = findings.describe_wrong_copy(call, error)
         return _examined[key]
 
-    def _look_into(self, call: Invocation, closely: bool) -> Finding:
-        # An infinity becomes the dtype's largest number.
-        says_the_dtype = call.name == "nan_to_num" and bool(call.subject.isinf().any())
-        can_be_judged = not (says_the_dtype or _NOT_TO_JUDGE.search(call.name))
-        # From the inside out, since a wrong index from within may crash the kernel that goes on with it.
-        if (closely or not can_be_judged) and (inner := self._first_within(call, closely)):
+    def _audit_call(self, call: Invocation, closely: bool) -> Finding:
+        # nan_to_num replaces an infinity by the dtype's largest number, so its result depends on the dtype.
+        depends_on_dtype = call.name == "nan_to_num" and bool(call.subject.isinf().any())
+        is_checkable = not (depends_on_dtype or _NOT_CHECKABLE.search(call.name))
+        # Check the inner calls first: a wrong index from one of them may crash the outer kernel.
+        if (closely or not is_checkable) and (inner := self._find_inner_error(call, closely)):
             return inner
-        if not (found := can_be_judged and audit(call, closely)):
+        if not (found := is_checkable and audit(call, closely)):
             return None
-        # The second opinion may be the wrong one.
-        within = [*calls_within(call), *(found.stands_on or calls_within(in_other_dtypes(call)))]
+        # The reference may be the one that is wrong, so check its inner calls too.
+        within = [
+            *call.record_inner_calls(),
+            *(found.reference_calls or make_reference_call(call).record_inner_calls()),
+        ]
         return (
-            findings.of_routines_under(call, findings.OTHER_PRECISION)
+            findings.find_wrong_routine(call, findings.OTHER_PRECISION)
             or next(filter(None, (self._examine(each, closely=True) for each in within)), None)
-            or findings.of_an_operator(call, found, within)
+            or findings.describe_wrong_operator(call, found, within)
         )
 
-    def _first_within(self, call: Invocation, closely: bool) -> Finding:
+    def _find_inner_error(self, call: Invocation, closely: bool) -> Finding:
         found = [None]
 
         def is_wrong(inner: Invocation) -> Finding:
             found.append(self._examine(inner, closely))
             return found[-1]
 
-        calls_within(call, until=is_wrong)
+        call.record_inner_calls(until=is_wrong)
         return found[-1]
 
 
 @functools.lru_cache(None)
-def _computes(operator: Any, name: str) -> bool:
-    """Whether it makes new values, and the same ones each time."""
+def _computes_values(operator: Any, name: str) -> bool:
+    """Return True if the operator computes new values, and does so deterministically."""
     is_view = any(each.alias_info and not each.alias_info.is_write for each in operator._schema.returns)
-    # Attention is only random with dropout, and then shaking its inputs shows it to be beyond judging.
+    # Attention is random only with dropout. Perturbing its inputs then shows that it cannot be checked.
     is_random = torch.Tag.nondeterministic_seeded in operator.tags and "attention" not in name
     is_excepted = is_view or is_random or torch.Tag.inplace_view in operator.tags
     return operator.namespace == "aten" and not (is_excepted or _WITHOUT_VALUES.search(name))

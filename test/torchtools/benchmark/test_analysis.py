@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from easybuild.torchtools.benchmark.analysis import analyse, undecided
+from easybuild.torchtools.benchmark.analysis import analyse, find_undecided
 from easybuild.torchtools.benchmark.page import as_html
 from easybuild.torchtools.benchmark.schedule import Candidate
-from easybuild.torchtools.benchmark.tables import as_text, duration, rate
+from easybuild.torchtools.benchmark.tables import as_text, format_rate, format_time
 from easybuild.torchtools.benchmark.workloads import Workload
 from easybuild.torchtools.builds.build import Build
 from easybuild.torchtools.builds.installed import InstalledBuild
@@ -137,20 +137,20 @@ def test_an_early_interrupt_keeps_the_times_and_claims_no_ratio():
 
 
 def test_figures_keep_three_digits_across_a_change_of_unit():
-    assert [duration(each) for each in (0.99996, 0.09996, 0.0123456, 5e-6)] == [
+    assert [format_time(each) for each in (0.99996, 0.09996, 0.0123456, 5e-6)] == [
         "1.00 s",
         "100 ms",
         "12.3 ms",
         "5.00 us",
     ]
-    assert [rate(999.9e6, "B/s"), rate(1234, "image/s")] == ["1.00 GB/s", "1.23k image/s"]
+    assert [format_rate(999.9e6, "B/s"), format_rate(1234, "image/s")] == ["1.00 GB/s", "1.23k image/s"]
 
 
 def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():
     baseline = candidate("A", same=STEADY, slow=STEADY, erratic=STEADY, broken=STEADY)
     other = candidate("B", same=taking(1), slow=taking(2), erratic=[0.5, 2, 1, 3, 0.4, 1], broken={"failed": "no"})
     workloads = [Workload(name, "gemm") for name in baseline.results]
-    assert undecided(workloads, [baseline, other], 0.8) == {"erratic"}
+    assert find_undecided(workloads, [baseline, other], 0.8) == {"erratic"}
 
 
 @pytest.mark.parametrize(
@@ -159,4 +159,4 @@ def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():
 def test_a_blas_whose_threads_compete_with_openmp_is_named(kind, threads, is_named):
     build = Build(blas=f"OpenBLAS 0.3.34, Zen kernels, {kind}", openmp="LLVM")
     report = {**report_of(candidate("A", gemm=STEADY), candidate("B", build, gemm=STEADY)), "threads": threads}
-    assert ("The OpenBLAS of B has threads of its own" in as_text(report)) == is_named
+    assert ("The OpenBLAS of B has its own threads" in as_text(report)) == is_named

@@ -1,4 +1,4 @@
-from easybuild.torchtools.benchmark.cores import Usage, one_per_core_first
+from easybuild.torchtools.benchmark.cores import Usage, order_by_core
 
 
 def test_second_hardware_threads_come_last(tmp_path):
@@ -6,8 +6,8 @@ def test_second_hardware_threads_come_last(tmp_path):
         folder = tmp_path / f"sys/devices/system/cpu/cpu{cpu}/topology"
         folder.mkdir(parents=True)
         (folder / "thread_siblings_list").write_text(siblings)
-    assert one_per_core_first({0, 1, 2, 3}, tmp_path) == ([0, 2, 1, 3], 2)
-    assert one_per_core_first({1, 2, 3, 9}, tmp_path) == ([1, 2, 9, 3], 3)
+    assert order_by_core({0, 1, 2, 3}, tmp_path) == ([0, 2, 1, 3], 2)
+    assert order_by_core({1, 2, 3, 9}, tmp_path) == ([1, 2, 9, 3], 3)
 
 
 def test_our_own_work_is_not_counted_as_that_of_others():

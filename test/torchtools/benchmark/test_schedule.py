@@ -2,7 +2,7 @@ import pytest
 
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.benchmark.runners import Nodes
-from easybuild.torchtools.benchmark.schedule import Candidate, place
+from easybuild.torchtools.benchmark.schedule import Candidate, assign_ranks
 from easybuild.torchtools.benchmark.workloads import Workload, load_workloads
 from easybuild.torchtools.builds.build import Build
 from easybuild.torchtools.builds.installed import InstalledBuild
@@ -15,21 +15,21 @@ def seeing(*gpus):
 def test_gpu_patterns_get_the_gpus_that_all_targets_have():
     candidates = seeing(4, 2, 0)
     workloads = load_workloads(["default", "gpu"], ["import", "gpu-gemm-beside-*"])
-    assert place(workloads, candidates, Nodes())[1].processes == 2
+    assert assign_ranks(workloads, candidates, Nodes())[1].processes == 2
     skipped = {"gpu-gemm-beside-all-reduce": {"skipped": "needs 2 GPU(s), and sees 0"}}
     assert [each.problems for each in candidates] == [{}, {}, skipped]
 
 
 def test_a_target_that_can_run_nothing_is_refused():
     with pytest.raises(InputError, match="--module M can run none of the workloads"):
-        place(load_workloads(["gpu"]), seeing(1, 0), Nodes())
+        assign_ranks(load_workloads(["gpu"]), seeing(1, 0), Nodes())
 
 
 def test_a_sender_needs_a_receiver_on_this_node_or_another():
     alone = [Workload("t", "transport", processes=1)]
-    assert place(alone, seeing(0, 0), Nodes(count=2)) == alone
+    assert assign_ranks(alone, seeing(0, 0), Nodes(count=2)) == alone
     with pytest.raises(InputError, match="no receiver"):
-        place(alone, seeing(0, 0), Nodes())
+        assign_ranks(alone, seeing(0, 0), Nodes())
 
 
 @pytest.mark.parametrize(("axis", "complaint"), [("ranks: [2]", "no rank 2 among 2"), ("group_size: 4", "not divide")])
@@ -39,6 +39,6 @@ def test_axes_are_checked_against_the_ranks_of_all_nodes(tmp_path, axis, complai
         f"workloads: [{{kind: overlap, axes: {{a: {{{axis}}}}}, blocks: [{{op: gemm, axis: a, size: 4}}]}}]"
     )
     workloads = load_workloads([str(path)])
-    assert place(workloads, seeing(0, 0), Nodes(count=2)) == workloads
+    assert assign_ranks(workloads, seeing(0, 0), Nodes(count=2)) == workloads
     with pytest.raises(InputError, match=complaint):
-        place(workloads, seeing(0, 0), Nodes())
+        assign_ranks(workloads, seeing(0, 0), Nodes())

@@ -54,7 +54,7 @@ def test_a_pattern_keeps_the_spelling_of_variables_and_numbers_its_blocks(tmp_pa
         ("{kind: gemm, name: ../up}", "cannot be a name"),
         ("{kind: import}", "already"),
         ("{kind: lapack, dtype: float16}", "LAPACK has no float16"),
-        ("{kind: convolution, channels: 6, groups: 4}", "no multiple"),
+        ("{kind: convolution, channels: 6, groups: 4}", "not a multiple"),
         ("{kind: overlap}", "needs `axes` and `blocks`"),
         (f"{{{PATTERN} [{{op: gemm, axis: date, size: 4}}]}}", "Did you mean 'data'"),
         (f"{{{PATTERN} [{{op: gemm, axis: data}}]}}", "needs `op`, `axis` and `size`"),
@@ -71,7 +71,7 @@ def test_a_mistake_is_named_with_its_line(tmp_path, entry, complaint):
 
 
 def test_choosing_nothing_is_refused(tmp_path):
-    with pytest.raises(InputError, match="holds no workloads"):
+    with pytest.raises(InputError, match="has no workloads"):
         load(tmp_path)
     with pytest.raises(InputError, match=r"Did you mean 'overlap\.yml'"):
         load_workloads(["overlaps.yml"])

@@ -183,7 +183,7 @@ def test_one_target_is_no_comparison_and_an_earlier_report_is_kept(bench, suite,
     bench.out.mkdir()
     (bench.out / "benchmark.json").write_text("{}")
     assert main(bench.arguments([suite.python] * 2, [GEMM])) == 2
-    assert "holds an earlier benchmark" in capsys.readouterr().err
+    assert "contains an earlier benchmark" in capsys.readouterr().err
 
 
 def test_a_torch_that_cannot_be_imported_fails_with_its_own_words(bench, suite):

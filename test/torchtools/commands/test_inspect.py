@@ -134,6 +134,13 @@ def test_stock_easyconfigs_are_followed_through_toolchain_and_bundles(cuda_wheel
     assert document["easyconfig"]["unread"] == []
 
 
+def test_easybuild_resolves_the_templates(cuda_wheel, tmp_path, inspect):
+    more = "exts_list = [('sympy', '1.%(pyminver)s.%(version_minor)s')]"
+    _, document = inspect(cuda_wheel, "--easyconfig", stack(tmp_path, more, bundle=None))
+    given = {row["name"]: row["easyconfig"] for row in document["easyconfig"]["findings"]}
+    assert given["sympy"] == "1.13.9"
+
+
 def test_the_official_wheel_reads_the_same_packed_and_installed_and_fits_our_easyconfig(inspect):
     (file,) = installations.wheel_files().glob("torch-*.whl")
     code, document = inspect(file, "--easyconfig", f"PyTorch-{installations.WHEEL_VERSION}.eb")
@@ -171,7 +178,8 @@ def test_a_broken_installation_still_shows_its_files(suite, cuda_wheel, capsys):
     [
         (["absent.whl"], "cannot be read"),
         (["."], "is a folder"),
-        (["cut.whl"], "not a whole wheel"),
+        (["cut.whl"], "not a complete wheel"),
+        (["empty.whl"], "no usable METADATA file"),
         (["other.whl"], "not a wheel of torch"),
         (["torch.whl", "--python", "python"], "one at a time"),
         (["--python", sys.executable], "has no torch"),
@@ -185,7 +193,9 @@ def test_a_broken_installation_still_shows_its_files(suite, cuda_wheel, capsys):
 def test_bad_input_is_refused_with_its_cause(cuda_wheel, tmp_path, monkeypatch, capsys, arguments, complaint):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cut.whl").write_bytes(cuda_wheel.read_bytes()[:500])
-    zipfile.ZipFile(tmp_path / "other.whl", "w").close()
+    zipfile.ZipFile(tmp_path / "empty.whl", "w").close()
+    with zipfile.ZipFile(tmp_path / "other.whl", "w") as wheel:
+        wheel.writestr("other-1.dist-info/METADATA", "Name: other")
     easyconfig(tmp_path, "zlib", "1")
     easyconfig(tmp_path, "PyTorch", "1", "dependencies = [('CUDA',)]")
     easyconfig(tmp_path, "PyTorch", "2", "dependencies = [")

@@ -116,22 +116,22 @@ def test_shipped_thresholds_apply_by_default(report, capsys):
 @pytest.mark.parametrize(
     ("flaw", "said"),
     [
-        ({"more": [("test_x.py::T::test_late", "not-run")]}, "it is incomplete"),
-        ({"stopped": "killed"}, "it is incomplete (killed"),
+        ({"more": [("test_x.py::T::test_late", "not-run")]}, "the run is incomplete"),
+        ({"stopped": "killed"}, "the run is incomplete (killed"),
         ({"problem": Reason(reasons.TIME_LIMIT, "it was ended at the time limit")}, "ended at the time limit"),
-        ({"test_list": list_of(["test_nn"], "--only")}, "a list of its own"),
+        ({"test_list": list_of(["test_nn"], "--only")}, "a custom list"),
         ({"list": {"shipped": True, "digest": "0" * 64}}, "differs from the one shipped here"),
         ({"shard": {"number": 1, "count": 4}}, "only shard 1 of 4"),
-        ({"waived": ["lapack"]}, "it waived lapack"),
+        ({"waived": ["lapack"]}, "the run waived lapack"),
         ({"excluded": ["checks/test_features"]}, "leaves out some of the installation checks"),
         ({"excluded": [f"test_file{n}" for n in range(26)]}, "it excludes 26 test files"),
         ({"tests": 10, "more": [(f"checks/test_a.py::t{n}", "passed") for n in range(99)]}, "only 10 of PyTorch's"),
         ({"tests": 10, "more": [(f"test_a.py::t{n}", "skipped") for n in range(99)]}, "only 10 of PyTorch's"),
-        ({"installation": {"version": "2.9.0+cpu"}}, "it tested PyTorch 2.9.0+cpu, but its easyconfig is for 2.9.1"),
-        ({"easyconfig": None}, "it names no easyconfig"),
-        ({"easyconfig": CUDA, "installation": {"cuda": None}}, "was built without them"),
+        ({"installation": {"version": "2.9.0+cpu"}}, "tested PyTorch 2.9.0+cpu, but the easyconfig is for 2.9.1"),
+        ({"easyconfig": None}, "the run names no easyconfig"),
+        ({"easyconfig": CUDA, "installation": {"cuda": None}}, "was built without GPU support"),
         ({"more": [("test_ops.py::<import>", "error")]}, "could not be imported, such as test_ops.py"),
-        ({"command": STOCK + " -i test_nn"}, "its test command is narrowed: -i test_nn"),
+        ({"command": STOCK + " -i test_nn"}, "selects only some tests: -i test_nn"),
         (
             {"attempts": [{"started": "2026-01-01T00:00:00+00:00", "fingerprint": each} for each in "ab"]},
             "the installation changed",
@@ -227,7 +227,7 @@ def test_full_passes_within_the_lower_of_the_two_limits(report, check):
 
 def test_a_reason_counts_by_its_code_and_not_by_its_words(report, check):
     assert check(report(), report(failed=2, reasons=["zwei Fehler"]))[1].count("| experimental |") == 2
-    assert "| nothing | it failed: 2 unexp" in check(report(), report(failed=2, reason_codes=[reasons.OTHER]))[1]
+    assert "| nothing | the run failed: 2 unexp" in check(report(), report(failed=2, reason_codes=[reasons.OTHER]))[1]
 
 
 def test_a_stand_alone_run_is_held_to_what_the_easyconfig_allows(report, check):
@@ -246,7 +246,7 @@ def test_a_follow_up_patch_needs_new_runs(report, check):
     patched = (CPU[0], CPU[1] + "patches = ['fix.patch']\n")
     earlier = report("full", attempts=[{"started": "2020-01-01T00:00:00+00:00"}])
     answer, text = check(report(easyconfig=patched), earlier)
-    assert answer == "experimental" and "run1: it tested another revision of" in text
+    assert answer == "experimental" and "run1: the run tested another revision of" in text
 
 
 def test_runs_outlast_the_promotion_but_not_a_change(report, check, tmp_path):

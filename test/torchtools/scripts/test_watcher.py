@@ -82,7 +82,7 @@ sys.path.append(sys.argv[1])
 from scripts import routines
 for name, routine in routines.ROUTINES.items():
     for letter in routine.letters:
-        symbol, results = routines.symbol_of(letter, name), []
+        symbol, results = routines.name_symbol(letter, name), []
         for spoiled in ("", symbol):
             os.environ["FAULT_ROUTINE"] = spoiled
             results.append(os.waitpid(os.fork() or os._exit(bool(routines.find_error(letter, name))), 0)[1] > 0)

@@ -56,7 +56,7 @@ def test_its_module_shows_what_the_site_has_filtered(suite, install, site):
 def test_a_toolchain_is_found_in_the_software_tree_or_else_the_run_does_not_count(suite, install):
     _, python = install("site")
     assert "the easyconfig of foss/site cannot be read" in suite.run(python=python).output
-    assert "it was not held to its easyconfig" in eb_pytorch("check-policy", suite.out).output
+    assert "the easyconfig's settings were not applied" in eb_pytorch("check-policy", suite.out).output
     (folder := suite.folder / "software/foss/site/easybuild").mkdir(parents=True)
     text = HEADER.format(easyblock="Toolchain", name="foss", version="site") + "dependencies = [('BLIS', '1')]"
     (folder / "foss-site.eb").write_text(text)
