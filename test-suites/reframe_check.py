@@ -18,10 +18,10 @@ class TestStep(rfm.RunOnlyRegressionTest):
     exclusive_access = True
     time_limit = "1h"
 
-    # In a hierarchy, the toolchain's module first, and then a space.
+    # In a module hierarchy, give the toolchain's module first, separated by a space.
     module_name = variable(str)
     mode = variable(str, value="minimal")
-    # Whose shipped lists to run, if the module has another name, as SciPy-bundle has.
+    # The software whose shipped lists to run, if the module has another name, such as SciPy-bundle.
     software = variable(str, value="")
     # A list to run instead.
     test_list = variable(str, value="")
@@ -56,5 +56,5 @@ class TestStep(rfm.RunOnlyRegressionTest):
 
 
 def _literal(message):
-    """ReFrame takes a message for a format."""
+    """Escape the braces, because ReFrame uses a message as a format string."""
     return message.replace("{", "{{").replace("}", "}}")

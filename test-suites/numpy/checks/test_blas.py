@@ -1,4 +1,4 @@
-"""The products that NumPy hands to BLAS. Small whole numbers make every sum exact, in whatever order it is taken."""
+"""The products that NumPy passes to BLAS. Small integers make every sum exact, in any order of summation."""
 
 import itertools
 import time
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
-# Kernels differ for tiny sizes, for the remainders of a vector, and for sizes that are cut into blocks.
+# Kernels differ for tiny sizes, for partial vectors, and for sizes that are split into blocks.
 SIZES = [*itertools.product((1, 2, 3, 5, 8, 9), repeat=3), (17, 33, 15), (64, 64, 64), (65, 31, 129), (260, 390, 140)]
 
 
@@ -17,7 +17,7 @@ def whole_numbers(dtype, *shape):
 
 
 def check(what, actual, subscripts, *operands):
-    # Without `optimize`, einsum has loops of its own.
+    # Without `optimize`, einsum does not use BLAS.
     wrong = np.count_nonzero(actual != np.einsum(subscripts, *operands, optimize=False))
     assert not wrong, f"{what} of shapes {[each.shape for each in operands]}: {wrong} elements are wrong"
 
@@ -72,6 +72,6 @@ def test_products_are_fast():
 
 
 def test_threads_are_fast():
-    """Threads that get in each other's way cost a hundredfold. A busy machine costs much less."""
+    """Competing threads slow a product by a factor of 100. A busy machine slows it much less."""
     ratio = time_against_plain_loops(time.perf_counter)
     assert ratio < 5, f"on several threads, a product takes {ratio:.1f} times as long as without BLAS"

@@ -1,4 +1,4 @@
-"""Factorisations at sizes where LAPACK works in blocks, which NumPy's own tests hardly reach."""
+"""Factorisations at sizes where LAPACK works in blocks, which NumPy's own tests rarely use."""
 
 import numpy as np
 import pytest

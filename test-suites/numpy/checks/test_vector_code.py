@@ -1,4 +1,4 @@
-"""Code that NumPy has once for each instruction set, held against plain Python."""
+"""Compares the code that NumPy has for each instruction set with plain Python."""
 
 import struct
 
@@ -9,12 +9,14 @@ import pytest
 @pytest.mark.parametrize("dtype", [f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)])
 def test_sorting(dtype):
     for size in (*range(1, 140), 1000, 20_001):
-        values = (np.random.default_rng(size).uniform(0, 30_000, size) - 15_000 * (dtype[0] != "u")).astype(dtype)
+        low = 0 if dtype.startswith("uint") else -15_000
+        values = (low + np.random.default_rng(size).uniform(0, 30_000, size)).astype(dtype)
         ordered = sorted(values.tolist())
         assert np.sort(values).tolist() == ordered
         assert values[np.argsort(values)].tolist() == ordered
         assert np.partition(values, size // 3)[size // 3] == ordered[size // 3]
-        assert (values.min(), values[values.argmax()]) == (ordered[0], ordered[-1])
+        assert values.min() == ordered[0]
+        assert values[values.argmax()] == ordered[-1]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

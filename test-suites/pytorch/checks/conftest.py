@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-# So that a failed assert in a helper shows its values too.
+# Make a failed assert in a helper show its values too.
 pytest.register_assert_rewrite("support", "tables")
 
 

@@ -1,4 +1,4 @@
-"""Backends and fallbacks that this machine would not choose by itself, but another node or model will."""
+"""Backends and fallbacks that PyTorch would not choose here, but may on another node or for another model."""
 
 import pytest
 import torch
@@ -16,7 +16,7 @@ SETTINGS = (
     Setting(LARGE_SHAPE, ("contiguous", "channels_last"), threads=4),
     Setting(LARGE_SHAPE, threads=1),
 )
-# What to try on a processor that has the key, with the limit that holds oneDNN to the same.
+# For each CPU capability, the narrower capabilities to try, each with the matching limit for oneDNN.
 NARROWER = {"AVX512": {"avx2": "AVX2", "default": "SSE41"}, "AVX2": {"default": "SSE41"}}
 
 
@@ -34,7 +34,7 @@ def test_without_onednn(row: Row, monkeypatch: pytest.MonkeyPatch) -> None:
 
 @pytest.mark.parametrize("library", ["mkl" if torch.backends.mkl.is_available() else "pocketfft"])
 def test_fft_of_a_broadcast_tensor(library: str) -> None:
-    """The gradient of every sum is one, with strides of zero."""
+    """The gradient of a sum is such a tensor, with strides of zero."""
     need("fft")
     broadcast = torch.tensor(1 + 2j).expand(6, 7)
     for transform in (torch.fft.fft, torch.fft.fft2, torch.fft.ifft2):
@@ -48,7 +48,7 @@ def test_narrower_instruction_set(capability: str, tables: str) -> None:
     limit = NARROWER.get(torch.backends.cpu.get_cpu_capability(), {}).get(capability)
     if not limit:
         pytest.skip(f"{capability} is not a narrower set than the one in use")
-    # Old versions ask the processor and not oneDNN whether it can do bfloat16.
+    # Old versions ask the processor, not oneDNN, whether bfloat16 is supported.
     limits = {} if is_old() else {"ONEDNN_MAX_CPU_ISA": limit}
     output = run_program("sweep_tables.py", tables, ATEN_CPU_CAPABILITY=capability, **limits)
     assert output.splitlines()[-1].replace("NO AVX", "DEFAULT") == f"checked with {capability.upper()}"

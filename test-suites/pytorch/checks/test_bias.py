@@ -1,4 +1,4 @@
-"""Small errors in few elements, which one 16-bit result cannot tell from rounding and one zero cannot show."""
+"""Finds small errors in a few elements. A single result would hide them in 16-bit rounding or behind a zero."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What needs a C++ compiler: torch.compile, an extension and a CMake project. Each is built and then run."""
+"""Builds and runs what needs a C++ compiler: torch.compile, an extension and a CMake project."""
 
 from __future__ import annotations
 
@@ -30,27 +30,27 @@ def test_cpp_extension(tmp_path: Path) -> None:
 def test_find_package(tmp_path: Path) -> None:
     features.need("compiler", "headers", "cmake")
     _need_cuda_toolkit()
-    # As PyTorch's documentation has it. The other folder is where an environment keeps what that package looks for.
+    # The first folder is the one in PyTorch's documentation. The second has the dependencies of its CMake package.
     prefixes = f"{torch.utils.cmake_prefix_path};{sys.prefix}"
-    # Where torch/lib only has links, the libraries find theirs from the real folder.
+    # If torch/lib contains only links, the libraries find their dependencies from the real folder.
     options = f"-DCMAKE_PREFIX_PATH={prefixes}", f"-DCMAKE_BUILD_RPATH={features.installation_prefix() / 'lib'}"
     try:
         run("cmake", "-S", PROGRAMS / "cmake_project", "-B", tmp_path, *options, *_generator())
     except AssertionError as error:
-        if _takes_any_toolkit() and ABOUT_THE_TOOLKIT.search(str(error).partition("CMake Error")[2]):
+        if _uses_system_toolkit() and ABOUT_THE_TOOLKIT.search(str(error).partition("CMake Error")[2]):
             pytest.skip("find_package(Torch) needs a CUDA toolkit, and CMake cannot use the one on this machine")
         raise
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "application").splitlines()[-2:] == ["sum 24", "caught"]
 
 
-def _takes_any_toolkit() -> bool:
-    """The CMake package of a CUDA build looks for a toolkit. A wheel brings none, so the machine's is no part of it."""
+def _uses_system_toolkit() -> bool:
+    """Return True if CMake will use the machine's CUDA toolkit, which is not part of the installation under test."""
     return bool(torch.version.cuda) and "cuda" not in features.expectations()["required"]
 
 
 def _need_cuda_toolkit() -> None:
-    if not _takes_any_toolkit():
+    if not _uses_system_toolkit():
         return
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if not nvcc or f"release {torch.version.cuda.partition('.')[0]}." not in run(nvcc, "--version"):

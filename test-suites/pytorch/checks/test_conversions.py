@@ -1,4 +1,4 @@
-"""Conversions between dtypes, broadcasting, and tensors made from nothing, against plain Python."""
+"""Compares conversions between dtypes, broadcasting and factory functions with plain Python."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 import torch
 from support.compare import assert_close
-from support.dtypes import ALL, FLOATS, INEXACT, NUMBERS, REALS, name_of
+from support.dtypes import ALL, FLOATS, INEXACT, NUMBERS, REALS, name_dtype
 from support.features import is_old
-from support.layouts import laid_out, threads
+from support.layouts import lay_out, threads
 from support.operators import Draw
 from support.pointwise import repeated
 from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL
@@ -34,9 +34,9 @@ def converted(value: Any, dtype: torch.dtype) -> Any:
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex values")
-@pytest.mark.parametrize("source", ALL, ids=name_of)
+@pytest.mark.parametrize("source", ALL, ids=name_dtype)
 def test_conversion(source: torch.dtype) -> None:
-    # The last two lie halfway between two bfloat16 numbers, and go to the even one.
+    # The last two values lie halfway between two bfloat16 numbers, and must round to the even one.
     values = [0, *(step * 1.83 + 0.011 for step in range(64)), 1 + 2**-8, 1 + 3 * 2**-8]
     cycles = {}
     for target in ALL:
@@ -49,12 +49,12 @@ def test_conversion(source: torch.dtype) -> None:
             for target, (cycle, results) in cycles.items():
                 tensor, wanted = repeated(cycle, shape), repeated(results, shape)
                 for layout in layouts:
-                    actual = laid_out(tensor, layout).to(target, copy=True)
+                    actual = lay_out(tensor, layout).to(target, copy=True)
                     assert actual.dtype == target
-                    assert torch.equal(actual, wanted), f"to {name_of(target)} ({layout}, {shape})"
+                    assert torch.equal(actual, wanted), f"to {name_dtype(target)} ({layout}, {shape})"
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_dtype)
 def test_conversion_of_extremes(dtype: torch.dtype) -> None:
     info = torch.finfo(dtype)
     values = [math.inf, -math.inf, info.max, info.tiny, info.tiny * info.eps, -0.0, math.nan] * 9
@@ -62,9 +62,9 @@ def test_conversion_of_extremes(dtype: torch.dtype) -> None:
     assert list(map(repr, narrowed.double().tolist())) == list(map(repr, values))
 
 
-@pytest.mark.parametrize("dtype", REALS, ids=name_of)
+@pytest.mark.parametrize("dtype", REALS, ids=name_dtype)
 def test_broadcasting(dtype: torch.dtype) -> None:
-    # An operand that stays the same along a row has a loop of its own, on either side.
+    # Kernels have a separate loop for an operand that is constant along a row, on either side.
     draw = Draw(dtype)
     matrix, column = draw(3, 131), draw(3, 1)
     for function in (operator.add, operator.mul, operator.lt):
@@ -82,14 +82,15 @@ def test_broadcasting(dtype: torch.dtype) -> None:
         (torch.bfloat16, torch.float16, torch.float32),
         (torch.float64, torch.complex64, torch.complex128),
     ],
-    ids=name_of,
+    ids=name_dtype,
 )
 def test_type_promotion(first: torch.dtype, second: torch.dtype, promoted: torch.dtype) -> None:
     result = torch.full((67,), 200, dtype=first) + torch.full((67,), 100, dtype=second)
-    assert (result.dtype, result.tolist()) == (promoted, [300] * 67)
+    assert result.dtype == promoted
+    assert result.tolist() == [300] * 67
 
 
-@pytest.mark.parametrize("dtype", NUMBERS, ids=name_of)
+@pytest.mark.parametrize("dtype", NUMBERS, ids=name_dtype)
 def test_factories(dtype: torch.dtype) -> None:
     for size, count in ((3, 1), (64, 4), (101, 1), (70_001, 4)):
         with threads(count):

@@ -1,4 +1,4 @@
-"""A build for CUDA has the declared architectures and libraries. None of this needs a GPU."""
+"""A CUDA build has the declared architectures and libraries. These checks need no GPU."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def assert_declared(library: str, version: tuple[int, ...]) -> None:
 
 
 def cudnn_versions() -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """cuDNN's version in the headers at build time, and in the library now."""
+    """Return cuDNN's version in the headers at build time, and in the loaded library."""
     features.need("cuda", "cudnn")
     return torch._C._cudnn.getCompileVersion(), torch._C._cudnn.getRuntimeVersion()
 
@@ -27,10 +27,10 @@ def cudnn_versions() -> tuple[tuple[int, ...], tuple[int, ...]]:
 def nccl_versions() -> tuple[tuple[int, ...], tuple[int, ...]]:
     features.need("cuda", "distributed", "nccl")
     built = tuple(torch.cuda.nccl.version()[:3])
-    if not any(path.name.startswith("libnccl") for path in elf.mapped_libraries()):
-        return built, built  # It is linked in.
+    if not any(path.name.startswith("libnccl") for path in elf.list_mapped_libraries()):
+        return built, built  # NCCL is linked statically.
     code = ctypes.c_int()
-    # The first that the loader finds, as for torch.
+    # Use the first library that the loader finds, as torch does.
     library = ctypes.CDLL(None) if hasattr(ctypes.CDLL(None), "ncclGetVersion") else ctypes.CDLL("libnccl.so.2")
     assert library.ncclGetVersion(ctypes.byref(code)) == 0
     return built, (code.value // 10000, code.value // 100 % 100, code.value % 100)

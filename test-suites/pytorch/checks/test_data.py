@@ -1,4 +1,4 @@
-"""Tensors survive files and other processes."""
+"""Tensors stay the same when they are saved, loaded or sent to other processes."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 from support.dtypes import ALL
-from support.layouts import laid_out
+from support.layouts import lay_out
 from support.operators import Draw
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 
 @pytest.mark.parametrize("options", [{}, {"mmap": True}], ids=["read", "mapped"])
 def test_save_and_load(tmp_path: Path, options: dict[str, bool]) -> None:
-    saved = [laid_out(Draw(dtype)(3, 5), layout) for dtype in ALL for layout in ("contiguous", "transposed", "strided")]
+    saved = [lay_out(Draw(dtype)(3, 5), layout) for dtype in ALL for layout in ("contiguous", "transposed", "strided")]
     torch.save(saved, tmp_path / "tensors.pt")
     loaded = torch.load(str(tmp_path / "tensors.pt"), weights_only=True, **options)
     assert [(each.dtype, each.stride(), each.tolist()) for each in loaded] == [

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
 from support.features import need
 from support.models import pattern
-from support.ranks import in_gloo_group, run_ranks
+from support.ranks import run_in_gloo_group, run_ranks
 
 MICRO_BATCHES = 4
 RECEIVERS = (1, 2)
@@ -24,13 +24,13 @@ RECEIVERS = (1, 2)
 @pytest.mark.parametrize("check", [check_collectives, check_data_parallel], ids=["collectives", "data_parallel"])
 def test_gloo(check: Any) -> None:
     need("distributed", "gloo")
-    run_ranks(in_gloo_group, 2, check)
+    run_ranks(run_in_gloo_group, 2, check)
 
 
 def call_each_other(rank: int, _store: Any, rendezvous: Path) -> None:
     from torch.distributed import rpc
 
-    # Only sockets, which TP_SOCKET_IFNAME keeps on loopback: TensorPipe would also open InfiniBand devices.
+    # Use only sockets, which TP_SOCKET_IFNAME limits to loopback. TensorPipe would also open InfiniBand devices.
     options = rpc.TensorPipeRpcBackendOptions(
         num_worker_threads=2, init_method=f"file://{rendezvous}", _transports=["uv"], _channels=["basic"]
     )
@@ -42,7 +42,7 @@ def call_each_other(rank: int, _store: Any, rendezvous: Path) -> None:
 
 
 def test_rpc(tmp_path: Path) -> None:
-    need("distributed", "gloo", "rpc", "numpy")  # Its ranks exchange their devices through NumPy.
+    need("distributed", "gloo", "rpc", "numpy")  # RPC's ranks exchange their devices through NumPy.
     run_ranks(call_each_other, 2, tmp_path / "rendezvous")
 
 
@@ -83,17 +83,17 @@ def test_store_broadcasts_micro_batches() -> None:
     run_ranks(broadcast_micro_batches, 1 + len(RECEIVERS))
 
 
-def wait_in_vain(_rank: int, store: Any) -> None:
+def wait_for_missing_key(_rank: int, store: Any) -> None:
     start = time.monotonic()
-    # The last is how 2.5 reports a time-out where the name service does not answer.
+    # 2.5 reports a timeout as "failed to format addr" if the name service does not answer.
     with pytest.raises(RuntimeError, match=r"(?i)time ?out|timed out|failed to format addr"):
         store.wait(["nobody sets this"], timedelta(seconds=0.3))
-    assert time.monotonic() - start >= 0.25, "it did not wait"
+    assert time.monotonic() - start >= 0.25, "the store did not wait"
 
 
 def test_store_times_out_on_a_missing_key() -> None:
     need("distributed")
-    run_ranks(wait_in_vain, 1)
+    run_ranks(wait_for_missing_key, 1)
 
 
 @pytest.mark.parametrize("kind", ["file", "hash"])
@@ -101,6 +101,8 @@ def test_local_store(kind: str, tmp_path: Path) -> None:
     need("distributed")
     store = dist.FileStore(str(tmp_path / "store"), 1) if kind == "file" else dist.HashStore()
     store.set("key", "old")
-    assert [store.add("count", 2), store.add("count", 3), store.get("key")] == [2, 5, b"old"]
+    assert store.add("count", 2) == 2
+    assert store.add("count", 3) == 5
+    assert store.get("key") == b"old"
     exchanges = [("key", "other"), ("key", "old"), ("absent", "")]
     assert [store.compare_set(key, expected, "new") for key, expected in exchanges] == [b"old", b"new", b"new"]

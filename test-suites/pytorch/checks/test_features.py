@@ -1,4 +1,4 @@
-"""The build has the features that it ought to have. PyTorch's own tests only skip what is missing."""
+"""The build has the expected features. PyTorch's own tests would only skip a missing feature."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from support import features
 
 @pytest.mark.parametrize("feature", sorted(set(features.PROBES) - {"cmake", "compiler", "triton"}))
 def test_feature_is_present(feature: str) -> None:
-    # Tools are left to the checks that use them: a final module does not load build dependencies.
+    # The checks that use a tool look for it themselves: the final module does not load build dependencies.
     features.need(feature)
 
 
@@ -38,7 +38,7 @@ def test_blas_is_the_declared_one() -> None:
 
 def test_cmake_package_is_installed() -> None:
     features.need("headers")
-    # Distributions move it to the prefix or beside the libraries, where CMake looks by itself.
+    # Distributions move the CMake package to the prefix or beside the libraries, where CMake looks by default.
     libraries = (features.TORCH_DIR / "lib" / "libtorch.so").resolve().parent
     moved = features.installation_prefix() / "share" / "cmake", libraries / "cmake"
     candidates = (Path(torch.utils.cmake_prefix_path), *moved)

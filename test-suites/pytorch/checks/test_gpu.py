@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from support.compare import assert_close
 from support.features import need, need_dynamo, numbers
-from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by, use_full_precision
+from support.gpu import allocate_default, check_captured_training, list_launched_kernels, use_full_precision
 from support.models import RECIPES, check_compiled_block, pattern, train
 from support.processes import PROGRAMS, run
 from tables.layers import attended
@@ -29,7 +29,7 @@ def test_build_has_code_for_each_card() -> None:
     built = [(kind, numbers(number)[0]) for kind, number in (name.split("_") for name in torch.cuda.get_arch_list())]
     for index in range(torch.cuda.device_count()):
         major, minor = torch.cuda.get_device_capability(index)
-        # Machine code serves later cards of its generation, and PTX all later cards.
+        # Machine code runs on later GPUs of the same generation, and PTX on all later GPUs.
         serving = [at for kind, at in built if at <= 10 * major + minor and (kind == "compute" or at // 10 == major)]
         assert serving, f"{torch.cuda.get_device_name(index)} is {major}.{minor}; built: {torch.cuda.get_arch_list()}"
         assert torch.arange(5, device=f"cuda:{index}").sum().item() == 10
@@ -62,7 +62,9 @@ def test_trains_to_the_known_loss(name: str) -> None:
 @pytest.mark.parametrize("backend", ["flash", "efficient", "cudnn"])
 def test_fused_attention(backend: str) -> None:
     attention = pytest.importorskip("torch.nn.attention", reason="this PyTorch cannot be told which kernel to use")
-    need("cuda", *["cudnn"] * (backend == "cudnn"))
+    need("cuda")
+    if backend == "cudnn":
+        need("cudnn")
     operands = [pattern(2, 2, 256, 64, phase=phase).half() for phase in range(3)]
     kernel = getattr(attention.SDPBackend, f"{backend.upper()}_ATTENTION")
     try:
@@ -81,20 +83,20 @@ def test_fused_attention(backend: str) -> None:
 def test_convolution_uses_cudnn() -> None:
     need("cuda", "cudnn", "cupti")
     image, weight = torch.ones(4, 16, 32, 32, device="cuda"), torch.ones(16, 16, 3, 3, device="cuda")
-    kernels = kernels_launched_by("aten::cudnn_convolution", lambda: F.conv2d(image, weight))
+    kernels = list_launched_kernels("aten::cudnn_convolution", lambda: F.conv2d(image, weight))
     assert kernels, "the profiler saw no GPU kernel; is CUPTI working?"
 
 
 def test_profiler_links_kernels_to_their_operators() -> None:
     need("cupti")
     matrix = torch.ones(64, 64, device="cuda")
-    product, sine = (kernels_launched_by(name, lambda: (matrix @ matrix).sin()) for name in ("aten::mm", "aten::sin"))
+    product, sine = (list_launched_kernels(name, lambda: (matrix @ matrix).sin()) for name in ("aten::mm", "aten::sin"))
     assert len(sine) == 1 and "sin" in sine[0]
     assert product and sine[0] not in product
 
 
 def test_captured_training_matches_eager() -> None:
-    check_captured_training(allocate_plainly, lambda gradients: gradients.mul_(0.5))
+    check_captured_training(allocate_default, lambda gradients: gradients.mul_(0.5))
 
 
 def need_triton() -> None:

@@ -1,4 +1,4 @@
-"""The tables on a GPU, against the same references, which the CPU computes."""
+"""Runs the operator tables on a GPU, against the same references, which the CPU computes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""On a GPU: the uncommon operators, its own kernels, the tensor cores, the samplers and the operators for lists."""
+"""On a GPU: uncommon operators, GPU-only kernels, the tensor cores, the samplers and the foreach operators."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import samplers
 from support.compare import assert_close
-from support.dtypes import SINGLE_DOUBLE, name_of
+from support.dtypes import SINGLE_DOUBLE, name_dtype
 from support.features import need, torch_version
 from support.gpu import use_full_precision
 from support.kernels import need_kernels
@@ -17,13 +17,13 @@ from support.models import pattern
 from support.sweep import WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
 from tables.backends import FUSED_LAYERS
 from tables.gpu_only import GPU_ONLY, NARROW_PRODUCTS, TENSOR_CORES
-from tables.samplers import NO_CHOICE
+from tables.samplers import DETERMINISTIC
 from tables.uncommon import UNCOMMON
 from tables.windows import CONVOLUTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SETTINGS = (Setting(WITH_TAIL.shape), Setting(WHOLE_VECTORS.shape))
-# Each has a function of the same name for one tensor, and takes so many lists.
+# The foreach operators, with the number of lists that each takes. torch has a function of the same name.
 FOR_LISTS = {
     **dict.fromkeys(("abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "erf", "erfc", "exp", "expm1", "floor"), 1),
     **dict.fromkeys(("frac", "lgamma", "log", "log10", "log1p", "log2", "max", "neg", "norm", "reciprocal"), 1),
@@ -41,14 +41,16 @@ def full_precision() -> None:
 def need_capability(*capability: int) -> None:
     need("cuda")
     if torch.cuda.get_device_capability() < capability:
-        pytest.skip(f"it takes a card of compute capability {capability[0]}.{capability[1]}")
+        pytest.skip(f"needs a GPU of compute capability {capability[0]}.{capability[1]}")
 
 
 @over((*UNCOMMON, *GPU_ONLY))
 def test_operator(row: Row) -> None:
     if row.name.startswith(("_int_mm", "_weight_int")):
         need_capability(8, 0)
-    need("cuda", *["cudnn"] * row.name.startswith("cudnn"))
+    need("cuda")
+    if row.name.startswith("cudnn"):
+        need("cudnn")
     sweep(row, SETTINGS, "cuda")
 
 
@@ -68,7 +70,7 @@ def test_convolution_without_cudnn(row: Row, monkeypatch: pytest.MonkeyPatch) ->
 @pytest.mark.parametrize("kind", ["per_tensor", "per_channel"])
 def test_quantize_and_back(kind: str) -> None:
     need_kernels("cuda", f"aten::quantize_{kind}")
-    # Whole steps, so that no rounding is open.
+    # Use whole steps, so that no rounding is involved.
     steps = (pattern(3, 67) * 100).round()
     scales, zeros = torch.full((3,), 0.5, dtype=torch.float64), torch.full((3,), 5)
     parameters = (0.5, 5) if kind == "per_tensor" else (scales.cuda(), zeros.cuda(), 0)
@@ -107,7 +109,7 @@ def test_tensor_cores(row: Row) -> None:
 
 @over(TENSOR_CORES)
 def test_tensor_cores_with_tf32(row: Row, monkeypatch: pytest.MonkeyPatch) -> None:
-    """TF32 has the digits of float16, and so takes those numbers exactly."""
+    """TF32 has the precision of float16, so float16 inputs are exact in it."""
     inputs = [each.float() for each in row.sample(torch.float16, (), 0)]
     for backend in (torch.backends.cuda.matmul, torch.backends.cudnn):
         monkeypatch.setattr(backend, "allow_tf32", True)
@@ -149,7 +151,7 @@ def test_distribution(name: str) -> None:
     samplers.check_distribution(name, "cuda")
 
 
-@over(NO_CHOICE)
+@over(DETERMINISTIC)
 def test_sampler_without_a_choice(row: Row) -> None:
     torch.cuda.manual_seed(0)
     sweep(row, SETTINGS, "cuda")
@@ -162,7 +164,7 @@ def test_other_draws() -> None:
     assert sorted(torch.randperm(samplers.COUNT, device="cuda").tolist()) == list(range(samplers.COUNT))
 
 
-@pytest.mark.parametrize("dtype", samplers.DTYPES, ids=name_of)
+@pytest.mark.parametrize("dtype", samplers.DTYPES, ids=name_dtype)
 def test_dropout_zeroes_or_scales(dtype: torch.dtype) -> None:
     torch.cuda.manual_seed(0)
     samplers.check_dropout(dtype, False, "cuda")

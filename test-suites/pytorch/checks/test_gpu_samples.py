@@ -7,7 +7,7 @@ from support.gpu import use_full_precision
 from tables.samples import ALSO_ON_A_GPU, NOT_ON_A_GPU
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-# Now, since importing the samples forbids changing these flags.
+# Set the flags now, because importing the samples freezes them.
 use_full_precision()
 
 

@@ -28,7 +28,7 @@ def with_control_flow(x: Tensor, steps: int) -> tuple[Tensor, list[int]]:
 
 
 def folded(x: Tensor) -> Tensor:
-    """A function whose sizes take symbolic arithmetic."""
+    """Compute with sizes that need symbolic arithmetic."""
     half = x.shape[0] // 2
     return torch.cat([x, x])[: 3 * half].reshape(-1, 2).sum(1) + x.numel() // (x.shape[0] + 1) + half % 3
 
@@ -39,7 +39,8 @@ def test_script_with_control_flow() -> None:
     # The executor optimises after it has profiled a few calls.
     for _ in range(3):
         values, steps = scripted(torch.arange(4.0), 3)
-        assert (values.tolist(), steps) == ([1, 5, 9], [2, 3, 4])
+        assert values.tolist() == [1, 5, 9]
+        assert steps == [2, 3, 4]
 
 
 @with_torchscript
@@ -96,9 +97,9 @@ def test_export_with_a_dynamic_batch() -> None:
 
 @with_torchscript
 def test_protobuf_writes_a_model() -> None:
-    # The public exporter wants the onnx package on top. This much is libtorch's own, and goes through protobuf.
+    # The public exporter also needs the onnx package. This private one is part of libtorch, and uses protobuf.
     graph = torch.jit.trace(torch.nn.ReLU(), torch.ones(2)).graph
     if not hasattr(graph, "_export_onnx"):
         pytest.skip("this PyTorch does not write ONNX itself")
-    as_it_is = torch._C._onnx.OperatorExportTypes.ONNX_FALLTHROUGH
-    assert b"relu" in graph._export_onnx({}, 14, {}, False, as_it_is, True, True, {})[0]
+    unconverted = torch._C._onnx.OperatorExportTypes.ONNX_FALLTHROUGH
+    assert b"relu" in graph._export_onnx({}, 14, {}, False, unconverted, True, True, {})[0]

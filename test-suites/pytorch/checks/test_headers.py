@@ -15,7 +15,7 @@ ENTRIES = (
 )  # fmt: skip
 CUDA_ENTRIES = ("ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h", "c10/cuda/CUDAStream.h")
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]((?:torch|ATen|c10|caffe2)/[^>"]+)[>"]', re.MULTILINE)
-# Healthy builds install these for their own architecture alone.
+# Correct builds install these folders only on the matching architecture.
 OF_AN_ARCHITECTURE = {"vsx": "ppc64le", "zarch": "s390x", "sve": "aarch64", "vec128": "aarch64"}
 # For phones, and for Meta's own builds.
 NEVER_INSTALLED = re.compile(r"selected_mobile_ops|/(fb|facebook)/")

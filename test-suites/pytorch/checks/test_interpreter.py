@@ -1,4 +1,4 @@
-"""A new interpreter imports this torch, works and exits cleanly. The runner's own processes never get to exit."""
+"""A new interpreter imports this torch, works and exits cleanly. The runner's own processes never exit normally."""
 
 import functools
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def test_session_ends_cleanly() -> None:
 
 
 def test_complex_dot_with_numpy_imported_first() -> None:
-    # The order decides whose BLAS serves torch, and libraries disagree on how a complex number is returned.
+    # The import order decides which BLAS torch uses, and libraries return complex numbers in different ways.
     assert "complex dot: (5-2j)" in session_output()
 
 

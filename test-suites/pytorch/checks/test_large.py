@@ -1,4 +1,4 @@
-"""Every operator above the size at which kernels block their work and share it between threads."""
+"""Every operator, at sizes where kernels split their work into blocks and between threads."""
 
 from support.sweep import LARGE, Row, over, sweep
 from tables.everything import POINTWISE, SHAPED

@@ -12,11 +12,11 @@ import torch
 from support import elf, features
 from support.compare import assert_close
 from support.definitions import product
-from support.dtypes import BLAS, name_of, widest
+from support.dtypes import BLAS, name_dtype, widest
 from support.operators import Draw
 from support.processes import run
 
-# Wheels add hashes to the name, and distributions a version. libgomp-plugin-nvptx is no runtime.
+# Wheels add hashes to the name, and distributions a version. libgomp-plugin-nvptx is not a runtime.
 OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5|nvomp)([-.][0-9a-f]+)*\.so")
 # These come with the GPU driver, which a build or login node need not have.
 DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so")
@@ -32,12 +32,12 @@ def torch_libraries() -> list[Path]:
 
 
 def loaded_libraries() -> list[Path]:
-    """What a process holds once it has used threads, BLAS and NumPy."""
+    """Return the libraries that are loaded after using threads, BLAS and NumPy."""
     if features.is_usable("numpy"):
         matrix = torch.ones(64, 64).numpy()
         assert (matrix @ matrix)[0, 0] == 64
     assert (torch.ones(64, 64) @ torch.ones(64, 64)).sum() == 64**3
-    return elf.mapped_libraries()
+    return elf.list_mapped_libraries()
 
 
 def openmp_runtimes() -> list[Path]:
@@ -46,28 +46,28 @@ def openmp_runtimes() -> list[Path]:
 
 @functools.cache
 def resolutions() -> list[tuple[str, str]]:
-    """Each library that one of torch's needs, with where the loader would find it."""
+    """Return each library that torch's libraries need, with the path at which the loader would find it."""
     if not shutil.which("ldd"):
         pytest.skip("there is no ldd")
     return re.findall(r"(\S+) => (not found|.+(?= \(0x))", run("ldd", *torch_libraries()))
 
 
-def holds_stubs(folder: Path) -> bool:
-    """Whether this is a folder of stubs. CUDA has them in lib64/stubs, and EasyBuild a copy in stubs/lib64."""
+def is_stub_folder(folder: Path) -> bool:
+    """Return True for a folder of stubs. CUDA has them in lib64/stubs, and EasyBuild has a copy in stubs/lib64."""
     return "stubs" in folder.parts[-2:]
 
 
 def test_every_library_resolves() -> None:
-    # Importing torch loads some libraries by their path, which then serve those that name them.
-    at_hand = {path.name for path in [*loaded_libraries(), *features.TORCH_DIR.glob("lib/*")]}
+    # Importing torch loads some libraries by their path. The loader then also finds them by name.
+    available = {path.name for path in [*loaded_libraries(), *features.TORCH_DIR.glob("lib/*")]}
     missing = {name for name, place in resolutions() if place == "not found"}
-    missing = {name for name in missing if not any(known.startswith(name) for known in at_hand)}
+    missing = {name for name in missing if not any(known.startswith(name) for known in available)}
     assert not [name for name in missing if not DRIVER_LIBRARY.match(name)]
 
 
-@pytest.mark.parametrize("dtype", BLAS, ids=name_of)
+@pytest.mark.parametrize("dtype", BLAS, ids=name_dtype)
 def test_blas_multiplies(dtype: torch.dtype) -> None:
-    """A module can bring another BLAS than the build had, and this group runs again with it."""
+    """A module can load another BLAS than the build used, so this group runs again with the module."""
     a, b = Draw(dtype)(2, 37, 37)
     wanted = product(a.to(widest(dtype)), b.to(widest(dtype)))
     assert_close(a @ b, wanted, "matrix times matrix", 37)
@@ -75,16 +75,16 @@ def test_blas_multiplies(dtype: torch.dtype) -> None:
 
 
 def test_no_cuda_stubs_in_a_search_path() -> None:
-    # The driver is loaded for what `import torch` brings in, and a stub in its place sees no GPU. Whatever is loaded
-    # later finds it in memory: healthy builds have the stubs in the RPATH of libcaffe2_nvrtc.so.
-    searches = {str(library): elf.search_paths(library) for library in loaded_libraries() if elf.is_elf64(library)}
+    # `import torch` loads the driver, and a stub in its place sees no GPU. Libraries that are loaded later use the
+    # driver in memory, so they may list the stubs: correct builds do that in the RPATH of libcaffe2_nvrtc.so.
+    searches = {str(library): elf.read_search_paths(library) for library in loaded_libraries() if elf.is_elf64(library)}
     searches["$LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     offenders = {}
     for owner, folders in searches.items():
         origin = os.path.dirname(owner)
         places = (Path(re.sub(r"\$\{?ORIGIN\}?", lambda _, origin=origin: origin, folder)) for folder in folders)
         first = next((place for place in places if os.path.exists(place / "libcuda.so.1")), None)
-        if first and holds_stubs(first.resolve()):
+        if first and is_stub_folder(first.resolve()):
             offenders[owner] = str(first)
     assert not offenders, "the stub of libcuda would be loaded in place of the driver"
 
@@ -92,11 +92,11 @@ def test_no_cuda_stubs_in_a_search_path() -> None:
 def test_no_library_resolves_to_a_stub() -> None:
     loaded = [path.name for path in loaded_libraries()]
     late = [(name, place) for name, place in resolutions() if not any(known.startswith(name) for known in loaded)]
-    assert not [place for name, place in late if holds_stubs(Path(place).parent) and not DRIVER_LIBRARY.match(name)]
+    assert not [place for name, place in late if is_stub_folder(Path(place).parent) and not DRIVER_LIBRARY.match(name)]
 
 
 def test_no_stub_library_is_loaded() -> None:
-    assert not [str(path) for path in loaded_libraries() if holds_stubs(path.parent)]
+    assert not [str(path) for path in loaded_libraries() if is_stub_folder(path.parent)]
 
 
 def test_one_copy_of_each_torch_library_is_loaded() -> None:
@@ -121,7 +121,7 @@ def test_openmp_runtime_is_the_compilers() -> None:
 
 def test_no_undeclared_mkl_is_loaded() -> None:
     accepted = features.expectations().get("blas")
-    # FlexiBLAS may well have MKL behind it.
+    # FlexiBLAS may use MKL as its backend.
     if not accepted or "mkl" in accepted or "flexi" in accepted:
         pytest.skip("no BLAS library was declared that rules out MKL")
     assert not [str(path) for path in loaded_libraries() if path.name.startswith("libmkl")]

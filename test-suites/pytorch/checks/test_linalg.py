@@ -1,4 +1,4 @@
-"""LAPACK and BLAS. Factors must multiply back and solutions must solve, by products that use no BLAS."""
+"""LAPACK and BLAS. Factors and solutions are checked with products that do not use BLAS."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import pytest
 import torch
 from support.compare import assert_close
 from support.definitions import product
-from support.dtypes import BLAS, name_of
+from support.dtypes import BLAS, name_dtype
 from support.features import need
-from support.layouts import laid_out, threads
+from support.layouts import lay_out, threads
 from support.operators import Draw
 from support.processes import run_program
 from tables.linalg import IDENTITIES, Identity, check_identity
 from torch import linalg
 
 each_identity = pytest.mark.parametrize("identity", IDENTITIES, ids=lambda identity: identity.__name__)
-each_dtype = pytest.mark.parametrize("dtype", BLAS, ids=name_of)
+each_dtype = pytest.mark.parametrize("dtype", BLAS, ids=name_dtype)
 
 
 @each_identity
@@ -27,7 +27,7 @@ def test_small(identity: Identity) -> None:
 
 @each_identity
 def test_blocked(identity: Identity) -> None:
-    """Check sizes at which LAPACK works in blocks, and divides and conquers."""
+    """Check sizes at which LAPACK uses its blocked and divide-and-conquer algorithms."""
     need("lapack")
     with threads(4):
         check_identity(identity, (70, 70), "contiguous")
@@ -36,7 +36,7 @@ def test_blocked(identity: Identity) -> None:
 @pytest.mark.parametrize("kind", ["lu", "others"])
 @pytest.mark.parametrize("blas", ["mkl" if torch.backends.mkl.is_available() else "blas"])
 def test_batch_of_large_matrices_on_threads(blas: str, kind: str) -> None:
-    """PyTorch shares a batch between its threads, and at this size LAPACK starts threads of its own within them."""
+    """PyTorch splits a batch between its threads, and at this size LAPACK starts more threads inside them."""
     need("lapack")
     assert "all are solved" in run_program("solve_batches.py", 2, kind)
 
@@ -65,7 +65,7 @@ def test_blocked_product(dtype: torch.dtype, count: int) -> None:
     wanted = product(a.to(probes.dtype), product(b.to(probes.dtype), probes))
     with threads(count):
         for layout in ("contiguous", "transposed"):
-            result = laid_out(a, layout) @ b
+            result = lay_out(a, layout) @ b
             assert_close(product(result.to(probes.dtype), probes).to(torch.result_type(a, 1j)), wanted, layout, 531)
 
 

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from support.collectives import check_collectives, check_data_parallel
 from support.features import need, torch_version
-from support.gpu import allocate_plainly, check_captured_training, kernels_launched_by
+from support.gpu import allocate_default, check_captured_training, list_launched_kernels
 from support.jobs import JOBS
 from support.launching import check_torchrun
 from support.ranks import join_group, run_ranks
@@ -25,7 +25,7 @@ Check = Callable[[torch.device], None]
 @functools.cache
 def symmetric_memory() -> ModuleType:
     if torch.version.hip or torch_version() < (2, 9) or torch.cuda.nccl.version()[:2] < (2, 27):
-        pytest.skip("symmetric memory takes PyTorch 2.9 and NCCL 2.27")
+        pytest.skip("symmetric memory needs PyTorch 2.9 and NCCL 2.27")
     module = importlib.import_module("torch.distributed._symmetric_memory")
     module.set_backend("NCCL")
     # The allocator of 2.9 looks the group up, which only rendezvous() would have registered. Later releases do not.
@@ -40,13 +40,13 @@ def allocate_symmetrically(size: int) -> torch.Tensor:
         tensor = symmetric_memory().empty(size, device=torch.device("cuda", torch.cuda.current_device()))
         symmetric_memory().rendezvous(tensor, dist.group.WORLD)
     except RuntimeError as error:
-        # It is optional, and depends on the driver, the links between the cards and NCCL's settings.
+        # Symmetric memory is optional, and depends on the driver, the links between the GPUs and NCCL's settings.
         pytest.skip(f"symmetric memory cannot be set up here: {str(error).splitlines()[0]}")
     return tensor.zero_()
 
 
 def captured_with_default_memory(_device: torch.device) -> None:
-    check_captured_training(allocate_plainly, dist.all_reduce, dist.get_rank(), dist.get_world_size())
+    check_captured_training(allocate_default, dist.all_reduce, dist.get_rank(), dist.get_world_size())
 
 
 def captured_with_symmetric_memory(_device: torch.device) -> None:
@@ -54,13 +54,13 @@ def captured_with_symmetric_memory(_device: torch.device) -> None:
 
 
 def kernels_of_all_reduce(tensor: torch.Tensor, operation: Any) -> list[str]:
-    return kernels_launched_by("c10d::allreduce_", lambda: dist.all_reduce(tensor, operation))
+    return list_launched_kernels("c10d::allreduce_", lambda: dist.all_reduce(tensor, operation))
 
 
 def profiled_collective(_device: torch.device) -> None:
     need("cupti")
     # A sum over one rank needs no kernel, but an average does.
-    assert kernels_of_all_reduce(allocate_plainly(4096), dist.ReduceOp.AVG), "no kernel is linked to all_reduce"
+    assert kernels_of_all_reduce(allocate_default(4096), dist.ReduceOp.AVG), "no kernel is linked to all_reduce"
 
 
 def symmetric_sum(_device: torch.device) -> None:
@@ -72,14 +72,14 @@ def symmetric_sum(_device: torch.device) -> None:
 
 def symmetric_kernels(_device: torch.device) -> None:
     need("cupti")
-    default = kernels_of_all_reduce(allocate_plainly(2**18), dist.ReduceOp.SUM)
+    default = kernels_of_all_reduce(allocate_default(2**18), dist.ReduceOp.SUM)
     symmetric = kernels_of_all_reduce(allocate_symmetrically(2**18), dist.ReduceOp.SUM)
-    # They are called ncclSym in NCCL 2.27, and ncclSymk later.
+    # The symmetric kernels are named ncclSym in NCCL 2.27, and ncclSymk in later versions.
     assert default and not any("ncclSym" in name for name in default), f"default memory was reduced by {default}"
     assert symmetric, "no kernel is linked to all_reduce on symmetric memory"
     if not any("ncclSym" in name for name in symmetric):
         pytest.skip(
-            f"NCCL used {symmetric[0].partition('(')[0]}. It takes its symmetric kernels only with direct links "
+            f"NCCL used {symmetric[0].partition('(')[0]}. NCCL uses its symmetric kernels only with direct links "
             "between all cards, and not with NCCL_CUMEM_ENABLE=0 or NCCL_WIN_ENABLE=0"
         )
 
@@ -94,7 +94,7 @@ CHECKS = {
 }
 
 
-def in_nccl_group(rank: int, store: Any, count: int, check: Check) -> None:
+def run_in_nccl_group(rank: int, store: Any, count: int, check: Check) -> None:
     device = torch.device("cuda", rank)
     torch.cuda.set_device(device)
     # Symmetric memory finds the communicator by the device that the group is bound to.
@@ -107,7 +107,7 @@ def in_nccl_group(rank: int, store: Any, count: int, check: Check) -> None:
 
 def run_on_gpus(count: int, check: Check) -> None:
     need("distributed", "nccl")
-    run_ranks(in_nccl_group, count, count, check)
+    run_ranks(run_in_nccl_group, count, count, check)
 
 
 @pytest.mark.parametrize("name", CHECKS)

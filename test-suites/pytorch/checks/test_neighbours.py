@@ -1,4 +1,4 @@
-"""torch gets on with what else is in its process: other compiled modules, its children and its companion packages."""
+"""torch works together with other compiled modules, with child processes and with its companion packages."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SCIENTIFIC = (
 COMPANIONS = ("torchvision", "torchaudio", "torch_scatter", "torch_sparse", "torch_cluster")
 
 
-def failing(*modules: str) -> dict[str, str]:
+def find_import_errors(*modules: str) -> dict[str, str]:
     try:
         lines = run_program("imports.py", *modules).splitlines()
     except AssertionError as error:
@@ -27,23 +27,23 @@ def failing(*modules: str) -> dict[str, str]:
 
 @pytest.mark.parametrize("order", ["torch-first", "standard-first", "scientific-first"])
 def test_import_order(order: str) -> None:
-    """The first to load a library, such as the C++ runtime, chooses it for all."""
+    """The first module to load a library, such as the C++ runtime, chooses its version for the whole process."""
     scientific = [name for name in SCIENTIFIC if find_spec(name.partition(".")[0])]
     modules = {
         "torch-first": ["torch", *STANDARD, *scientific],
         "standard-first": [*STANDARD, "torch"],
         "scientific-first": [*reversed(scientific), "torch"],
     }[order]
-    failed = failing(*modules)
-    # What fails without torch too is not its affair.
-    anyway = failing(*(name for name in modules if name != "torch")) if failed else {}
-    problems = [f"{name}: {error}" for name, error in failed.items() if name not in anyway]
-    assert not problems, f"these fail only beside torch: {'; '.join(problems)}"
+    failed = find_import_errors(*modules)
+    # Ignore the modules that also fail without torch.
+    without_torch = find_import_errors(*(name for name in modules if name != "torch")) if failed else {}
+    problems = [f"{name}: {error}" for name, error in failed.items() if name not in without_torch]
+    assert not problems, f"these fail only together with torch: {'; '.join(problems)}"
 
 
 def test_the_process_and_its_children_are_left_as_they_were() -> None:
     output = run_program("side_effects.py", *filter(features.is_usable, ["numpy"]), "torch")
-    # Whoever sets one of these wants threads bound.
+    # If one of these variables is set, binding the threads to cores is intended.
     binds = any(map(os.environ.get, ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")))
     changes = [line for line in output.splitlines() if line.startswith("changed") and not (binds and "cores" in line)]
     assert not changes, "\n".join(changes)

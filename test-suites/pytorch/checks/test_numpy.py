@@ -4,10 +4,10 @@ from types import ModuleType
 
 import pytest
 import torch
-from support.dtypes import ALL, name_of
+from support.dtypes import ALL, name_dtype
 from support.features import need
 
-DTYPES = [name_of(dtype) for dtype in ALL if dtype != torch.bfloat16]
+DTYPES = [name_dtype(dtype) for dtype in ALL if dtype != torch.bfloat16]
 
 
 @pytest.fixture

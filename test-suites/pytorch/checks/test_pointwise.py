@@ -4,8 +4,8 @@ import math
 
 import pytest
 import torch
-from support.dtypes import FLOATS, name_of
-from support.layouts import LAYOUTS, laid_out
+from support.dtypes import FLOATS, name_dtype
+from support.layouts import LAYOUTS, lay_out
 from support.pointwise import Pointwise
 from support.sweep import Problem, Row, Setting, over, sweep
 from tables.everything import POINTWISE
@@ -35,17 +35,17 @@ def test_extremes(row: Row) -> None:
     sweep(row, [Setting((), ("contiguous", "strided"))])
 
 
-@pytest.mark.parametrize("dtype, bits", [(torch.float32, torch.int32), (torch.float64, torch.int64)], ids=name_of)
+@pytest.mark.parametrize("dtype, bits", [(torch.float32, torch.int32), (torch.float64, torch.int64)], ids=name_dtype)
 @pytest.mark.parametrize("layout", ["contiguous", "strided"])
 def test_nextafter(dtype: torch.dtype, bits: torch.dtype, layout: str) -> None:
     # Neighbouring positive floats have neighbouring bit patterns.
     values = torch.linspace(0.5, 9, 67, dtype=dtype)
     for target, step in ((math.inf, 1), (0, -1)):
-        moved = torch.nextafter(laid_out(values, layout), torch.full_like(values, target))
+        moved = torch.nextafter(lay_out(values, layout), torch.full_like(values, target))
         assert moved.view(bits).tolist() == [pattern + step for pattern in values.view(bits).tolist()]
 
 
-@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=name_of)
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=name_dtype)
 def test_complex_abs_does_not_overflow_on_the_way(dtype: torch.dtype) -> None:
     for scale in (torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 8):
         sizes = torch.tensor([complex(3 * scale, -4 * scale)] * 35, dtype=dtype).abs().tolist()

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.compare import assert_close
-from support.dtypes import name_of
+from support.dtypes import name_dtype
 from support.features import need, torch_version
 from support.layouts import threads
 from support.operators import Draw
@@ -21,7 +21,7 @@ SCALE = 2**-4
 ZERO = {torch.quint8: 64, torch.qint8: -3, torch.qint32: 5}
 RANGE = {torch.quint8: (0, 255), torch.qint8: (-128, 127), torch.qint32: (-(2**31), 2**31 - 1)}
 SHAPES = [(1, 2, 2, 3), (2, 16, 4, 16), (2, 6, 7, 19), (3, 38, 21, 17)]
-each_dtype = pytest.mark.parametrize("dtype", ZERO, ids=name_of)
+each_dtype = pytest.mark.parametrize("dtype", ZERO, ids=name_dtype)
 
 
 @pytest.fixture(params=["x86", "fbgemm", "onednn", "qnnpack"])
@@ -31,7 +31,7 @@ def engine(request: pytest.FixtureRequest) -> Iterator[str]:
         pytest.skip(f"the build has no {request.param} engine")
     before, torch.backends.quantized.engine = torch.backends.quantized.engine, request.param
     yield request.param
-    # That is the default on Arm without oneDNN, and from 2.9 on it cannot be set.
+    # "none" is the default on Arm without oneDNN, and from 2.9 on it cannot be set.
     if before != "none":
         torch.backends.quantized.engine = before
 
@@ -99,7 +99,7 @@ def test_linear() -> None:
         x, weight, bias = quantize(draw(rows, width)), weights(draw, outputs, width), draw(outputs)
         wanted = real(x) @ real(weight).T + bias
         assert_steps(quantized.linear(x, quantized.linear_prepack(weight, bias), 0.05, 128), wanted)
-        # Packed anew: oneDNN's packed weights keep the first kernel that uses them, and crash the other.
+        # Pack again: oneDNN's packed weights are tied to the first kernel that uses them, and crash the other.
         packed = quantized.linear_prepack(weight, bias)
         # Dynamic quantization rounds each input to one of 127 steps of its range.
         error = (quantized.linear_dynamic(x.dequantize(), packed, True) - wanted).abs()
@@ -134,8 +134,10 @@ def test_quantize_per_channel() -> None:
     tensor = torch.quantize_per_channel(values, scales, zeros, 0, torch.qint8)
     assert ((tensor.dequantize() - values).abs() <= 0.501 * scales.view(3, 1)).all()
     parameters = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
-    # Not against `scales` and `zeros`, which may be the very tensors that come back.
-    assert [parameters[0].tolist(), parameters[1].tolist(), parameters[2]] == [[0.02, 0.04, 0.08], [0, 1, 2], 0]
+    # Compare with literals, because `scales` and `zeros` may be the same tensors that are returned.
+    assert parameters[0].tolist() == [0.02, 0.04, 0.08]
+    assert parameters[1].tolist() == [0, 1, 2]
+    assert parameters[2] == 0
     again = torch._make_per_channel_quantized_tensor(tensor.int_repr(), *parameters)
     assert_close(again.dequantize(), (tensor.int_repr() - zeros.view(3, 1)) * scales.view(3, 1))
     assert torch.empty_quantized((3, 2), tensor).q_per_channel_scales().tolist() == [0.02, 0.04, 0.08]

@@ -1,4 +1,4 @@
-"""Random numbers have their distribution, and repeat with the seed."""
+"""Random numbers have the right distribution, and the same seed gives the same numbers."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Callable
 import pytest
 import torch
 from support import samplers
-from support.dtypes import name_of
+from support.dtypes import name_dtype
 from support.layouts import threads
 from support.samplers import COUNT
 from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
-from tables.samplers import NO_CHOICE
+from tables.samplers import DETERMINISTIC
 from torch import Tensor
 
 
@@ -20,7 +20,7 @@ def test_distribution(name: str) -> None:
     samplers.check_distribution(name, "cpu")
 
 
-@over(NO_CHOICE)
+@over(DETERMINISTIC)
 def test_without_a_choice(row: Row) -> None:
     with_tail = Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last"))
     sweep(row, [with_tail, WHOLE_VECTORS, TINY, Setting((3, 38, 17, 19), threads=1)])
@@ -48,7 +48,7 @@ def test_multinomial_follows_the_weights() -> None:
     samplers.check_multinomial("cpu")
 
 
-@pytest.mark.parametrize("dtype", samplers.DTYPES, ids=name_of)
+@pytest.mark.parametrize("dtype", samplers.DTYPES, ids=name_dtype)
 @pytest.mark.parametrize("fused", [False, True], ids=["dropout", "native_dropout"])
 def test_dropout_zeroes_or_scales(dtype: torch.dtype, fused: bool) -> None:
     samplers.check_dropout(dtype, fused, "cpu")

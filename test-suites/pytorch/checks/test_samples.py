@@ -1,4 +1,4 @@
-"""Every operator and module that this version of PyTorch has samples of, without our having to know it."""
+"""Every operator and module for which this version of PyTorch has samples, including those not in our tables."""
 
 import pytest
 from support.databases import modules, operators
@@ -16,7 +16,7 @@ def test_the_samples_can_be_read(name: str) -> None:
     read, least = DATABASES[name]
     subjects, error = read()
     if error or not any(Examination(each, "cpu").has_samples() for each in list(subjects.values())[:20]):
-        cause = error or "it gives no samples"
+        cause = error or "it has no usable samples"
         pytest.skip(
             f"NOT TESTED: {read.__name__} beyond our tables, since PyTorch's private {name} cannot be used ({cause})"
         )

@@ -1,4 +1,4 @@
-"""Causes of a build that is right but slow. How fast it is, is a question for `eb-pytorch benchmark`."""
+"""Finds common causes of a correct but slow build. To measure the speed, use `eb-pytorch benchmark`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pytest
 import torch
 from support import features
-from support.dtypes import SINGLE_DOUBLE, name_of
+from support.dtypes import SINGLE_DOUBLE, name_dtype
 from support.layouts import threads
 
 
@@ -24,7 +24,7 @@ def least_processor_time(action: Callable[[], object]) -> float:
     return min(rounds)
 
 
-@pytest.mark.parametrize("dtype", SINGLE_DOUBLE, ids=name_of)
+@pytest.mark.parametrize("dtype", SINGLE_DOUBLE, ids=name_dtype)
 def test_blas_beats_elementwise_arithmetic(dtype: torch.dtype) -> None:
     # A tuned BLAS is several times faster than this loop, on any processor, and a plain one is slower.
     features.need("speed")

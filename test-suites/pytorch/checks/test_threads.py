@@ -1,4 +1,4 @@
-"""Threads really share the work, and do not get in each other's way."""
+"""Threads really share the work, and do not corrupt each other's results."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch.nn.functional as F
 from support.compare import assert_close
-from support.dtypes import FLOATS, name_of
+from support.dtypes import FLOATS, name_dtype
 from support.features import need
 from support.layouts import threads
 from support.operators import Draw
@@ -19,7 +19,7 @@ def test_a_second_thread_takes_its_share() -> None:
     values = torch.rand(2**21, dtype=torch.float64)
     with threads(2):
         assert torch.get_num_threads() == 2
-        # The threads of a new pool spin for a moment, which would pass for work.
+        # The threads of a new pool spin for a moment, which would look like work.
         for _ in range(3):
             values.lgamma()
         # Processor time, which does not depend on how busy the machine is.
@@ -32,7 +32,7 @@ def test_a_second_thread_takes_its_share() -> None:
 
 
 def test_colliding_updates_are_not_lost() -> None:
-    # Many threads add to the same few rows. A race shows only now and then, so it is given many chances.
+    # Many threads add to the same few rows. A race condition shows only sometimes, so repeat often.
     rows = Draw(torch.float32).indices(3, 40_000)
     counts = [(rows == row).sum().item() for row in range(3)]
     ones, offsets = torch.ones(40_000, 2), torch.arange(0, 40_000, 8)
@@ -59,7 +59,7 @@ def test_embedding_bag_is_the_same_on_any_number_of_threads() -> None:
         with threads(4):
             for is_training in (False, True) * 10:
                 table.requires_grad_(is_training)
-                assert_close(F.embedding_bag(bags, table, mode="mean"), wanted, name_of(dtype))
+                assert_close(F.embedding_bag(bags, table, mode="mean"), wanted, name_dtype(dtype))
 
 
 def test_python_threads_compute_at_once() -> None:

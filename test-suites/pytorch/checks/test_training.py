@@ -71,7 +71,7 @@ def test_recomputed_activations_give_the_same_gradient() -> None:
 def test_optimizer_implementations_agree(name: str) -> None:
     kind = getattr(torch.optim, name)
     variants = [{"foreach": False}, {"foreach": True}]
-    # Fused steps came to the CPU for all optimizers at once, and Adagrad has had the option since.
+    # All optimizers got fused CPU steps in the release in which Adagrad got the `fused` option.
     if "fused" in inspect.signature(kind).parameters and "fused" in inspect.signature(torch.optim.Adagrad).parameters:
         variants.append({"fused": True})
     start = [pattern(5, 27), pattern(3), pattern(200, 199)]

@@ -1,4 +1,4 @@
-"""The operators that neither the other tables nor PyTorch's samples reach, or judge closely enough."""
+"""The operators that the other tables and PyTorch's samples do not cover, or do not check closely enough."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import torch
 from support.kernels import need_kernels
 from support.sweep import TINY, WHOLE_VECTORS, WITH_TAIL, Row, Setting, over, sweep
 from tables.uncommon import UNCOMMON
-from tables.without_room import WITHOUT_ROOM
+from tables.without_room import EXACT_RESULTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SETTINGS = (Setting(WITH_TAIL.shape, ("contiguous", "strided", "channels_last")), WHOLE_VECTORS, TINY)
@@ -18,7 +18,7 @@ def test_operator(row: Row) -> None:
     sweep(row, SETTINGS)
 
 
-@over(WITHOUT_ROOM)
+@over(EXACT_RESULTS)
 def test_without_room_for_error(row: Row) -> None:
     sweep(row, [*SETTINGS, Setting((3, 38, 17, 19), ("contiguous", "channels_last"), threads=4)])
 

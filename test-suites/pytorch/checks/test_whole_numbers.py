@@ -1,4 +1,4 @@
-"""Sums of 16-bit floats, without the wide tolerance that a kernel's order of summing otherwise calls for.
+"""Sums of 16-bit floats, without the wide tolerance that an unknown order of summation usually needs.
 
 Sums of small whole numbers are exact in any order and any precision.
 """
@@ -22,7 +22,7 @@ from torch import Tensor
 
 
 def sparse_vectors(draw: Draw, *shape: int) -> list[Tensor]:
-    """Draw vectors with some fifty ones. A longer sum would pass 256, beyond which bfloat16 has gaps."""
+    """Draw vectors with about fifty ones. A longer sum would exceed 256, above which bfloat16 skips integers."""
     size = math.prod(shape)
     return [(draw.indices(max(size // 50, 1), size) == 0).to(draw.dtype)] * 2
 

@@ -1,4 +1,4 @@
-"""The kinds of workload that one process runs, for the command to check a YAML file by. Imports no torch.
+"""The kinds of workload that one process runs. The command checks workload files with this, without torch.
 
 Each is the function of that name in operators.py or models.py. A number is the default of a whole-number
 parameter; a tuple lists a parameter's choices, the default first.

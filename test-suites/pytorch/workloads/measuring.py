@@ -1,4 +1,4 @@
-"""What all workloads share: equal inputs, timing, and the comparison of results between targets."""
+"""Helpers for all workloads: equal inputs, timing, and the comparison of results between targets."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-# Calls are timed in batches of at least this, so that the clock and a GPU's synchronisation do not count.
+# Calls are timed in batches of at least this many seconds, so that the clock and GPU synchronisation are negligible.
 _SHORTEST_BATCH = 0.002
 _FEWEST_BATCHES = 3
 
@@ -49,7 +49,7 @@ class Inputs:
 
 
 def time_step(step: Callable[[], Any], seconds: float, synchronize: Callable[[], None]) -> float:
-    """The median seconds per call, after a warm-up of half the measuring time."""
+    """Return the median seconds per call, after a warm-up of half the measuring time."""
 
     def batch(calls: int) -> float:
         start = time.perf_counter()
@@ -70,10 +70,10 @@ def time_step(step: Callable[[], Any], seconds: float, synchronize: Callable[[],
 
 
 def deviation(tensors: Sequence[torch.Tensor], reference_file: str) -> float:
-    """The largest error against whichever target ran first, relative to the largest value of its tensor."""
+    """Return the largest difference from the first target's results, relative to the tensor's largest value."""
     tensors = [tensor.detach().cpu().contiguous() for tensor in tensors]
     if not all(torch.isfinite(tensor).all() for tensor in tensors):
-        raise ArithmeticError("the result holds NaN or infinity")
+        raise ArithmeticError("the result contains NaN or infinity")
     if not os.path.exists(reference_file):
         torch.save(tensors, reference_file + ".part")
         os.replace(reference_file + ".part", reference_file)
@@ -90,7 +90,7 @@ def deviation(tensors: Sequence[torch.Tensor], reference_file: str) -> float:
 
 
 def record(order: dict[str, Any], workload: dict[str, Any], **result: Any) -> None:
-    """Write a workload's line at once, so that a crash loses only the one in flight."""
+    """Write a workload's result at once, so that a crash loses only the running workload."""
     with open(order["output"], "ab", buffering=0) as file:
         file.write(json.dumps({"workload": workload["name"], **result}).encode() + b"\n")
 

@@ -31,7 +31,7 @@ def cnn(inputs: Inputs, step: str, batch: int, size: int, channels: int) -> Case
     for before, after in ((3, channels), (channels, 2 * channels), (2 * channels, 4 * channels)):
         layers += [*_layer(before, after, stride=2), nn.ReLU(), _Residual(after)]
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * channels, _CLASSES))
-    return _case(model, inputs, inputs.uniform(batch, 3, size, size), step, batch, "image")
+    return _make_case(model, inputs, inputs.uniform(batch, 3, size, size), step, batch, "image")
 
 
 def transformer(inputs: Inputs, step: str, batch: int, length: int, heads: int, head_size: int, layers: int) -> Case:
@@ -42,10 +42,10 @@ def transformer(inputs: Inputs, step: str, batch: int, length: int, heads: int, 
         for _ in range(layers)
     )
     model = nn.Sequential(*encoder, nn.Linear(width, _CLASSES), nn.Flatten(0, 1))
-    return _case(model, inputs, inputs.uniform(batch, length, width), step, batch * length, "token")
+    return _make_case(model, inputs, inputs.uniform(batch, length, width), step, batch * length, "token")
 
 
-def _case(model: nn.Module, inputs: Inputs, data: torch.Tensor, step: str, amount: int, unit: str) -> Case:
+def _make_case(model: nn.Module, inputs: Inputs, data: torch.Tensor, step: str, amount: int, unit: str) -> Case:
     model.to(inputs.device, inputs.dtype).train(step == "training")
     parameters = list(model.parameters())
     with torch.no_grad():
@@ -54,7 +54,8 @@ def _case(model: nn.Module, inputs: Inputs, data: torch.Tensor, step: str, amoun
             if parameter.dim() > 1:
                 parameter.copy_(inputs.uniform(*parameter.shape, scale=(3 / parameter[0].numel()) ** 0.5))
             else:
-                parameter.copy_(inputs.uniform(*parameter.shape, scale=0.1) + name.endswith("weight"))
+                offset = 1 if name.endswith("weight") else 0
+                parameter.copy_(inputs.uniform(*parameter.shape, scale=0.1) + offset)
     if step == "inference":
         return Case(torch.inference_mode()(lambda: model(data)), amount, unit)
     labels = torch.arange(amount, device=inputs.device) % _CLASSES
@@ -62,10 +63,10 @@ def _case(model: nn.Module, inputs: Inputs, data: torch.Tensor, step: str, amoun
     def train() -> tuple[torch.Tensor, tuple[torch.Tensor, ...]]:
         scores = model(data)
         gradients = torch.autograd.grad(functional.cross_entropy(scores, labels), parameters)
-        # By hand, because torch.optim spends seconds on importing the compiler.
+        # Update the weights directly, because torch.optim spends seconds importing the compiler.
         with torch.no_grad():
             torch._foreach_add_(parameters, gradients, alpha=-_LEARNING_RATE)
         return scores, gradients
 
-    # The gradients as one tensor: some are zero but for rounding, and have no scale of their own.
+    # Compare the gradients as one tensor: some contain only rounding errors, and so have no scale.
     return Case(train, amount, unit, lambda found: [found[0], torch.cat([part.flatten() for part in found[1]])])

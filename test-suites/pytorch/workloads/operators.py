@@ -36,7 +36,7 @@ def attention(inputs: Inputs, batch: int, heads: int, length: int, head_size: in
 
 def elementwise(inputs: Inputs, operators: str, elements: int) -> Case:
     first, second = inputs.uniform(elements), inputs.uniform(elements).abs() + 0.5
-    # Written in place of new tensors, or this would measure the allocator.
+    # Write into existing tensors, or this would measure the allocator.
     out = [torch.empty_like(first) for _ in range(4)]
     steps = {
         "arithmetic": lambda: (

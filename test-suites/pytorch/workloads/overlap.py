@@ -29,7 +29,7 @@ class Block:
     axis: str
     run: Callable[[], Any]
     result: torch.Tensor
-    # Outside the timing. A sum in place would otherwise grow to infinity.
+    # Called outside the timing. An in-place sum would otherwise grow to infinity.
     reset: Callable[[], Any] = lambda: None
 
 
@@ -48,7 +48,7 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def _join(team: Team, axis: dict[str, Any], device: torch.device) -> Any:
-    """This rank's group on the axis, or None. Every rank has to take part in creating every group."""
+    """Return this rank's group on the axis, or None. Every rank must take part in creating every group."""
     own = None
     with _environment(axis["environment"]):
         for ranks in axis["groups"]:
@@ -127,7 +127,7 @@ def overlap(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
     lanes = (_Streams if workload["device"] == "cuda" else _Threads)(list(groups))
 
     def run(names: Sequence[str]) -> dict[str, float]:
-        """The seconds of each block, and under '' those of them all. 0 for a block on other ranks."""
+        """Return the seconds of each block, and the total under ''. A block on other ranks has 0."""
         mine = {name: blocks[name] for name in names if name in blocks}
         for block in mine.values():
             block.reset()
@@ -144,7 +144,7 @@ def overlap(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
         together.append(run(list(specs)))
     error = deviation([block.result for block in blocks.values()], f"{workload['reference']}.{team.rank}")
     for group in groups.values():
-        # NCCL's hold GPU memory. Gloo's are left, as destroying one can deadlock (see ranks.py).
+        # NCCL groups use GPU memory. Gloo groups are kept, because destroying one can deadlock (see ranks.py).
         if group is not None and workload["device"] == "cuda":
             distributed.destroy_process_group(group)
 

@@ -1,6 +1,6 @@
 """Usage: torchrun ... ranks.py ORDER
 
-Carries out the workloads that take several ranks. Every rank learns the results; one on each node writes them down.
+Runs the workloads that need several ranks. Every rank gets the results, and one rank on each node records them.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def main(order_file: str) -> None:
     except Exception as error:
         traceback.print_exc()
         measuring.record(order, workload, failed=f"rank {os.environ['RANK']}: {measuring.describe_error(error)}")
-        # At once: a normal exit would wait for collectives that the other ranks never join.
+        # Exit at once: a normal exit would wait for collectives that the other ranks never join.
         os._exit(1)
     # Destroying a Gloo group can deadlock: it holds the GIL while it joins a thread that needs it to free a tensor.
     os._exit(0)

@@ -1,6 +1,6 @@
 """The benchmark's server in the target.
 
-Imports torch, says how long that took, and then carries out each order in a forked child. So every measurement has
+Imports torch, reports how long that took, and then runs each request in a forked child. So every measurement has
 a fresh heap, a crash costs one workload, and no thread of a waiting target spins on the cores of the one being timed.
 """
 
@@ -12,7 +12,7 @@ import time
 from typing import Any
 
 
-def carry_out(order: dict[str, Any]) -> None:
+def run_order(order: dict[str, Any]) -> None:
     import ctypes
 
     import measuring
@@ -35,7 +35,7 @@ def carry_out(order: dict[str, Any]) -> None:
             deviation = measuring.deviation(case.comparable(result), workload["reference"])
         except Exception as error:
             measuring.record(order, workload, failed=measuring.describe_error(error))
-            return  # A GPU may be unusable after an error. The rest is ordered again.
+            return  # A GPU may be unusable after an error. The remaining workloads are requested again.
         row = {"seconds": seconds, "amount": case.amount, "unit": case.unit, "deviation": deviation}
         measuring.record(order, workload, rows={workload["name"]: row})
 
@@ -53,7 +53,7 @@ def main(channel: Any) -> None:
     while order := channel.receive():
         child = os.fork()
         if child == 0:
-            carry_out(order)
+            run_order(order)
             os._exit(0)
         status = os.waitpid(child, 0)[1]
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

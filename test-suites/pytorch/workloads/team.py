@@ -1,4 +1,4 @@
-"""The ranks that torchrun started, and how they talk outside the measurements."""
+"""The ranks that torchrun started, and their communication outside the measurements."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Team:
         distributed.barrier()
 
     def gather(self, value: Any) -> list[Any]:
-        """Each rank's value, on every rank. PyTorch's own all_gather_object needs NumPy."""
+        """Return each rank's value, on every rank. PyTorch's own all_gather_object would need NumPy."""
         text = json.dumps(value).encode()
         length = torch.tensor([len(text)])
         distributed.all_reduce(length, distributed.ReduceOp.MAX)
@@ -38,5 +38,5 @@ class Team:
         distributed.all_gather(parts, padded)
         return [json.loads(bytes(part.tolist())) for part in parts]
 
-    def from_first(self, value: Any) -> Any:
+    def get_from_first(self, value: Any) -> Any:
         return self.gather(value)[0]

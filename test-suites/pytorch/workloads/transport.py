@@ -26,7 +26,7 @@ _FILE_POLL = 50e-6
 class StoreLink:
     def __init__(self, team: Team) -> None:
         self._rank = team.rank
-        port, self.note = team.from_first(None if team.rank else self._serve(team))
+        port, self.note = team.get_from_first(None if team.rank else self._serve(team))
         if team.rank:
             self._store = distributed.TCPStore(team.host, port, None, False, TIMEOUT)
 
@@ -37,18 +37,18 @@ class StoreLink:
         if team.listen_on == "0.0.0.0":
             self._store = start(0)
             return self._store.port, ""
-        # Our own socket, as the store would listen on every interface.
+        # Open the socket here, because the store would listen on every interface.
         listener = socket.create_server((team.listen_on, 0))
         port, descriptor = listener.getsockname()[1], listener.detach()
         try:
             self._store = start(port, master_listen_fd=descriptor)
         except NotImplementedError:
             self._store = start(port, master_listen_fd=descriptor, use_libuv=False)
-            return port, "TCPStore's older server was timed, as this version's libuv server cannot keep to loopback"
+            return port, "TCPStore's older server was timed, as this version's libuv server cannot use only loopback"
         return port, ""
 
     def send(self, rank: int, data: bytes) -> None:
-        # A short piece, if need be an empty one, ends the message.
+        # A short piece ends the message. That piece may be empty.
         for start in range(0, len(data) + 1, _STORE_PIECE):
             self._store.set(f"{self._rank}>{rank}@{start}", data[start : start + _STORE_PIECE])
 
@@ -67,7 +67,9 @@ class StoreLink:
 class FileLink:
     def __init__(self, team: Team) -> None:
         self._rank = team.rank
-        self._folder = team.from_first(None if team.rank else tempfile.mkdtemp(prefix=".transport-", dir=team.folder))
+        self._folder = team.get_from_first(
+            None if team.rank else tempfile.mkdtemp(prefix=".transport-", dir=team.folder)
+        )
         if not all(team.gather(os.path.isdir(self._folder))):
             self.close()
             raise Unavailable("the output folder is not shared between the nodes")
@@ -105,7 +107,7 @@ class ZmqLink:
         self._context.setsockopt(zmq.RCVTIMEO, int(TIMEOUT.total_seconds() * 1000))
         self._sockets = {rank: self._context.socket(zmq.PAIR) for rank in ([0] if team.rank else range(1, team.size))}
         address = f"tcp://{team.listen_on}"
-        ports = team.from_first(
+        ports = team.get_from_first(
             [] if team.rank else [end.bind_to_random_port(address) for end in self._sockets.values()]
         )
         if team.rank:
@@ -124,7 +126,7 @@ class ZmqLink:
 LINKS = {"tcpstore": StoreLink, "files": FileLink, "zeromq": ZmqLink}
 
 
-def _receipt(data: bytes, thorough: bool) -> bytes:
+def _make_receipt(data: bytes, thorough: bool) -> bytes:
     return f"{len(data)} {zlib.crc32(data) if thorough else ''}".encode()
 
 
@@ -136,14 +138,14 @@ def _deliver(team: Team, link: Any, size: int, iterations: int) -> list[float]:
     for number in range(_WARM_UP + iterations):
         thorough = number < _WARM_UP
         if team.rank:
-            link.send(0, _receipt(link.receive(0), thorough))
+            link.send(0, _make_receipt(link.receive(0), thorough))
             continue
         start = time.perf_counter()
         for rank in range(1, team.size):
             link.send(rank, batch)
         receipts = [link.receive(rank) for rank in range(1, team.size)]
         times.append(time.perf_counter() - start)
-        if set(receipts) != {_receipt(batch, thorough)}:
+        if set(receipts) != {_make_receipt(batch, thorough)}:
             raise ValueError(f"a batch of {size} bytes arrived changed")
     return times[_WARM_UP:]
 
@@ -153,10 +155,10 @@ def transport(team: Team, workload: dict[str, Any]) -> dict[str, Any]:
     link = LINKS[parameters["over"]](team)
     rows = {}
     for label, size in parameters["sizes"].items():
-        times = team.from_first(_deliver(team, link, size, parameters["iterations"]))
+        times = team.get_from_first(_deliver(team, link, size, parameters["iterations"]))
         row = {"seconds": statistics.median(times), "amount": size * (team.size - 1), "unit": "B"}
         rows[f"{workload['name']}/{label}"] = {**row, "note": getattr(link, "note", "")}
     team.barrier()
-    # Not after an error: the other ranks would report the lost link before this one has reported the cause.
+    # Do not close after an error: the other ranks would report the lost link before this rank reports the cause.
     link.close()
     return {"rows": rows}

@@ -1,4 +1,4 @@
-"""SciPy's own way into BLAS, which need not be NumPy's. Small whole numbers make every sum exact."""
+"""The BLAS that SciPy uses, which may differ from NumPy's. Small integers make every sum exact."""
 
 import itertools
 
@@ -19,7 +19,7 @@ def operands(request):
 
 
 def check(routine, arguments, subscripts, *factors):
-    # Without `optimize`, einsum has loops of its own.
+    # Without `optimize`, einsum does not use BLAS.
     actual = get_blas_funcs(routine, factors)(*arguments)
     wrong = np.count_nonzero(actual != np.einsum(subscripts, *factors, optimize=False))
     assert not wrong, f"{routine} of shapes {[each.shape for each in factors]}: {wrong} elements are wrong"

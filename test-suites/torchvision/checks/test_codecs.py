@@ -12,7 +12,7 @@ CHANNELS = pytest.mark.parametrize("channels", [1, 3])
 
 
 def picture(channels):
-    """Smooth, so that JPEG keeps it well, and of a size that fills no block."""
+    """Return a smooth image, which JPEG preserves well, with a size that is not a multiple of the block size."""
     y, x = torch.meshgrid(torch.arange(45), torch.arange(67), indexing="ij")
     planes = [128 + 100 * torch.sin(x / (9 + 4 * plane) + y / (17 - 3 * plane) + plane) for plane in range(channels)]
     return torch.stack(planes).to(torch.uint8)
@@ -30,10 +30,11 @@ def read_by_pillow(data, mode=None):
 
 
 def check_near(actual, expected):
-    """Libraries for JPEG differ in how they round, and in how they spread the colours."""
+    """Allow small differences: JPEG libraries round and upsample colours in different ways."""
     assert actual.shape == expected.shape
     difference = (actual.float() - expected.float()).abs()
-    assert (difference.mean() < 3, difference.max() < 25) == (True, True), f"off by up to {difference.max()}"
+    assert difference.mean() < 3, f"off by {difference.mean()} on average"
+    assert difference.max() < 25, f"off by up to {difference.max()}"
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
@@ -60,7 +61,7 @@ def test_encoding_jpeg(channels):
 
 @pytest.mark.parametrize(("kind", "decode"), [("PNG", "decode_png"), ("JPEG", "decode_jpeg")])
 def test_a_damaged_file_is_an_error_and_no_crash(kind, decode):
-    """Both libraries report it by a long jump, which a mix of their versions gets wrong."""
+    """libpng and libjpeg report errors with longjmp, which can crash if their versions are mixed."""
     data = written_by_pillow(picture(3), kind)
     getattr(io, decode)(data)
     with pytest.raises(RuntimeError):

@@ -107,7 +107,7 @@ def overlap(one, other):
 def test_suppression_of_boxes(count, device, dtype):
     corners = torch.randint(0, 60, (count, 2))
     boxes, scores = torch.cat([corners, corners + torch.randint(5, 30, (count, 2))], 1), torch.randperm(count)
-    # No ratio of such small areas comes close to it.
+    # No overlap ratio of such small boxes is close to this threshold.
     threshold, listed, kept = 0.30007, boxes.tolist(), []
     for index in scores.argsort(descending=True).tolist():
         if all(overlap(listed[index], listed[other]) <= threshold for other in kept):
@@ -118,6 +118,6 @@ def test_suppression_of_boxes(count, device, dtype):
 @pytest.mark.skipif(not torch.version.cuda, reason="PyTorch is built without CUDA")
 @pytest.mark.parametrize("name", ["nms", "deform_conv2d", *POOLS])
 def test_built_for_cuda(name):
-    """This shows on a node without a GPU too."""
+    """This check also works on a node without a GPU."""
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(f"torchvision::{name}", "CUDA")
     assert has_kernel, f"{name} has no kernel for CUDA"

@@ -1,4 +1,4 @@
-"""Usage: launched_rank.py BACKEND FOLDER. One rank that torchrun has started; leaves the sum over all ranks."""
+"""Usage: launched_rank.py BACKEND FOLDER. One rank that torchrun has started. Writes the sum over all ranks."""
 
 import os
 import sys
@@ -15,5 +15,5 @@ number = torch.tensor([rank + 1], device=f"cuda:{os.environ['LOCAL_RANK']}" if b
 dist.all_reduce(number)
 (folder / f"sum-{rank}").write_text(str(number.item()))
 dist.all_reduce(number)
-# Destroying a Gloo group can deadlock in a healthy 2.7.
+# Exit at once: destroying a Gloo group can deadlock even in a correct build of 2.7.
 os._exit(number.item() == 0)

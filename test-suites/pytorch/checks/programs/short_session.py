@@ -1,4 +1,4 @@
-"""Use what has clean-up to do at exit (threads, autograd, the profiler), and end as any script does."""
+"""Uses the parts that clean up at exit (threads, autograd, the profiler), and then exits normally."""
 
 import importlib
 import sys

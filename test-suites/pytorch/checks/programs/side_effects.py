@@ -21,7 +21,7 @@ def state() -> dict[str, object]:
 
 
 def state_of_a_fork() -> dict[str, object]:
-    """As a DataLoader's worker has it."""
+    """Return the state of a forked child, such as a DataLoader's worker."""
     reader, writer = os.pipe()
     if not os.fork():
         torch.set_num_threads(1)
@@ -32,7 +32,7 @@ def state_of_a_fork() -> dict[str, object]:
     return json.loads(os.read(reader, 2**16))
 
 
-# The check that starts this is a forked child itself, and so may be bound to one core already.
+# The check that starts this program is itself a forked child, and may already be bound to one core.
 if len(os.sched_getaffinity(0)) == 1:
     os.sched_setaffinity(0, range(os.cpu_count() or 1))
 before = state()
@@ -44,7 +44,7 @@ for whose, after in (("this process", state()), ("a forked child", state_of_a_fo
     for what in before:
         if before[what] != after[what]:
             print(f"changed for {whose}: {what}, from {before[what]} to {after[what]}")
-# Libraries leave variables behind, which a child that loads them in another order may refuse.
+# Libraries set environment variables, which may break a child that loads the libraries in another order.
 if sys.argv[1:]:
     child = subprocess.run([sys.executable, "-c", f"import {', '.join(sys.argv[1:])}"], capture_output=True, text=True)
     if child.returncode:

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import torch
 
-THREADS, PATIENCE = 4, 30
+THREADS, TIMEOUT = 4, 30
 
-# OpenBLAS holds its variable to the number of cores, and this call to nothing.
+# OpenBLAS limits $OPENBLAS_NUM_THREADS to the number of cores, but does not limit this call.
 with suppress(OSError):
     ctypes.CDLL("libopenblas.so.0", os.RTLD_NOLOAD).openblas_set_num_threads(THREADS)
 if not os.fork():
     os._exit(0)
 os.wait()
-faulthandler.dump_traceback_later(PATIENCE, exit=True)
+faulthandler.dump_traceback_later(TIMEOUT, exit=True)
 print(torch.linalg.lu_factor(2 * torch.eye(200, dtype=torch.float64)).LU.sum().item())

@@ -8,7 +8,7 @@ import torch
 
 torch.set_num_threads(int(sys.argv[1]))
 if torch.backends.mkl.is_available():
-    # Its known failure may be an endless loop. The work takes less of the processor than importing torch did.
+    # MKL's known defect can be an endless loop. The work needs less CPU time than importing torch did.
     signal.setitimer(signal.ITIMER_PROF, 5 * time.process_time())
 torch.manual_seed(0)
 general = torch.randn(8, 300, 300) + 60 * torch.eye(300)

@@ -12,7 +12,7 @@ from support.sweep import WITH_TAIL, Setting, sweep
 from tables.everything import POINTWISE, SHAPED
 
 failures = {}
-# Complex dot products are BLAS's alone, which these settings do not reach.
+# Only BLAS computes complex dot products, and these settings do not affect BLAS.
 shaped = [row for row in SHAPED if not row.name.startswith("complex_dot")]
 for row in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
     try:
@@ -22,7 +22,7 @@ for row in {"pointwise": POINTWISE, "shaped": shaped}[sys.argv[1]]:
     except (AssertionError, pytest.fail.Exception) as failure:
         failures[row.name] = str(failure)
 if failures:
-    # The functions of the vector maths library first, since others stand on them. The end of a log is what is kept.
+    # Name the basic maths functions first, since others use them. Print them last, since logs keep their end.
     wrong = sorted((name for name in failures if "result" in failures[name]), key=lambda name: not hasattr(math, name))
     sys.exit("\n".join([*failures.values(), f"Wrong results of: {', '.join(wrong[:8])}"]))
 print("checked with", torch.backends.cpu.get_cpu_capability())

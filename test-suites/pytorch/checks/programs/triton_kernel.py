@@ -1,4 +1,4 @@
-"""Compiles a Triton kernel, which takes its assembler and a C compiler, and runs it."""
+"""Compiles and runs a Triton kernel. This needs Triton's assembler and a C compiler."""
 
 import torch
 import triton

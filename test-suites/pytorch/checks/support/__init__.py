@@ -1,1 +1,1 @@
-"""What the checks share."""
+"""Helpers for the checks."""

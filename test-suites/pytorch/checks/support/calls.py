@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from support.dtypes import HALVES
-from support.layouts import laid_out
+from support.layouts import lay_out
 
 NAMESPACES = (torch, torch.nn.functional, torch.special, torch.linalg, Tensor)
 
 
 class Call:
-    """A function of torch by name, with the arguments that follow its tensors. Knows its other forms."""
+    """A torch function, given by name, with the arguments that follow its tensors."""
 
     def __init__(self, name: str, *arguments: Any, **options: Any) -> None:
         self.name, self.arguments, self.options = name, arguments, options
@@ -39,23 +39,23 @@ class Call:
         return "out=None" in (self.function.__doc__ or "").lstrip().partition("\n")[0]
 
 
-def other_forms(
+def run_other_forms(
     call: Callable[..., Any], inputs: Sequence[Tensor], results: Sequence[Tensor], layout: str, out_layout: str
 ) -> Iterator[tuple[str, Sequence[Tensor]]]:
-    """The same results by the other forms of the call, each with its description."""
+    """Yield the results of the call's out= and in-place forms, each with a description."""
     if not isinstance(call, Call):
         return
     device = results[0].device.type
     if call.takes_out():
-        # Ones, so that a kernel which leaves out elements cannot pass on what the memory held before.
-        out = tuple(laid_out(torch.ones_like(result), out_layout, device) for result in results)
+        # Fill with ones, so that a kernel that skips elements cannot pass because of old memory contents.
+        out = tuple(lay_out(torch.ones_like(result), out_layout, device) for result in results)
         call(*inputs, out=out if len(out) > 1 else out[0])
         yield "the out= argument", out
     in_place = call.in_place()
     if in_place and len(results) == 1 and (results[0].shape, results[0].dtype) == (inputs[0].shape, inputs[0].dtype):
         # Through oneDNN, PyTorch 2.7 ignores the strides of this result.
         is_onednn_mv = call.last == "addmv" and inputs[0].dtype in HALVES
-        target = laid_out(inputs[0], "contiguous" if is_onednn_mv else layout, device)
+        target = lay_out(inputs[0], "contiguous" if is_onednn_mv else layout, device)
         in_place(target, *inputs[1:])
         yield "the result in place", [target]
 
@@ -64,8 +64,10 @@ def as_tuple(result: Any) -> tuple[Tensor, ...]:
     return (result,) if isinstance(result, Tensor) else tuple(result)
 
 
-def gradients_of(result: Tensor, inputs: Sequence[Tensor], upstream: Tensor, **options: bool) -> tuple[Tensor, ...]:
-    """Compute gradients as torch.autograd.grad does, without its second for importing SymPy."""
+def compute_gradients(
+    result: Tensor, inputs: Sequence[Tensor], upstream: Tensor, **options: bool
+) -> tuple[Tensor, ...]:
+    """Compute gradients as torch.autograd.grad does, but without importing SymPy, which takes a second."""
     return torch.autograd.grad(_Seed.apply(result, upstream), inputs, **options)
 
 

@@ -1,4 +1,4 @@
-"""What each rank of a process group checks, whatever the backend and however many ranks there are."""
+"""The checks that each rank of a process group runs, for any backend and any number of ranks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 from support.compare import assert_close
-from support.models import pattern, with_fixed_weights
+from support.models import pattern, set_fixed_weights
 
 
 def check_collectives(device: torch.device) -> None:
@@ -38,7 +38,7 @@ def check_data_parallel(device: torch.device) -> None:
     """Check that the ranks' averaged gradients are those of the whole batch."""
     rank, count = dist.get_rank(), dist.get_world_size()
     layers = torch.nn.Linear(9, 17), torch.nn.Tanh(), torch.nn.Linear(17, 2)
-    alone = with_fixed_weights(torch.nn.Sequential(*layers))
+    alone = set_fixed_weights(torch.nn.Sequential(*layers))
     shared = torch.nn.parallel.DistributedDataParallel(copy.deepcopy(alone).to(device))
     # The second step rebuilds the buckets.
     for step in range(2):

@@ -1,4 +1,4 @@
-"""Compare a result with its reference, element by element and for a bias over the whole."""
+"""Compares a result with its reference, element by element and for an overall bias."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from support.dtypes import HALVES, INEXACT, epsilon, smallest, widest
 @dataclass(frozen=True)
 class Expected:
     values: Tensor  # of a wide dtype, on the CPU
-    allowed: Tensor | None = None  # error per element; None for none at all, infinite where anything goes
+    allowed: Tensor | None = None  # error per element; None for exact, infinite for unchecked elements
     bias: float | None = None  # how far the least-squares slope of result against reference may be from one
     _accepted: list[Tensor] = field(default_factory=list, init=False, repr=False)
 
     def check(self, actual: Tensor, what: str) -> None:
         assert actual.shape == self.values.shape, f"{what} has shape {actual.shape}, not {self.values.shape}"
         actual = actual.detach().cpu()
-        # Most layouts and forms of a call give the same bits, which is much cheaper to see.
+        # Most layouts and forms of a call give identical bits, and checking for that is much faster.
         if not any(known.dtype == actual.dtype and torch.equal(known, actual) for known in self._accepted):
             self._compare(actual, what)
             self._accepted[:] = [actual]
@@ -67,7 +67,7 @@ def _fail(what: str, actual: Tensor, wanted: Tensor, wrong: Tensor) -> None:
 
 
 def rounding_error(dtype: torch.dtype, terms: int = 1) -> float:
-    """The relative error to allow for a result made of so many terms.
+    """Return the relative error to allow for a sum of `terms` terms.
 
     Errors add up like a random walk. Kernels for 16-bit floats compute in float32 and round at the end.
     """
@@ -79,8 +79,8 @@ def bias_limit(dtype: torch.dtype, count: int, slack: float) -> float | None:
     return slack * epsilon(dtype) if dtype in HALVES and count >= 32 else None
 
 
-def within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: float = 1) -> Expected:
-    """Expect a result of sums, in which a small element is as uncertain as a typical one."""
+def expect_within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: float = 1) -> Expected:
+    """Return the expectation for a result of sums, where a small element may have the error of a typical one."""
     values = values.detach()
     if dtype not in INEXACT or values.dtype not in INEXACT:
         return Expected(values)
@@ -93,4 +93,4 @@ def within_rounding(values: Tensor, dtype: torch.dtype, terms: int = 1, slack: f
 def assert_close(actual: Tensor, wanted: Tensor, what: str = "result", terms: int = 1, slack: float = 1) -> None:
     """Assert equality up to the rounding errors of the result's own dtype."""
     values = wanted.detach().cpu().to(widest(wanted.dtype))
-    within_rounding(values, actual.dtype, terms, slack).check(actual, what)
+    expect_within_rounding(values, actual.dtype, terms, slack).check(actual, what)

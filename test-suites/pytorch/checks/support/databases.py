@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from tables.samples import NOT_TO_JUDGE
+from tables.samples import NOT_CHECKABLE
 
 from support.samples import Sample, spread
 
-# The references of the other kinds take other arguments than the operator.
+# The reference functions of other kinds of OpInfo take different arguments than the operator.
 WITH_PLAIN_REFERENCES = ("OpInfo", "UnaryUfuncInfo", "BinaryUfuncInfo")
 MODULES_TO_BUILD = 4
 
@@ -32,7 +32,7 @@ class Subject(NamedTuple):
     is_elementwise: bool = False
 
     def passes_upstream(self, device: str, *tests: str) -> bool:
-        """Whether PyTorch expects these tests of its own to pass, in this version and on this device."""
+        """Return True if PyTorch expects these of its own tests to pass, in this version and on this device."""
         return not any(
             getattr(each, "test_name", "") in tests
             and each.active_if
@@ -44,18 +44,18 @@ class Subject(NamedTuple):
 
 class Database(NamedTuple):
     subjects: dict[str, Subject]
-    # Why there are none. Any release may change this private API.
+    # Why there are no subjects. Any release may change this private API.
     error: str = ""
 
 
 @functools.cache
 def operators() -> Database:
-    return _read("common_methods_invocations", lambda module: map(_operator, module.op_db))
+    return _read("common_methods_invocations", lambda module: map(_make_operator_subject, module.op_db))
 
 
 @functools.cache
 def modules() -> Database:
-    return _read("common_modules", lambda module: itertools.chain(*map(_modes_of, module.module_db)))
+    return _read("common_modules", lambda module: itertools.chain(*map(_make_module_subjects, module.module_db)))
 
 
 def _read(name: str, subjects: Callable[[Any], Iterable[Subject]]) -> Database:
@@ -63,10 +63,10 @@ def _read(name: str, subjects: Callable[[Any], Iterable[Subject]]) -> Database:
         found = list(subjects(importlib.import_module(f"torch.testing._internal.{name}")))
     except Exception as error:
         return Database({}, f"{type(error).__name__}: {error}")
-    return Database({each.name: each for each in found if not NOT_TO_JUDGE.search(each.name)})
+    return Database({each.name: each for each in found if not NOT_CHECKABLE.search(each.name)})
 
 
-def _operator(info: Any) -> Subject:
+def _make_operator_subject(info: Any) -> Subject:
     # sample_inputs() would seed every accelerator for each sample, which costs more than all the rest.
     make, backward_dtypes = info.sample_inputs_func, info.supported_backward_dtypes
 
@@ -81,11 +81,11 @@ def _operator(info: Any) -> Subject:
     return Subject(name, info.op, samples, info.supported_dtypes, info.decorators, smooth, reference, "Ufunc" in kind)
 
 
-def _modes_of(info: Any) -> Iterator[Subject]:
+def _make_module_subjects(info: Any) -> Iterator[Subject]:
     make, dtypes = info.module_inputs_func, info.dtypes
 
     def samples(training: bool, dtype: torch.dtype) -> Iterator[Sample]:
-        # Without gradients, transformers and recurrent layers take kernels of their own.
+        # Transformers and recurrent layers use different kernels when no gradient is needed.
         inputs = make(info, device="cpu", dtype=dtype, requires_grad=training, training=training)
         for each in spread([each for each in inputs if each.forward_input], MODULES_TO_BUILD):
             module = info.module_cls(*each.constructor_input.args, **each.constructor_input.kwargs)
@@ -93,9 +93,10 @@ def _modes_of(info: Any) -> Iterator[Subject]:
             weights = dict([*module.named_parameters(), *module.named_buffers()])
             yield Sample((each.forward_input.args, each.forward_input.kwargs, module, weights), {})
 
-    # A lazy module is the ordinary one once it has seen an input.
-    is_lazy = issubclass(info.module_cls, torch.nn.modules.lazy.LazyModuleMixin)
-    for training in () if is_lazy else (True, False) if info.train_and_eval_differ else (True,):
+    # A lazy module becomes the ordinary module after its first input.
+    if issubclass(info.module_cls, torch.nn.modules.lazy.LazyModuleMixin):
+        return
+    for training in (True, False) if info.train_and_eval_differ else (True,):
         name = info.name if training else f"{info.name}.eval"
         yield Subject(name, _forward, functools.partial(samples, training), lambda _: dtypes, info.decorators, _forward)
 

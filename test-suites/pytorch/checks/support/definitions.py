@@ -1,4 +1,4 @@
-"""What definitions are built from: elementwise arithmetic, views, `take` and `put`."""
+"""Building blocks for reference definitions. They use only elementwise arithmetic, views, `take` and `put`."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from torch import Tensor
 
 
 def fold(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, *dims: int) -> Tensor:
-    """Reduce by combining halves. The dimensions stay, with size one; without any, all are reduced."""
+    """Reduce `dims` (default: all) by combining halves. The reduced dimensions are kept with size one."""
     for dim in dims or range(x.dim()):
         left_over = []
         while (size := x.shape[dim]) > 1:
-            first, second, *odd = x.split([size // 2, size // 2, *[1] * (size % 2)], dim)
+            first, second, *odd = x.split([size // 2, size // 2, 1] if size % 2 else [size // 2, size // 2], dim)
             x, left_over = combine(first, second), left_over + odd
         for rest in left_over:
             x = combine(x, rest)
@@ -45,14 +45,14 @@ def softmax(x: Tensor, dim: int) -> Tensor:
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """The matrix product, without BLAS."""
+    """Return the matrix product, computed without BLAS."""
     if a.numel() * b.shape[-1] < 2**16:
         return total(a.unsqueeze(-1) * b.unsqueeze(-3), -2).squeeze(-2)
     return _Product.apply(a, b)
 
 
 class _Product(torch.autograd.Function):
-    """The matrix product with its gradient spelt out, so that large operands need no table of products."""
+    """The matrix product with an explicit gradient, so that large operands need no tensor of all products."""
 
     @staticmethod
     def forward(context: torch.autograd.function.FunctionCtx, a: Tensor, b: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class _Product(torch.autograd.Function):
 
 
 def grid(*shape: int) -> list[Tensor]:
-    """For each dimension, every element's position along it."""
+    """Return for each dimension a tensor of the elements' positions along it."""
     return [torch.arange(size).view(-1, *[1] * (len(shape) - dim - 1)) for dim, size in enumerate(shape)]
 
 
@@ -79,12 +79,12 @@ def _offsets(shape: Sequence[int], positions: Sequence[Tensor | int]) -> Tensor:
 
 
 def at(x: Tensor, *positions: Tensor | int) -> Tensor:
-    """The elements at these positions, which are broadcast against each other."""
+    """Return the elements at these positions, which are broadcast against each other."""
     return x.take(_offsets(x.shape, positions))
 
 
 def along(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The elements whose position in one dimension is given by the index."""
+    """Return the elements whose position in dimension `dim` is given by `index`."""
     shape = list(x.shape)
     shape[dim] = 1
     positions = grid(*shape)
@@ -97,7 +97,7 @@ def pick(x: Tensor, dim: int, positions: Sequence[int]) -> Tensor:
 
 
 def placed(x: Tensor, values: Tensor, *positions: Tensor | int, add: bool = False) -> Tensor:
-    """A copy with the values written or added at these positions."""
+    """Return a copy with the values written or added at these positions."""
     offsets, values = torch.broadcast_tensors(_offsets(x.shape, positions), values)
     return x.put(offsets, values, accumulate=add)
 
@@ -111,7 +111,7 @@ def padded(x: Tensor, margins: Sequence[int], value: float = 0) -> Tensor:
 
 
 def first_best(candidates: Sequence[Tensor], better: Callable[..., Tensor] = torch.gt) -> tuple[Tensor, Tensor]:
-    """Element by element, the first candidate that no other beats, and its number."""
+    """Return, for each element, the first best candidate and its number."""
     best, number = candidates[0], torch.zeros(candidates[0].shape, dtype=torch.int64)
     for position, candidate in enumerate(candidates[1:], 1):
         wins = better(candidate, best)
@@ -120,6 +120,6 @@ def first_best(candidates: Sequence[Tensor], better: Callable[..., Tensor] = tor
 
 
 def mapped(x: Tensor, dim: int, matrix: Sequence[Sequence[complex]] | Tensor) -> Tensor:
-    """A linear map of one dimension, with a row of the matrix for each element of the result."""
+    """Apply a linear map to one dimension. The matrix has a row for each element of the result."""
     weights = torch.as_tensor(matrix, dtype=x.dtype)
     return (x.transpose(dim, -1) @ weights.T).transpose(dim, -1)

@@ -16,12 +16,12 @@ ALL = NUMBERS + BOOL
 BLAS = SINGLE_DOUBLE + COMPLEX
 
 
-def name_of(dtype: torch.dtype) -> str:
+def name_dtype(dtype: torch.dtype) -> str:
     return str(dtype).split(".")[1]
 
 
 def widest(dtype: torch.dtype) -> torch.dtype:
-    """The dtype in which references are computed."""
+    """Return the dtype in which references are computed."""
     return torch.complex128 if dtype.is_complex else torch.float64
 
 
@@ -30,5 +30,5 @@ def epsilon(dtype: torch.dtype) -> float:
 
 
 def smallest(dtype: torch.dtype) -> float:
-    """The step between subnormal numbers."""
+    """Return the step between subnormal numbers."""
     return torch.finfo(dtype).tiny * torch.finfo(dtype).eps

@@ -10,7 +10,7 @@ SHT_DYNAMIC = 6
 DT_RPATH, DT_RUNPATH = 15, 29
 
 
-def mapped_libraries() -> list[Path]:
+def list_mapped_libraries() -> list[Path]:
     mappings = (line.split(None, 5) for line in Path("/proc/self/maps").read_text().splitlines())
     paths = {Path(fields[5]) for fields in mappings if len(fields) == 6 and ".so" in fields[5]}
     return sorted(path for path in paths if path.is_file())
@@ -21,8 +21,8 @@ def is_elf64(path: Path) -> bool:
         return file.read(5) == b"\x7fELF\x02"
 
 
-def search_paths(path: Path) -> list[str]:
-    """The folders in the RPATH and RUNPATH of a 64-bit ELF file."""
+def read_search_paths(path: Path) -> list[str]:
+    """Return the folders in the RPATH and RUNPATH of a 64-bit ELF file."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         order = "<" if data[5] == 1 else ">"
         (table,) = struct.unpack_from(order + "Q", data, 0x28)

@@ -1,4 +1,4 @@
-"""Holds an operator or a module against witnesses, on PyTorch's own samples in many dtypes, layouts and sizes."""
+"""Compares an operator or a module with references, on PyTorch's own samples in many dtypes, layouts and sizes."""
 
 from __future__ import annotations
 
@@ -10,26 +10,33 @@ from typing import Any
 
 import pytest
 import torch
-from tables.samples import COMPOSITE, NOT_BY_DIFFERENCES, NOT_TO_ENLARGE, NOT_TO_LAY_OUT, SPARED, WITH_INDICES
+from tables.samples import COMPOSITE, FIXED_LAYOUT, KNOWN_DEFECTS, NOT_BY_DIFFERENCES, NOT_ENLARGEABLE, WITH_INDICES
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from support.databases import Subject
-from support.disagreement import disagreement
-from support.dtypes import HALVES, INEXACT, name_of
+from support.disagreement import find_disagreement
+from support.dtypes import HALVES, INEXACT, name_dtype
 from support.layouts import differs_from_contiguous, threads
-from support.samples import Sample, enlarged, size_of, spread
-from support.witnesses import Compute, Results, by_numpy, computed, remembering, slopes
+from support.references import (
+    Compute,
+    Results,
+    cache_for_sample,
+    compute_results,
+    compute_with_numpy,
+    make_slope_functions,
+)
+from support.samples import Sample, count_elements, enlarge, spread
 
 WIDER = {
     **dict.fromkeys((*HALVES, torch.float32), torch.float64),
     torch.complex64: torch.complex128,
     **dict.fromkeys((torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32), torch.int64),
 }
-# With a tail, in whole vectors, and enough for threads.
+# Sizes with a partial last vector, with whole vectors, and large enough for threads.
 SIZES = ((200, False), (1000, True), (2**15, False))
 OTHER_LAYOUTS = ("contiguous", "strided", "channels_last")
-# Unlike a refusal of the inputs, these say that the GPU, its libraries or its compiler have failed.
-BREAKDOWN = re.compile(
+# These errors mean that the GPU, its libraries or its compiler failed, not that the inputs were rejected.
+GPU_FAILURE = re.compile(
     r"(CUDA|HIP|CUDA driver) error|(nvrtc|hiprtc)\b|no kernel image"
     r"|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE|CUFFT)\w*_(EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED|ARCH_MISMATCH)"
 )
@@ -49,13 +56,13 @@ def _is_ordinary(tensor: torch.Tensor) -> bool:
     return 0 < tensor.numel() < 2**16 and not (is_inexact and tensor.detach().abs().nan_to_num(0).max() > 500)
 
 
-def _is_another(layout: str, sample: Sample) -> bool:
+def _changes_layout(layout: str, sample: Sample) -> bool:
     if layout == "contiguous":
         return sample.is_dense and not all(each.is_contiguous() for each in sample.tensors)
     return differs_from_contiguous(layout, sample.tensors[:1])
 
 
-def _as(dtype: torch.dtype, source: torch.dtype, samples: Sequence[Sample]) -> list[Sample]:
+def _convert_all(dtype: torch.dtype, source: torch.dtype, samples: Sequence[Sample]) -> list[Sample]:
     return [each.converted({source: dtype}) for each in samples]
 
 
@@ -64,17 +71,17 @@ class Examination:
         self.subject, self.name, self.device = subject, subject.name, device
         self.on_cpu = set(subject.dtypes("cpu"))
         self.dtypes = set(subject.dtypes(device)) & self.on_cpu
-        self.has_layouts = not NOT_TO_LAY_OUT.search(self.name) and self._passes_upstream("test_noncontiguous_samples")
+        self.has_layouts = not FIXED_LAYOUT.search(self.name) and self._passes_upstream("test_noncontiguous_samples")
         if device != "cpu" and subject.is_elementwise:
-            # Many of these compile a kernel for each dtype and layout, which takes a second. The tables have more.
+            # Many of these compile a kernel for each dtype and layout, which is slow. Our tables cover the rest.
             self.dtypes &= {torch.float32, *HALVES} if torch.float32 in self.dtypes else {torch.int32}
             self.has_layouts = False
         self.failures: list[str] = []
         self.refusals: list[str] = []
-        self.judged = 0
+        self.checked = 0
 
     def has_samples(self) -> bool:
-        return bool(self._samples(torch.float32, 1, among=8))
+        return bool(self._pick_samples(torch.float32, 1, among=8))
 
     def check(self) -> None:
         with threads(1):
@@ -83,98 +90,112 @@ class Examination:
             self._check_integers()
         if self.failures:
             pytest.fail("\n".join(self.failures[:8]), pytrace=False)
-        if not self.judged:
-            pytest.skip(f"none of its samples can be judged: {(self.refusals or ['it has none for our dtypes'])[0]}")
+        if not self.checked:
+            pytest.skip(f"no sample can be checked: {(self.refusals or ['there is none for our dtypes'])[0]}")
 
     def _check_floats(self) -> None:
         if torch.float32 not in self.dtypes:
             return
-        small = self._samples(torch.float32, 14, among=300)
-        grown = self._enlarged(small, SIZES, 2)
-        middle, large = ([each for each in grown if (size_of(each.tensors) > 2**15) == it] for it in (False, True))
+        small = self._pick_samples(torch.float32, 14, among=300)
+        grown = self._enlarge(small, SIZES, 2)
+        middle, large = (
+            [each for each in grown if (count_elements(each.tensors) > 2**15) == it] for it in (False, True)
+        )
         images = [each for each in (*small, *middle) if differs_from_contiguous("channels_last", each.tensors[:1])]
         varied = [*spread(small, 3), *middle[:1], *spread(images, 2)]
-        self._against_wider([each for each in (*small, *middle) if not _is_among(each, varied)], torch.float32)
-        self._against_wider(varied, torch.float32, OTHER_LAYOUTS)
+        self._compare_with_wider([each for each in (*small, *middle) if not _is_among(each, varied)], torch.float32)
+        self._compare_with_wider(varied, torch.float32, OTHER_LAYOUTS)
         with threads(4):
-            self._against_wider(large[:1], torch.float32)
+            self._compare_with_wider(large[:1], torch.float32)
         for dtype in HALVES:
-            self._against_wider(_as(dtype, torch.float32, varied), dtype, OTHER_LAYOUTS)
-            self._against_wider(_as(dtype, torch.float32, [*small[-2:], *middle[1:2], *large[:1]]), dtype)
-        self._against_wider(_as(torch.float64, torch.float32, varied[1:]), torch.float64, OTHER_LAYOUTS)
+            self._compare_with_wider(_convert_all(dtype, torch.float32, varied), dtype, OTHER_LAYOUTS)
+            self._compare_with_wider(_convert_all(dtype, torch.float32, [*small[-2:], *middle[1:2], *large[:1]]), dtype)
+        self._compare_with_wider(_convert_all(torch.float64, torch.float32, varied[1:]), torch.float64, OTHER_LAYOUTS)
         if self.device == "cpu" and torch.float64 in self.dtypes:
-            self._in_double(_as(torch.float64, torch.float32, [each for each in spread(small, 4) if each.is_dense]))
+            self._check_in_double(
+                _convert_all(torch.float64, torch.float32, [each for each in spread(small, 4) if each.is_dense])
+            )
 
     def _check_complex(self) -> None:
-        samples = self._few(torch.complex64)
-        self._against_wider(samples, torch.complex64, OTHER_LAYOUTS)
-        self._against_wider(_as(torch.complex128, torch.complex64, samples[-2:]), torch.complex128, OTHER_LAYOUTS)
+        samples = self._pick_few(torch.complex64)
+        self._compare_with_wider(samples, torch.complex64, OTHER_LAYOUTS)
+        self._compare_with_wider(
+            _convert_all(torch.complex128, torch.complex64, samples[-2:]), torch.complex128, OTHER_LAYOUTS
+        )
         if torch.complex32 in self.dtypes:
-            self._in_complex_halves(samples)
+            self._check_complex_halves(samples)
 
-    def _in_complex_halves(self, samples: Sequence[Sample]) -> None:
-        """Few operators take these, so the samples are varied in complex64 and rounded just before the call."""
+    def _check_complex_halves(self, samples: Sequence[Sample]) -> None:
+        """Check complex32. Few operators support it, so vary the samples in complex64 and round before the call."""
 
         def computed_in(dtype: torch.dtype, device: str, sample: Sample) -> Results:
             rounded = sample.converted({torch.complex64: torch.complex32})
-            return computed(self.subject.call, rounded.converted({torch.complex32: dtype}, device))
+            return compute_results(self.subject.call, rounded.converted({torch.complex32: dtype}, device))
 
         ways = [
             functools.partial(computed_in, *each)
             for each in ((torch.complex32, self.device), (torch.complex128, "cpu"))
         ]
         for sample in samples:
-            self._judge(sample, torch.float16, "complex128", lambda: ways, "complex")
+            self._compare(sample, torch.float16, "complex128", lambda: ways, "complex")
 
     def _check_integers(self) -> None:
-        signed = self._few(torch.int32)
-        self._against_wider(signed, torch.int32, OTHER_LAYOUTS)
-        self._against_wider(
-            _as(torch.int64, torch.int32, signed[-2:]) or self._few(torch.int64), torch.int64, OTHER_LAYOUTS
+        signed = self._pick_few(torch.int32)
+        self._compare_with_wider(signed, torch.int32, OTHER_LAYOUTS)
+        self._compare_with_wider(
+            _convert_all(torch.int64, torch.int32, signed[-2:]) or self._pick_few(torch.int64),
+            torch.int64,
+            OTHER_LAYOUTS,
         )
-        # Within a composite operator, the narrow ones overflow, and truth values do not add up.
+        # Inside a composite operator, narrow integers overflow, and sums of booleans saturate.
         if not COMPOSITE.search(self.name):
             for dtype in (torch.int8, torch.int16):
-                self._against_wider(_as(dtype, torch.int32, signed), dtype)
-            self._against_wider(self._few(torch.uint8), torch.uint8)
-            # Beside other operands, truth values are masks.
-            truths = [each.with_tensors(_not_all_false) for each in self._few(torch.bool)]
-            self._against_wider(
+                self._compare_with_wider(_convert_all(dtype, torch.int32, signed), dtype)
+            self._compare_with_wider(self._pick_few(torch.uint8), torch.uint8)
+            # A boolean tensor is a mask if there are other operands.
+            truths = [each.with_tensors(_replace_all_false) for each in self._pick_few(torch.bool)]
+            self._compare_with_wider(
                 [each for each in truths if self.subject.is_elementwise or _has_no_mask(each)], torch.bool
             )
 
-    def _few(self, dtype: torch.dtype) -> list[Sample]:
-        small = self._samples(dtype, 4, among=16) if dtype in self.dtypes else []
-        return [*small, *self._enlarged(small, SIZES[:2], 1)]
+    def _pick_few(self, dtype: torch.dtype) -> list[Sample]:
+        small = self._pick_samples(dtype, 4, among=16) if dtype in self.dtypes else []
+        return [*small, *self._enlarge(small, SIZES[:2], 1)]
 
-    def _in_double(self, samples: Sequence[Sample]) -> None:
-        """Find what is wrong in every dtype alike."""
+    def _check_in_double(self, samples: Sequence[Sample]) -> None:
+        """Compare with NumPy and with finite differences. This finds errors that affect every dtype."""
         subject = self.subject
         has_reference = subject.numpy_call and self._passes_upstream("test_numpy_ref", "test_reference_numerics_normal")
         has_slopes = not NOT_BY_DIFFERENCES.search(self.name) and self._passes_upstream("test_fn_grad", "test_grad")
         for sample in samples:
             if has_reference:
-                ways = functools.partial(computed, subject.call), functools.partial(by_numpy, subject.numpy_call)
-                self._judge(sample, torch.float64, "NumPy", lambda ways=ways: ways)
+                ways = (
+                    functools.partial(compute_results, subject.call),
+                    functools.partial(compute_with_numpy, subject.numpy_call),
+                )
+                self._compare(sample, torch.float64, "NumPy", lambda ways=ways: ways)
             if has_slopes and any(each.requires_grad for each in sample.tensors):
-                differences = functools.partial(slopes, subject.smooth_call, sample)
-                self._judge(sample, torch.float64, "finite differences", differences)
+                differences = functools.partial(make_slope_functions, subject.smooth_call, sample)
+                self._compare(sample, torch.float64, "finite differences", differences)
 
-    def _against_wider(self, samples: Sequence[Sample], dtype: torch.dtype, layouts: Sequence[str] = ()) -> None:
-        """The witness is contiguous and on the CPU, so it also serves for the widest dtypes elsewhere."""
+    def _compare_with_wider(self, samples: Sequence[Sample], dtype: torch.dtype, layouts: Sequence[str] = ()) -> None:
+        """Compare with a wider dtype. The reference is contiguous and on the CPU, so it checks the widest too."""
         if dtype not in self.dtypes:
             return
         layouts = layouts if self.has_layouts else ()
-        wider = self._wider_than(dtype)
-        name = f"{name_of(wider.get(dtype, dtype))}{' on the CPU' * (self.device != 'cpu')}"
-        plain = [""] * (dtype in wider or self.device != "cpu")
+        wider = self._choose_wider(dtype)
+        name = name_dtype(wider.get(dtype, dtype)) + ("" if self.device == "cpu" else " on the CPU")
+        # Check the sample's own layout too, unless that would compare a computation with itself.
+        plain = [""] if dtype in wider or self.device != "cpu" else []
         for sample in samples:
-            witness = remembering(sample, lambda sample: computed(self.subject.call, sample.converted(wider)))
-            for layout in (*plain, *(each for each in layouts if _is_another(each, sample))):
-                ways = functools.partial(self._computed_in, layout), witness
-                self._judge(sample, dtype, name, lambda ways=ways: ways, layout)
+            reference = cache_for_sample(
+                sample, lambda sample: compute_results(self.subject.call, sample.converted(wider))
+            )
+            for layout in (*plain, *(each for each in layouts if _changes_layout(each, sample))):
+                ways = functools.partial(self._compute_in, layout), reference
+                self._compare(sample, dtype, name, lambda ways=ways: ways, layout)
 
-    def _wider_than(self, dtype: torch.dtype) -> dict[torch.dtype, torch.dtype]:
+    def _choose_wider(self, dtype: torch.dtype) -> dict[torch.dtype, torch.dtype]:
         if dtype == torch.int64 and torch.int32 not in self.dtypes and torch.float64 in self.on_cpu:
             return {dtype: torch.float64}
         if WIDER.get(dtype, dtype) not in self.on_cpu:
@@ -182,25 +203,30 @@ class Examination:
         # Masks and indices keep their dtype, unless that is the one to be checked.
         return {each: WIDER[each] for each in WIDER if each in INEXACT or each == dtype}
 
-    def _computed_in(self, layout: str, sample: Sample) -> Results:
-        return computed(self.subject.call, sample.converted({}, self.device, layout))
+    def _compute_in(self, layout: str, sample: Sample) -> Results:
+        return compute_results(self.subject.call, sample.converted({}, self.device, layout))
 
-    def _judge(
-        self, sample: Sample, dtype: torch.dtype, witness: str, ways: Callable[[], Sequence[Compute]], layout: str = ""
+    def _compare(
+        self,
+        sample: Sample,
+        dtype: torch.dtype,
+        reference_name: str,
+        ways: Callable[[], Sequence[Compute]],
+        layout: str = "",
     ) -> None:
-        case = f"{self.name} ({', '.join(filter(None, [name_of(dtype), layout]))}) against {witness}"
-        if SPARED.search(case):
+        case = f"{self.name} ({', '.join(filter(None, [name_dtype(dtype), layout]))}) against {reference_name}"
+        if KNOWN_DEFECTS.search(case):
             return
         try:
-            redraw = Sample.shrunk if NOT_TO_ENLARGE.search(self.name) else Sample.redrawn
-            found = disagreement(sample, *ways(), dtype, redraw)
+            redraw = Sample.shrunk if NOT_ENLARGEABLE.search(self.name) else Sample.redrawn
+            found = find_disagreement(sample, *ways(), dtype, redraw)
         except Exception as error:
-            if BREAKDOWN.search(str(error)) and not UNSUPPORTED.search(str(error)):
+            if GPU_FAILURE.search(str(error)) and not UNSUPPORTED.search(str(error)):
                 raise AssertionError(f"{case}, for ({sample.describe()}): {error}") from error
-            # The database lists a dtype if any one sample works with it, and our variants need not be valid.
+            # The database lists a dtype if any sample supports it, and our variants may be invalid.
             self._note_refusal(error)
             return
-        self.judged += 1
+        self.checked += 1
         if found and self._is_repeatable(sample):
             self.failures.append(f"{case}, for ({sample.describe()}): {found}")
 
@@ -210,21 +236,22 @@ class Examination:
     def _passes_upstream(self, *tests: str) -> bool:
         return self.subject.passes_upstream(self.device, *tests)
 
-    def _samples(self, dtype: torch.dtype, count: int, among: int) -> list[Sample]:
+    def _pick_samples(self, dtype: torch.dtype, count: int, among: int) -> list[Sample]:
         torch.default_generator.manual_seed(0)
         try:
             found = list(itertools.islice(self.subject.samples(dtype), among))
         except Exception as error:
-            # Such as those of linear algebra in a build without LAPACK, which is for another check to report.
+            # For example, linear algebra samples in a build without LAPACK. Another check reports that.
             self._note_refusal(error)
             return []
         found = [each for each in found if each.options.get("sorted", True)]
-        # The tables have the extreme values.
+        # Skip extreme values, which our tables cover.
         chosen = spread([each for each in spread(found, 2 * count) if all(map(_is_ordinary, each.tensors))], count)
-        # Kernels have a loop of their own for less than one vector.
-        tiny = (each for each in found if size_of(each.tensors) < 16 and all(map(_is_ordinary, each.tensors)))
-        has_tiny = any(size_of(each.tensors) < 16 for each in chosen)
-        return [*itertools.islice(tiny, not has_tiny), *chosen]
+        # Kernels have a separate loop for less than one vector, so include a tiny sample.
+        tiny = (each for each in found if count_elements(each.tensors) < 16 and all(map(_is_ordinary, each.tensors)))
+        if any(count_elements(each.tensors) < 16 for each in chosen):
+            return chosen
+        return [*itertools.islice(tiny, 1), *chosen]
 
     def _is_repeatable(self, sample: Sample) -> bool:
         copy = sample.converted({})
@@ -235,19 +262,21 @@ class Examination:
             return True
         return not detector.is_random
 
-    def _enlarged(self, samples: Sequence[Sample], sizes: Sequence[tuple[int, bool]], count: int) -> list[Sample]:
-        if NOT_TO_ENLARGE.search(self.name):
+    def _enlarge(self, samples: Sequence[Sample], sizes: Sequence[tuple[int, bool]], count: int) -> list[Sample]:
+        if NOT_ENLARGEABLE.search(self.name):
             return []
-        return list(itertools.chain(*itertools.islice(filter(None, self._growths(samples, sizes)), count)))
+        return list(itertools.chain(*itertools.islice(filter(None, self._generate_enlarged(samples, sizes)), count)))
 
-    def _growths(self, samples: Sequence[Sample], sizes: Sequence[tuple[int, bool]]) -> Iterator[list[Sample]]:
+    def _generate_enlarged(
+        self, samples: Sequence[Sample], sizes: Sequence[tuple[int, bool]]
+    ) -> Iterator[list[Sample]]:
         # Kernels do not always check that offsets, lengths or pivots fit the other operands.
         takes_any_integers = WITH_INDICES.search(self.name)
-        for sample in sorted(samples, key=lambda each: -size_of(each.tensors))[:4]:
+        for sample in sorted(samples, key=lambda each: -count_elements(each.tensors))[:4]:
             tensors = sample.tensors
             is_safe = takes_any_integers or len(tensors) == 1 or all(each.dtype in INEXACT for each in tensors)
             if (is_safe or self.subject.is_elementwise) and sample.is_dense and tensors and tensors[0].dim():
-                yield enlarged(sample.converted({}), self.subject.call, sizes)
+                yield enlarge(sample.converted({}), self.subject.call, sizes)
 
 
 def _is_among(sample: Sample, samples: Sequence[Sample]) -> bool:
@@ -258,7 +287,7 @@ def _has_no_mask(sample: Sample) -> bool:
     return sum(each.dtype == torch.bool for each in sample.tensors) == 1
 
 
-def _not_all_false(tensor: torch.Tensor) -> torch.Tensor:
-    """A domain that ends below one leaves a sample nothing else."""
+def _replace_all_false(tensor: torch.Tensor) -> torch.Tensor:
+    """Replace an all-false tensor by a mixed one. Samples are all false if the operator's domain ends below one."""
     is_all_false = tensor.dtype == torch.bool and tensor.layout == torch.strided and not tensor.any()
     return (torch.arange(tensor.numel()) % 3 != 1).view(tensor.shape) if is_all_false else tensor

@@ -1,4 +1,4 @@
-"""Which features the installation has, and which it ought to have ($TESTSTEP_EXPECT)."""
+"""Which features the installation has, and which it is expected to have ($TESTSTEP_EXPECT)."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from typing import Any
 import pytest
 import torch
 
-from support.ranks import listening_socket, serve_store
+from support.ranks import open_listener, serve_store
 
 NO_DYNAMO = re.compile(r"not supported on Python|Python 3\.[0-9]+\+ not yet supported")
 TORCH_DIR = Path(torch.__file__).parent
 NOT_A_BUILD_OPTION = ("cmake", "compiler", "headers", "speed", "triton", "vectorization")
+ABSENT = {"cuda": "not a CUDA build", "rocm": "not a ROCm build"}
 
 
 @functools.cache
@@ -31,7 +32,7 @@ def expectations() -> dict[str, Any]:
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """The leading numbers of a version: (2, 7, 1) of '2.7.1+cpu'."""
+    """Return the leading numbers of a version: (2, 7, 1) for '2.7.1+cpu'."""
     match = re.match(r"\d+(\.\d+)*", version)
     return tuple(map(int, match.group().split("."))) if match else ()
 
@@ -41,7 +42,7 @@ def torch_version() -> tuple[int, ...]:
 
 
 def is_old() -> bool:
-    """Whether this is a release before 2.6, in which many kernels lack the 16-bit and complex dtypes."""
+    """Return True for a release before 2.6, in which many kernels lack the 16-bit and complex dtypes."""
     return torch_version() < (2, 6)
 
 
@@ -60,7 +61,7 @@ def has_avx2() -> bool:
 
 
 def hide_gpus() -> None:
-    """For checks of the CPU whose imports would start a GPU that is not theirs, or spoil it for a fork."""
+    """Hide all GPUs from a CPU check, whose imports could initialise a GPU that belongs to others or break a fork."""
     os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
 
 
@@ -68,7 +69,7 @@ def compiler() -> str | None:
     return shutil.which((os.environ.get("CXX") or "c++").split()[0])
 
 
-def _error_of(action: Callable[[], object]) -> str:
+def _catch_error(action: Callable[[], object]) -> str:
     try:
         action()
     except (RuntimeError, ImportError) as error:
@@ -77,7 +78,7 @@ def _error_of(action: Callable[[], object]) -> str:
 
 
 def _runs(action: Callable[[], object]) -> bool:
-    return not _error_of(action)
+    return not _catch_error(action)
 
 
 def _distributed_has(backend: str) -> bool:
@@ -93,7 +94,7 @@ def _has_rpc() -> bool:
 
 
 def _has_libuv() -> bool:
-    return torch.distributed.is_available() and _runs(lambda: serve_store(listening_socket(), use_libuv=True))
+    return torch.distributed.is_available() and _runs(lambda: serve_store(open_listener(), use_libuv=True))
 
 
 def _has_profiler() -> bool:
@@ -147,15 +148,15 @@ PROBES: dict[str, Callable[[], object]] = {
 }
 
 
-def why_impossible(feature: str) -> str | None:
-    """Why even a normal build cannot have the feature here."""
+def explain_impossible(feature: str) -> str | None:
+    """Return why even a normal build cannot have the feature here, or None."""
     machine = platform.machine()
     if feature in ("cudnn", "cupti", "nccl") and not torch.version.cuda:
-        return "this is not a build for CUDA"
+        return ABSENT["cuda"]
     if feature in ("fbgemm", "vectorization") and not has_avx2():
-        return "it is only expected on x86 with AVX2"
+        return "the feature is only expected on x86 with AVX2"
     if feature in ("onednn", "quantization") and machine != "x86_64" and not PROBES[feature]():
-        return f"it is not built by default on {machine}"
+        return f"the feature is not built by default on {machine}"
     if feature == "libuv" and torch_version() < (2, 4):
         return "TCPStore uses libuv from PyTorch 2.4 on"
     if (
@@ -168,7 +169,7 @@ def why_impossible(feature: str) -> str | None:
 
 
 def need_dynamo() -> None:
-    """Skip unless Dynamo works. A release often comes out before it can read the newest Python's byte code."""
+    """Skip unless Dynamo works. A PyTorch release often cannot read the byte code of the newest Python."""
     try:
         torch.compile(lambda: None, backend="eager")
     except RuntimeError as error:
@@ -183,12 +184,12 @@ def is_present(feature: str) -> bool:
 
 
 def is_usable(feature: str) -> bool:
-    return feature not in expectations()["waived"] and not why_impossible(feature) and is_present(feature)
+    return feature not in expectations()["waived"] and not explain_impossible(feature) and is_present(feature)
 
 
-def _lack(feature: str, why_expected: str) -> str:
-    """Only what was left out of the build can have been left out on purpose."""
-    error = _error_of(lambda: torch.ones(1).numpy()) if feature == "numpy" else ""
+def _describe_missing(feature: str, why_expected: str) -> str:
+    """Describe a missing feature. Suggest --waive only for a feature that a build can leave out on purpose."""
+    error = _catch_error(lambda: torch.ones(1).numpy()) if feature == "numpy" else ""
     if feature in NOT_A_BUILD_OPTION or (error and "compiled without NumPy" not in error):
         return f"{feature} does not work here, but {why_expected}. {error}".strip()
     return (
@@ -198,14 +199,14 @@ def _lack(feature: str, why_expected: str) -> str:
 
 
 def need(*features: str) -> None:
-    """Go on only with these features. Lacking one is a failure if it is expected, and else a skip that says why."""
+    """Continue only with these features. If one is missing, fail if it is expected, and otherwise skip."""
     for feature in features:
         if feature in expectations()["waived"]:
             pytest.skip(f"{feature} is not checked: {expectations()['waived'][feature]}")
-        if why_impossible(feature):
-            pytest.skip(f"{feature} is not checked: {why_impossible(feature)}")
+        if explain_impossible(feature):
+            pytest.skip(f"{feature} is not checked: {explain_impossible(feature)}")
         if is_present(feature):
             continue
         if feature in expectations()["required"]:
-            pytest.fail(_lack(feature, expectations()["required"][feature]), pytrace=False)
-        pytest.skip(f"{feature} is not available, and nothing says that it should be")
+            pytest.fail(_describe_missing(feature, expectations()["required"][feature]), pytrace=False)
+        pytest.skip(ABSENT.get(feature, f"{feature} is not available, and is not required for this build"))

@@ -1,4 +1,4 @@
-"""What the checks of a GPU share."""
+"""Helpers for the GPU checks."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ def use_full_precision() -> None:
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
 
-def kernels_launched_by(operator: str, action: Callable[[], object]) -> list[str]:
-    """The GPU kernels that the profiler links to this CPU operator, or to one that it calls."""
+def list_launched_kernels(operator: str, action: Callable[[], object]) -> list[str]:
+    """Return the GPU kernels that the profiler links to this CPU operator, or to an operator that it calls."""
     action()  # The first call may also load and tune kernels.
     torch.cuda.synchronize()
     with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as recorder:
@@ -31,13 +31,13 @@ def kernels_launched_by(operator: str, action: Callable[[], object]) -> list[str
         torch.cuda.synchronize()
     launchers = [event for event in recorder.events() if event.name == operator]
     assert launchers, f"{operator} is not among {sorted({event.name for event in recorder.events()})}"
-    return [kernel.name for launcher in launchers for event in _family(launcher) for kernel in event.kernels]
+    return [kernel.name for launcher in launchers for event in _walk_events(launcher) for kernel in event.kernels]
 
 
-def _family(event: Any) -> Iterator[Any]:
+def _walk_events(event: Any) -> Iterator[Any]:
     yield event
     for child in event.cpu_children:
-        yield from _family(child)
+        yield from _walk_events(child)
 
 
 def check_captured_training(
@@ -45,15 +45,15 @@ def check_captured_training(
 ) -> None:
     """Replay forward, backward, `reduce` on a flat buffer of gradients, and the optimizer from one graph."""
     use_full_precision()
-    eager, captured = (_training_step(allocate, reduce, rank, ranks) for _ in range(2))
+    eager, captured = (_make_training_step(allocate, reduce, rank, ranks) for _ in range(2))
     wanted = [eager().item() for _ in range(WARM_UP_STEPS + REPLAYS)]
-    # What a first step sets up cannot be captured, and must not be tied to the default stream.
+    # The setup in the first steps cannot be captured, and must not use the default stream.
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         losses = [captured().item() for _ in range(WARM_UP_STEPS)]
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    # NCCL's watchdog thread goes on asking about earlier work.
+    # NCCL's watchdog thread keeps querying earlier work, which would break a global capture.
     with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         loss = captured()
     for _ in range(REPLAYS):
@@ -63,7 +63,7 @@ def check_captured_training(
     assert losses == pytest.approx(wanted, rel=1e-3), f"the replays give {losses}, and eager steps {wanted}"
 
 
-def _training_step(
+def _make_training_step(
     allocate: Callable[[int], torch.Tensor], reduce: Callable[[torch.Tensor], object], rank: int, ranks: int
 ) -> Callable[[], torch.Tensor]:
     model, tokens, targets = transformer_task().to("cuda")
@@ -86,5 +86,5 @@ def _training_step(
     return step
 
 
-def allocate_plainly(size: int) -> torch.Tensor:
+def allocate_default(size: int) -> torch.Tensor:
     return torch.zeros(size, device="cuda")

@@ -1,4 +1,4 @@
-"""Which operators this release has a kernel of, for a device."""
+"""Tells whether this release has an operator's kernel for a device."""
 
 import pytest
 import torch
@@ -7,7 +7,7 @@ KINDS = ("", "Sparse", "SparseCsr", "Quantized", "NestedTensor")
 
 
 def need_kernels(device: str, *operators: str) -> None:
-    """Skip without them. They are private, and each release adds and drops some."""
+    """Skip unless these operators have kernels. They are private, and each release adds and removes some."""
     keys = [kind + device.upper() for kind in KINDS]
     for name in operators:
         exists = torch._C._dispatch_has_kernel(name)

@@ -17,8 +17,8 @@ NO_SERVER = "TORCH_DISABLE_SHARE_RDZV_TCP_STORE"
 def check_torchrun(backend: str, count: int, folder: Path) -> None:
     source = inspect.getsource(importlib.import_module("torch.distributed.elastic.rendezvous.dynamic_rendezvous"))
     if "_shared_tcp_store_server" in source and NO_SERVER not in source:
-        pytest.skip("this torchrun cannot be kept from listening on every interface")
-    # The ranks meet in files, since the stores that torchrun would start listen on every interface.
+        pytest.skip("this torchrun always listens on every interface")
+    # Use a file for the rendezvous, because torchrun's TCP stores listen on every interface.
     rendezvous = ["--rdzv-backend=c10d", f"--rdzv-endpoint={folder / 'rendezvous'}", "--rdzv-conf=store_type=file"]
     options = [*rendezvous, "--rdzv-id=check", "--nnodes=1", f"--nproc-per-node={count}", "--local-addr=127.0.0.1"]
     command = [sys.executable, "-m", "torch.distributed.run", *options, "--monitor-interval=1", f"--log-dir={folder}"]

@@ -1,4 +1,4 @@
-"""The same values in different places of memory, since kernels have a path for each."""
+"""Stores the same values in different memory layouts, since kernels have a code path for each."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ LAYOUTS = ("contiguous", "transposed", "strided", "offset", "channels_last", "mi
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
-def laid_out(tensor: Tensor, layout: str, device: str = "cpu", position: int = 0) -> Tensor:
-    """A copy in that layout, or a contiguous one if the tensor has too few dimensions for it."""
+def lay_out(tensor: Tensor, layout: str, device: str = "cpu", position: int = 0) -> Tensor:
+    """Return a copy in the layout, or a contiguous copy if the tensor has too few dimensions for that layout."""
     shape, options = tensor.shape, {"dtype": tensor.dtype, "device": device}
     if layout == "transposed":
         space = torch.empty(shape[::-1], **options).permute(tuple(reversed(range(len(shape)))))

@@ -19,7 +19,7 @@ def pattern(*shape: int, phase: int = 0) -> Tensor:
     return ((steps * steps * 37 + steps * 11) % 1009 / 504.0 - 1).view(shape)
 
 
-def with_fixed_weights(model: nn.Module) -> nn.Module:
+def set_fixed_weights(model: nn.Module) -> nn.Module:
     with torch.no_grad():
         for phase, (name, parameter) in enumerate(model.named_parameters(), 1):
             if parameter.dim() > 1:
@@ -42,14 +42,14 @@ class Task(NamedTuple):
 
 
 def cnn_task() -> Task:
-    """Have a CNN learn which of four rows of a noisy image is bright."""
+    """Return a CNN that must learn which of four rows of a noisy image is bright."""
     targets = torch.arange(16) % 4
     images = pattern(16, 3, 8, 8) + (torch.arange(8) // 2 == targets[:, None]).view(16, 1, 8, 1)
     model = nn.Sequential(
         nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2),
         nn.Conv2d(8, 8, 3, padding=1), nn.SiLU(), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(32, 4),
     )  # fmt: skip
-    return Task(with_fixed_weights(model), images, targets)
+    return Task(set_fixed_weights(model), images, targets)
 
 
 class Transformer(nn.Module):
@@ -65,20 +65,20 @@ class Transformer(nn.Module):
 
 
 def transformer_task() -> Task:
-    """Have a transformer learn to write a sequence backwards."""
+    """Return a transformer that must learn to reverse a sequence."""
     tokens = (pattern(8, 6) * 5 + 5.5).long()
-    return Task(with_fixed_weights(Transformer()), tokens, tokens.flip(1))
+    return Task(set_fixed_weights(Transformer()), tokens, tokens.flip(1))
 
 
 class Recipe(NamedTuple):
     task: Callable[[], Task]
     optimizer: Callable[..., torch.optim.Optimizer]
-    # Before the first step and after the last, as double precision gives them.
+    # The loss before the first step and after the last, computed in double precision.
     losses: tuple[float, float]
 
     def check(self, losses: list[float]) -> None:
         assert losses[0] == pytest.approx(self.losses[0], rel=1e-5)
-        # A rounding error can tip a ReLU or a maximum, and each step carries that on.
+        # A rounding error can flip a ReLU or a maximum, and later steps amplify the difference.
         assert losses[-1] == pytest.approx(self.losses[1], rel=1e-2)
 
 
@@ -115,7 +115,7 @@ def check_compiled_block(device: str) -> None:
             x, weight = (pattern(size, width, phase=size).to(place, dtype).requires_grad_() for size in (rows, width))
             output = function(x, weight)
             results.append([output, *torch.autograd.grad(output.square().sum(), (x, weight))])
-        # A setting can make torch.compile hand the function back, or fall back to it without a word.
+        # Some settings make torch.compile return the original function, or silently fall back to it.
         assert results[0][0].grad_fn.name() != results[1][0].grad_fn.name(), "torch.compile ran the function uncompiled"
         for what, actual, wanted in zip(("the result", "the gradient of x", "the gradient of weight"), *results):
             assert_close(actual, wanted, what, terms=width, slack=16)

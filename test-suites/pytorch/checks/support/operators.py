@@ -1,4 +1,4 @@
-"""Operators with a shape of their own, checked against their definition in double precision.
+"""Operators that are not elementwise, checked against their definition in double precision.
 
 A definition is written with simpler operators, each of which is checked in turn, down to plain Python. Autograd
 derives the gradients from the definition, and so does not use the operator's backward kernel either.
@@ -15,12 +15,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from support.calls import Call, as_tuple, gradients_of
-from support.compare import Expected, within_rounding
+from support.calls import Call, as_tuple, compute_gradients
+from support.compare import Expected, expect_within_rounding
 from support.dtypes import FLOATS, HALVES, INEXACT, epsilon, widest
 from support.sweep import Problem
 
-# Libraries sum in orders of their own. Single precision still gets checked to five digits.
+# Libraries sum in different orders. With this slack, single precision is still checked to five digits.
 LIBRARY_SLACK = 4
 
 
@@ -87,7 +87,7 @@ class Operator:
     inputs: Callable[..., Sequence[Tensor]] = one  # from a Draw and the four sizes of an image batch
     dtypes: Sequence[torch.dtype] = FLOATS
     gradients: Sequence[int] | None = None  # positions of the inputs; by default all that can have one
-    exact: bool = False  # it only moves values about
+    exact: bool = False  # the operator only moves values
     slack: float = 1  # for kernels that round more than once
     half_sums: bool = False  # some kernel keeps running sums in 16 bits
     needs: Sequence[str] = ()
@@ -115,20 +115,20 @@ class Operator:
             return Problem(inputs, outputs)
         upstream = _widen(draw(*results[0].shape, low=-1, high=1.25) if results[0].numel() > 1 else draw.positive())
         upstream = (upstream.to(results[0].dtype) if results[0].is_complex() else upstream.real).view(results[0].shape)
-        gradients = gradients_of(results[0], list(wanted.values()), upstream)
+        gradients = compute_gradients(results[0], list(wanted.values()), upstream)
         return Problem(inputs, outputs, upstream, dict(zip(wanted, map(expect, gradients))))
 
     def _expect(self, dtype: torch.dtype, largest: int, is_scalar: bool, values: Tensor) -> Expected:
-        # A result that is much smaller than the operands is a sum over the difference.
+        # If a result has far fewer elements than the operands, each of its elements is a sum of many terms.
         terms = max(largest // max(values.numel(), 1), 1)
         if dtype not in HALVES:
-            return within_rounding(values, dtype, terms, self.slack * LIBRARY_SLACK)
+            return expect_within_rounding(values, dtype, terms, self.slack * LIBRARY_SLACK)
         slack = self.slack * (2 + math.sqrt(terms) if self.half_sums else 1)
         if is_scalar and values.numel() > 1:
             # The whole gradient shares a rounded factor, such as 1 / size, which is subnormal if the size is large.
-            return within_rounding(values, dtype, terms, slack * max(2 * largest * torch.finfo(dtype).tiny, 1))
-        expected = within_rounding(values, dtype, terms, slack)
-        # Errors average out, unless a sum is so long that it absorbs its terms.
+            return expect_within_rounding(values, dtype, terms, slack * max(2 * largest * torch.finfo(dtype).tiny, 1))
+        expected = expect_within_rounding(values, dtype, terms, slack)
+        # Rounding errors average out, unless a sum grows so large that further terms no longer change it.
         if expected.bias is None or (self.half_sums and terms > 16):
             return expected
         return replace(expected, bias=epsilon(dtype) * (1 + 2 * slack / math.sqrt(values.count_nonzero().item() + 1)))

@@ -47,7 +47,7 @@ class Pointwise:
     real: Callable[..., Any]
     domains: Sequence[Domain] = (WIDE,)
     dtypes: Sequence[torch.dtype] = FLOATS
-    complex: Callable[..., Any] | None = None  # by default the real function serves
+    complex: Callable[..., Any] | None = None  # by default the real function
     call: Any = None  # by default the function of that name
     floor: float = 0  # the size of the terms that cancel in a result near zero
     slack: float = 1  # for kernels that round more than once
@@ -81,15 +81,17 @@ class Pointwise:
         )
 
     def extreme_problem(self, dtype: torch.dtype) -> Problem:
-        """Pose zeros, the ends of the range, arguments that need reduction or overflow, infinities and NaN."""
+        """Use zeros, the ends of the range, arguments that need range reduction or overflow, infinities and NaN."""
         info = torch.finfo(dtype)
         sizes = [0.0, info.tiny * 4, 1e-4, 1.0, 20.0, 80.0, 200.0, 3e4]
         if self.extremes == "all":
             sizes += [min(1e10, info.max / 8), info.max / 4, math.inf]
-        values = [sign * size for size in sizes for sign in (1, -1)] + [math.nan] * (self.extremes == "all")
+        values = [sign * size for size in sizes for sign in (1, -1)]
+        if self.extremes == "all":
+            values.append(math.nan)
         values = torch.tensor(values, dtype=dtype).tolist()
         rows = list(itertools.product(*[values] * min(len(self.domains), 2)))
-        # Three times over, so that each value gets into a whole vector.
+        # Repeat a single operand three times, so that each value is also processed in a whole vector.
         rows = [(*row, *[0.5] * (len(self.domains) - 2)) for row in rows] * (3 if len(self.domains) == 1 else 1)
         results = [_evaluate(self.real, row) for row in rows]
         exact = torch.tensor([0 if result is None else result for result in results], dtype=torch.float64)
@@ -141,7 +143,7 @@ def _draw(domain: Domain, dtype: torch.dtype, generator: random.Random) -> list[
         if half and domain.low < (abs(half) if domain.mirrored else half) < domain.high:
             values[position] = half
     if dtype.is_complex:
-        # Off the real axis, where the branch cuts and poles are.
+        # Avoid the real axis, where the branch cuts and poles are.
         values = [complex(value, generator.choice((-1, 1)) * generator.uniform(0.3, 0.9)) for value in values]
     return torch.tensor(values, dtype=dtype).tolist()
 

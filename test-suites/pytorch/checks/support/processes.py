@@ -1,4 +1,4 @@
-"""Run programs for checks that need a process of their own."""
+"""Runs programs for checks that need a separate process."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ _EXCEPTION = re.compile(r"^[\w.]+(?:Error|Exception): .{1,300}", re.MULTILINE)
 
 
 def run(*command: object, **variables: str) -> str:
-    """The output of a command that must succeed. The runner's limit per test ends one that hangs."""
-    # A file and not a pipe: a descendant that outlives the command cannot keep us waiting.
+    """Return the output of a command that must succeed. The runner's time limit per test stops a hanging one."""
+    # Use a file, not a pipe: a descendant that outlives the command would keep a pipe open.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         words = [str(word) for word in command]
         environment = {**os.environ, **variables}

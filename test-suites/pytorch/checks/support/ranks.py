@@ -1,4 +1,4 @@
-"""Several processes that talk to each other, on loopback alone."""
+"""Runs several processes that communicate with each other, only over the loopback interface."""
 
 from __future__ import annotations
 
@@ -15,26 +15,26 @@ import pytest
 import torch
 
 LOOPBACK = "127.0.0.1"
-PATIENCE = timedelta(seconds=90)
+TIMEOUT = timedelta(seconds=90)
 SKIPPED = 77
 
 
-def listening_socket() -> socket.socket:
-    """Open a socket on loopback for a store. One that opens its own listens on every interface."""
+def open_listener() -> socket.socket:
+    """Open a loopback socket for a store. A store that opens its own socket listens on every interface."""
     return socket.create_server((LOOPBACK, 0))
 
 
 def open_store(address: tuple[str, int], **options: Any) -> Any:
-    """Open a TCPStore, with the older backend where libuv's cannot serve and was not asked for by name."""
+    """Open a TCPStore. Fall back to the older backend if libuv's does not work and was not requested."""
     try:
-        return torch.distributed.TCPStore(*address, timeout=PATIENCE, **options)
+        return torch.distributed.TCPStore(*address, timeout=TIMEOUT, **options)
     except NotImplementedError:
-        pass  # libuv is there, or the error would be another, but its server cannot yet be given a socket.
+        pass  # This version has libuv, but its server cannot use an existing socket.
     except RuntimeError as error:
-        # Whether a build may lack libuv is for the check of its features to say.
+        # test_features.py checks whether the build may lack libuv.
         if "use_libuv" in options or "without libuv" not in str(error):
             raise
-    return torch.distributed.TCPStore(*address, timeout=PATIENCE, **{**options, "use_libuv": False})
+    return torch.distributed.TCPStore(*address, timeout=TIMEOUT, **{**options, "use_libuv": False})
 
 
 def serve_store(listener: socket.socket, **options: Any) -> Any:
@@ -44,14 +44,14 @@ def serve_store(listener: socket.socket, **options: Any) -> Any:
 def join_group(backend: str, store: Any, rank: int, count: int, **options: Any) -> None:
     # PyTorch logs the store, and 2.5 cannot describe a TCPStore where the name service does not answer.
     store = torch.distributed.PrefixStore("group", store)
-    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=PATIENCE, **options)
+    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=TIMEOUT, **options)
 
 
-def in_gloo_group(rank: int, store: Any, check: Any) -> None:
+def run_in_gloo_group(rank: int, store: Any, check: Any) -> None:
     join_group("gloo", store, rank, 2)
     check(torch.device("cpu"))
-    # The group is left to the end of the process. Destroying it holds the GIL while it waits for Gloo's threads,
-    # which may need the GIL to free a tensor: on a busy machine, a healthy 2.7 hangs there.
+    # Do not destroy the group. That holds the GIL while it waits for Gloo's threads, which may need the GIL to free
+    # a tensor. On a busy machine, a correct build of 2.7 hangs there.
     torch.distributed.barrier()
 
 
@@ -61,10 +61,10 @@ def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None
     The caller must not have used a GPU, since its context does not survive a fork.
     """
     context = multiprocessing.get_context("fork")
-    complaints = context.SimpleQueue()
-    with listening_socket() as listener:
+    errors = context.SimpleQueue()
+    with open_listener() as listener:
         processes = [
-            context.Process(target=_rank_main, args=(work, rank, count, listener, arguments, complaints))
+            context.Process(target=_rank_main, args=(work, rank, count, listener, arguments, errors))
             for rank in range(count)
         ]
         for process in processes:
@@ -76,8 +76,8 @@ def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None
             processes[rank].join()
             status = processes[rank].exitcode
             if status == SKIPPED:
-                pytest.skip(complaints.get())
-            assert status == 0, f"rank {rank} ended with {status}" if complaints.empty() else complaints.get()
+                pytest.skip(errors.get())
+            assert status == 0, f"rank {rank} ended with {status}" if errors.empty() else errors.get()
     finally:
         for process in processes:
             process.kill()
@@ -85,7 +85,7 @@ def run_ranks(work: Callable[..., None], count: int, *arguments: object) -> None
 
 
 def _rank_main(
-    work: Callable[..., None], rank: int, count: int, listener: socket.socket, arguments: tuple, complaints: Any
+    work: Callable[..., None], rank: int, count: int, listener: socket.socket, arguments: tuple, errors: Any
 ) -> None:
     os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo"))
     # NCCL would also use InfiniBand, and listen on a fixed port for its monitoring.
@@ -94,15 +94,15 @@ def _rank_main(
     try:
         store = open_store(listener.getsockname()) if rank else serve_store(listener)
         work(rank, store, *arguments)
-        # Nobody closes a connection that another still reads. The store goes down with rank 0, which leaves last.
+        # No rank may close a connection that another still reads. Rank 0 has the store, so it exits last.
         store.set(f"finished/{rank}", "yes")
         store.wait([f"finished/{other}" for other in range(count)])
         store.set(f"leaving/{rank}", "yes")
         if rank == 0:
             store.wait([f"leaving/{other}" for other in range(count)])
     except pytest.skip.Exception as reason:
-        complaints.put(str(reason))
+        errors.put(str(reason))
         sys.exit(SKIPPED)
     except BaseException as error:
-        complaints.put(f"rank {rank}: {type(error).__name__}: {error}"[:2000])
+        errors.put(f"rank {rank}: {type(error).__name__}: {error}"[:2000])
         raise

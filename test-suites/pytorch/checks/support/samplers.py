@@ -1,4 +1,4 @@
-"""Random numbers have their distribution, on any device. The limits are six standard errors."""
+"""Checks that random numbers have the right distribution, on any device. The limits are six standard errors."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import math
 import torch
 from torch import Tensor
 
-from support.calls import gradients_of
+from support.calls import compute_gradients
 from support.compare import assert_close
 from support.dtypes import FLOATS, SINGLE_DOUBLE, epsilon
 from support.features import is_old
-from support.layouts import laid_out, threads
+from support.layouts import lay_out, threads
 from support.sweep import LARGE, TINY, WHOLE_VECTORS, WITH_TAIL
 
 COUNT = 40_003
@@ -46,25 +46,25 @@ _IN_ALL_DTYPES = ("uniform", "normal", "bernoulli", "exponential", "integers")
 
 def check_distribution(name: str, device: str) -> None:
     fill, mean, variance, kurtosis = DISTRIBUTIONS[name]
-    # It has no parameters that leave it no choice, so this is all that could show a few per cent.
+    # No parameter makes the exponential sampler deterministic, so only a large count shows an error of a few percent.
     count = COUNT * 15 if name == "exponential" else COUNT
     for dtype in DTYPES if name in _IN_ALL_DTYPES else SINGLE_DOUBLE:
         for layout in ("contiguous", "strided"):
-            values = fill(laid_out(torch.zeros(count, dtype=dtype), layout, device)).cpu().double()
+            values = fill(lay_out(torch.zeros(count, dtype=dtype), layout, device)).cpu().double()
             rounding = 2 * epsilon(dtype)
             assert abs(values.mean().item() - mean) < math.sqrt(variance) * (6 / math.sqrt(count) + rounding)
             assert abs(values.var().item() / variance - 1) < 6 * math.sqrt((kurtosis - 1) / count) + rounding
             if name.startswith(("bernoulli", "integers", "geometric", "poisson", "binomial")):
-                assert torch.equal(values, values.round()), "they are not whole numbers"
+                assert torch.equal(values, values.round()), "the samples are not whole numbers"
 
 
 def check_gradients_of_draws(device: str) -> None:
-    """The mean gradient of a draw is the slope of its distribution's mean."""
+    """Check that the mean gradient of a sample is the derivative of its distribution's mean."""
     for dtype in SINGLE_DOUBLE:
         shape = torch.full((COUNT,), 3, dtype=dtype, device=device, requires_grad=True)
         gamma, beta = torch.distributions.Gamma(shape, 1), torch.distributions.Beta(shape, torch.ones_like(shape))
         for distribution, slope in ((gamma, 1), (beta, 1 / 16)):
-            (gradients,) = gradients_of(distribution.rsample(), [shape], torch.ones_like(shape))
+            (gradients,) = compute_gradients(distribution.rsample(), [shape], torch.ones_like(shape))
             assert abs(gradients.mean().item() - slope) < 6 * gradients.std().item() / math.sqrt(COUNT) + slope / 500
 
 
@@ -78,10 +78,10 @@ def check_multinomial(device: str) -> None:
 def check_dropout(dtype: torch.dtype, fused: bool, device: str) -> None:
     for shape, layouts, count in (WITH_TAIL, WHOLE_VECTORS, TINY, *LARGE):
         for layout in layouts:
-            x = laid_out(torch.full(shape, 3, dtype=dtype), layout, device).requires_grad_()
+            x = lay_out(torch.full(shape, 3, dtype=dtype), layout, device).requires_grad_()
             with threads(count):
                 result = torch.native_dropout(x, 0.75, True)[0] if fused else torch.dropout(x, 0.75, True)
-                (gradient,) = gradients_of(result, [x], x.detach())
+                (gradient,) = compute_gradients(result, [x], x.detach())
             kept = result != 0
             assert_close(result, kept * 12.0, f"the result ({layout}, {shape})")
             assert_close(gradient, kept * 12.0, f"the gradient ({layout}, {shape})")

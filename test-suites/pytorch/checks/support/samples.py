@@ -1,4 +1,4 @@
-"""The samples that PyTorch has of its own operators, and variants of them in other dtypes, layouts and sizes."""
+"""PyTorch's own samples for its operators, and variants of them in other dtypes, layouts and sizes."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from support.dtypes import INEXACT
-from support.layouts import laid_out
+from support.layouts import lay_out
 
-# Beyond this, an operator's result would take more time and memory than it is worth.
+# A limit on the size of a result, to save time and memory.
 MOST_ELEMENTS = 300_000
 
 
@@ -25,18 +25,18 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+def _map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {name: _mapped(each, convert) for name, each in value.items()}
-    return type(value)(_mapped(each, convert) for each in value) if type(value) in (list, tuple) else convert(value)
+        return {name: _map_leaves(each, convert) for name, each in value.items()}
+    return type(value)(_map_leaves(each, convert) for each in value) if type(value) in (list, tuple) else convert(value)
 
 
 class Sample(NamedTuple):
     arguments: tuple[Any, ...]
     options: dict[str, Any]
-    # Takes from a result what is not unique, such as the signs of singular vectors.
+    # Removes from a result what is not unique, such as the signs of singular vectors.
     normalise: Callable[[Any], Any] = lambda result: result
-    # Decides on the gradient that comes back.
+    # The seed for the upstream gradient.
     seed: int = 0
 
     @property
@@ -51,11 +51,11 @@ class Sample(NamedTuple):
         def short(value: Any) -> Any:
             return f"<{' x '.join(map(str, value.shape)) or 'scalar'}>" if isinstance(value, Tensor) else value
 
-        arguments, options = _mapped((self.arguments, self.options), short)
+        arguments, options = _map_leaves((self.arguments, self.options), short)
         return ", ".join([*map(str, arguments), *(f"{name}={value}" for name, value in options.items())])[:200]
 
     def with_tensors(self, convert: Callable[[Tensor], Tensor], other: Callable[[Any], Any] = lambda x: x) -> Sample:
-        """Make a sample of new tensors, which want a gradient where the old ones did."""
+        """Return a sample with converted tensors, which require a gradient if the old ones did."""
 
         def each(value: Any) -> Any:
             if not isinstance(value, Tensor):
@@ -63,12 +63,12 @@ class Sample(NamedTuple):
             new = convert(value.detach())
             return new.requires_grad_() if value.requires_grad and new.dtype in INEXACT else new
 
-        return self._replace(arguments=_mapped(self.arguments, each), options=_mapped(self.options, each))
+        return self._replace(arguments=_map_leaves(self.arguments, each), options=_map_leaves(self.options, each))
 
     def converted(self, dtypes: dict[torch.dtype, torch.dtype], device: str = "cpu", layout: str = "") -> Sample:
         def tensor(value: Tensor) -> Tensor:
             value = value.to(device, dtypes.get(value.dtype, value.dtype), copy=True)
-            return laid_out(value, layout, device) if layout and value.layout == torch.strided else value
+            return lay_out(value, layout, device) if layout and value.layout == torch.strided else value
 
         def other(value: Any) -> Any:
             if isinstance(value, (str, torch.device)) and str(value) == "cpu":
@@ -78,52 +78,54 @@ class Sample(NamedTuple):
         return self.with_tensors(tensor, other)
 
     def shrunk(self, seed: int) -> Sample:
-        """Get other values of the same order, symmetry and signs. Towards zero, probabilities stay probabilities."""
+        """Scale the values towards zero. This keeps their order, symmetry and signs, and keeps probabilities valid."""
         factors = (1 - (0.037 * seed + 0.011 * number) % 0.3 for number in itertools.count(1))
         scaled = self.with_tensors(lambda each: each * next(factors) if each.dtype in INEXACT else each)
         return scaled._replace(seed=seed)
 
     def redrawn(self, seed: int) -> Sample:
-        return self.shaken(0.25, seed)._replace(seed=seed)
+        return self.perturbed(0.25, seed)._replace(seed=seed)
 
-    def shaken(self, size: float, seed: int) -> Sample:
+    def perturbed(self, size: float, seed: int) -> Sample:
         generator = torch.Generator().manual_seed(seed)
 
-        def shake(tensor: Tensor) -> Tensor:
+        def perturb(tensor: Tensor) -> Tensor:
             if tensor.dtype not in INEXACT or tensor.layout != torch.strided:
                 return tensor
             noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float64)
             return (tensor * (1 - size * noise).to(tensor.device)).to(tensor.dtype)
 
-        return self.with_tensors(shake)
+        return self.with_tensors(perturb)
 
     def grown(self, length: int, factor: int) -> Sample:
-        """Repeat all dimensions of one length, so that those which have to match still do."""
+        """Repeat every dimension of the given length, so that dimensions that must match still do."""
 
         def repeat(tensor: Tensor) -> Tensor:
             return tensor.repeat([factor if each == length else 1 for each in tensor.shape])
 
-        return self.with_tensors(repeat).shaken(0.25, factor)
+        return self.with_tensors(repeat).perturbed(0.25, factor)
 
 
 def spread(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Pick samples from all over the list. They come in nested loops, which a regular step would beat against."""
+    """Pick samples from the whole list. They come from nested loops, so a regular step would miss some kinds."""
     if len(samples) <= count:
         return list(samples)
     positions = {int(number * 0.618034 % 1 * len(samples)) for number in range(count)}
     return [samples[position] for position in sorted(positions)]
 
 
-def size_of(values: Any) -> int:
+def count_elements(values: Any) -> int:
     return max((each.numel() for each in leaves(values) if isinstance(each, Tensor)), default=0)
 
 
-def enlarged(sample: Sample, call: Callable[..., Any], sizes: Sequence[tuple[int, bool]]) -> list[Sample]:
-    """Grow a sample to each size, in whole vectors or with a tail. Give none if the operator refuses that."""
+def enlarge(sample: Sample, call: Callable[..., Any], sizes: Sequence[tuple[int, bool]]) -> list[Sample]:
+    """Grow a sample to each size, in whole vectors or with a tail. Return [] if the operator rejects that."""
     shape = sample.tensors[0].shape
     for length in dict.fromkeys((shape[-1], shape[0])):
         try:
-            one, two = (size_of(call(*each.arguments, **each.options)) for each in (sample, sample.grown(length, 2)))
+            one, two = (
+                count_elements(call(*each.arguments, **each.options)) for each in (sample, sample.grown(length, 2))
+            )
         except Exception:
             continue
         dimensions = max(each.shape.count(length) for each in sample.tensors)
@@ -133,8 +135,8 @@ def enlarged(sample: Sample, call: Callable[..., Any], sizes: Sequence[tuple[int
             factors = (
                 (2**power for power in itertools.count(-(-6 // dimensions))) if is_whole else itertools.count(3, 2)
             )
-            factor = next(each for each in factors if size_of(sample.tensors) * each**dimensions > size)
-            if max(one, size_of(sample.tensors)) * factor**growth <= MOST_ELEMENTS:
+            factor = next(each for each in factors if count_elements(sample.tensors) * each**dimensions > size)
+            if max(one, count_elements(sample.tensors)) * factor**growth <= MOST_ELEMENTS:
                 found.append(sample.grown(length, factor))
         return found
     return []

@@ -13,16 +13,16 @@ import torch
 from torch import Tensor
 
 from support import features
-from support.calls import Call, as_tuple, gradients_of, other_forms
+from support.calls import Call, as_tuple, compute_gradients, run_other_forms
 from support.compare import Expected
-from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE, name_of
+from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE, name_dtype
 from support.kernels import need_kernels
-from support.layouts import LAYOUTS, differs_from_contiguous, laid_out, threads
+from support.layouts import LAYOUTS, differs_from_contiguous, lay_out, threads
 
 UNIMPLEMENTED = re.compile(r"not implemented for|[Uu]nsupported (dtype|datatype)|not support|only supports?")
-# Some kernels have no public name, and any release may drop such a one.
+# Some kernels have only a private name, which any release may remove.
 PRIVATE_IS_MISSING = re.compile(r"module 'torch' has no attribute '_")
-# Defects that the CPU kernels of 2.1 have and those of 2.6 do not. Versions before 2.6 are spared these dtypes.
+# Defects of the CPU kernels in 2.1 that are fixed in 2.6. These dtypes are skipped for versions before 2.6.
 OLD_DEFECTS = {
     "sinc": HALVES,  # multiplies by pi in 16 bits
     "lstm": (torch.bfloat16,),  # goes to oneDNN even on a processor for which that has no such kernel
@@ -53,7 +53,7 @@ LARGE = (
 
 @dataclass(frozen=True)
 class Problem:
-    """Inputs, and what must come of them."""
+    """Inputs and their expected results."""
 
     inputs: list[Tensor]
     outputs: list[Expected]
@@ -80,7 +80,7 @@ def over(rows: Iterable[Row]) -> Any:
 
 def sweep(row: Row, settings: Sequence[Setting], device: str = "cpu") -> None:
     problem = functools.cache(row.problem)
-    # Threads outermost: older versions start a new pool for each change, whose threads spin for a while.
+    # Change the thread count rarely: older versions start a new pool each time, whose threads spin for a while.
     for count in sorted({setting.threads for setting in settings}, key=lambda count: count or 0):
         chosen = [setting for setting in settings if setting.threads == count]
         with threads(count):
@@ -94,8 +94,8 @@ def for_each_dtype(row: Row, find_failures: Callable[[torch.dtype], list[str]], 
         assert features.is_old() or row.call.name.startswith("_"), f"{row.call.name} is missing"
         pytest.skip(f"this PyTorch has no {row.call.name}")
     failures, checked, lacking = [], 0, {}
-    spared = OLD_DEFECTS.get(row.name, ()) if features.is_old() else ()
-    for dtype in (dtype for dtype in row.dtypes if dtype not in spared):
+    skipped = OLD_DEFECTS.get(row.name, ()) if features.is_old() else ()
+    for dtype in (dtype for dtype in row.dtypes if dtype not in skipped):
         try:
             failures += find_failures(dtype)
             checked += 1
@@ -105,27 +105,27 @@ def for_each_dtype(row: Row, find_failures: Callable[[torch.dtype], list[str]], 
             pytest.skip(str(error))
         except RuntimeError as error:
             if not _may_lack_kernel(dtype, device, str(error)):
-                raise AssertionError(f"{row.name} failed for {name_of(dtype)}: {error}") from error
-            lacking[name_of(dtype)] = str(error).splitlines()[0]
+                raise AssertionError(f"{row.name} failed for {name_dtype(dtype)}: {error}") from error
+            lacking[name_dtype(dtype)] = str(error).splitlines()[0]
     if failures:
         more = [f"and {len(failures) - 8} more"] if len(failures) > 8 else []
         pytest.fail("\n".join(failures[:8] + more), pytrace=False)
     if lacking and device != "cpu":
         causes = "; ".join(f"{name}: {error}" for name, error in lacking.items())
-        pytest.skip(f"right in {checked} dtype(s), but this release or card has no kernel for {causes}")
+        pytest.skip(f"correct in {checked} dtype(s), but this release or card has no kernel for {causes}")
     if not checked:
         pytest.skip(f"this PyTorch has no {device} kernel for these dtypes")
 
 
 def _may_lack_kernel(dtype: torch.dtype, device: str, error: str) -> bool:
-    """Whether a kernel may be missing. The tables name the CPU's dtypes since 2.6, and CUDA's since 2.7."""
+    """Return True if the kernel may be missing. The tables list the dtypes of 2.6 for the CPU, and of 2.7 for CUDA."""
     is_unimplemented = bool(UNIMPLEMENTED.search(error))
     if device == "cpu":
         return is_unimplemented and features.is_old() and (dtype in HALVES or dtype.is_complex)
     if dtype in SINGLE_DOUBLE:
         return False
     if dtype == torch.bfloat16 and torch.version.cuda and torch.cuda.get_device_capability() < (8, 0):
-        return True  # Such cards have no bfloat16, and each library says so in its own words.
+        return True  # These GPUs have no bfloat16, and each library has a different error message for that.
     return is_unimplemented and (not torch.version.cuda or features.torch_version() < (2, 7))
 
 
@@ -145,19 +145,21 @@ def _sweep_dtype(
 
 def describe(error: Exception, row: Row, dtype: torch.dtype, layout: str, inputs: Sequence[Tensor]) -> str:
     sizes = " and ".join(str(tuple(tensor.shape)) for tensor in inputs)
-    where = f"{name_of(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
+    where = f"{name_dtype(dtype)}, {layout}, {sizes}, {torch.get_num_threads()} thread(s)"
     return f"{row.name} ({where}): {str(error).splitlines()[0]}"
 
 
 def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> None:
-    inputs = [laid_out(tensor, layout, device, position) for position, tensor in enumerate(problem.inputs)]
-    # Without gradients first: inference has kernels of its own.
+    inputs = [lay_out(tensor, layout, device, position) for position, tensor in enumerate(problem.inputs)]
+    # Run without gradients first, because inference has separate kernels.
     results = as_tuple(call(*inputs))
     _check_all(problem, results, "the result")
     if inputs and inputs[0].dtype in FLOATS and results[0].is_floating_point():
         assert results[0].dtype == inputs[0].dtype, f"the result is {results[0].dtype}"
-    # Only elementwise kernels cope with any layout of out=: tril writes past the end, and bfloat16 mv is wrong.
-    for what, others in other_forms(call, inputs, results, layout, layout if problem.is_pointwise else "contiguous"):
+    # Only elementwise kernels support any layout of out=: tril writes past the end, and bfloat16 mv is wrong.
+    for what, others in run_other_forms(
+        call, inputs, results, layout, layout if problem.is_pointwise else "contiguous"
+    ):
         _check_all(problem, others, what)
     if problem.gradients:
         _check_backward(call, problem, inputs, layout, device)
@@ -173,7 +175,7 @@ def _check_backward(call: Callable[..., Any], problem: Problem, inputs: list[Ten
     wanted = [inputs[position].requires_grad_() for position in problem.gradients]
     results = as_tuple(call(*inputs))
     problem.outputs[0].check(results[0], "the result in training")
-    upstream = laid_out(problem.upstream.to(results[0].dtype), layout, device, position=1)
-    gradients = gradients_of(results[0], wanted, upstream)
+    upstream = lay_out(problem.upstream.to(results[0].dtype), layout, device, position=1)
+    gradients = compute_gradients(results[0], wanted, upstream)
     for (position, expected), gradient in zip(problem.gradients.items(), gradients):
         expected.check(gradient.to_dense(), f"the gradient of input {position}")

@@ -1,7 +1,7 @@
 """Find errors that are no larger than rounding, by running an operator on many inputs.
 
-Rounding goes either way, so it averages out over the trials. A wrong kernel errs the same way each time, even if it
-does so in a single element. Each trial is compared with the same call in float64, which the sweeps check.
+Rounding errors have both signs, so they average out over the trials. A wrong kernel makes the same error each time,
+even if only in a single element. Each trial is compared with the same call in float64, which the sweeps check.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from typing import NamedTuple, Union
 import torch
 from torch import Tensor
 
-from support.calls import as_tuple, gradients_of, other_forms
+from support.calls import as_tuple, compute_gradients, run_other_forms
 from support.compare import rounding_error
 from support.dtypes import HALVES, epsilon
-from support.layouts import differs_from_contiguous, laid_out, threads
+from support.layouts import differs_from_contiguous, lay_out, threads
 from support.operators import LIBRARY_SLACK, Draw, Operator
 from support.pointwise import Pointwise
 from support.sweep import Setting, describe, for_each_dtype
@@ -35,20 +35,22 @@ class Trial(NamedTuple):
 def try_repeatedly(row: DrawableRow, settings: Sequence[Setting], count: int, terms: int | None = None) -> None:
     """Check a row for bias over many inputs.
 
-    `terms` asks for the short results alone, with only about so many numbers in the upstream gradient.
+    `terms` limits the check to short results, with about that many non-zero numbers in the upstream gradient.
     """
 
     @functools.cache
-    def prepared(shape: tuple[int, ...]) -> tuple[list[Trial], dict[str, Tensor]]:
+    def prepare(shape: tuple[int, ...]) -> tuple[list[Trial], dict[str, Tensor]]:
         trials = [_draw(row, shape, seed, terms) for seed in range(count)]
         wanted = _run_all(row, trials, torch.float64, "contiguous")
         return trials, {what: matrix for what, matrix in wanted.items() if not terms or matrix.shape[1] < WATCHED}
 
     def find_failures(dtype: torch.dtype) -> list[str]:
+        if dtype == torch.float64:
+            return []  # This dtype is the reference.
         failures = []
-        for shape, layouts, thread_count in settings if dtype != torch.float64 else ():
+        for shape, layouts, thread_count in settings:
             with threads(thread_count):
-                trials, wanted = prepared(shape)
+                trials, wanted = prepare(shape)
                 for layout in (each for each in layouts if differs_from_contiguous(each, trials[0].inputs)):
                     try:
                         _compare(row, trials, wanted, dtype, layout)
@@ -61,7 +63,7 @@ def try_repeatedly(row: DrawableRow, settings: Sequence[Setting], count: int, te
 
 def _draw(row: DrawableRow, shape: tuple[int, ...], seed: int, terms: int | None) -> Trial:
     inputs = row.sample(COARSEST, shape, seed)
-    result = as_tuple(row.call(*_converted(inputs, torch.float64, "contiguous")))[0]
+    result = as_tuple(row.call(*_convert(inputs, torch.float64, "contiguous")))[0]
     if not result.is_floating_point() or not row.differentiable(inputs):
         return Trial(inputs, None)
     draw = Draw(COARSEST, ~seed)
@@ -71,27 +73,27 @@ def _draw(row: DrawableRow, shape: tuple[int, ...], seed: int, terms: int | None
     return Trial(inputs, upstream)
 
 
-def _converted(tensors: Sequence[Tensor], dtype: torch.dtype, layout: str) -> list[Tensor]:
+def _convert(tensors: Sequence[Tensor], dtype: torch.dtype, layout: str) -> list[Tensor]:
     converted = (tensor.to(dtype) if tensor.dtype == COARSEST else tensor for tensor in tensors)
-    return [laid_out(tensor, layout, position=position) for position, tensor in enumerate(converted)]
+    return [lay_out(tensor, layout, position=position) for position, tensor in enumerate(converted)]
 
 
 def _run(row: DrawableRow, trial: Trial, dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
-    inputs = _converted(trial.inputs, dtype, layout)
+    inputs = _convert(trial.inputs, dtype, layout)
     results = as_tuple(row.call(*inputs))
-    forms = [("the result", results), *other_forms(row.call, inputs, results, layout, "contiguous")]
+    forms = [("the result", results), *run_other_forms(row.call, inputs, results, layout, "contiguous")]
     found = {f"{what}, part {at}" if at else what: part for what, parts in forms for at, part in enumerate(parts)}
     if trial.upstream is not None:
         wanted = {at: inputs[at].requires_grad_() for at in row.differentiable(inputs)}
         result = found["the result in training"] = as_tuple(row.call(*inputs))[0]
-        upstream = laid_out(trial.upstream.to(result.dtype), layout, position=1)
-        gradients = gradients_of(result, list(wanted.values()), upstream)
+        upstream = lay_out(trial.upstream.to(result.dtype), layout, position=1)
+        gradients = compute_gradients(result, list(wanted.values()), upstream)
         found.update((f"the gradient of input {at}", gradient) for at, gradient in zip(wanted, gradients))
     return {what: tensor.detach().flatten() for what, tensor in found.items() if tensor.is_floating_point()}
 
 
 def _run_all(row: DrawableRow, trials: Sequence[Trial], dtype: torch.dtype, layout: str) -> dict[str, Tensor]:
-    """For each result, a matrix with a row for each trial."""
+    """Return for each result a matrix with one row per trial."""
     runs = [_run(row, trial, dtype, layout) for trial in trials]
     # The size of a result may depend on the values.
     sizes = {what: min(WATCHED, *(len(run[what]) for run in runs)) for what in runs[0]}
@@ -104,7 +106,7 @@ def _compare(
     # Constants such as a ninth are rounded too, and the same way each time.
     limit = 2 * epsilon(dtype)
     if dtype not in HALVES:
-        # Nothing needs to average out here. A few trials get past an element that happens to be zero.
+        # These dtypes need no averaging. A few trials are enough to cover an element that happens to be zero.
         trials, limit = trials[:8], row.slack * LIBRARY_SLACK * rounding_error(dtype)
     actual = _run_all(row, trials, dtype, layout)
     for what in wanted:
@@ -117,7 +119,7 @@ def assert_unbiased(actual: Tensor, wanted: Tensor, limit: float, what: str) -> 
     present = wanted.count_nonzero().item()
     if not present:
         return
-    # So that no trial outweighs the others.
+    # Normalise, so that no trial outweighs the others.
     scale = wanted.abs() + wanted.abs().sum() / present
     signal, error = wanted / scale, (actual - wanted) / scale
     weights, products = (signal * signal).sum(0), (signal * error).sum(0)

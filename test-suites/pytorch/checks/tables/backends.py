@@ -1,4 +1,4 @@
-"""Rows of the other tables, sent down paths that the dispatcher would not choose on this machine."""
+"""Rows of the other tables, forced onto code paths that the dispatcher would not choose on this machine."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tables.windows import CONVOLUTIONS, POOLING
 
 FLOAT = (torch.float32,)
 ROWS = {row.name: row for row in (*ATTENTION, *CONVOLUTIONS, *NORMALISATION, *POOLING, *PRODUCTS, *RECURRENT)}
-# What oneDNN takes over where it can. Arm, POWER and older x86 processors run the fallbacks.
+# The operators that use oneDNN where possible. Arm, POWER and older x86 processors run the fallbacks.
 ONEDNN_ROWS = [*CONVOLUTIONS, *(ROWS[name] for name in ("mm", "addmm", "bmm", "mv", "lstm"))]
 
 
@@ -40,9 +40,9 @@ def in_onednn_layout(name: str) -> Operator:
 
 
 def nnpack_convolution(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    # This call starts NNPACK, which declines on some processors. The dispatcher then avoids it too.
+    # This call initialises NNPACK, which fails on some processors. The dispatcher then avoids NNPACK too.
     if not torch._nnpack_available():
-        pytest.skip("NNPACK declines this processor")
+        pytest.skip("NNPACK does not support this processor")
     return torch._nnpack_spatial_convolution(x.contiguous(), weight.contiguous(), bias.contiguous(), (1, 1))
 
 

@@ -21,7 +21,7 @@ COMPARISONS = {"eq": ALL, "ne": ALL, "lt": REALS + BOOL, "le": REALS + BOOL, "gt
 
 
 def with_number(name, function, number, domain=WIDE, dtypes=NUMBERS, **options):
-    """Make a row whose second operand is a number, which takes a loop of its own in most kernels."""
+    """Make a row whose second operand is a number, for which most kernels have a separate loop."""
     call = Call(name, number)
     return Pointwise(f"{name}.{number}", lambda x: function(x, number), (domain,), dtypes, call=call, **options)
 
@@ -50,7 +50,7 @@ ARITHMETIC = [
     Pointwise("rsub", lambda x, y: y - x, PAIR, NUMBERS),
     Pointwise("mul", operator.mul, PAIR, ALL),
     Pointwise("div", divide, QUOTIENT, NUMBERS),
-    # Rounding a 16-bit quotient before it is cut off can move it to the next whole number.
+    # Rounding a 16-bit quotient before truncating it can move it to the next integer.
     Pointwise("div.trunc", truncated_quotient, QUOTIENT, SINGLE_DOUBLE + INTEGERS,
               call=Call("div", rounding_mode="trunc"), extremes="none"),
     Pointwise("div.floor", operator.floordiv, QUOTIENT, REALS, call=Call("div", rounding_mode="floor"),

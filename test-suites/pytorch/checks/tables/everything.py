@@ -10,7 +10,7 @@ SHAPED = [
     *windows.CONVOLUTIONS, *windows.POOLING, *windows.RESAMPLING,
     *layers.NORMALISATION, *layers.ATTENTION, *layers.RECURRENT, *layers.LOSSES,
 ]  # fmt: skip
-# Their operands or results have another size than the one asked for, so they need more sizes to be tiny or have a tail.
+# The operands or results of these differ from the requested size, so tiny and partial vectors need more sizes.
 RESIZING = [
     row
     for row in (*SHAPED, *backends.BACKENDS)

@@ -1,4 +1,4 @@
-"""The rows of the other tables, where the kernels of a healthy GPU build differ from the CPU's."""
+"""The rows of the other tables, adapted where the kernels of a correct GPU build differ from the CPU's."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ ROWS = {row.name: row for row in (*POINTWISE, *SHAPED)}
 
 def from_fresh_memory(row: Row) -> Row:
     def call(*tensors: torch.Tensor) -> torch.Tensor:
-        # The product does the same for the gradient on its way back.
+        # The multiplication by 1 gives the upstream gradient fresh memory too.
         return row.call(*(tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors)) * 1
 
     return replace(row, call=call)
@@ -36,15 +36,15 @@ DIFFERENT = [
     *(without(f"embedding_bag.{kind}", torch.bfloat16) for kind in ("max", "weighted")),
     # With padding and channels last the gradient is wrong: https://github.com/pytorch/pytorch/issues/188344
     average_pool(2, 2, 1, 0),
-    # These have a square root or a sixth of float32's precision, whatever the dtype.
+    # These compute a square root or a sixth in float32 precision, for every dtype.
     replace(ROWS["weight_norm"], dtypes=(torch.float32,)),
     *(replace(ROWS[name], dtypes=(torch.float32, *HALVES)) for name in ("hardsigmoid", "hardswish")),
     # Running sums stay in 16 bits.
     *(replace(ROWS[f"cumsum.{dim}"], slack=8, half_sums=True) for dim in ("last", "outer")),
-    # Fused attention faults on an unaligned address. The shuffle refuses tensors that are not contiguous.
+    # Fused attention crashes on an unaligned address. The shuffle rejects tensors that are not contiguous.
     *map(from_fresh_memory, ATTENTION),
     from_fresh_memory(replace(ROWS["channel_shuffle"], dtypes=FLOATS)),
-    # So does cuDNN with its weights, and its recurrent layers are good to four digits only.
+    # cuDNN also needs contiguous weights, and its recurrent layers are accurate to only four digits.
     *(from_fresh_memory(replace(row, slack=16)) for row in RECURRENT),
 ]
 

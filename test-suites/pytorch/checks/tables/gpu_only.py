@@ -1,4 +1,4 @@
-"""Kernels that only a GPU has, and sizes at which its libraries take the tensor cores."""
+"""Kernels that only a GPU has, and sizes at which the GPU libraries use the tensor cores."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def in_float8(x: Tensor) -> Tensor:
 
 
 def eighths(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
-    """Draw numbers that float8 has exactly."""
+    """Draw numbers that are exact in float8."""
     return [(draw.indices(15, rows, 256) / 8 - 0.75).to(draw.dtype) for rows in (16 * n * h, 16 * c)]
 
 
@@ -104,7 +104,7 @@ def grid_by_cudnn(theta: Tensor) -> Tensor:
     return torch.cudnn_affine_grid_generator(theta.contiguous(), len(theta), 1, 5, 7)
 
 
-# Where the definition is the operator itself, the CPU computes it, with other kernels.
+# Where the definition is the operator itself, the reference comes from the CPU's kernels.
 GPU_ONLY = [
     row("batch_norm_stats batch_norm_backward_elemt", normalised,
         lambda *operands: _Synchronised.apply(*(each.contiguous() for each in operands)), images_and_weights,

@@ -1,4 +1,4 @@
-"""Operators that move elements about, or look them up."""
+"""Operators that move or look up elements."""
 
 from __future__ import annotations
 
@@ -194,7 +194,7 @@ INDEXING = [
            lambda x, index: x.index_select(1, index), with_channels, **SUMMING),
     moving("index_select.rows", lambda table, index: looked_up(table, index[:, 0]),
            lambda table, index: table.index_select(0, index[:, 0]), table_and_bags, **SUMMING),
-    # Definitions are built from take, so this one is not.
+    # The other definitions use `take`, so this one must not.
     moving("take", lambda x, index: x.flatten()[index], torch.take,
            lambda draw, *shape: [draw(*shape), draw.indices(shape[1] * shape[3], *shape[:3], 1)], gradients=()),
     moving("gather", lambda x, index: along(x, 3, index), lambda x, index: x.gather(3, index), with_indices, **SUMMING),
@@ -204,7 +204,7 @@ INDEXING = [
            lambda x, index: x.scatter(3, index, 1), with_indices),
     Operator("scatter_add", lambda *xs: scattered(*xs, add=True), lambda x, *rest: x.scatter_add(3, *rest),
              with_values(with_indices), NUMBERS, **SUMMING),
-    # An expanded index, as graph networks have it, is sorted first.
+    # An expanded index, as graph networks use it, takes a path that sorts the index first.
     Operator("scatter_add.rows", lambda x, index, y: placed(x, y, index[:, :1], grid(*x.shape)[1], add=True),
              lambda x, index, y: x.scatter_add(0, index[:, :1].expand_as(y), y),
              lambda draw, n, c, h, w: [*table_and_bags(draw, n, c, h, w), draw(n * c * h, w)], **SUMMING),

@@ -107,7 +107,7 @@ ATTENTION = [
              lambda *qkv: SDPA(*qkv, is_causal=True), three, **FUSED),
     Operator("attention.masked", lambda q, k, v, mask: attended(q, k, v, hiding(mask)), SDPA, masked, **FUSED),
     Operator("attention.one_head", attended, SDPA, lambda draw, n, c, h, w: three(draw, n * c, 1, h, w), **FUSED),
-    # As models have it: the heads are split off the last dimension, and then moved in front of the positions.
+    # As in models: the heads are split from the last dimension, and then moved in front of the positions.
     Operator("attention.split_heads", lambda *qkv: attended(*map(heads_first, qkv)),
              lambda *qkv: SDPA(*map(heads_first, qkv)), lambda draw, n, c, h, w: three(draw, n, h, c, w), **FUSED),
     # Fused kernels go through the keys in blocks.
@@ -222,7 +222,7 @@ LOSSES = [
     Operator("nll_loss.weighted", lambda x, target, weight: likelihood(x * weight, target),
              lambda x, target, weight: F.nll_loss(x, target, weight, reduction="none"),
              lambda draw, *shape: [*classes(draw, *shape), draw.positive(shape[3])], gradients=(0,)),
-    # The backward kernel refuses any other layout.
+    # The backward kernel rejects any other layout.
     Operator("nll_loss2d", likelihood, lambda x, target: F.nll_loss(x.contiguous(), target, reduction="none"),
              pixel_classes),
     Operator("nll_loss2d.mean", lambda *xs: average(likelihood(*xs)).reshape(()),

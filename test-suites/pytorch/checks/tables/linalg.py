@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 
 import torch
-from support.compare import within_rounding
+from support.compare import expect_within_rounding
 from support.definitions import fold, product, total
-from support.dtypes import BLAS, name_of
-from support.layouts import laid_out
+from support.dtypes import BLAS, name_dtype
+from support.layouts import lay_out
 from support.operators import Draw
 from torch import Tensor, linalg
 
@@ -22,10 +22,10 @@ def check_identity(identity: Identity, shape: tuple[int, ...], layout: str, devi
     for dtype in BLAS:
         # Noise of norm below 1.5 on three times a reversed identity: the condition is below 3, and rows need pivoting.
         matrix = Draw(dtype)(*shape, low=-1, high=1) / math.sqrt(size) + 3 * torch.eye(size).flip(0)
-        for what, actual, wanted in identity(laid_out(matrix, layout, device)):
+        for what, actual, wanted in identity(lay_out(matrix, layout, device)):
             # The errors of a stable algorithm are bounded in the norm, and grow with the size.
-            expected = within_rounding(wide(wanted), dtype, size**2, slack=4)
-            expected.check(wide(actual), f"{what} ({name_of(dtype)}, {layout}, {shape})")
+            expected = expect_within_rounding(wide(wanted), dtype, size**2, slack=4)
+            expected.check(wide(actual), f"{what} ({name_dtype(dtype)}, {layout}, {shape})")
 
 
 def wide(matrix: Tensor) -> Tensor:

@@ -21,11 +21,12 @@ def over_lists(label, function, domains, *arguments, **options):
         results = kernel(changed, *([other] for other in others), *moved, **options)
         return (results or changed)[0]
 
-    return Pointwise(f"foreach_{label}", function, domains, call=call, **{**STEP, "floor": 16 * (len(domains) > 1)})
+    floor = 16 if len(domains) > 1 else 0
+    return Pointwise(f"foreach_{label}", function, domains, call=call, **{**STEP, "floor": floor})
 
 
 def fused(name, function, domains, dtypes=FLOATS, **settings):
-    """One step with these operands: the weight, its gradient, and the optimizer's state."""
+    """Make a row for one optimizer step. Its operands are the weight, its gradient, and the optimizer's state."""
 
     def call(*tensors):
         lists = [[tensor.clone(memory_format=torch.contiguous_format)] for tensor in tensors]
@@ -74,13 +75,13 @@ STEPS = [
     over_lists("addcdiv_.number", lambda x, y, z: x + 2 * y / z, QUOTIENT, 2),
     over_lists("addcdiv_", lambda x, y, z: x + 2 * y / z, QUOTIENT, [2]),
 ]
-# Older versions lack these. The CPU's fused steps came with that of Adagrad.
+# Older versions lack these. The CPU got all its fused steps in the release that added fused Adagrad.
 if hasattr(torch, "_fused_adagrad_"):
     STEPS += [
         over_lists("add_.tensor", lambda x: x + 3, (WIDE,), torch.tensor(3.0), alpha=1),
         fused("adamw", lambda w, *rest: w * 0.875 - adam_update(*rest), (*PAIR, WIDE, POSITIVE), **ADAM),
         fused("adam", lambda w, g, *state: w - adam_update(g + w / 4, *state), (*PAIR, WIDE, POSITIVE), **ADAM),
-        # In 16 bits it skips whole vectors: https://github.com/pytorch/pytorch/issues/191763
+        # In 16 bits the kernel skips whole vectors: https://github.com/pytorch/pytorch/issues/191763
         fused("sgd", lambda w, g, momentum: w - (momentum / 2 + g + w / 4) / 2, (*PAIR, WIDE), SINGLE_DOUBLE, **SGD),
     ]
 

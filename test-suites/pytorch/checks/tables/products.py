@@ -52,7 +52,7 @@ PRODUCTS = [
     Operator("mv", times_vector, inputs=sized(lambda n, c, h, w: [(n * c * h, w), (w,)]), **WITH_INTEGERS),
     Operator("addmv", lambda y, a, x: 2 * y + 3 * times_vector(a, x), Call("addmv", **SCALED),
              sized(lambda n, c, h, w: [(n * c * h,), (n * c * h, w), (w,)]), **GEMM),
-    # With a single row, the result is scaled by a routine of its own.
+    # With a single row, a separate routine scales the result.
     Operator("addmv.one_column", lambda y, a, x: 2 * y + 3 * times_vector(a, x), Call("addmv", **SCALED),
              sized(lambda n, c, h, w: [(h * w,), (h * w, 1), (1,)]), **GEMM),
     Operator("dot", times_vector, inputs=VECTORS, dtypes=(*FLOATS, torch.int64, torch.int32), half_sums=True),

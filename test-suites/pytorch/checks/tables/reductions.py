@@ -15,7 +15,7 @@ from support.dtypes import ALL, BOOL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS,
 from support.operators import Draw, Operator, two
 from torch import Tensor
 
-# The innermost dimension, an outer one and everything each have a loop of their own.
+# Reducing the innermost dimension, an outer one or all of them each uses a separate loop.
 DIMS = {"last": (3,), "outer": (1,), "all": (0, 1, 2, 3)}
 
 
@@ -58,7 +58,7 @@ def scan(combine: Callable[..., Tensor]) -> Callable[[Tensor, int], Tensor]:
 
 
 def by_row(function: Callable[[list[Any]], Any], x: Tensor) -> Tensor:
-    """Whole numbers that Python computes from each innermost row."""
+    """Return the integers that a Python function computes from each innermost row."""
     return torch.tensor([function(row) for row in x.reshape(-1, x.shape[-1]).tolist()]).view(*x.shape[:-1], -1)
 
 
@@ -134,7 +134,7 @@ REDUCTIONS = [
     Operator("dist", lambda x, y: magnitude(x - y, 2).reshape(()), inputs=two, slack=3),
     Operator("renorm", lambda x: x / (magnitude(x, 2, 1, 2, 3) + 1e-7) / 8, Call("renorm", 2, 0, 0.125),
              dtypes=SINGLE_DOUBLE, slack=4),
-    # Wide, since the gradient of a tall one is wrong: https://github.com/pytorch/pytorch/issues/171704
+    # A wide matrix, since a tall one's gradient is wrong: https://github.com/pytorch/pytorch/issues/171704
     Operator("trace", lambda x: total(x * torch.eq(*grid(*x.shape))).reshape(()),
              inputs=lambda draw, n, c, h, w: [draw(w, n * c * h)], dtypes=SINGLE_DOUBLE),
     *reduction("amax", extreme(torch.maximum), dtypes=REALS + BOOL),

@@ -1,4 +1,4 @@
-"""Samplers with parameters that leave no choice, so that each element is judged: no statistic shows 0.1%."""
+"""Samplers with parameters that make them deterministic. A statistic would not show an error of 0.1%."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def one_in_each_row(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
     return [F.one_hot(draw.indices(w, n * c * h), w).to(draw.dtype)]
 
 
-def less_its_twin(draw: Callable[[Tensor], Tensor], fill: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """Two names of one sampler give the same numbers from the same seed."""
+def subtract_twin(draw: Callable[[Tensor], Tensor], fill: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Subtract two samplers that must give the same numbers from the same seed."""
 
     def call(x: Tensor) -> Tensor:
         generator = torch.cuda.default_generators[x.device.index] if x.is_cuda else torch.default_generator
@@ -52,7 +52,7 @@ def by_majority(fill: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 
 
 def first_try_succeeds(x: Tensor) -> Tensor:
-    # A GPU computes in float32, in which anything closer is one.
+    # A GPU computes in float32, which rounds any closer probability to one.
     return x.geometric_(1 - 1e-7)
 
 
@@ -63,16 +63,16 @@ def in_both_parts(name: str, *parameters: float) -> Operator:
 
 
 def poisson_over_its_rate(x: Tensor) -> Tensor:
-    """At this rate, half a thousandth is sixteen standard deviations."""
+    """At this rate, an error of 0.05% is sixteen standard deviations."""
     return (torch.poisson(x * 0 + 1e9) / 1e6).round() / 1000
 
 
 def slope_at_the_peak(slope: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """With a large concentration, a draw at the peak moves as the mean does. The kernels approximate it."""
+    """With a large concentration, a sample at the peak has the mean's derivative. The kernels approximate it."""
     return lambda x: (slope(x * 0 + 2**14) * 2000).round() / 2000
 
 
-NO_CHOICE = [
+DETERMINISTIC = [
     in_both_parts("uniform_", 3, 3),
     in_both_parts("normal_", 3, 0),
     filling("uniform_", 3, 3, 3),
@@ -84,8 +84,8 @@ NO_CHOICE = [
     filling("random_", 7, 7, 8, dtypes=REALS),
     row("randint_like", lambda x: torch.full_like(x, 7), lambda x: torch.randint_like(x, 7, 8), REALS),
     row("randint_like.high", torch.zeros_like, lambda x: torch.randint_like(x, 1), REALS),
-    row("rand_like", torch.zeros_like, less_its_twin(torch.rand_like, Tensor.uniform_), INEXACT, exact=True),
-    row("randn_like", torch.zeros_like, less_its_twin(torch.randn_like, Tensor.normal_), INEXACT, exact=True),
+    row("rand_like", torch.zeros_like, subtract_twin(torch.rand_like, Tensor.uniform_), INEXACT, exact=True),
+    row("randn_like", torch.zeros_like, subtract_twin(torch.randn_like, Tensor.normal_), INEXACT, exact=True),
     row("normal.means", torch.clone, lambda x: torch.normal(x, 0.0)),
     row("normal.deviations", lambda x: torch.full_like(x, 3), lambda x: torch.normal(3.0, x * 0)),
     row("normal.both", torch.clone, lambda x: torch.normal(x, x * 0)),

@@ -1,16 +1,16 @@
-"""Where PyTorch's samples of its operators cannot be judged as they are. All are patterns for their names."""
+"""Patterns for the names of operators whose PyTorch samples cannot be checked in the usual way."""
 
 import re
 
 from support.features import is_old
 
-# Their results are undefined, random or in any order, say what the dtype or the memory is, or need a compiler.
-NOT_TO_JUDGE = re.compile(
+# Their results are undefined, random or unordered, depend on the dtype or the memory, or need a compiler.
+NOT_CHECKABLE = re.compile(
     r"empty|resize|as_strided($|\.)|jiterator|linalg\.eig(vals)?$|^rand|^normal|^uniform|dropout(?!_backward)"
 )
-NOT_TO_LAY_OUT = re.compile(r"as_strided")
+FIXED_LAYOUT = re.compile(r"as_strided")
 # Repeating rows makes a matrix singular. Private operators need not check their operands.
-NOT_TO_ENLARGE = re.compile(
+NOT_ENLARGEABLE = re.compile(
     r"^_|^torch\.ops|linalg\.(?!vec|cross)|cholesky|^lu|svd|qr|det|inverse|solve|matrix_exp|combinations"
     r"|as_strided|^nn\.(RNN|GRU|LSTM|Transformer|Multihead)"
 )
@@ -20,7 +20,7 @@ COMPOSITE = re.compile(
     r"^nn\.functional\.(?!max_pool|.*shuffle|interp|upsample|pad|(bi)?linear)"
     r"|^masked\.|_reduce\.mean|trapz|trapezoid|gradient"
 )
-# From 2.14 on, PyTorch moves the marks of what it expects to fail out of its samples, so these two do not rely on them.
+# From 2.14 on, PyTorch's samples no longer mark expected failures, so the next two patterns do not rely on the marks.
 # Inputs overlap, indices repeat, or the gradient presumes normalised inputs.
 NOT_BY_DIFFERENCES = re.compile(r"as_strided_scatter|max_unpool\dd$|ctc_loss|CTCLoss")
 NOT_ON_A_GPU = re.compile(
@@ -31,8 +31,8 @@ NOT_ON_A_GPU = re.compile(
 )
 # PyTorch does not compare their GPU kernels with the CPU's, because of extreme values, which we leave out.
 ALSO_ON_A_GPU = re.compile(r"^special\.(\w+_polynomial|zeta)")
-# Defects of healthy builds, by the text that a failure would begin with.
-SPARED = re.compile(
+# Known defects that correct builds have too. The pattern matches the start of the failure's message.
+KNOWN_DEFECTS = re.compile(
     r"histc \(b?float16"  # counts in 16 bits
     r"|adaptive_max_pool.d \(b?float16"  # rounds its indices to 16 bits
     r"|(avg_pool2d|AvgPool2d) \(\w+, channels_last.* on the CPU"  # https://github.com/pytorch/pytorch/issues/188344

@@ -12,7 +12,7 @@ from support.scalars import clamp, divide, exp, log, logarithmic, saturating, si
 
 
 def analytic(name, domain=WIDE, real=None, complex=None, **options):
-    """A function that `math` and `cmath` have too."""
+    """Make a row for a function that `math` and `cmath` have too."""
     return Pointwise(name, real or getattr(math, name), (domain,), INEXACT, complex or getattr(cmath, name), **options)
 
 

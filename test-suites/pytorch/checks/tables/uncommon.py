@@ -1,6 +1,6 @@
 """Operators that PyTorch has no samples of: those of sparse and nested tensors, and private ones.
 
-Each row names the kernels that it is there for, and is skipped where a release or a device has none of that name.
+Each row names the kernels that it checks, and is skipped if the release or the device has none of that name.
 """
 
 from __future__ import annotations
@@ -97,7 +97,7 @@ SPARSE = [
 
 
 def sequences(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
-    """Draw two sequences, of which the second counts without its last step, and a weight."""
+    """Draw two sequences and a weight. The last step of the second sequence is not used."""
     return [draw(2, n * c * h, w), draw.weights(w, w)]
 
 
@@ -169,7 +169,7 @@ def with_learnt_scales(per_channel: bool) -> Callable[..., list[Tensor]]:
     def inputs(draw: Draw, *shape: int) -> list[Tensor]:
         x, count = draw(*shape), shape[1] if per_channel else 1
         x[..., -1] = 2
-        # Releases differ on whether the ends of the range belong to it.
+        # Releases differ on whether the range includes its ends.
         x = x.where((x.abs() / STEP - LIMIT).abs() > 1, x / 2)
         return [x, x.new_full((count,), STEP), x.new_zeros(count)]
 
@@ -190,7 +190,7 @@ def observed(x: Tensor) -> Tensor:
 
 
 def cubic_weights(size: int, count: int) -> Tensor:
-    """The matrix of Keys's cubic kernel, widened for antialiasing."""
+    """Return the matrix of Keys's cubic kernel, widened for antialiasing."""
     scale = size / count
     distance = ((grid(size)[0].double() + 0.5 - (grid(count)[0].double().view(-1, 1) + 0.5) * scale) / scale).abs()
     near, far = (1.5 * distance - 2.5) * distance**2 + 1, ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
@@ -213,7 +213,7 @@ def glu_slope(x: Tensor, dx: Tensor) -> Tensor:
 
 
 def glu_gradient_slope(x: Tensor, dx: Tensor) -> Tensor:
-    """How the gradient of the sum of glu(x) changes along dx."""
+    """Return the derivative of the gradient of glu(x).sum() along dx."""
     (a, b), (da, db) = x.chunk(2, 1), dx.chunk(2, 1)
     slope = b.sigmoid() * (1 - b.sigmoid())
     return torch.cat([slope * db, slope * (da + a * db * (1 - 2 * b.sigmoid()))], 1)
@@ -244,7 +244,7 @@ def sorted_set(values: list[Any]) -> Tensor:
 
 
 def fractional_pooling(dimensions: int) -> Operator:
-    """With two windows in each dimension and no random offsets, they lie in the corners."""
+    """Make a row with two windows per dimension and no random offsets, so that the windows lie in the corners."""
     name = f"fractional_max_pool{dimensions}d"
 
     def call(x: Tensor) -> Tensor:
@@ -304,7 +304,7 @@ PRIVATE = [
 
 
 def whole_weights(draw: Draw, n: int, c: int, h: int, w: int) -> list[Tensor]:
-    """Draw activations, weights from 0 to 15, and a scale for each output, in sizes that all such kernels take."""
+    """Draw activations, weights from 0 to 15, and a scale for each output, in sizes that all such kernels accept."""
     return [draw(8 * n * h + 16, 256), draw.indices(16, 64, 256), draw(64, low=0.01, high=0.02)]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from support.calls import Call, gradients_of
+from support.calls import Call, compute_gradients
 from support.definitions import at, first_best, grid, mapped, padded, total
 from support.dtypes import FLOATS, SINGLE_DOUBLE
 from support.operators import Draw, Operator
@@ -28,7 +28,7 @@ def image(rank: int) -> Callable[..., list[Tensor]]:
 
 
 def taps(x: Tensor, size: int, stride: int, padding: int, dilation: int = 1, fill: float = 0) -> list[Tensor]:
-    """For each position in the window, what it sees as the window slides."""
+    """Return, for each position in the window, the elements that it covers as the window slides."""
     rank = x.dim() - 2
     x = padded(x, [padding] * rank, fill)
     reach, ends = dilation * (size - 1), x.shape[2:]
@@ -52,7 +52,7 @@ def spread(x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int) -
     sizes = [(size - 1) * stride - 2 * padding + weight.shape[-1] for size in x.shape[2:]]
     source = x.new_zeros(x.shape[0], weight.shape[1], *sizes, requires_grad=True)
     result = convolved(source, weight, x.new_zeros(x.shape[1]), stride, padding)
-    return gradients_of(result, [source], x, create_graph=True)[0] + bias.view(-1, *[1] * len(sizes))
+    return compute_gradients(result, [source], x, create_graph=True)[0] + bias.view(-1, *[1] * len(sizes))
 
 
 def convolution(label: str, rank: int, size: int, call: Any = None, **options: int) -> Operator:
@@ -154,7 +154,7 @@ POOLING = [
     average_pool(3, 2, 1, 0, dtypes=SINGLE_DOUBLE),
     Operator("adaptive_avg_pool2d", adaptive_average, adaptive(F.adaptive_avg_pool2d), half_sums=True),
     Operator("adaptive_avg_pool3d", adaptive_average, adaptive(F.adaptive_avg_pool3d), image(3), half_sums=True),
-    # Small images, since PyTorch 2.7 rounds the position of the maximum to the dtype, and bfloat16 counts to 256.
+    # Use small images: PyTorch 2.7 rounds the maximum's position to the dtype, and bfloat16 is exact only to 256.
     Operator("adaptive_max_pool2d", adaptive_maximum, adaptive(F.adaptive_max_pool2d),
              lambda draw, n, c, h, w: [draw(n * -(-h // 7), c, min(h, 7), w)], exact=True, half_sums=True),
     Operator("adaptive_max_pool3d", lambda x: first_best(taps(x, 2, 2, 0))[0],

@@ -1,4 +1,4 @@
-"""Operators whose usual results hide a small error, in rounding or among zeros, on inputs that leave it no room."""
+"""Operators whose usual results hide a small error in rounding or among zeros, on inputs that make it visible."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def nearest_of_bytes(mode: str, dimensions: int) -> Operator:
 
 
 def smoothed_bytes(mode: str, antialias: bool) -> Iterator[Operator]:
-    """As image loaders resize. The kernels round twice, so only an image of one colour has exact results."""
+    """Resize as image loaders do. The kernels round twice, so only an image of one colour has exact results."""
 
     def resized(x: Tensor) -> Tensor:
         return F.interpolate(x, (x.shape[2] + 2, x.shape[3] - 1), mode=mode, antialias=antialias)
@@ -47,7 +47,7 @@ def smoothed_bytes(mode: str, antialias: bool) -> Iterator[Operator]:
     def steps_off(x: Tensor) -> Tensor:
         return ((resized(x) - resized(x.float())).abs() / 2).long()
 
-    name = f"resize_bytes.{mode}{'.antialias' * antialias}"
+    name = f"resize_bytes.{mode}.antialias" if antialias else f"resize_bytes.{mode}"
     yield Operator(f"{name}.one_colour", same_colour, resized, one_colour, **BYTES)
     yield Operator(name, lambda x: same_colour(x) * 0, steps_off, never_clipped, **BYTES)
 
@@ -86,7 +86,7 @@ def between_corners(volumes: Tensor, places: Tensor) -> Tensor:
     return values
 
 
-WITHOUT_ROOM = [
+EXACT_RESULTS = [
     *(nearest_of_bytes(mode, dimensions) for mode in ("nearest", "nearest-exact") for dimensions in (1, 2, 3)),
     *(row for mode in ("bilinear", "bicubic") for smooth in (False, True) for row in smoothed_bytes(mode, smooth)),
     Operator("histogramdd.counts", binned, by_counts, points, SINGLE_DOUBLE, gradients=()),

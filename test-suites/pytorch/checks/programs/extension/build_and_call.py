@@ -34,7 +34,8 @@ extension = importlib.import_module("check_extension")
 x = torch.arange(4.0, requires_grad=True)
 result = extension.scaled_sum(x, 2.5, "x")
 result.backward()
-assert (result.item(), x.grad.tolist()) == (15, [2.5] * 4), (result, x.grad)
+assert result.item() == 15, result
+assert x.grad.tolist() == [2.5] * 4, x.grad
 message = error_of(torch.ones(2, 2), 1.0, "the matrix")
 assert "the matrix must be a vector" in message, message
 print("the extension works")

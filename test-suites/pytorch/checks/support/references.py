@@ -1,4 +1,4 @@
-"""Ways to the same results of an operator that we have no definition of: itself, NumPy, and finite differences."""
+"""References for an operator that we have no definition of: the operator itself, NumPy, and finite differences."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from support.calls import gradients_of
+from support.calls import compute_gradients
 from support.dtypes import INEXACT, widest
 from support.samples import Sample, leaves
 
@@ -23,7 +23,7 @@ STEP = 1e-6
 
 @functools.lru_cache(256)
 def _weights(shape: torch.Size, seed: int) -> Tensor:
-    """Multiples of 1/16, which every dtype has exactly."""
+    """Return multiples of 1/16, which are exact in every floating-point dtype."""
     generator = torch.Generator().manual_seed(seed)
     return torch.randint(4, 20, shape, generator=generator).double() / 16
 
@@ -49,30 +49,30 @@ def _gradient(position: int) -> str:
     return f"the gradient of input {position}"
 
 
-def computed(call: Callable[..., Any], sample: Sample) -> Results:
-    """The results of a call, and the gradients of those inputs that want one."""
+def compute_results(call: Callable[..., Any], sample: Sample) -> Results:
+    """Return the results of a call, and the gradients of the inputs that require one."""
     results = _forward(call, sample)
     tensors = sample.tensors
-    # A kernel that writes to its input would spoil the gradient, but whole numbers have none.
+    # The gradient shows if a kernel overwrites its input. Integers have no gradient, so compare the input itself.
     if tensors and tensors[0].dtype not in INEXACT and tensors[0].layout == torch.strided:
         results["the first input afterwards"] = tensors[0]
     wanted = {_gradient(at): each for at, each in enumerate(tensors) if each.requires_grad}
     if wanted and any(each.requires_grad for each in results.values()):
         loss = _loss(results, sample.seed)
-        # Many operators have a gradient for fewer dtypes and arguments than they take.
+        # Many operators support fewer dtypes and arguments in the backward pass than in the forward pass.
         with contextlib.suppress(RuntimeError):
-            gradients = gradients_of(loss, list(wanted.values()), torch.ones_like(loss), allow_unused=True)
+            gradients = compute_gradients(loss, list(wanted.values()), torch.ones_like(loss), allow_unused=True)
             results.update({what: each.to_dense() for what, each in zip(wanted, gradients) if each is not None})
     return {what: each.detach().cpu() for what, each in results.items()}
 
 
-def remembering(sample: Sample, compute: Compute) -> Compute:
-    """Compute the results of this one sample only once."""
+def cache_for_sample(sample: Sample, compute: Compute) -> Compute:
+    """Return `compute`, with the results for this one sample cached."""
     known = functools.cache(lambda: compute(sample))
     return lambda other: known() if other is sample else compute(other)
 
 
-def by_numpy(reference: Callable[..., Any], sample: Sample) -> Results:
+def compute_with_numpy(reference: Callable[..., Any], sample: Sample) -> Results:
     def as_array(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(as_array, value))
@@ -82,13 +82,13 @@ def by_numpy(reference: Callable[..., Any], sample: Sample) -> Results:
     return {"result 0": torch.tensor(next(leaves(reference(*as_array(sample.arguments), **options))).copy())}
 
 
-def slopes(call: Callable[..., Any], sample: Sample) -> tuple[Compute, Compute]:
-    """Two ways to the slope along each input: by its gradient, and by finite differences."""
-    found = computed(call, sample)
+def make_slope_functions(call: Callable[..., Any], sample: Sample) -> tuple[Compute, Compute]:
+    """Return two functions for the slope along each input: one uses the gradient, the other finite differences."""
+    found = compute_results(call, sample)
     is_precise = all(
         each.dtype == widest(each.dtype) for each in found.values() if each.is_floating_point() or each.is_complex()
     )
-    # Uphill in each element, so that the terms cannot cancel.
+    # Move each element in the direction of its gradient, so that the terms cannot cancel.
     directions = {
         at: _weights(each.shape, 0).copysign(found[_gradient(at)])
         for at, each in enumerate(sample.tensors)
@@ -96,7 +96,7 @@ def slopes(call: Callable[..., Any], sample: Sample) -> tuple[Compute, Compute]:
     }
 
     def by_gradient(sample: Sample) -> Results:
-        gradients = computed(call, sample._replace(seed=0))
+        gradients = compute_results(call, sample._replace(seed=0))
         return {_gradient(at): (gradients[_gradient(at)] * each).sum() for at, each in directions.items()}
 
     def loss_after(sample: Sample, at: int, step: float) -> Tensor:
