@@ -40,7 +40,9 @@ def test_every_way_of_giving_the_options(site, way):
         lines = "".join(f"        {name}: {value}\n" for name, value in options.items())
         site.eb("--easystack", site.write("stack.yml", f"easyconfigs:\n  - toy-1.0.eb:\n      options:\n{lines}"))
     report = site.report()
-    assert (said(site), report["mode"], round(report["attempts"][0]["max_time"], -1)) == (["mine"], "minimal", 600)
+    assert said(site) == ["mine"]
+    assert report["mode"] == "minimal"
+    assert round(report["attempts"][0]["max_time"], -1) == 600
 
 
 def test_a_job_gets_the_options_and_works_from_another_folder(site):
@@ -55,7 +57,9 @@ def test_a_job_gets_the_options_and_works_from_another_folder(site):
     done = site.run(["bash", "-c", command.replace(f"cd {shlex.quote(str(site.folder))} &&", "cd / &&")])
     assert done.returncode == 0, done.stdout
     report = site.report()
-    assert (said(site), report["mode"], round(report["attempts"][0]["max_time"], -1)) == (["job"], "minimal", 5400)
+    assert said(site) == ["job"]
+    assert report["mode"] == "minimal"
+    assert round(report["attempts"][0]["max_time"], -1) == 5400
 
 
 @pytest.mark.parametrize(
@@ -100,7 +104,7 @@ def test_a_bare_file_is_for_the_one_named_easyconfig(site):
     assert "/toy/" in folder
 
 
-def test_the_command_line_goes_over_the_easyconfig_which_has_a_list_per_mode(site):
+def test_the_command_line_overrides_the_easyconfigs_list_for_a_mode(site):
     for name in ("quick", "long", "mine"):
         site.write(f"{name}.yml", SAYS.format(name))
     toy = site.easyconfig(

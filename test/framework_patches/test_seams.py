@@ -24,10 +24,12 @@ IMPORTS = "from easybuild.framework import easyblock; from easybuild.framework.e
 )
 def test_a_changed_seam_is_named_at_start_up(site, change, complaint):
     done = site.run([site.python, "-c", f"{IMPORTS}; {change}; {SHOW_CONFIG}"])
-    assert (done.returncode != 0, complaint in done.stdout, "Traceback" in done.stdout) == (True, True, False)
+    assert done.returncode != 0
+    assert complaint in done.stdout
+    assert "Traceback" not in done.stdout
 
 
-def test_so_is_one_in_an_easyblock_which_is_not_imported_for_that(site):
+def test_a_changed_seam_in_an_easyblock_is_named_without_importing_it(site):
     changed = site.folder / "blocks/p/pytorch.py"
     changed.parent.mkdir(parents=True)
     shutil.copy(stock.__file__, changed)
@@ -46,7 +48,8 @@ def test_a_program_that_imports_main_after_the_configuration_gets_every_check(si
         "from easybuild.main import main_with_hooks; main_with_hooks(sys.argv[1:])"
     )
     done = site.run([site.python, "-c", script, site.easyconfig(more=EXPERIMENTAL)])
-    assert (done.returncode != 0, f"Add {FLAG}" in done.stdout) == (True, True), done.stdout
+    assert done.returncode != 0, done.stdout
+    assert f"Add {FLAG}" in done.stdout, done.stdout
     assert not (site.folder / "software").exists()
 
 

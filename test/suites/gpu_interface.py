@@ -35,7 +35,7 @@ SERVING_CUDA = (
 
 
 def resolve(text):
-    """The object behind a name such as dist.ReduceOp.AVG, or None if it is not one of torch's."""
+    """Return the object for a name such as dist.ReduceOp.AVG, or None if the name is not torch's."""
     head, *parts = text.split(".")
     if head not in ALIASES or not all(map(str.isidentifier, parts)):
         return None
@@ -65,7 +65,7 @@ def takes(function, keywords):
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
-        return True  # It is written in C++, and tells nothing.
+        return True  # A function that is written in C++ has no signature.
     try:
         signature.bind_partial(**dict.fromkeys(keywords))
     except TypeError:

@@ -14,12 +14,12 @@ from pathlib import Path
 from easybuild.teststep.worker.process_tree import descendants
 from test.support import installations
 
-# Those with a NumPy in their name have the other one, and only what an easyconfig's module would bring.
+# A build with "numpy" in its name has the other major version of NumPy, and only what an easyconfig's module loads.
 HEALTHY = (
     "2.1.2", "2.1.2-py310", "2.3.0-numpy2", "2.3.1", "2.5.1", "2.5.1-numpy1", "2.6.0", "2.6.0-numpy1", "2.7.1",
     "2.7.1-numpy1", "2.8.0", "2.8.0-numpy1", "2.9.1", "2.9.1-numpy1", "wheel",
 )  # fmt: skip
-# The shipped lists rightly fail these, which are healthy but for one defect.
+# These builds have one real defect each, so the shipped lists are right to fail them.
 WITH_DEFECTS = {
     "2.1.2": (
         "checks/test_*::*complex_dot*",
@@ -34,7 +34,7 @@ MODES = ("minimal", "basic")
 
 
 def memory_mb(root):
-    """Of a tree of processes, with each shared page counted once."""
+    """Return the memory of a process tree, with each shared page counted once."""
     total = 0
     for pid in [root, *(entry.pid for entry in descendants(root))]:
         with contextlib.suppress(OSError, TypeError):
@@ -43,7 +43,7 @@ def memory_mb(root):
 
 
 def run_mode(name, mode, folder, threads=1, with_memory=False):
-    """The report, the wall time and the peak memory of one run, without the timings of earlier ones."""
+    """Return the report, the wall time and the peak memory of one run, which uses no earlier timings."""
     installation = installations.wheel() if name == "wheel" else installations.conda(name)
     options = ["--mode", mode, "--threads", str(threads), "--python", installation.python]
     if name in WITH_DEFECTS:

@@ -1,4 +1,4 @@
-"""The GPU checks, held against the official CUDA builds of the versions that EasyBuild has. No GPU is needed."""
+"""Compares the GPU checks with the official CUDA builds of the versions that EasyBuild has. No GPU is needed."""
 
 import json
 import os
@@ -17,12 +17,12 @@ from test.support.installations import cuda_wheel
 
 pytestmark = pytest.mark.slow
 SYMMETRIC_MEMORY = "torch.distributed._symmetric_memory"
-# version: what it was built with, and the names that it lacks. Each of those is behind a gate in its check.
+# For each version: what it was built with, and the names that it lacks. The checks test for those before use.
 WHEELS = {
     "2.1.2": ({"CUDA": "12.1", "cuDNN": "8.9", "NCCL": "2.18"}, [SYMMETRIC_MEMORY, "torch.nn.attention"]),
     "2.3.0": ({"CUDA": "12.1", "cuDNN": "8.9", "NCCL": "2.20"}, [SYMMETRIC_MEMORY]),
     "2.7.1": ({"CUDA": "12.6", "cuDNN": "9.5", "NCCL": "2.26"}, ["module.set_backend"]),
-    # It was compiled against cuDNN 9.8, and comes with 9.10.
+    # This version was compiled against cuDNN 9.8, and comes with 9.10.
     "2.9.1": ({"CUDA": "12.8", "cuDNN": "9", "NCCL": "2.27"}, []),
 }
 
@@ -54,6 +54,7 @@ def test_a_toolkit_that_cmake_cannot_use_fails_only_a_build_that_declares_it(tmp
     nvcc.chmod(0o755)
     wheel = Copy(cuda_wheel("2.14.1"), {"PATH": f"{nvcc.parent}:{os.environ['PATH']}"})
     (test,) = runs.run_suite(wheel, "--only", "checks/test_compilers::test_find_package")["tests"]
-    assert (test["outcome"], "CMake cannot use" in test["message"]) == ("skipped", True)
+    assert test["outcome"] == "skipped"
+    assert "CMake cannot use" in test["message"]
     declared = replace(wheel, dependencies={"CUDA": "13.0", "CMake": "3.25"})
     assert runs.run_suite(declared, "--only", "checks/test_compilers::test_find_package")["counts"] == {"failed": 1}

@@ -20,6 +20,6 @@ def test_basic_passes(name, tmp_path):
 
 
 @pytest.mark.slow
-def test_real_companions_and_scientific_packages_get_on_with_torch():
+def test_real_companions_and_scientific_packages_work_with_torch():
     report = runs.run_suite(Copy(conda("companions")), "--only", "checks/test_neighbours")
     assert {test["outcome"] for test in report["tests"]} == {"passed"}, complaints(report)

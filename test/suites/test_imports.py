@@ -1,4 +1,4 @@
-"""Each shipped group of PyTorch's tests loads where there is only torch, what it declares, and what is lent."""
+"""Each shipped group of PyTorch's tests loads with only torch, its declared packages and those that we provide."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ VERSIONS = ("2.1.2", "2.3.1", "2.5.1", "2.6.0", "2.7.1", "2.8.0")
 
 
 def python_with(installation, packages, prefix):
-    """An interpreter that sees these of the installation's packages, and what they require."""
+    """Return an interpreter that sees only these packages of the installation, and their requirements."""
     subprocess.run([installation.python, "-m", "venv", "--without-pip", prefix], check=True)
     (visible,) = prefix.glob("lib/python3.*/site-packages")
     found = metadata.distributions(path=[str(installation.site_packages)])

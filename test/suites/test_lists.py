@@ -1,4 +1,4 @@
-"""The shipped lists and the checks fit each other."""
+"""The shipped lists and the checks are consistent."""
 
 import ast
 from fnmatch import fnmatchcase

@@ -37,7 +37,7 @@ def run(software, python, out, *more, **variables):
 
 
 def spoiled_blas(software, installation):
-    """Variables under which one element of each double-precision matrix product is 0.1% too large."""
+    """Return variables that make one element of each double-precision matrix product 0.1% too large."""
     if software == "numpy":
         return {"LD_PRELOAD": str(stand_in("WRONG_CBLAS_PRODUCT"))}
     (library,) = installation.site_packages.glob("scipy.libs/*openblas*")
@@ -51,7 +51,8 @@ def spoiled_blas(software, installation):
 def test_minimal_passes_and_fails_on_a_spoiled_blas(software, environment, tmp_path):
     installation = installations.conda(environment)
     done = run(software, installation.python, tmp_path / "healthy")
-    assert (done.code, done.report["warnings"]) == (0, []), done.output
+    assert done.code == 0, done.output
+    assert done.report["warnings"] == [], done.output
     done = run(software, installation.python, tmp_path / "spoiled", **spoiled_blas(software, installation))
     assert done.code == 1
     assert done.outcomes["checks/test_blas.py::test_matrix_products_are_exact[float64]"] == "failed"
@@ -61,14 +62,16 @@ def test_minimal_passes_and_fails_on_a_spoiled_blas(software, environment, tmp_p
 def test_numpy_with_its_own_tests_and_ours(reference, tmp_path):
     tests = ["--only=checks/test_blas::test_matrix_products_are_exact", "--only=numpy/linalg/tests/test_regression.py"]
     done = run("numpy", reference.python, tmp_path, *tests, "--no-experiments", **spoiled_blas("numpy", reference))
-    assert (done.code, done.report["causes"][0]["summary"]) == (1, "BLAS gives wrong results."), done.output
+    assert done.code == 1, done.output
+    assert done.report["causes"][0]["summary"] == "BLAS gives wrong results.", done.output
     assert done.report["causes"][0]["tests"] == ["checks/test_blas.py::test_matrix_products_are_exact[float64]"]
     assert done.report["counts"]["passed"] > 10
 
 
 def test_torchvision_passes(tmp_path):
     done = run("torchvision", installations.conda("torchvision").python, tmp_path)
-    assert (done.code, done.report["counts"]["passed"] > 30) == (0, True), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"]["passed"] > 30, done.output
 
 
 @slow
@@ -81,7 +84,8 @@ def test_torchvision_without_a_library_fails(library, cause, tmp_path):
     python.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path} exec {installation.python} "$@"')
     python.chmod(0o755)
     done = run("torchvision", python, tmp_path / "out")
-    assert (done.code, cause in done.report["causes"][0]["summary"]) == (1, True), done.output
+    assert done.code == 1, done.output
+    assert cause in done.report["causes"][0]["summary"], done.output
 
 
 @slow
@@ -91,7 +95,8 @@ def test_a_fourth_package_from_a_few_lines(tmp_path):
     (tmp_path / "list.yml").write_text("suite: {package: networkx}\ngroups: [{name: all, tests: [classes/, utils/]}]")
     options = ["--python", tmp_path / "venv/bin/python", "--input=list.yml", "--output-dir=out"]
     done = eb_test("run-test-suite", *options, cwd=tmp_path, directory=tmp_path / "out")
-    assert (done.code, done.report["counts"]["passed"] > 1000) == (0, True), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"]["passed"] > 1000, done.output
 
 
 @pytest.fixture

@@ -19,4 +19,5 @@ def test_real_reframe_runs_each_module_and_reports_the_causes(site):
     assert "The library libabsent.so is not found. Next: load" in by_module["toy/2"]["fail_reason"]
     assert "Module toy/3 cannot be loaded" in by_module["toy/3"]["fail_reason"]
     (report,) = (json.loads(path.read_text()) for path in site.folder.glob("output/**/run/report.json"))
-    assert (report["host"], report["date"][:2]) == (os.uname().nodename, "20")
+    assert report["host"] == os.uname().nodename
+    assert report["date"][:2] == "20"

@@ -19,9 +19,10 @@ class Part(NamedTuple):
 
 def list_parts(ec: EasyConfig) -> Iterator[Part]:
     for key, defaults in (("components", "default_component_specs"), ("exts_list", "exts_default_options")):
-        entries = ec.get_ref(key) if key in ec else ()
+        if key not in ec:
+            continue
         # An extension that is only a name is not installed, but expected to be there.
-        for entry in (each for each in entries if not isinstance(each, str)):
+        for entry in (each for each in ec.get_ref(key) if not isinstance(each, str)):
             name, version = resolve_template([*entry[:2], ""][:2], ec.template_values, expect_resolved=False)
             own = entry[2] if len(entry) > 2 and isinstance(entry[2], dict) else {}
             yield Part(name, str(version), {**(ec.get_ref(defaults) or {}), **own}, key == "exts_list")

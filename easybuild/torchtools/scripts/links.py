@@ -169,7 +169,9 @@ class Scan:
     def find_rpath_torch(self, chain: Sequence[str]) -> str:
         """Return the PyTorch library that an RPATH leads to. It is used no matter which module is loaded."""
         binary = self.binary(os.path.realpath(chain[-2]))
-        candidates = (os.path.join(folder, chain[-1]) for folder in (binary.search_path if binary else ()))
+        if binary is None:
+            return ""
+        candidates = (os.path.join(folder, chain[-1]) for folder in binary.search_path)
         return next(map(os.path.normpath, filter(os.path.isfile, candidates)), "")
 
 

@@ -1,4 +1,4 @@
-"""What the tests of experimental easyconfigs share."""
+"""Helpers for the tests of experimental easyconfigs."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ echo "Submitted batch job $(wc -l < "$EASYBUILD_PREFIX/queue")"
 
 
 class RepositorySite(Site):
-    """Its robot path is laid out like a checkout of the easyconfigs, and its working directory has none."""
+    """A site whose robot path is laid out like the easyconfigs repository, with no easyconfig in its working folder."""
 
     def __post_init__(self):
         super().__post_init__()
@@ -39,7 +39,7 @@ class RepositorySite(Site):
         return self.write(f"{folder}/{name[0].lower()}/{name}/{name}-{version}{ending}.eb", text)
 
     def add_toolchains(self):
-        """GCC and its subtoolchain, as modules that leave the system's compiler in place."""
+        """Provide GCC and its subtoolchain, as modules that keep the system's compiler."""
         bundle = {"version": "12.3.0", "easyblock": "Bundle", "kind": "compiler"}
         self.add("GCCcore", **bundle)
         self.add("GCC", "dependencies = [('GCCcore', '12.3.0')]\naltroot = altversion = 'GCCcore'\n", **bundle)
@@ -74,7 +74,7 @@ class RepositorySite(Site):
         return sorted(f"{path.parent.name}/{path.name}" for path in self.folder.glob("software/[!.]*/*"))
 
     def written(self):
-        """The content of everything that an installation may touch."""
+        """Return the content of everything that an installation may change."""
         return {
             str(path.relative_to(self.folder)): hashlib.sha256(path.read_bytes()).hexdigest()
             for folder in ("software", "modules", "build", "ebfiles_repo")

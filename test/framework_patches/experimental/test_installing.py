@@ -63,7 +63,8 @@ def test_life_of_an_installation(site, tool, syntax, is_hierarchy):
     module.unlink()
     site.eb(*named, "--module-only")
     assert module.read_text() == text
-    assert f"[SUCCESS] {'Compiler/GCC/12.3.0/' * is_hierarchy}{hidden_app}" in site.eb(*named, "--sanity-check-only")
+    level = "Compiler/GCC/12.3.0/" if is_hierarchy else ""
+    assert f"[SUCCESS] {level}{hidden_app}" in site.eb(*named, "--sanity-check-only")
 
     def shell(script):
         return site.shell(f"module load GCC/12.3.0; {script}")
@@ -97,7 +98,8 @@ def test_jobs_easystacks_and_tweaks_agree_on_the_names(site, tool, syntax, is_hi
     result.unlink()
     site.eb("--easystack", stack, FLAG, "--robot", "--rebuild")
     assert result.exists()
-    assert (site.installed(), sorted(site.folder.glob("modules/**/.*EXPERIMENTAL*"))) == (installed, modules)
+    assert site.installed() == installed
+    assert sorted(site.folder.glob("modules/**/.*EXPERIMENTAL*")) == modules
 
     site.eb(name, *options, "--try-software-version=2.0")
     module = f"app/.2.0{'' if is_hierarchy else '-GCC-12.3.0'}-EXPERIMENTAL"

@@ -13,7 +13,7 @@ def site(tmp_path):
     return RepositorySite(tmp_path / "site")
 
 
-def test_a_named_one_needs_the_flag(site):
+def test_a_named_easyconfig_needs_the_flag(site):
     path = site.add("lib", EXPERIMENTAL)
     assert f"{path} is an experimental easyconfig. Add {FLAG}" in site.refusal(path)
     assert f"{path} is an experimental easyconfig. Add {FLAG}" in site.refusal("--software=lib,1.0")
@@ -31,7 +31,7 @@ def test_a_named_one_needs_the_flag(site):
         pytest.param(MATURE_FOLDER, True, marks=slow),
     ],
 )
-def test_one_that_the_robot_reaches_needs_the_flag(site, folder, is_hierarchy):
+def test_an_easyconfig_that_the_robot_finds_needs_the_flag(site, folder, is_hierarchy):
     if is_hierarchy:
         site.use_hierarchy()
     site.add_toolchains()
@@ -102,7 +102,7 @@ def test_an_easystack_is_refused_before_its_first_entry_is_built(site):
     assert f"{lib} is an experimental easyconfig. Add {FLAG}" in output
 
 
-def test_upkeep_of_the_file_needs_no_flag(site):
+def test_checking_or_editing_the_file_needs_no_flag(site):
     site.add("lib", EXPERIMENTAL)
     path = site.add("app", EXPERIMENTAL + ON_LIB)
     site.eb(path, "--inject-checksums")

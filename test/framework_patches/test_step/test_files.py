@@ -1,4 +1,4 @@
-"""An easyconfig's test lists travel as its patches do."""
+"""An easyconfig's test lists are copied wherever its patches are copied."""
 
 import shutil
 import subprocess

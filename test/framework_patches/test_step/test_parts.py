@@ -42,7 +42,7 @@ def bundle(site, more="", **extensions):
 
 
 def reports(site):
-    """By what the name of each run directory adds to that of the log."""
+    """Return the results by the ending that each run directory's name adds to the log's name."""
     return {
         folder.name.partition("-tests")[2]: json.loads((folder / "report.json").read_text())
         for folder in site.run_directories()
@@ -74,7 +74,8 @@ def test_a_failing_extension_ends_the_installation_and_can_be_tried_again(site):
     output = site.eb(easyconfig, "--test-step-input=first:list.yml", succeeds=False)
     assert "installing extension second" not in output
     again = site.run(["bash", "-c", output.partition("reproduce: ")[2].partition("\n")[0] + " --no-experiments"])
-    assert (again.returncode, "assert (6 * 7) == 41" in again.stdout) == (1, True), again.stdout
+    assert again.returncode == 1, again.stdout
+    assert "assert (6 * 7) == 41" in again.stdout, again.stdout
 
 
 def test_a_bundles_list_runs_once_all_is_installed_in_place_of_its_parts_tests(site):
@@ -96,7 +97,7 @@ def test_a_package_of_its_own(site):
     assert [test["id"] for test in site.report()["tests"]] == ["test_apart.py::test_x"]
 
 
-def test_components_take_lists_and_heed_ignore_test_failure(site):
+def test_components_take_lists_and_respect_ignore_test_failure(site):
     site.easyconfig(check='echo stock >> "$$EASYBUILD_PREFIX/stock"')
     site.write("list.yml", "groups: [{name: a, commands: ['test -f result.txt', 'false']}]")
     options = [site.easyconfig("bundle", easyblock="Bundle", more=COMPONENTS), "--test-step-input=second:list.yml"]
@@ -133,16 +134,18 @@ def test_mistakes_show_before_anything_is_fetched(site):
     site.write("list.yml", "- test_own")
     easyconfig = bundle(site, first="")
     output = site.eb(easyconfig, "--test-step-input=first:list.yml", succeeds=False)
-    assert ("suite: {package: NAME}" in output, "fetching" in output) == (True, False)
+    assert "suite: {package: NAME}" in output
+    assert "fetching" not in output
     output = site.eb(easyconfig, "--test-step-input=other:list.yml", "--stop=fetch")
     assert output.index("names 'other', which is not being built") < output.index("fetching")
 
 
-def test_a_name_is_held_against_a_whole_easystack(site):
+def test_a_name_is_checked_against_a_whole_easystack(site):
     site.write("list.yml", "groups: [{name: a, commands: ['true']}]")
     site.write("stack.yml", f"easyconfigs: [{site.easyconfig()}, {bundle(site, first='')}]")
     output = site.eb("--easystack=stack.yml", "--test-step-input=first:list.yml,other:list.yml", "--stop=fetch")
-    assert (output.count("which is not being built"), "names 'other'" in output) == (1, True)
+    assert output.count("which is not being built") == 1
+    assert "names 'other'" in output
 
 
 @pytest.mark.slow

@@ -47,7 +47,8 @@ def test_other_software_builds_exactly_as_without_this_package(site):
     without = site.run([site.python, "-c", f"{stock}eb.main_with_hooks([{str(toy)!r}])"])
     assert without.returncode == 0, without.stdout
     usage = site.run([site.python, "-c", f"{stock}eb.main_with_hooks(['--help'])"]).stdout
-    assert ("--robot" in usage, "--test-step-mode" in usage) == (True, False)
+    assert "--robot" in usage
+    assert "--test-step-mode" not in usage
     module = (site.folder / "modules/all/toy/1.0.lua").read_text()
     files = sorted(path.suffix for path in (site.folder / "software").rglob("*"))
     for folder in ("software", "modules"):

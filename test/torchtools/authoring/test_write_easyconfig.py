@@ -73,12 +73,14 @@ def parsed(path):
 
 
 @pytest.mark.parametrize("like", [CPU, CUDA])
-def test_it_reproduces_easybuilds_own_from_their_version(site, house, like):
+def test_easybuilds_own_easyconfigs_are_reproduced_from_a_version(site, house, like):
     wheels = {CPU: torch(house, "2.9.1+cpu", REQUIRES), CUDA: torch(house, "2.9.1+cu128", REQUIRES + FOR_CUDA, "12.8")}
     output = write(site, "2.9.1", "--like", like)
     path = written(site)
     ours, theirs = parsed(path), read_stack(like).config
-    assert (path.name, ours["experimental"], "Not settled" in output) == (like, True, False), output
+    assert path.name == like, output
+    assert ours["experimental"] is True, output
+    assert "Not settled" not in output, output
     for key in ("easyblock", "name", "version", "versionsuffix", "toolchain", "dependencies", "modextrapaths"):
         assert ours[key] == theirs[key]
     assert [each[:2] for each in ours["exts_list"]] == [each[:2] for each in theirs["exts_list"]]
@@ -116,7 +118,8 @@ def test_another_cuda_takes_the_wheels_that_no_dependency_provides(site, house):
     assert [each[0] for each in config["dependencies"]] == ["Python", "SciPy-bundle", "networkx"]
     extensions = {name: options for name, _, options in config["exts_list"]}
     assert list(extensions) == ["networkx", "numpy", "sympy", "triton", "torch", "nvidia_cublas", "toolkit"]
-    assert (extensions["nvidia_cublas"]["modulename"], len(extensions["triton"]["checksums"][0])) == (False, 2)
+    assert extensions["nvidia_cublas"]["modulename"] is False
+    assert len(extensions["triton"]["checksums"][0]) == 2
     assert [name for name, options in extensions.items() if "easyblock" in options] == ["numpy", "sympy"]
     for sentence in ("added 9.1; 3.5 from its own module is not >=9", "Dropped Triton", "No easyconfig of CUDA 13.9"):
         assert sentence in output
@@ -134,7 +137,8 @@ def test_a_wheel_file_needs_only_its_folder_and_gives_one_for_the_systems_python
     config = parsed(written(site))
     names = [re.match(r"\w+-[\d.]+", each["filename"])[0] for each in config["sources"]]
     assert names == ["torch-2.9.1", "mpmath-1.3.0", "ninja-1.0", "numpy-2.0", "setuptools-80.0", "sympy-1.14.0"]
-    assert (config["req_py_minver"], len(list(site.folder.glob("kept/p/PyTorch/*.whl")))) == (12, 8)
+    assert config["req_py_minver"] == 12
+    assert len(list(site.folder.glob("kept/p/PyTorch/*.whl"))) == 8
     assert installs_official_wheel(config)
 
 
@@ -164,14 +168,15 @@ def test_bad_input_leaves_nothing_behind(site, house):
         {"sources": ["torch-2.13.0a0+git1-cp311-cp311-linux_x86_64.whl"]},
     ],
 )
-def test_only_a_pinned_wheel_from_its_makers_is_official(change):
+def test_only_a_pinned_wheel_from_an_official_url_is_official(change):
     config = {**read_stack("PyTorch-2.13.0.eb").config, "source_urls": ["https://download.pytorch.org/whl/cpu"]}
-    assert (installs_official_wheel(config), installs_official_wheel({**config, **change})) == (True, False)
+    assert installs_official_wheel(config)
+    assert not installs_official_wheel({**config, **change})
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it is for the system's Python")
-def test_the_shipped_easyconfig_is_its_output(site):
+def test_the_shipped_easyconfig_is_reproduced(site):
     shipped = EXPERIMENTAL_EASYCONFIGS / "p/PyTorch/PyTorch-2.13.0.eb"
     wheel = shutil.copy(next(installations.wheel_files().glob("torch-*.whl")), site.folder / "tmp")
     pins = ["==".join(each["filename"].split("-")[:2]) for each in parsed(shipped)["sources"][1:]]
@@ -193,7 +198,8 @@ def test_a_bundle_of_the_real_wheel_is_installed_and_tested(site):
     site.eb(written(site).name, "--use-experimental-easyconfigs", "--test-step-mode=minimal")
     reports = (json.loads((folder / "report.json").read_text()) for folder in site.run_directories())
     report = next(each for each in reports if each["software"] == "PyTorch")
-    assert (report["verdict"], report["easyconfig"]["official_wheel"]) == ("passed", True)
+    assert report["verdict"] == "passed"
+    assert report["easyconfig"]["official_wheel"] is True
     assert (site.folder / "modules/all/PyTorch/.2.13.0-whl-EXPERIMENTAL.lua").exists()
 
 
@@ -214,7 +220,8 @@ def test_odd_text_in_a_wheel_is_neither_code_nor_a_template(site, house, key, su
     (path,) = site.folder.glob("experimental/easyconfigs/p/PyTorch/*.eb")
     assert path.name == f"PyTorch-2.9.1{suffix}.eb"
     config = read_stack(str(path)).config
-    assert (config["name"], config["versionsuffix"]) == ("PyTorch", suffix)
+    assert config["name"] == "PyTorch"
+    assert config["versionsuffix"] == suffix
     site.eb(path, "--use-experimental-easyconfigs", "--fetch")
 
 

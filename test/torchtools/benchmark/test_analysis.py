@@ -63,9 +63,11 @@ def test_ratios_are_speeds_relative_to_the_first_target(mixed):
         "same": (1, "no difference"),
         "fast": (2, "faster"),
     }
-    assert (figures["slow"]["median"], figures["slow"]["rate"]) == (4, 1e9)
+    assert figures["slow"]["median"] == 4
+    assert figures["slow"]["rate"] == 1e9
     assert mixed["overall"]["B"]["ratio"] == pytest.approx(0.5 ** (1 / 3))
-    assert (mixed["verdict"], mixed["reasons"]) == ("failed", ["slow on B is at 0.25, below 0.8"])
+    assert mixed["verdict"] == "failed"
+    assert mixed["reasons"] == ["slow on B is at 0.25, below 0.8"]
 
 
 def test_the_text_shows_the_figures_and_what_differs(mixed):
@@ -107,7 +109,7 @@ def test_the_gate_fails_what_is_slow_and_leaves_noise_undecided(times, fail_belo
     assert report_of(candidate("A", x=STEADY), candidate("B", x=times), fail_below=fail_below)["verdict"] == verdict
 
 
-def test_every_target_is_held_to_the_gate():
+def test_the_threshold_applies_to_every_target():
     three = [candidate(label, x=taking(seconds)) for label, seconds in zip("ABC", (1, 1, 2))]
     report = report_of(*three, fail_below=0.8)
     assert report["reasons"] == ["x on C is at 0.50, below 0.8"]
@@ -132,7 +134,9 @@ def test_a_skipped_workload_is_named_and_does_not_pass_alone():
 def test_an_early_interrupt_keeps_the_times_and_claims_no_ratio():
     report = report_of(candidate("A", x=STEADY[:2]), candidate("B", x=[9]), interrupted=True, fail_below=0.8)
     figures = report["results"][0]["targets"]["B"]
-    assert (report["verdict"], figures["median"], "ratio" in figures) == ("incomplete", 9, False)
+    assert report["verdict"] == "incomplete"
+    assert figures["median"] == 9
+    assert "ratio" not in figures
     assert "Too little was measured" in as_html(report)
 
 
@@ -143,7 +147,8 @@ def test_figures_keep_three_digits_across_a_change_of_unit():
         "12.3 ms",
         "5.00 us",
     ]
-    assert [format_rate(999.9e6, "B/s"), format_rate(1234, "image/s")] == ["1.00 GB/s", "1.23k image/s"]
+    assert format_rate(999.9e6, "B/s") == "1.00 GB/s"
+    assert format_rate(1234, "image/s") == "1.23k image/s"
 
 
 def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():

@@ -40,8 +40,11 @@ def test_blocks_of_one_axis_add_up_and_rounds_are_pooled():
     blocks = [Block("a", "gemm", "compute", 100), Block("b", "gemm", "compute", 100), Block("c", "all_reduce", "x", 80)]
     times = {name: {"alone": [seconds], "overlapped": [2 * seconds]} for name, seconds in zip("abc", (1, 3, 2))}
     summary = summarise(blocks, {"compute": 1, "x": 2}, [{"pattern": [4.5], "blocks": times}] * 3)
-    assert (summary["share"], summary["samples"]) == (0.75, 3)
+    assert summary["share"] == 0.75
+    assert summary["samples"] == 3
     gemm, _, reduce = summary["blocks"]
-    assert (gemm["alone"]["flops"], gemm["overlapped"]["flops"]) == (2e6, 1e6)
-    assert (reduce["alone"]["bus_bandwidth"], reduce["overlapped"]["bus_bandwidth"]) == (40, 20)
+    assert gemm["alone"]["flops"] == 2e6
+    assert gemm["overlapped"]["flops"] == 1e6
+    assert reduce["alone"]["bus_bandwidth"] == 40
+    assert reduce["overlapped"]["bus_bandwidth"] == 20
     assert summarise(blocks, {"compute": 1, "x": 1}, [{"pattern": [4.5], "blocks": times}])["share"] is None

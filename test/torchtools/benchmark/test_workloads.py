@@ -29,8 +29,12 @@ def test_only_chooses_by_glob_and_keeps_the_files_order():
 
 def test_what_is_left_out_has_a_default(tmp_path):
     plain, tuned = load(tmp_path, "{kind: gemm}", "{name: b, kind: gemm, size: 8, dtype: float64, time: 2s}")
-    assert (plain.name, plain.parameters, plain.tolerance) == ("gemm", {"size": 1024, "batch": 1}, 1e-3)
-    assert (tuned.parameters["size"], tuned.tolerance, tuned.seconds) == (8, 1e-9, 2)
+    assert plain.name == "gemm"
+    assert plain.parameters == {"size": 1024, "batch": 1}
+    assert plain.tolerance == 1e-3
+    assert tuned.parameters["size"] == 8
+    assert tuned.tolerance == 1e-9
+    assert tuned.seconds == 2
 
 
 def test_a_pattern_keeps_the_spelling_of_variables_and_numbers_its_blocks(tmp_path):

@@ -55,7 +55,7 @@ class Bench:
         self.folder, self.out = folder, folder / "out"
 
     def altered(self, installation, name, code):
-        """An interpreter that runs `code` as it starts. There, `note` leaves a line for `notes()`."""
+        """Return an interpreter that runs `code` at start-up. In that code, `note` records a line for `notes()`."""
         folder = self.folder / name
         folder.mkdir()
         note = f"def note(*words):\n    with open({str(self.folder / 'notes')!r}, 'a') as f: print(*words, file=f)\n"
@@ -110,7 +110,7 @@ def test_two_real_builds_compute_the_same_in_every_kind_of_workload(bench, refer
 
 
 @pytest.mark.parametrize("other, seen", [("reference", "4 PASSIVE 1"), ("wheel", "None None 2")])
-def test_rival_threads_are_calmed_only_if_all_targets_have_them(bench, reference, other, seen):
+def test_spinning_is_turned_off_only_if_all_targets_have_two_thread_pools(bench, reference, other, seen):
     watch = """
         import ctypes
         def watched(*given, real=torch.nn.functional.scaled_dot_product_attention):
@@ -124,8 +124,9 @@ def test_rival_threads_are_calmed_only_if_all_targets_have_them(bench, reference
         (reference if other == "reference" else installations.wheel()).python,
     ]
     done = bench.run(pythons, ["{kind: attention, length: 4, time: 0.01}"], "--threads", 2)
-    assert (done.code, set(bench.notes())) == (0, {seen})
-    assert ("they were timed with those settings" in done.output) == (other == "reference")
+    assert done.code == 0
+    assert set(bench.notes()) == {seen}
+    assert ("they ran with those settings" in done.output) == (other == "reference")
 
 
 def test_targets_take_turns_on_equal_terms_and_each_defect_fails_its_own_workload(bench, reference):
@@ -152,7 +153,7 @@ def test_targets_take_turns_on_equal_terms_and_each_defect_fails_its_own_workloa
     assert bench.notes() == [f"{label} 1 {cpu} None" for label in "ABBAAB"]
     assert len(bench.report["reasons"]) == 4
     assert "convolution failed on B: the process was killed by SIGSEGV" in done.output
-    assert "attention failed on B: ArithmeticError: the result holds NaN or infinity" in done.output
+    assert "attention failed on B: ArithmeticError: the result contains NaN or infinity" in done.output
     assert "lapack gave other results on B" in done.output
     assert "gemm on B is at 0.00, below 0.05" in done.output
 
@@ -186,10 +187,11 @@ def test_one_target_is_no_comparison_and_an_earlier_report_is_kept(bench, suite,
     assert "contains an earlier benchmark" in capsys.readouterr().err
 
 
-def test_a_torch_that_cannot_be_imported_fails_with_its_own_words(bench, suite):
+def test_a_torch_that_cannot_be_imported_fails_with_its_error(bench, suite):
     (suite.folder / "tested/torch/__init__.py").write_text("raise ImportError('libmkl.so is gone')")
     done = bench.run([suite.python] * 2, [GEMM])
-    assert (done.code, bench.report["verdict"]) == (1, "failed")
+    assert done.code == 1
+    assert bench.report["verdict"] == "failed"
     assert "libmkl.so is gone" in bench.report["reasons"][0]
 
 
@@ -200,7 +202,8 @@ def test_an_interrupt_leaves_a_report_and_no_process(bench, reference):
     (pid,) = wait_until(bench.notes)
     process.send_signal(signal.SIGTERM)
     output = process.communicate(timeout=120)[0]
-    assert (process.returncode, bench.report["reasons"]) == (3, ["interrupted"]), output
+    assert process.returncode == 3, output
+    assert bench.report["reasons"] == ["interrupted"], output
     assert bench.figures("B")["import"]["median"] > 0
     assert not is_alive(pid)
 
@@ -226,7 +229,8 @@ def test_patterns_and_transports_run_on_ranks(bench, reference):
     assert set(bench.notes()) == {"1 None", "0 1 ring"}
     assert bench.figures("B")["overlap"]["same_results"]
     for pattern in bench.report["overlap"]:
-        assert (pattern["samples"], [block["ranks"] for block in pattern["blocks"]]) == (12, [1, 2, 2, 2, 2, 2])
+        assert pattern["samples"] == 12
+        assert [block["ranks"] for block in pattern["blocks"]] == [1, 2, 2, 2, 2, 2]
         assert 0 <= pattern["share"] <= 1
         for figures in (block[mode] for block in pattern["blocks"] for mode in ("alone", "overlapped")):
             assert 0 < figures["min"] <= figures["mean"] <= figures["p99"] <= figures["max"]

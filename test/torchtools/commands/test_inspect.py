@@ -58,7 +58,7 @@ def easyconfig(folder, name, version, more=""):
 
 
 def stack(folder, more="", sympy="1.14.0", **changes):
-    """PyTorch's easyconfig, and beside it those of its dependencies."""
+    """Write PyTorch's easyconfig, and beside it the easyconfigs of its dependencies."""
     dependencies = [(name, version) for name, version in {**DEPENDENCIES, **changes}.items() if version]
     extensions = {"bundle": [("SymPy", sympy)], "Python": [("setuptools", "75.6.0")]}
     for name, version in dependencies:
@@ -107,7 +107,8 @@ def test_a_wheel_is_read_and_not_run(cuda_wheel, capsys):
 )
 def test_each_disagreement_with_an_easyconfig_is_found_and_no_other(cuda_wheel, tmp_path, inspect, changes, found):
     code, document = inspect(cuda_wheel, "--easyconfig", stack(tmp_path, **changes))
-    assert (not_agreed(document), code) == (found, int(bool(found)))
+    assert not_agreed(document) == found
+    assert code == int(bool(found))
 
 
 def test_a_dependency_that_cannot_be_read_is_not_blamed(cuda_wheel, tmp_path, capsys):
@@ -128,7 +129,8 @@ def test_without_the_toolchain_the_comparison_is_incomplete(cuda_wheel, tmp_path
 
 def test_stock_easyconfigs_are_followed_through_toolchain_and_bundles(cuda_wheel, inspect):
     code, document = inspect(cuda_wheel, "--easyconfig", "PyTorch-2.9.1-foss-2025a-CUDA-12.8.0-whl.eb")
-    assert (code, not_agreed(document)) == (1, {"cuDNN": "differs", "NCCL": "differs"})
+    assert code == 1
+    assert not_agreed(document) == {"cuDNN": "differs", "NCCL": "differs"}
     given = {row["name"]: (row["easyconfig"], row["through"]) for row in document["easyconfig"]["findings"]}
     assert given["NCCL"] == ("2.27.7", "CUDA-wheel-bundle/12.8.0-CUDA-12.8.0")
     assert document["easyconfig"]["unread"] == []
@@ -144,12 +146,16 @@ def test_easybuild_resolves_the_templates(cuda_wheel, tmp_path, inspect):
 def test_the_official_wheel_reads_the_same_packed_and_installed_and_fits_our_easyconfig(inspect):
     (file,) = installations.wheel_files().glob("torch-*.whl")
     code, document = inspect(file, "--easyconfig", f"PyTorch-{installations.WHEEL_VERSION}.eb")
-    assert (code, document["format"], not_agreed(document)) == (0, 1, {})
+    assert code == 0
+    assert document["format"] == 1
+    assert not_agreed(document) == {}
     packed, installed = document["build"], inspect("--python", installations.wheel().python)[1]["build"]
     for name in ("version", "commit", "optimisation", "cxx11_abi", "lapack", "onednn", "cuda", "requires_python"):
         assert packed[name] == installed[name] != "unknown"
-    assert (packed["blas"], packed["openmp"]) == ("MKL, linked in", "GNU (libgomp.so.1), in the wheel")
-    assert (installed["blas"][:6], installed["openmp"]) == ("MKL 20", "GNU (libgomp.so.1)")
+    assert packed["blas"] == "MKL, linked in"
+    assert packed["openmp"] == "GNU (libgomp.so.1), in the wheel"
+    assert installed["blas"][:6] == "MKL 20"
+    assert installed["openmp"] == "GNU (libgomp.so.1)"
     assert packed["compiler"].startswith(installed["compiler"])
     assert all(need["installed"] for need in installed["requirements"])
 
@@ -158,7 +164,8 @@ def test_a_source_build_names_the_libraries_that_serve_it(reference, inspect):
     code, document = inspect("--python", reference.python, "--easyconfig", "PyTorch-2.7.1-foss-2024a-CUDA-12.6.0.eb")
     assert document["build"]["blas"].startswith("OpenBLAS 0.3.")
     assert document["build"]["openmp"] == "LLVM (libomp.so)"
-    assert (code, set(not_agreed(document))) == (1, {"Python", "CUDA", "cuDNN", "NCCL", "BLAS", "Compiler"})
+    assert code == 1
+    assert set(not_agreed(document)) == {"Python", "CUDA", "cuDNN", "NCCL", "BLAS", "Compiler"}
 
 
 def test_a_broken_installation_still_shows_its_files(suite, cuda_wheel, capsys):

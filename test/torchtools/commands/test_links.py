@@ -89,7 +89,8 @@ def test_modules_that_link_are_listed_apart_from_those_that_import(tree, links, 
         "simulator/3": {"simulate": ["libengine.so", "libplugin.so.1", "libc10.so"]},
         "vision/0.22": {"_C.so": ["libtorch_cpu.so"]},
     }
-    assert (names(found["pytorch"]), names(found["import_only"])) == (["PyTorch/2.7.1"], ["trainer/4"])
+    assert names(found["pytorch"]) == ["PyTorch/2.7.1"]
+    assert names(found["import_only"]) == ["trainer/4"]
 
     assert main(["links", str(tree.root)]) == 0
     must, only = capsys.readouterr().out.split("Only import torch (1):")

@@ -1,4 +1,4 @@
-"""The reports here come from the real report writer, fed with results for hardware that is not at hand."""
+"""The reports here come from the real report writer, with invented results for hardware that is not available."""
 
 import functools
 import itertools
@@ -124,7 +124,7 @@ def test_shipped_thresholds_apply_by_default(report, capsys):
         ({"shard": {"number": 1, "count": 4}}, "only shard 1 of 4"),
         ({"waived": ["lapack"]}, "the run waived lapack"),
         ({"excluded": ["checks/test_features"]}, "leaves out some of the installation checks"),
-        ({"excluded": [f"test_file{n}" for n in range(26)]}, "it excludes 26 test files"),
+        ({"excluded": [f"test_file{n}" for n in range(26)]}, "the run excludes 26 test files"),
         ({"tests": 10, "more": [(f"checks/test_a.py::t{n}", "passed") for n in range(99)]}, "only 10 of PyTorch's"),
         ({"tests": 10, "more": [(f"test_a.py::t{n}", "skipped") for n in range(99)]}, "only 10 of PyTorch's"),
         ({"installation": {"version": "2.9.0+cpu"}}, "tested PyTorch 2.9.0+cpu, but the easyconfig is for 2.9.1"),
@@ -144,7 +144,7 @@ def test_a_flawed_run_counts_for_nothing(report, check, mode, flaw, said):
     assert said in text and "Missing for experimental" in text
 
 
-def test_a_run_is_worth_its_list_whatever_mode_it_claims(report, check):
+def test_a_run_counts_by_its_list_and_not_by_its_mode(report, check):
     assert check(report("full", test_list=shipped_list("basic")))[0] == "experimental"
     answer, text = check(report("basic", test_list=shipped_list("minimal")))
     assert answer == "not yet" and "mode minimal is less than basic" in text
@@ -219,7 +219,7 @@ def test_full_passes_within_the_lower_of_the_two_limits(report, check):
     assert check(report("full", failed=10))[0] == "mature"
     assert check(report("full", failed=11))[0] == "not yet"
     assert check(report("full", failed=21, allowed=400))[0] == "not yet"
-    # The stock step may count more failures than its XML files hold.
+    # The stock step may count more failures than its XML files contain.
     assert check(report("full", command=STOCK, failed=9, problem=too_many))[0] == "not yet"
     on_h100 = report("full", CUDA, [H100], command=STOCK, failed=11, problem=too_many)
     assert check(report("full", CUDA, [A100]), on_h100)[0] == "mature"
@@ -230,7 +230,7 @@ def test_a_reason_counts_by_its_code_and_not_by_its_words(report, check):
     assert "| nothing | the run failed: 2 unexp" in check(report(), report(failed=2, reason_codes=[reasons.OTHER]))[1]
 
 
-def test_a_stand_alone_run_is_held_to_what_the_easyconfig_allows(report, check):
+def test_the_easyconfigs_limits_apply_to_a_stand_alone_run(report, check):
     alone = {"allowed": 0, "described": {"excluded_tests": ["doctests"], "max_failed_tests": 3}}
     assert check(report("full", failed=3, more=[("doctests.py::<import>", "error")], **alone))[0] == "mature"
     assert check(report("full", failed=4, **alone))[0] == "not yet"
@@ -336,7 +336,7 @@ def test_the_commands_of_easybuilds_own_easyconfigs_are_not_narrowed():
         "",
     ],
 )
-def test_a_narrowed_command_is_told(command):
+def test_a_command_that_selects_tests_is_detected(command):
     assert read_command(command)[1]
 
 
@@ -357,7 +357,8 @@ def test_an_official_wheel_is_experimental_on_our_checks_alone(report, check):
     assert check(report("full", more=checks, **wheel))[0] == "experimental"
     assert f"only {floor - 1} checks ran" in check(report(more=checks[1:], **wheel))[1]
     answer, text = check(report(tests=0, more=checks))
-    assert (answer, f"Run `eb {CPU[0]} --robot --rebuild" in text) == ("not yet", True)
+    assert answer == "not yet"
+    assert f"Run `eb {CPU[0]} --robot --rebuild" in text
 
 
 def test_a_reason_for_skipping_is_given_once(report, check):

@@ -14,7 +14,7 @@ from test.support.source_release import real_release
 from test.support.standin import EB_PYTORCH
 
 SECRET = "hunter2-0123456789abcdef"
-# Each fails with the environment in reach of the traceback.
+# Each test fails with the environment visible in its traceback.
 CARELESS_TESTS = """\
 import os, subprocess, unittest
 
@@ -67,7 +67,7 @@ modextravars = {{'PYTHONDONTWRITEBYTECODE': '1'}}
     assert "## PyTorch merge policy: experimental" in capsys.readouterr().out
 
 
-def test_a_report_holds_no_secrets_from_the_environment(site):
+def test_a_report_contains_no_secrets_from_the_environment(site):
     site.write("tree/test/test_site.py", CARELESS_TESTS)
     site.write("tree/test/run_test.py", "")
     tests = site.write("list.yml", "groups: [{name: site, tests: [test_site], commands: ['env; false']}]")
@@ -81,7 +81,7 @@ def test_a_report_holds_no_secrets_from_the_environment(site):
         assert SECRET[:8] not in path.read_text() and SECRET[-8:] not in path.read_text(), path
 
 
-def test_nor_do_the_report_and_the_test_report_of_eb(site):
+def test_the_reports_of_eb_contain_no_secrets(site):
     tests = site.write("list.yml", "groups: [{name: site, commands: ['echo $SITE_TOKEN; false']}]")
     options = [f"--test-step-input={tests}", "--dump-test-report=report.md", "--ignore-test-failure"]
     site.eb(site.easyconfig(more=EXPERIMENTAL), FLAG, *options, SITE_TOKEN=SECRET)
@@ -121,7 +121,8 @@ def test_real_reports_reach_each_answer(site, reference):
         runner.read_text().replace('\nif __name__ == "__main__":', f'{only_two}if __name__ == "__main__":')
     )
     report = run_test_suite(site, "--module", "PyTorch/2.7.1", "--mode", "full", "--test-dir", tree)
-    assert (report["verdict"], report["expectations"]["blas"]) == ("passed", ["open", "openblas"])
+    assert report["verdict"] == "passed"
+    assert report["expectations"]["blas"] == ["open", "openblas"]
     for floors, answer in (((1000, 50000), "not yet"), ((100, 50000), "experimental"), ((100, 100), "mature")):
         text = SHIPPED_POLICY.read_text()
         for shipped, floor in zip((1000, 50000), floors):

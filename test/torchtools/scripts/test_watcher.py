@@ -1,4 +1,4 @@
-"""The watcher on the real reference, with faults that no change of the environment takes away."""
+"""The watcher on the real reference build, with faults that no change of the environment removes."""
 
 import pytest
 
@@ -12,7 +12,7 @@ def causes_of(copy, *tests):
     return runs.run_suite(copy, "--jobs", "1", *options, experiments=True)
 
 
-def test_a_wrong_routine_takes_the_operators_that_it_or_their_reference_stands_on():
+def test_a_wrong_routine_is_the_cause_for_the_operators_that_use_it():
     with fresh_copy() as copy:
         copy.preload(routines.library())
         copy.hide_preloads()
@@ -20,7 +20,8 @@ def test_a_wrong_routine_takes_the_operators_that_it_or_their_reference_stands_o
         rows = (f"checks/test_operators::test_common_layouts[{row}]" for row in ("mm", "upsample_nearest2d", "conv2d"))
         report = causes_of(copy, *rows, "checks/test_linalg::test_blocked[svd]")
     (cause,) = report["causes"]
-    assert (cause["summary"], len(cause["tests"])) == ("Double-precision matrix products are wrong (dgemm).", 4)
+    assert cause["summary"] == "Double-precision matrix products are wrong (dgemm)."
+    assert len(cause["tests"]) == 4
 
 
 @pytest.mark.slow
