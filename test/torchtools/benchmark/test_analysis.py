@@ -16,7 +16,7 @@ from test.support.browser import evaluate
 
 STEADY = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98]
 CONDITIONS = {
-    "rounds": 6, "seconds": 60, "threads": 2, "cpus": [0, 1], "nodes": 1, "others_share": 0.0,
+    "rounds": 6, "further_rounds": 0, "seconds": 60, "threads": 2, "cpus": [0, 1], "nodes": 1, "others_share": 0.0,
     "hardware": {"processor": "Chip", "gpus": []},
 }  # fmt: skip
 

@@ -109,7 +109,7 @@ def test_shipped_thresholds_apply_by_default(report, capsys):
     assert main(["check-policy", str(report(tests=floor - 1))]) == 1
     assert main(["check-policy", enough]) == 0
     assert main(["check-policy", enough, "--require", "mature"]) == 1
-    assert f"only {floor} of PyTorch's own tests ran, and mature takes" in capsys.readouterr().out
+    assert f"only {floor} of PyTorch's own tests ran, and mature needs" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("mode", ["basic", "full"])
