@@ -125,7 +125,7 @@ def test_a_run_is_compared_with_a_new_one(release, new_run):
     assert done.code == 1, done.output
     assert "Newly failing (1):\n  test_a.py::test_third  passed -> failed" in done.output
     assert f"Newly passing (1):\n  {FAILING_TEST}  failed -> passed" in done.output
-    assert "The installations differ." in done.output
+    assert "One run is of an older release" in done.output
 
 
 def test_a_run_is_triaged(suite, release):

@@ -109,7 +109,7 @@ class Journal:
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            if warning not in self.state.warnings:
+            if self._hide(warning) not in self.state.warnings:
                 self.write(Warned(warning))
 
     def stored_id(self, result: Result) -> str:

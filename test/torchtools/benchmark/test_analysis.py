@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from easybuild.torchtools.benchmark.analysis import analyse, undecided
+from easybuild.torchtools.benchmark.analysis import analyse, find_undecided
 from easybuild.torchtools.benchmark.page import as_html
 from easybuild.torchtools.benchmark.schedule import Candidate
-from easybuild.torchtools.benchmark.tables import as_text, duration, rate
+from easybuild.torchtools.benchmark.tables import as_text, format_rate, format_time
 from easybuild.torchtools.benchmark.workloads import Workload
 from easybuild.torchtools.builds.build import Build
 from easybuild.torchtools.builds.installed import InstalledBuild
@@ -16,7 +16,7 @@ from test.support.browser import evaluate
 
 STEADY = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98]
 CONDITIONS = {
-    "rounds": 6, "seconds": 60, "threads": 2, "cpus": [0, 1], "nodes": 1, "others_share": 0.0,
+    "rounds": 6, "further_rounds": 0, "seconds": 60, "threads": 2, "cpus": [0, 1], "nodes": 1, "others_share": 0.0,
     "hardware": {"processor": "Chip", "gpus": []},
 }  # fmt: skip
 
@@ -63,9 +63,11 @@ def test_ratios_are_speeds_relative_to_the_first_target(mixed):
         "same": (1, "no difference"),
         "fast": (2, "faster"),
     }
-    assert (figures["slow"]["median"], figures["slow"]["rate"]) == (4, 1e9)
+    assert figures["slow"]["median"] == 4
+    assert figures["slow"]["rate"] == 1e9
     assert mixed["overall"]["B"]["ratio"] == pytest.approx(0.5 ** (1 / 3))
-    assert (mixed["verdict"], mixed["reasons"]) == ("failed", ["slow on B is at 0.25, below 0.8"])
+    assert mixed["verdict"] == "failed"
+    assert mixed["reasons"] == ["slow on B is at 0.25, below 0.8"]
 
 
 def test_the_text_shows_the_figures_and_what_differs(mixed):
@@ -107,7 +109,7 @@ def test_the_gate_fails_what_is_slow_and_leaves_noise_undecided(times, fail_belo
     assert report_of(candidate("A", x=STEADY), candidate("B", x=times), fail_below=fail_below)["verdict"] == verdict
 
 
-def test_every_target_is_held_to_the_gate():
+def test_the_threshold_applies_to_every_target():
     three = [candidate(label, x=taking(seconds)) for label, seconds in zip("ABC", (1, 1, 2))]
     report = report_of(*three, fail_below=0.8)
     assert report["reasons"] == ["x on C is at 0.50, below 0.8"]
@@ -132,25 +134,28 @@ def test_a_skipped_workload_is_named_and_does_not_pass_alone():
 def test_an_early_interrupt_keeps_the_times_and_claims_no_ratio():
     report = report_of(candidate("A", x=STEADY[:2]), candidate("B", x=[9]), interrupted=True, fail_below=0.8)
     figures = report["results"][0]["targets"]["B"]
-    assert (report["verdict"], figures["median"], "ratio" in figures) == ("incomplete", 9, False)
+    assert report["verdict"] == "incomplete"
+    assert figures["median"] == 9
+    assert "ratio" not in figures
     assert "Too little was measured" in as_html(report)
 
 
 def test_figures_keep_three_digits_across_a_change_of_unit():
-    assert [duration(each) for each in (0.99996, 0.09996, 0.0123456, 5e-6)] == [
+    assert [format_time(each) for each in (0.99996, 0.09996, 0.0123456, 5e-6)] == [
         "1.00 s",
         "100 ms",
         "12.3 ms",
         "5.00 us",
     ]
-    assert [rate(999.9e6, "B/s"), rate(1234, "image/s")] == ["1.00 GB/s", "1.23k image/s"]
+    assert format_rate(999.9e6, "B/s") == "1.00 GB/s"
+    assert format_rate(1234, "image/s") == "1.23k image/s"
 
 
 def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():
     baseline = candidate("A", same=STEADY, slow=STEADY, erratic=STEADY, broken=STEADY)
     other = candidate("B", same=taking(1), slow=taking(2), erratic=[0.5, 2, 1, 3, 0.4, 1], broken={"failed": "no"})
     workloads = [Workload(name, "gemm") for name in baseline.results]
-    assert undecided(workloads, [baseline, other], 0.8) == {"erratic"}
+    assert find_undecided(workloads, [baseline, other], 0.8) == {"erratic"}
 
 
 @pytest.mark.parametrize(
@@ -159,4 +164,4 @@ def test_only_rows_that_may_lie_on_either_side_of_the_limit_are_undecided():
 def test_a_blas_whose_threads_compete_with_openmp_is_named(kind, threads, is_named):
     build = Build(blas=f"OpenBLAS 0.3.34, Zen kernels, {kind}", openmp="LLVM")
     report = {**report_of(candidate("A", gemm=STEADY), candidate("B", build, gemm=STEADY)), "threads": threads}
-    assert ("The OpenBLAS of B has threads of its own" in as_text(report)) == is_named
+    assert ("The OpenBLAS of B has its own threads" in as_text(report)) == is_named
