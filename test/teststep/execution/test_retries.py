@@ -112,7 +112,7 @@ def test_a_failure_that_only_a_plain_run_shows_counts(toy):
 def test_a_retry_meets_nothing_that_the_first_run_left(toy):
     tests = """
         import tempfile
-        def test_makes(): os.mkdir("made"), os.mkdir(os.environ["HOME"] + "/made"), os.mkdir(tempfile.gettempdir() + "/made")
+        def test_makes(): [os.mkdir(f"{each}/made") for each in (".", os.environ["HOME"], tempfile.gettempdir())]
         def test_body(): assert turn("body") > 1
     """
     write(toy, "test_a.py", tests)
