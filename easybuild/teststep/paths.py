@@ -26,7 +26,8 @@ def suite_folders() -> list[Path]:
 
 def is_shipped(path: Path) -> bool:
     """Return True for a file that comes with us, or with a site's own suites."""
-    return any(folder in path.resolve().parents for folder in suite_folders())
+    places = (path.resolve().parent.parent, path.absolute().parent.parent.resolve())  # A suite may be a link.
+    return any(folder in places for folder in suite_folders())
 
 
 @contextmanager
