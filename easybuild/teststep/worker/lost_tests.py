@@ -11,7 +11,6 @@ import inspect
 import os
 import sys
 import unittest
-from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -38,19 +37,17 @@ class LostTests:
             return []
         return pytest.Function.from_parent(collector, name=name, callobj=lambda: _run(suite, name))
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_pyfunc_call(self, pyfuncitem: Any) -> Iterator[None]:
-        function = pyfuncitem.obj
+    def pytest_itemcollected(self, item: Any) -> None:
+        is_in_module = item.name == TEST_SUITE and isinstance(item, pytest.Function) and item.cls is None
+        if not is_in_module or inspect.iscoroutinefunction(function := item.obj):
+            return
 
         @functools.wraps(function)
         def run_returned_suite(*arguments: Any, **fixtures: Any) -> Any:
             returned = function(*arguments, **fixtures)
-            return _run(_only_lost(returned, pyfuncitem.parent), TEST_SUITE) if is_suite(returned) else returned
+            return _run(_only_lost(returned, item.parent), TEST_SUITE) if is_suite(returned) else returned
 
-        if pyfuncitem.name == TEST_SUITE and not inspect.iscoroutinefunction(function):
-            pyfuncitem.obj = run_returned_suite
-        yield
-        pyfuncitem.obj = function
+        item.obj = run_returned_suite
 
 
 def _takes(function: Any, count: int) -> bool:

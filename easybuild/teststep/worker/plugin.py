@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import traceback
 import unittest
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -60,22 +60,6 @@ class Reporter:
         except Warning as warning:
             self.conversation.report_unloadable("error", f"{type(warning).__name__}: {warning}")
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
-        report = (yield).get_result()
-        if self.skip_exceptions and report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
-            self._skip_if_meant(report, collector, _unwrapped(raised.excinfo.value))
-
-    @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
-        report = (yield).get_result()
-        if self.skip_exceptions and report.failed and call.excinfo and call.when != "teardown":
-            self._skip_if_meant(report, item, call.excinfo.value)
-
-    def _skip_if_meant(self, report: Any, node: Any, error: BaseException) -> None:
-        if means_skip(error, self.skip_exceptions):
-            report.outcome, report.longrepr = "skipped", (str(node.path), 0, str(error) or type(error).__name__)
-
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.conversation.report_unloadable("error", _message(report), report.longreprtext)
@@ -85,11 +69,14 @@ class Reporter:
         if report.skipped:
             self.skipped_collectors.append(report)
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_report_teststatus(self) -> _Wrapper:
-        """Print no progress. Keep the category, by which other plugins count outcomes."""
-        answer = yield
-        answer.force_result(((answer.get_result() or [""])[0], "", ""))
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str]:
+        """Print no progress, but give pytest's category, by which other plugins count outcomes."""
+        if hasattr(report, "wasxfail"):
+            return "xfailed" if report.skipped else "xpassed", "", ""
+        if report.passed and (report.when != "call" or hasattr(report, "context")):
+            return "", "", ""
+        return "error" if report.failed and report.when != "call" else report.outcome, "", ""
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self.conversation.exit_if_forked()
@@ -140,6 +127,29 @@ class Reporter:
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             return f"pytest ended with exit status {status}, which a hook in a conftest.py or a plugin has set"
         return f"a hook stopped pytest: {self.stop_request}" if self.stop_request and not self.has_failures else ""
+
+
+class OwnSkips:
+    """The plugin that turns a suite's `skip_exceptions` into skips. Its hooks cost time, so others do without it."""
+
+    def __init__(self, skip_exceptions: Sequence[str]) -> None:
+        self.skip_exceptions = skip_exceptions
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
+        report = (yield).get_result()
+        if report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
+            self._skip_if_meant(report, collector, _unwrapped(raised.excinfo.value))
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
+        report = (yield).get_result()
+        if report.failed and call.excinfo and call.when != "teardown":
+            self._skip_if_meant(report, item, call.excinfo.value)
+
+    def _skip_if_meant(self, report: Any, node: Any, error: BaseException) -> None:
+        if means_skip(error, self.skip_exceptions):
+            report.outcome, report.longrepr = "skipped", (str(node.path), 0, str(error) or type(error).__name__)
 
 
 def _unwrapped(error: BaseException) -> BaseException:

@@ -16,7 +16,7 @@ import pytest
 
 from .conversation import Conversation
 from .lost_tests import LostTests
-from .plugin import Reporter
+from .plugin import OwnSkips, Reporter
 from .settings import Confinement, borrowed_plugins, pytest_arguments
 
 _pytest_main = pytest.main
@@ -97,7 +97,11 @@ def _run_pytest(
     conversation: Conversation, order: dict[str, Any], path: str, script: types.ModuleType | None
 ) -> NoReturn:
     reporter = Reporter(conversation, path, script, order)
-    plugins = [Confinement(path, order), reporter, *([LostTests()] if order["is_native"] else [])]
+    plugins: list[object] = [Confinement(path, order), reporter]
+    if order["is_native"]:
+        plugins.append(LostTests())
+    if order["skip_exceptions"]:
+        plugins.append(OwnSkips(order["skip_exceptions"]))
     try:
         status = int(_pytest_main([path, *pytest_arguments(order)], plugins=plugins))
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
