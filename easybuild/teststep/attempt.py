@@ -46,7 +46,7 @@ def run_attempt(
     earlier_passes: Mapping[str, EarlierPass] | None = None,
     timeouts: Timeouts | None = None,
 ) -> FinishedRun:
-    """Run the list. The tests of `earlier_passes`, which are by file, are not run again."""
+    """Run the list, and return the finished run. The tests in `earlier_passes` (by file) are not run again."""
     history = find_history(options, installation)
     plan = Plan(options, installation, load_timings(history, options.test_list.manifest), lambda: session.stop_reason)
     plan.check_needs()
@@ -67,7 +67,7 @@ def run_attempt(
                 if changed := find_change(installation):
                     text = f"{changed} changed while the tests ran, so their results are not of one installation"
                     journal.write(Problem(reasons.CHANGED, text))
-                # A shard leaves the history alone, or the shards that start later would be given other tests.
+                # A shard must not change the history: shards that start later would be assigned other tests.
                 if not options.shard:
                     history.add(state.timings())
                 journal.warn(history.warnings)
@@ -84,7 +84,7 @@ def run_attempt(
 
 
 def _take_over(directory: RunDirectory, header: Header, options: Options, progress: Progress) -> Rerun | None:
-    """Set an earlier run aside unless its results still hold. Return its failures if they are to run again."""
+    """Move an earlier run aside unless its results are still valid. Return its failures for --rerun-failed."""
     rerun = None
     if options.attempt != NEW:
         earlier = read_journal(directory.journal)
@@ -110,7 +110,7 @@ def _test(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, prog
 
 
 def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress) -> None:
-    """Add the causes of the failures. The run has ended, so that nothing from here on can alter its verdict."""
+    """Record the causes of the failures. The run has ended, so this cannot change the verdict."""
     if not (failures := journal.state.failures()):
         return
     if (verdict := judge(journal.state).name) == PASSED:
@@ -131,7 +131,7 @@ def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress
 
 
 def preview_run(session: Session, options: Options, installation: Installation, progress: Progress) -> Preview:
-    """List and plan, but run nothing and write nothing."""
+    """Return the plan with its listed tests. Run no test, and write no file."""
     timings = load_timings(find_history(options, installation), options.test_list.manifest)
     plan = Plan(options, installation, timings, lambda: session.stop_reason)
     journal = Journal()
@@ -145,7 +145,7 @@ def preview_run(session: Session, options: Options, installation: Installation, 
 
 
 def merge_runs(runs: Runs, directory: RunDirectory, history: Path) -> FinishedRun:
-    """Join runs in a directory whose lock the caller holds, and add the timings of shards to the history."""
+    """Return the merged run, and add the timings of shards to the history. The caller must lock the directory."""
     try:
         finished = finish(write_merged(runs, directory), directory)
         if finished.write_error:
@@ -159,12 +159,12 @@ def merge_runs(runs: Runs, directory: RunDirectory, history: Path) -> FinishedRu
 
 
 def finish(state: RunState, directory: RunDirectory) -> FinishedRun:
-    """Judge a run, and write its reports."""
+    """Judge a run, write its reports, and return the finished run."""
     finished = FinishedRun(state, judge(state), directory)
     try:
         write_reports(finished)
     except OSError as error:
-        # An earlier attempt's verdict must not pass for this one's.
+        # Remove the reports of an earlier attempt, which would be mistaken for those of this attempt.
         for report in (directory.report, directory.html):
             with suppress(OSError):
                 report.unlink()
@@ -206,5 +206,5 @@ def _forget_what_runs_again(journal: Journal, import_id: str, rerun: Rerun | Non
 
 
 def _needs_a_pass(result: Result) -> bool:
-    """Whether it is a failure that stays until it is replaced. A good exit writes no result that could do so."""
+    """Return True for a failure that only a pass may replace. A clean exit writes no result, so it cannot."""
     return result.is_failure and result.kind is not Kind.EXIT

@@ -1,4 +1,4 @@
-"""What the engine needs of each kind of test: a driver. docs/architecture.md shows how to add one."""
+"""The interface for one kind of test: a driver. docs/architecture.md shows how to add one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Driver:
         return None
 
     def run(self, job: Job) -> Events:
-        """Start one process, run tests of the job in it, and yield what happens. The rest gets another job."""
+        """Start one process, run the job's tests in it, and yield events. Tests that are left get a new job."""
         raise NotImplementedError
 
     def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
@@ -29,7 +29,7 @@ class Driver:
         return ""
 
     def warm_up(self, session: Session, threads: int, file: str = "") -> None:
-        """Start now what the first job would otherwise wait for."""
+        """Start early whatever the first job would otherwise have to wait for."""
 
     def with_changes(self, variables: Mapping[str, str], options: Sequence[str]) -> Driver | None:
         """Return a driver that runs the tests with more variables and options, or None if there can be none.

@@ -16,7 +16,7 @@ class InputError(Exception):
 
 
 class StorageError(Exception):
-    """The run directory stopped taking writes."""
+    """The run directory can no longer be written."""
 
 
 class PlanningStopped(Exception):
@@ -24,7 +24,7 @@ class PlanningStopped(Exception):
 
 
 def did_you_mean(typed: str, choices: Iterable[str]) -> str:
-    """A sentence with a leading space, or nothing if no choice is close."""
+    """Return a suggestion with a leading space, or "" if no choice is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     word = typed.lower()
     # Comparing with all of a large suite's tests would take minutes. A typo leaves the start or the end intact.

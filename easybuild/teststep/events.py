@@ -10,7 +10,7 @@ from easybuild.teststep.results import Result
 
 
 class Waiting(NamedTuple):
-    """The driver goes on when its process has sent the next message. `Job.receive` yields this."""
+    """The driver waits for the next message of its process. `Job.receive` yields this."""
 
 
 class Loaded(NamedTuple):
@@ -28,7 +28,7 @@ class NotLoaded(NamedTuple):
 
 
 class TestEnded(NamedTuple):
-    """The running test has ended, and its process goes on."""
+    """The running test has ended, and its process continues."""
 
     outcome: str
     message: str

@@ -1,4 +1,4 @@
-"""How a command ends. Exit code 1 is a verdict, so no trouble of our own may give it."""
+"""Ends a command. Exit code 1 means failed tests, so an error in the runner must never return it."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _complain(text: str) -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try to write it once more as it exits, and then change the exit code to 120."""
+    """Redirect unwritable streams to /dev/null: a failed final flush would exit with 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

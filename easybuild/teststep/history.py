@@ -77,7 +77,7 @@ class History:
         return read_snapshot(self._frozen) if self._frozen else self._read(self.folder)[0]
 
     def load_any_hardware(self) -> Timings:
-        """Read the timings of all processors. That of a login node need not be that of the nodes it submits to."""
+        """Return the timings of all processors. A login node may have another processor than the compute nodes."""
         if self._frozen:
             return self.load()
         timings: Timings = {}
@@ -117,7 +117,7 @@ def _slug(text: str) -> str:
 
 
 def load_timings(history: History, manifest: SuiteManifest | None) -> Timings:
-    """Read the site's timings over the shipped ones."""
+    """Return the shipped timings, updated with those of the site."""
     shipped = manifest and manifest.folder / "timings.json.gz"
     known = read_snapshot(shipped) if shipped and shipped.exists() else {}
     update(known, history.load())

@@ -1,4 +1,4 @@
-"""A job: one process that runs tests of one file. A driver gets it, and starts the process through it."""
+"""A job: one process that runs tests of one file. A driver uses the job to start that process."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class Job:
     log: Path
     # The limit on threads, or None for no limit.
     threads: int | None
-    # They choose the GPUs that the process may use.
+    # The variables that choose the GPUs which the process may use.
     gpu_variables: Mapping[str, str]
-    # What the names of tests must not show.
+    # Texts that the names of tests must not show.
     secrets: list[str]
     # True if the file is only loaded, to learn its tests.
     is_listing: bool
@@ -97,7 +97,7 @@ class Job:
         return Exited(message["code"], message["output"], is_outcome=True)
 
     def park(self, key: Hashable, size_mb: int) -> None:
-        """Keep the process that has listed the file for a later job, to save loading the file again. Or end it."""
+        """Keep the process that has listed the file for a later job, or end it if there is no room."""
         if self.process and not (self.parking and self.parking.add(key, self.process, size_mb)):
             self.session.pool.stop(self.process)
 

@@ -1,4 +1,4 @@
-"""Keeps two runs out of one directory, also where `flock` fails or holds for one node only, as on Lustre and NFS.
+"""Keeps two runs out of one directory, also where `flock` fails or works on one node only, as on Lustre and NFS.
 
 Each run first makes a file of its own there, and then gives way if that of another run is alive. On its own node a
 run is alive while its process is. From another node it is while it keeps writing to its file.
@@ -55,7 +55,7 @@ class DirectoryLock:
         self._cleanup.close()
 
     def check_held(self) -> None:
-        """Refuse to write on once another node has taken a long suspension for this run's death."""
+        """Raise InputError if the lock is lost, as when another node mistook a long suspension for the run's end."""
         if time.monotonic() - self._checked > _BEAT:
             if not self._own.exists():
                 raise InputError(f"{self._folder} was removed, or taken over by another run. Run the tests again.")
@@ -89,19 +89,19 @@ def _flock(descriptor: int) -> bool:
 
 
 def _node() -> str:
-    """A name for the set of processes whose ids we can look up."""
+    """Return a name for the set of processes whose ids we can look up."""
     names = (read_or_empty(Path("/proc/sys/kernel/random/boot_id")), os.readlink("/proc/self/ns/pid"), os.uname()[1])
     return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
 
 
 def _start_time(pid: object) -> str:
-    """Tells a process from a later one with its id. Empty if it has ended."""
+    """Return the start time, which tells a process from a later one with the same id. Return "" if it has ended."""
     fields = read_or_empty(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
     return fields[19] if fields and fields[0] != "Z" else ""
 
 
 def _is_alive(path: Path) -> bool:
-    """Whether the run that made this file still is. If not, remove the file."""
+    """Return True if the run that made this file is still running. Otherwise remove the file."""
     node, _, process = path.name.removeprefix(_STEM).partition("-")
     pid, _, started = process.partition("-")
     try:

@@ -20,7 +20,7 @@ def first_line(result: Result) -> str:
 
 
 def gist(result: Result) -> str:
-    """The message's first line, without the numbers and paths that vary between failures of one cause.
+    """Return the message's first line, without the numbers and paths that vary between failures of one cause.
 
     It is for grouping results. To show them, use `describe_alike`.
     """

@@ -19,7 +19,7 @@ SUITES_VARIABLE = "TESTSTEP_SUITES"
 
 
 def suite_folders() -> list[Path]:
-    """Return the folders that hold a folder of lists for each software: the site's, and then the shipped one."""
+    """Return the folders that have a folder of lists for each software: the site's, and then the shipped one."""
     given = filter(None, os.environ.get(SUITES_VARIABLE, "").split(os.pathsep))
     return [*(Path(each).expanduser().resolve() for each in given), TEST_SUITES]
 
@@ -31,7 +31,7 @@ def is_shipped(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name to write to, so that readers see the old file or the new one, never a part."""
+    """Yield a temporary path to write to, so that readers see either the old file or the complete new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
@@ -61,7 +61,7 @@ def files_below(folder: Path) -> Iterator[Path]:
 
 
 def tree_digests(folder: Path) -> dict[str, str]:
-    """Digest each file, by its path in the folder. Leave out byte code, which any import may write."""
+    """Return a digest of each file, by its path in the folder. Omit byte code, which any import may write."""
     return {
         str(path.relative_to(folder)): f"link to {os.readlink(path)}" if path.is_symlink() else file_digest(path)
         for path in files_below(folder)
@@ -70,6 +70,6 @@ def tree_digests(folder: Path) -> dict[str, str]:
 
 
 def python_files(folder: Path, prefix: str = "") -> list[str]:
-    """List the Python files below a folder, by their paths from there."""
+    """Return the Python files below a folder, by their paths from there."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names if name.endswith(".py"))
     return sorted(prefix + path.relative_to(folder).as_posix() for path in paths)

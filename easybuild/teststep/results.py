@@ -13,7 +13,7 @@ OUTCOMES = (PASSED, *FAILURES, FLAKY, KNOWN_FAILURE, SKIPPED, NOT_RUN)
 
 # What happens outside any test is reported under these names, as tests of the file.
 AT_IMPORT, AT_EXIT = "<import>", "<exit>"
-# The name of the suite that holds the commands of all groups. The commands of a group are its file `commands/GROUP`.
+# The suite for the commands of all groups. The commands of one group are its file `commands/GROUP`.
 COMMANDS = "commands"
 # The message of a result that was reused, and not run again.
 REUSED = "passed in an earlier run on this build"

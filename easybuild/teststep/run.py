@@ -34,7 +34,7 @@ def examining(request: Request) -> Iterator[Examined]:
 
 
 def check_output_dir(options: Options) -> None:
-    """Refuse an unusable run directory, before the target is even looked at."""
+    """Refuse an unusable run directory. Call it before the target is examined."""
     directory = RunDirectory(options.output_dir)
     directory.check_writable()
     if options.attempt != NEW and not directory.journal.is_file():
@@ -44,7 +44,7 @@ def check_output_dir(options: Options) -> None:
 
 
 def adopt(options: Options, installation: Installation, foreign: ForeignRun) -> FinishedRun:
-    """Give the results of another runner a run directory of ours."""
+    """Write a run directory for the results of another runner, and return the finished run."""
     directory = RunDirectory(options.output_dir)
     with directory.locked(), closing(Journal(directory.journal)) as journal:
         write_foreign(journal, options, installation, foreign)

@@ -1,4 +1,4 @@
-"""Shell text that does just what it stands for."""
+"""Quotes and joins shell commands."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _JOINS_COMMANDS = re.compile(r"[;&|\n(]")
 
 
 def for_pasting(words: Iterable[str]) -> str:
-    """Quote a command as one line of plain ASCII, which no log, locale or terminal alters."""
+    """Return a command as one line of plain ASCII, which no log, locale or terminal alters."""
     return " ".join(shlex.quote(word) if word.isascii() and word.isprintable() else _escaped(word) for word in words)
 
 
@@ -23,7 +23,7 @@ def _escaped(word: str) -> str:
 
 
 def after_prefix(prefix: str, command: str) -> str:
-    """Put text such as `cd test && ` or `mpirun ` before a command, so that it governs all of the command's parts."""
+    """Return the command after a prefix such as `cd test && ` or `mpirun `, which then applies to all its parts."""
     if not prefix.strip():
         return command
     if not _JOINS_COMMANDS.search(command):

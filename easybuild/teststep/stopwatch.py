@@ -10,7 +10,7 @@ _SHORTEST_STOP = 1.0
 
 
 class _Stopwatch:
-    """Notices a stop as a gap in a thread's ticks. A frozen cgroup gets no signal, and slow I/O holds up no thread."""
+    """Detects a stop as a gap in a thread's ticks. A frozen cgroup gets no signal; slow I/O leaves no gap."""
 
     def __init__(self) -> None:
         self.stopped_seconds = 0.0

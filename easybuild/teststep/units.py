@@ -17,7 +17,7 @@ _SIZE = re.compile(rf"({_NUMBER}) *(?:([kmgt])i?)?b?")
 
 
 def parse_duration(typed: str) -> float:
-    """Read a duration as seconds, more than zero."""
+    """Return a duration in seconds, which must be more than zero."""
     text = typed.strip().lower()
     if re.fullmatch(_NUMBER, text):
         parts: tuple[str | None, ...] = (text,)
@@ -44,7 +44,7 @@ def format_duration(seconds: float) -> str:
 
 
 def whole_bytes(typed: str, units: Collection[str] = ("", "k", "m", "g", "t")) -> int:
-    """Read a size like 512, 64K or 1.5 GiB. Return -1 if it is none, or has another unit."""
+    """Return the bytes of a size like 512, 64K or 1.5 GiB. Return -1 if it is no size, or has another unit."""
     match = _SIZE.fullmatch(typed.strip().lower())
     if not match or (match[2] or "") not in units:
         return -1
@@ -59,6 +59,6 @@ def parse_megabytes(typed: str) -> int:
 
 
 def release_of(version: str) -> str:
-    """The numbers alone: 2.7.1 of 2.7.1+cpu and of 2.7.1a0+git1234."""
+    """Return only the numbers: 2.7.1 for 2.7.1+cpu and for 2.7.1a0+git1234."""
     numbers = re.match(r"[0-9]+(?:\.[0-9]+)*", version)
     return numbers[0] if numbers else ""

@@ -18,7 +18,7 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 
 
 def unpack(archive: Path, folder: Path, only: Collection[str] = ()) -> Path:
-    """Unpack plain files, or `only` those parts of the tree. No link is made that a later entry could follow."""
+    """Unpack all files, or `only` some parts, and return the folder. Make no link that a later entry could follow."""
     room = MAX_UNPACKED_BYTES
     try:
         for name, size, mode, open_member in _members(archive):
@@ -53,7 +53,7 @@ def _members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[byt
         return
     with tarfile.open(archive) as tar:
         for member in tar:
-            # A hard link reads as the earlier entry that it names.
+            # A hard link gets the content of the earlier entry that it names.
             content = _linked(tar, member)
             yield (
                 member.name,

@@ -11,7 +11,7 @@ from easybuild.teststep.results import Result
 FAILING, PASSING, SKIPPED, GONE = "Newly failing", "Newly passing", "Newly skipped", "Gone"
 NOT_RUN, NEW, SLOWER = "No longer run to their end", "New", "Much slower"
 KINDS = (FAILING, PASSING, SKIPPED, GONE, NOT_RUN, SLOWER, NEW)
-# Both must hold: short tests vary by more than this factor on a busy machine.
+# Both limits must be exceeded: short tests vary by more than this factor on a busy machine.
 SLOWER_FACTOR, SLOWER_SECONDS = 2.0, 1.0
 _BAD = (*results.FAILURES, results.KNOWN_FAILURE)
 _GOOD = (results.PASSED, results.FLAKY)
@@ -20,7 +20,7 @@ Change = tuple["Result | None", "Result | None"]
 
 
 def changed_tests(before: Mapping[str, Result], after: Mapping[str, Result]) -> dict[str, list[Change]]:
-    # A file that was never listed stands for its tests.
+    # If a file was never listed, none of its tests has run.
     unreached = {test_id.partition("::")[0] for test_id, test in after.items() if test.outcome == results.NOT_RUN}
     changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
     for test_id in sorted({*before, *after}):
@@ -34,7 +34,7 @@ def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str |
     was, now = old and old.outcome, new and new.outcome
     if now in results.FAILURES and was not in results.FAILURES:
         return FAILING
-    # What happens outside any test is only listed when it goes wrong.
+    # An import or an exit has a result only when it fails.
     if old and "::<" in old.id and now is None and not file_unreached:
         return PASSING if was in _BAD else None
     if old is None or was == results.NOT_RUN:
@@ -52,7 +52,7 @@ def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str |
 
 
 def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """List each fact that differs, with both values. Of a long text, only the differing lines or settings."""
+    """Return each fact that differs, with both values. For a long text, return only the lines that differ."""
     old, new = dict(_flatten(before)), dict(_flatten(after))
     rows = []
     for name in dict.fromkeys([*old, *new]):

@@ -1,4 +1,4 @@
-"""Sorts failures by how they fare when run again, here and on a reference, and writes up the findings."""
+"""Classifies failures by their results in a second run and on a reference, and describes the findings."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _TESTS_PER_CAUSE = 20
 class Finding:
     failure: Result
     kind: str
-    # Why it is undecided.
+    # Why the kind is UNDECIDED.
     note: str = ""
 
 
 def sort_failure(failure: Result, again: Result | None, reference: Result | None, is_same_build: bool) -> Finding:
-    """Tell whose fault a failure is. Only the same kind of failure on another build clears this one."""
+    """Return the finding for a failure. A build is only cleared if another build fails in the same way."""
     if again is None or not again.ran:
         return Finding(failure, UNDECIDED, f"it could not be run again{_reason(again)}")
     if again.outcome in _PASSES:
@@ -58,7 +58,7 @@ def _error_type(result: Result) -> tuple[str, str]:
 
 
 def by_cause(findings: Sequence[Finding], kind: str, causes: Sequence[Cause]) -> list[tuple[list[str], list[Finding]]]:
-    """Group the findings of one kind, the commonest cause first, each with the lines that describe it."""
+    """Return the findings of one kind in groups, the most common cause first, each with its description."""
     own = {each.failure.id: each for each in findings if each.kind == kind}
     groups = []
     for cause in completed(causes, [each.failure for each in own.values()]):
@@ -83,7 +83,7 @@ def _names(group: Sequence[Finding]) -> list[str]:
 
 
 def known_failures(findings: Sequence[Finding], reference: str, version: str) -> str:
-    """Write the YAML for the failures that are not this build's fault."""
+    """Return YAML that lists the failures which are not this build's fault."""
     entries = []
     for finding in (each for each in findings if each.kind in (REFERENCE_TOO, FLAKY)):
         why = "Passes when run again" if finding.kind == FLAKY else f"Fails on {reference} too"
@@ -101,7 +101,7 @@ def known_failures(findings: Sequence[Finding], reference: str, version: str) ->
 def issue_text(
     findings: Sequence[Finding], causes: Sequence[Cause], title: str, facts: Sequence[str], commands: dict[str, str]
 ) -> str:
-    """Write Markdown about the rest. `commands` reproduce a failure, by its id."""
+    """Return Markdown about the failures that may be this build's fault. `commands` reproduce them, by test id."""
     lines = []
     for kind in (ONLY_HERE, UNDECIDED):
         for description, group in by_cause(findings, kind, causes):

@@ -1,4 +1,4 @@
-"""Turns suspects, and what experiments have shown of them, into causes."""
+"""Turns suspects and the results of experiments into causes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _OTHERS_SHOWN, _LONGEST_ERROR = 4, 200
 
 
 def conclude(suspects: Sequence[Suspect], origins: Origins, package: str) -> list[Cause]:
-    """Join the suspects that the same change mends. Those without any explanation are grouped by what they share."""
+    """Return one cause for the suspects that the same change fixes. Group the unexplained ones by similarity."""
     groups: dict[object, list[Suspect]] = {}
     unexplained = []
     for suspect in sorted(suspects, key=lambda each: (each.standing, each.rank, -len(each.symptoms))):
@@ -41,12 +41,12 @@ def _cause(group: Sequence[Suspect], origins: Origins) -> Cause:
     summary, advice, evidence = first.summary, first.advice, list(first.evidence)
     failure = first.symptoms[0].result
     if first.standing == UNEXPLAINED and not has_wrong_numbers(failure):
-        # What mends an error need not be what is at fault, so the reader gets the error too.
+        # The change that fixes an error may not be its real cause, so show the error too.
         evidence += [line[:_LONGEST_ERROR] for line in failure.message.strip().splitlines()[:1]]
     if mend:
         evidence += [*origins.describe(mend.shows), f"They pass {mend.change}."]
     if mend and first.standing != PROVEN:
-        # A signature only says what is wrong. What had to be taken away says why, and so comes first.
+        # A signature only says what is wrong. A removal that fixes the failure says why, so it comes first.
         is_the_root = first.standing == UNEXPLAINED or (first.standing == RECOGNISED and mend.is_removal)
         summary = " ".join(filter(None, [mend.summary, summary] if is_the_root else [summary, mend.summary]))
         advice = mend.advice if is_the_root or first.standing == MEASURED else advice

@@ -1,4 +1,4 @@
-"""Finds the causes of a run's failures: from where things come from, from a watcher, and by experiments."""
+"""Finds the causes of a run's failures from the origins of files, from a watcher, and by experiments."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.results import Result
 
-# Matching takes time too. When even more fail, the rest is grouped by its messages.
+# Matching signatures takes time. Failures above this number are only grouped by their messages.
 _MOST_FAILURES = 3000
 _SHARE_FOR_WATCHING = 0.5
 _WATCHING_SLOWS, _LEAST_WATCHED_SECONDS = 3, 0.1
@@ -41,13 +41,13 @@ def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Pat
 
 
 def diagnose_messages(failures: Sequence[Result], knowledge: Knowledge) -> list[Cause]:
-    """Do what can be done without the installation."""
+    """Return the causes that the messages alone show, without using the installation."""
     symptoms = list(map(Symptom, failures[:_MOST_FAILURES]))
     return conclude(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
 
 
 def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) -> dict[str, Symptom]:
-    """Watch as many as there is time for: the quickest of each test function, then the next of each."""
+    """Return symptoms under the watcher, by test id. If time is short, take each function's quickest tests."""
     by_function: dict[str, list[Result]] = {}
     for symptom in sorted(symptoms, key=lambda each: each.result.seconds):
         result = symptom.result
@@ -66,7 +66,7 @@ def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) ->
 
 
 def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
-    """Note in each suspect the first change that mends it. The control goes first, as a flaky test would mislead."""
+    """Record the first change that fixes each suspect. Run without a change first, to find flaky tests."""
     waiting = _representatives(trials, suspects)
     waiting = [(suspect, test) for suspect, test in waiting if any(_suits(each, suspect) for each in experiments)]
     series = [UNCHANGED, *experiments]
@@ -91,7 +91,7 @@ def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequen
 
 
 def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
-    """Repeat both sides. A test that fails only now and then would sooner or later pass under some change."""
+    """Return the ids of tests that passed by chance: a flaky test sooner or later passes under some change."""
     changed, unchanged = trials.outcomes(tests, experiment), trials.outcomes(tests, UNCHANGED)
     return {
         test.id
@@ -101,7 +101,7 @@ def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) 
 
 
 def _suits(experiment: Experiment, suspect: Suspect) -> bool:
-    """Other kernels tell nothing about a missing feature or file. What brought it about is still open."""
+    """Return True if the experiment can explain the suspect. Other kernels cannot explain a missing file."""
     if any(re.search(experiment.not_for, each.result.id) for each in suspect.symptoms):
         return False
     is_of_kernels = suspect.standing != RECOGNISED or has_wrong_numbers(suspect.symptoms[0].result)
@@ -109,7 +109,7 @@ def _suits(experiment: Experiment, suspect: Suspect) -> bool:
 
 
 def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
-    """Pick the quickest failure of each suspect, as far as one experiment has time. The largest go first."""
+    """Return the quickest failure of each suspect, largest suspects first, within the time of one experiment."""
     chosen: list[tuple[Suspect, Result]] = []
     room = _SECONDS_PER_EXPERIMENT * trials.workers
     for suspect in sorted(suspects, key=lambda each: (each.standing == UNEXPLAINED, -len(each.symptoms))):

@@ -1,4 +1,4 @@
-"""Chooses the experiments that make sense for an installation, the likeliest first."""
+"""Chooses the experiments that apply to an installation, the most promising first."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def _applies(experiment: Experiment, origins: Origins) -> bool:
 
 
 def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment, bool]]:
-    """Yield the removal of each place that brings something foreign, and whether that hides anything."""
+    """Yield the removal of each folder that adds outside software, and whether that software hides any other."""
     own = origins.package(knowledge.package)
     users = [each for each in origins.things if each.owner == USER_SITE and each.kind == PACKAGE]
     if users and own not in users:

@@ -1,4 +1,4 @@
-"""Where things come from in the target: the file, version and owner of each, and what hides what."""
+"""The origins of packages and libraries in the target: the file, version and owner, and what each hides."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Origin:
     file: str
     version: str
     owner: str
-    # The folder of the search path that it was found in.
+    # The folder on the search path that contains the file.
     entry: str = ""
     loaded_by: str = ""
     hides: Origin | None = None
@@ -36,7 +36,7 @@ class Origin:
         return f"{self.file} ({self.owner})" if self.owner else self.file
 
     def goes_by(self, pattern: str) -> bool:
-        """A library is asked for by one name, such as libz.so.1, and may have another."""
+        """Return True if the name or the file matches. A library that is loaded as libz.so.1 may have another name."""
         return bool(re.match(pattern, self.name) or re.match(pattern, os.path.basename(self.file)))
 
     def describe(self, role: str = "") -> str:
@@ -47,20 +47,20 @@ class Origin:
 
 @dataclass(frozen=True)
 class Origins:
-    """Empty if the target could not be asked."""
+    """All origins in a target. Empty if the target could not be examined."""
 
     imports: bool = False
     things: tuple[Origin, ...] = ()
     parts: Mapping[str, Origin] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
-    # The name of a package: the requirement that it does not meet, in words.
+    # By the name of a package: a description of the requirement that the package does not meet.
     unmet: Mapping[str, str] = field(default_factory=dict)
 
     def package(self, name: str) -> Origin | None:
         return next((each for each in self.things if each.kind == PACKAGE and each.name == name), None)
 
     def package_with(self, file: str) -> Origin | None:
-        """The package that a file belongs to. pytest may have made its path relative to a folder that is gone."""
+        """Return the package that has a file. pytest may have made the path relative to a deleted folder."""
         tail = os.sep + re.sub(r"^(\.\./)+", "", file).lstrip(os.sep)
         packages = (each for each in self.things if each.kind == PACKAGE)
         return next((each for each in packages if f"{os.sep.join(each.file.split(os.sep)[-2:])}/" in tail), None)
@@ -80,7 +80,7 @@ class Origins:
             yield from lines[:_SHOWN_PER_PATTERN]
 
     def records(self) -> list[dict[str, str]]:
-        """As they go into the report."""
+        """Return the origins in the form that report.json has."""
         fields = ("kind", "name", "version", "file", "owner", "loaded_by")
         return [
             {
@@ -93,7 +93,7 @@ class Origins:
 
 
 def read_origins(found: Mapping[str, Any]) -> Origins:
-    """Interpret what worker/origins.py wrote."""
+    """Return the origins, given the output of worker/origins.py."""
     libraries = {each["real"]: _library(each, found) for each in found["libraries"]}
     packages = [_package(name, copies, found) for name, copies in found["packages"].items()]
     standard = found["standard_library"]

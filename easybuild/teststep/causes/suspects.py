@@ -1,4 +1,4 @@
-"""Sorts failures into suspects, which are causes in the making. All of this is pure."""
+"""Groups failures by probable cause. Each group is a suspect. These functions have no side effects."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from easybuild.teststep.causes.symptoms import Symptom
 from easybuild.teststep.lists.knowledge import Experiment, Knowledge, KnownCause
 from easybuild.teststep.messages import gist, has_wrong_numbers
 
-# How much is known of a suspect: the faulty part itself, what is wrong, a signature, or nothing.
+# How much is known about a suspect: the faulty part, what is wrong, only a signature, or nothing.
 PROVEN, MEASURED, RECOGNISED, UNEXPLAINED = range(4)
-# Tests that there was no time to watch follow a finding that so many of the watched ones show.
+# If this share of the watched tests has one finding, the tests that were not watched get that finding too.
 _CLEAR_MAJORITY = 0.8
 
 
@@ -26,19 +26,19 @@ class Suspect:
     summary: str = ""
     advice: str = ""
     evidence: list[str] = field(default_factory=list)
-    # Among those of one standing, the lowest is what the others stand on.
+    # Among suspects of equal standing, the one with the lowest rank is the most basic cause.
     rank: int = 0
-    # Names by which tests of the faulty thing go.
+    # Words in the names of the tests for the faulty part.
     words: Sequence[str] = ()
     mended_by: Experiment | None = None
-    # The experiments that did not mend it.
+    # The experiments that did not fix the failures.
     tried: list[Experiment] = field(default_factory=list)
 
 
 def find_suspects(
     symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], knowledge: Knowledge, origins: Origins
 ) -> list[Suspect]:
-    """Put each symptom into one suspect. `watched` has those that ran again under the watcher, by their id."""
+    """Return suspects that cover all symptoms. `watched` has those that ran under the watcher, by test id."""
     signatures = knowledge.causes
     suspects = list(_measured(symptoms, watched, signatures, origins))
     taken = {each.result.id for suspect in suspects for each in suspect.symptoms}
@@ -56,7 +56,7 @@ def find_suspects(
 
 
 def _cluster(symptom: Symptom) -> tuple[str, ...]:
-    """Failures that one experiment can speak for. Wrong numbers all read alike, so they go by the test function."""
+    """Return a key for failures that one experiment represents. Wrong numbers are grouped by test function."""
     result = symptom.result
     return (result.id.partition("[")[0],) if has_wrong_numbers(result) else (gist(result), symptom.last_frame)
 
@@ -64,7 +64,7 @@ def _cluster(symptom: Symptom) -> tuple[str, ...]:
 def recognise(
     symptom: Symptom, signatures: Iterable[KnownCause], origins: Origins, finding: str = ""
 ) -> Suspect | None:
-    """Make a suspect, as yet without symptoms, of the first signature that fits."""
+    """Return a suspect without symptoms for the first signature that matches, or None."""
     for known in (each for each in signatures if bool(each.finding) == bool(finding)):
         searches = ((known.test, symptom.result.id), (known.finding, finding), (known.message, symptom.text))
         groups: dict[str, str] = {}
@@ -81,7 +81,7 @@ def recognise(
 
 
 def _of_a_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> Suspect | None:
-    """Blame another package that the error names or ends in, if it lacks something or is not the one required."""
+    """Return a suspect if the error points to another package that is missing, incomplete or the wrong version."""
     named = symptom.lacking_package
     ends_in = origins.package_with(symptom.last_frame) if not has_wrong_numbers(symptom.result) else None
     name = named or (ends_in.name if ends_in and ends_in.name in origins.unmet else "")
@@ -102,7 +102,7 @@ def _of_a_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> S
 def _measured(
     symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], signatures: Sequence[KnownCause], origins: Origins
 ) -> Iterator[Suspect]:
-    """Explain the watched failures by as few findings as possible."""
+    """Yield suspects that explain the watched failures with as few findings as possible."""
     shown = {test: each.findings for test, each in watched.items()}
     found = {finding["key"] for findings in shown.values() for finding in findings}
     keys = {
@@ -135,7 +135,7 @@ def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Sus
 
 
 def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mapping[str, Symptom]) -> list[Symptom]:
-    """Add to the suspects the wrong numbers that the watcher could not see, where they plainly belong. Return the rest.
+    """Add failures with wrong numbers but no finding to the suspects that they clearly match. Return the rest.
 
     It sees nothing of another process, and a fault under everything fails more tests than there is time to watch.
     """
@@ -149,7 +149,7 @@ def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mappi
         owner = None
         if suspects and has_wrong_numbers(symptom.result):
             own_lines, name = symptom.numeric_lines, "_{}_".format(re.sub(r"\W", "_", symptom.result.name))
-            # A test of many cases begins a line with each that fails.
+            # A test with many cases starts a line with the name of each case that fails.
             own_cases = symptom.first_words
             fitting = (
                 suspect

@@ -1,4 +1,4 @@
-"""A failure together with its part of the log, and what can be read from that."""
+"""A symptom: a failure with its part of the log."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 # A watcher prints this, and then a JSON object.
 FINDING = "teststep finding: "
 _KEPT_LINES, _LONGEST_LINE = 150, 2000
-# As Python and as pytest write a frame.
+# A frame of a traceback, as Python or pytest prints it.
 _FRAME = re.compile(r'^(?:E\s+)?\s*File "(.+)", line \d+, in |^(\S+\.py):\d+: in ', re.MULTILINE)
 _LACKING = re.compile(r"(?:module '|No module named '|cannot import name '\w+' from (?:partially [a-z ]+)?')(\w+)")
 _LINE_START = re.compile(r"^(E\s+)?(Failed: |\w+Error: )?")
@@ -47,24 +47,24 @@ class Symptom:
 
     @property
     def lacking_package(self) -> str:
-        """The package that the error says is missing, or lacks a name."""
+        """The package that is missing or lacks a name, according to the error."""
         found = _LACKING.search(self.result.message)
         return found[1] if found else ""
 
     @property
     def first_words(self) -> set[str]:
-        """How its lines begin."""
+        """The first word of each line."""
         return {word for line in self.text.splitlines() for word in _LINE_START.sub("", line.strip()).split()[:1]}
 
     @property
     def numeric_lines(self) -> set[str]:
-        """The lines that report numbers, cut to three decimals. Two failures that share one have gone the same way."""
+        """The lines with numbers, cut to three decimals. Failures that share such a line have the same cause."""
         lines = (_LINE_START.sub("", line.strip()) for line in self.text.splitlines())
         return {re.sub(r"(\.\d{3})\d+", r"\1", line) for line in lines if len(re.findall(r"\d\.\d{4}", line)) > 1}
 
 
 def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
-    """Pair results with the end of what each printed last in the logs below `folder`."""
+    """Return each result with the end of its latest section in the logs below `folder`."""
     by_file: dict[str, dict[str, Result]] = {}
     for result in results:
         by_file.setdefault(result.file, {})[result.name] = result

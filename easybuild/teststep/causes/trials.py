@@ -1,4 +1,4 @@
-"""Runs failed tests again, with one thing changed. Nothing of that reaches the run's journal or logs."""
+"""Runs failed tests again with one change. These runs are not written to the journal or the logs."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class Trials:
         return replace(found, parts={name: origin for name, origin in reversed(list(providers)) if origin})
 
     def outcomes(self, failures: Sequence[Result], experiment: Experiment) -> dict[str, str]:
-        """The outcome of each failure under the change, as far as time allows."""
+        """Return the outcomes of the failures under the experiment's change, by test id, as far as time allows."""
         if any(map(self.is_of_the_import, failures)):
             found = self.origins(experiment)
             return {failures[0].id: results.PASSED if found.imports else results.ERROR} if found.things else {}
@@ -93,7 +93,7 @@ class Trials:
         return {each.result.id: each.result.outcome for each in symptoms}
 
     def watch(self, failures: Sequence[Result], seconds: float) -> list[Symptom]:
-        """Run failures under the software's watcher, a pytest plugin that prints what it finds."""
+        """Return the symptoms of failures under the watcher, a pytest plugin that prints its findings."""
         if not (watcher := self._knowledge.watcher):
             return []
         self._session.share(watcher.parent)
@@ -102,7 +102,7 @@ class Trials:
         return self._run(failures, {change.STATEMENT: code}, ("-p", module), min(seconds, self.time_left))
 
     def prepare(self, failures: Sequence[Result], experiments: Iterable[Experiment]) -> None:
-        """Have the servers of later experiments do their imports meanwhile."""
+        """Start the servers for later experiments, so that their imports run in the background."""
         places = {(each.group, each.file): each for each in failures if not self.is_of_the_import(each)}
         for experiment, failure in itertools.product(experiments, places.values()):
             if driver := self._change_driver(failure, _environment(experiment)):
@@ -136,7 +136,7 @@ class Trials:
             if environment:
                 session.pool.retire(environment)
         journal.state.stopped = clock.stop_reason
-        # Without a result, an exit counts as good, which one that was cut short was not.
+        # An exit without a result would count as passed, which is wrong if the run was stopped early.
         due = (each for each in failures if not (clock.stop_reason and each.is_outside_tests))
         again = ((each, result_of(each, journal.state)) for each in due)
         return read_symptoms((result._replace(id=each.id) for each, result in again if result), folder)

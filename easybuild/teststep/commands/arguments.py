@@ -28,7 +28,7 @@ REPEATABLE = "repeat it to load several, in order"
 
 
 def checked(convert: Callable[[str], T]) -> Callable[[str], T]:
-    """Have argparse put the option's name before our message."""
+    """Return an argument type that makes argparse put the option's name before our error message."""
 
     def argument_type(typed: str) -> T:
         try:
@@ -53,7 +53,7 @@ def absolute_path(typed: str) -> Path:
 
 @contextmanager
 def output_folder(given: Path | None, stem: str) -> Iterator[Path]:
-    """Yield --output-dir, or claim a fresh folder against runs that start in the same second. Leave no empty one."""
+    """Yield --output-dir, or a new folder that no other run uses. Remove a new folder if it stays empty."""
     if given:
         yield given
         return

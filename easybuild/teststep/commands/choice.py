@@ -1,4 +1,4 @@
-"""Which software a command is about: by --software, by the `suite` of a list, or by what a run has recorded."""
+"""Chooses the software for a command: from --software, the `suite` of a list, or the header of a run."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def choose_software_of_list(arguments: argparse.Namespace, test_list: TestList) 
     if suite and named and named.package and suite.package != named.package:
         fix = "Run it with eb-test." if arguments.is_software_fixed else "Leave --software out."
         raise InputError(f"{test_list.path} tests {suite.package}, not {name}. {fix}")
-    # In a hierarchy a module's name is short too, and the last module is the software.
+    # The last module is the software. A hierarchy also uses short module names.
     module = (arguments.module or "").rpartition(" ")[2].partition("/")[0]
     return choose_software(test_list.manifest, suite, name or module or "software")
 
@@ -60,7 +60,7 @@ def choose_software_by_name(name: str | None) -> Software:
 
 
 def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Software:
-    """A report must not decide what code runs, so the `suite` is read from the list itself."""
+    """Return the run's software. The `suite` comes from the list, since a report must not choose what code runs."""
     recorded = dict(zip(header.reproduce[2::2], header.reproduce[3::2])).get("--input")
     if arguments.input is not None:
         test_list = _load_named_list(arguments)

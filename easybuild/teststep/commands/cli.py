@@ -31,10 +31,10 @@ class _Parser(argparse.ArgumentParser):
 
 class Program:
     name = "eb-test"
-    # The software that it is for, if that is not the user's choice.
+    # The software that the program tests, or None if the user chooses.
     software: str | None = None
     commands: Mapping[str, str] = COMMANDS
-    # The package with the modules of its further commands, and its other ways of being called.
+    # The package that has the program's own commands, and further usage lines for --help.
     commands_package = other_usage = ""
 
     def main(self, argv: Sequence[str] | None) -> int:

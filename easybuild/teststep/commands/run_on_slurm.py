@@ -45,7 +45,7 @@ def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
 
 
 def run(arguments: argparse.Namespace, request: Request, progress: Progress) -> FinishedRun | None:
-    """Run the shards and merge them. Return None if that was interrupted before any had begun."""
+    """Run the shards, and return the merged run. Return None if interrupted before any shard had started."""
     _check_arguments(arguments, request.options)
     with examining(replace(request, max_time=None, checks_machine=False)) as examined:
         return _run_shards(arguments, request, examined, progress)

@@ -82,7 +82,7 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
     promised = past.header.expectations or software.build_expectations()
     options = Options(modes.BASIC, test_list, folder / "tested", jobs=arguments.jobs, expectations=promised)
     check_output_dir(replace(options, output_dir=folder))
-    # The reference was not built from this easyconfig, and need not have what that promises.
+    # The reference was not built from this easyconfig, so the expected features do not apply.
     for_reference = replace(
         options, output_dir=folder / "reference", experiments=False, expectations=software.build_expectations()
     )
@@ -100,7 +100,7 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
         with examining(request(reference_target, replace(options, test_list=TestList(())), None)) as trial:
             _check_reference(trial.installation, tested, _is_same_environment(target, reference_target))
         again = run_attempt(*here, progress)
-        # Within the first session, which may have unpacked the tests.
+        # Stay inside the first session, which may have unpacked the tests into its scratch folder.
         tests = next((suite.test_dir for suite in tested.suites if suite.test_dir), None)
         time_left = max_time and max_time - here.session.clock.elapsed
         with examining(request(reference_target, for_reference, tests, time_left)) as there:

@@ -16,7 +16,7 @@ from easybuild.teststep.unpacking import unpack
 
 @dataclass(frozen=True)
 class SuiteSearch:
-    """What a driver's `find_suite` gets."""
+    """The argument of a driver's `find_suite`."""
 
     # The name that the suite has to have.
     name: str

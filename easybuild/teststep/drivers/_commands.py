@@ -24,7 +24,7 @@ LIST_FOLDER = "TESTSTEP_LIST_DIR"
 @dataclass(frozen=True)
 class CommandDriver(Driver):
     options: Options
-    # They keep commands inside the scratch folder, so a printed command does without them.
+    # They keep commands inside the scratch folder. A printed command does not need them.
     private_variables: Mapping[str, str]
     # By the name of a group.
     _named: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -64,6 +64,6 @@ class CommandDriver(Driver):
 
 
 def build_command_suite(options: Options, private_variables: Mapping[str, str]) -> Suite:
-    # Commands may build on each other, and share a folder.
+    # Commands may depend on each other, and share a folder.
     rules = FileRules(exclusive=OWN_MACHINE, divisible=False)
     return Suite(COMMANDS, CommandDriver(options, private_variables), default_rules=rules)

@@ -1,4 +1,4 @@
-"""What the drivers for pytest and unittest share: each file runs in a fork of a server in the target's Python."""
+"""The base of the drivers for pytest and unittest: each file runs in a fork of a server in the target."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class ServerSetup:
 
 @dataclass(frozen=True)
 class WorkingFolder:
-    """Where tests run. The folder holds links to the entries of `source`, so that new files stay out of `source`."""
+    """Where tests run. The folder has links to the entries of `source`, so that new files stay out of `source`."""
 
     # None for an empty folder.
     source: Path | None
@@ -49,14 +49,14 @@ class WorkingFolder:
 
 @dataclass(frozen=True)
 class ForkedDriver(Driver):
-    # The worker's modules for it are RUNNER_runner.py and RUNNER_files.py.
+    # The worker's modules for this runner are RUNNER_runner.py and RUNNER_files.py.
     runner: ClassVar[str]
     root: Path
     server: ServerSetup = ServerSetup()
-    # The start of its files' names, as in its suite.
+    # The prefix of the file names, as in the suite.
     prefix: str = ""
     options: tuple[str, ...] = ()
-    # By default it reads like the root.
+    # By default, the working folder has links to the entries of the root.
     working_folder: WorkingFolder | None = None
     # The files that must be the first to import the preloaded modules.
     cold_files: Collection[str] = ()
@@ -127,7 +127,7 @@ class ForkedDriver(Driver):
     def _start(self, job: Job, spec: ServerSpec) -> Process:
         path, place = job.choice.file.removeprefix(self.prefix), job.session.scratch
         if job.is_retry or job.is_plain:
-            # It must not find the files that the first run of its tests has left.
+            # The process must not find the files that the first run of its tests has left.
             place = Path(tempfile.mkdtemp(prefix="", dir=place))
         if job.is_plain:
             variables = {**name_private_folders(make_private_folders(place)), **dict(spec.environment)}

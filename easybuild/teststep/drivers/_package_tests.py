@@ -1,4 +1,4 @@
-"""Finds the tests that a Python package ships, or has in its sources. Its runner says which files those are."""
+"""Finds the tests that a Python package installs, or has in its sources. The runner selects the files."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.environment import with_thread_limit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
-# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other one.
+# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. hypothesis needs sortedcontainers.
 PROVIDED = ("hypothesis", "sortedcontainers")
 
 
@@ -43,7 +43,7 @@ def describe_absence(spec: SuiteSpec, location: Path | None) -> str:
 
 
 def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDriver]) -> Suite:
-    """`make_driver` gets the place of the tests, and as keywords the fields that all forked drivers have."""
+    """Return the suite. `make_driver` gets the place of the tests, and the fields of ForkedDriver as keywords."""
     spec, location = search.spec, search.location
     is_installed = not spec.folder and not search.test_dir
     if is_installed:
@@ -66,7 +66,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
         imports={spec.package: str(location)},
         skip_exceptions=spec.skip_exceptions,
     )
-    # If no test can run, the other files only keep a list's selectors from being taken for mistakes.
+    # If no test can run, files are only listed so that the selectors are not reported as mistakes.
     files, settings = ([], {}) if search.is_broken else _discover(driver, search.session)
     if is_installed and not files and not search.is_broken:
         return Suite(search.name, absent=absent)

@@ -16,11 +16,11 @@ from easybuild.teststep.planning.suite import Suite
 @dataclass(frozen=True)
 class PytestDriver(ForkedDriver):
     runner = "pytest"
-    # Its configuration file. Without one, pytest gets no settings.
+    # The configuration file. Without one, pytest gets no settings.
     settings: Path | None = None
     # The folder up to which settings and conftest.py files belong to the suite, if that is above the root.
     top: Path | None = None
-    # True to have pytest as the package knows it: with all built-in plugins, and its own way of importing.
+    # True to run pytest as the package expects it: with all built-in plugins and pytest's own import mode.
     is_native: bool = False
     # False to ignore the conftest.py in the root. Those in its folders always count.
     uses_top_conftest: bool = True
@@ -34,7 +34,7 @@ class PytestDriver(ForkedDriver):
 
     def describe_runner(self, path: str = "", is_plain: bool = False) -> dict[str, Any]:
         top, subfolder = str(self.top or self.root), path.rpartition("/")[0].partition("/")[0]
-        # A suite may save the time of rewriting its asserts. The message of a failure is worth that time.
+        # A suite may turn off assertion rewriting to save time. A failure needs it for a useful message.
         rewriting = ["--assert=rewrite"] if is_plain and self.is_native else []
         return {
             **super().describe_runner(),

@@ -24,7 +24,7 @@ _NAMES_SHOWN = 5
 
 class BuildCopy:
     def __init__(self, kept: KeptBuild, manifest: Manifest, build_folder: Path) -> None:
-        """Copy the build into the build folder, and put back what the compile had left there."""
+        """Copy the kept build into the build folder, and restore the files that the compile had left there."""
         self._kept = kept
         self._files = dict(manifest.files)
         self._prefix = manifest.made_in
@@ -40,7 +40,7 @@ class BuildCopy:
 
     def _take(self, manifest: Manifest) -> None:
         kept, copy = self._kept, self._copy
-        # Byte code has no digests, and it records the path of its source. So it is made anew.
+        # Byte code has no digests and records the path of its source, so it is compiled again.
         copy_files(kept.installation, copy.installation, without="__pycache__")
         self._compiled = compiled_files(kept.installation) if manifest.compiled is None else manifest.compiled
         self._executables = manifest.executables
@@ -81,7 +81,7 @@ class BuildCopy:
             raise InputError(f"{_describe(changed, self._kept.path)}. Restore them, or start anew: {START_ANEW}")
 
     def verify(self) -> None:
-        """Refuse a copy that has changed since it was made."""
+        """Raise InputError if the copy has changed since it was made."""
         try:
             problem = _describe(changed, self._copy.path) if (changed := self._changed_files()) else ""
         except OSError as error:
@@ -102,7 +102,7 @@ class BuildCopy:
         return shlex.join(["sh", "-c", " && ".join(map(shlex.join, steps)), "install-kept-build"])
 
     def _relocate(self, prefix: str) -> None:
-        """Write the new prefix wherever a text file or a link has the old one, and into pip's list of digests."""
+        """Replace the old prefix in text files and links, and update pip's digests of those files."""
         folder, records = self._copy.installation, {}
         changed = [path for path in self._with_prefix if path not in self.unmovable]
         for path in changed:

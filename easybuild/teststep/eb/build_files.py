@@ -19,7 +19,7 @@ _BRACES = re.compile(r"\{([^{}\s]*,[^{}\s]*)\}")
 
 
 class BuildFiles:
-    """Notes the state of the named files when it is created, which is before the compile."""
+    """Records the state of the named files. Create it before the compile."""
 
     def __init__(self, build_folder: Path, start_folder: Path, commands: Iterable[str]) -> None:
         self.folder = build_folder.resolve()
@@ -33,7 +33,7 @@ class BuildFiles:
         self._changed.update(name for name, _ in before.items() ^ self._before.items())
 
     def ignore_changes(self) -> None:
-        """Skip what has happened since the last look, such as the work of hooks, which a resume repeats."""
+        """Ignore the changes since the last call, such as the work of hooks, which a resume repeats."""
         self._before = self._stamps()
 
     def changes(self) -> tuple[list[str], list[str]]:
@@ -55,13 +55,13 @@ class BuildFiles:
                 # Both a link and its target are needed.
                 link = os.path.normpath(os.path.join(os.path.realpath(found.parent), found.name))
                 for path in map(Path, {link, os.path.realpath(found)}):
-                    # `cd` into the source tree does not ask for all of it.
+                    # A `cd` into the source tree does not mean that the whole tree is needed.
                     if self.folder in path.parents and path not in (self._start, *self._start.parents):
                         yield from _files_at(path)
 
 
 def _files_at(path: Path) -> Iterator[Path]:
-    """Yield a file, or all in a folder. One that cannot be read is no reason to stop a build."""
+    """Yield a file, or all files in a folder. Skip unreadable files: they must not stop a build."""
     with suppress(OSError):
         for file in files_below(path) if path.is_dir() and not path.is_symlink() else [path]:
             if os.path.lexists(file) and file.parent.name != "__pycache__":

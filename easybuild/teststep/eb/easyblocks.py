@@ -1,4 +1,4 @@
-"""Tells kinds of easyblocks apart without importing them, which must not happen while `eb` starts."""
+"""Recognises easyblocks by class name. They must not be imported while `eb` starts."""
 
 from typing import Any
 

@@ -83,7 +83,7 @@ def may_be_experimental(path: str | os.PathLike[str]) -> bool:
 
 
 def digest(text: str) -> str:
-    """Digest the text without comments, empty lines and `experimental`, so that promotion keeps results valid."""
+    """Return a digest without comments, empty lines and `experimental`, so that promotion keeps results valid."""
     lines = io.StringIO(text, newline=None).readlines()
     with suppress(tokenize.TokenError, SyntaxError):
         for token in list(tokenize.generate_tokens(iter(lines).__next__)):

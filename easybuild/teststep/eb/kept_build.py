@@ -1,4 +1,4 @@
-"""A kept build: what a compile produced, stored so that a failed test step need not be followed by another compile."""
+"""A kept build: the result of a compile, stored so that a failed test step needs no second compile."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class KeptBuild:
 
     @classmethod
     def for_prefix(cls, store: Path, name: str, prefix: str) -> KeptBuild:
-        """The one place for an installation prefix. So the builds of one easyconfig replace each other."""
+        """Return the place for an installation prefix. Builds of the same easyconfig replace each other there."""
         digits = hashlib.sha256(os.fsencode(prefix)).hexdigest()[:_PREFIX_DIGITS]
         return cls(store / f"{name.replace('/', '-')}-{digits}")
 
@@ -67,13 +67,13 @@ class KeptBuild:
 
     @contextmanager
     def replaced(self, inputs: Inputs, installation: str, files: BuildFiles, output: str) -> Iterator[KeptBuild]:
-        """Yield a new build to add to. It takes this one's place only once it is whole."""
+        """Yield a new build for the caller to add files to. It replaces this build only when it is complete."""
         new = self._unfinished
         shutil.rmtree(new.path, ignore_errors=True)
         try:
             new.path.mkdir(parents=True)
             copy_files(Path(installation), new.installation)
-            # That was a private temporary folder, and a colleague may be the one to go on.
+            # The source was a private temporary folder, but a colleague may resume the build.
             shutil.copymode(new.path, new.installation)
             written, removed = files.changes()
             for name in written:
@@ -120,7 +120,7 @@ class KeptBuild:
         return manifest
 
     def has_manifest(self, manifest: Manifest) -> bool:
-        """Return False if that build was deleted, or another has replaced it."""
+        """Return False if the build with this manifest was deleted or replaced."""
         try:
             return self.read_manifest() == manifest
         except InputError:
@@ -133,7 +133,7 @@ class KeptBuild:
 
 
 def kept_builds(store: Path) -> list[KeptBuild]:
-    """All that is in the store, including what a kill left unfinished."""
+    """Return all builds in the store, including those that a killed `eb` left unfinished."""
     pattern = "*-" + "[0-9a-f]" * _PREFIX_DIGITS
     whole = filter(KeptBuild.exists, map(KeptBuild, sorted(store.glob(pattern))))
     return [*whole, *map(KeptBuild, sorted(store.glob(pattern + _UNFINISHED)))]
@@ -143,7 +143,7 @@ def copy_files(source: Path, target: Path, without: str = "") -> None:
     try:
         shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(without))
     except shutil.Error as error:
-        # It lists every file, all with the same cause.
+        # The error lists every file, each with the same cause.
         raise OSError(error.args[0][0][2]) from None
 
 

@@ -1,4 +1,4 @@
-"""Runs a list as the test step of an easyblock that knows nothing of lists."""
+"""Runs a list as the test step of an easyblock that has no support for lists."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _each_of_multi_deps(block: Any) -> Iterator[None]:
 
 @contextmanager
 def _surroundings(step: Step, is_installed: bool) -> Iterator[dict[str, str]]:
-    """Yield the variables with which the software can be used, or else those of its build."""
+    """Yield the variables for using the installed software, or the variables of its build."""
     block = step.block
     if not is_installed:
         yield python_package.test_environment(block)
@@ -74,7 +74,7 @@ def _surroundings(step: Step, is_installed: bool) -> Iterator[dict[str, str]]:
 
 
 def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
-    """Where its own test command would run. For a part, Python must not find the sources there before the rest."""
+    """Return the folder in which the stock test command would run. Hide a part's sources from Python there."""
     block = step.block
     if not step.is_part:
         return Path(block.builddir) if is_installed else Path.cwd()
@@ -112,7 +112,7 @@ def _run_suite(step: Step, test_list: TestList, environment: dict[str, str], fol
 
 
 def _sources(block: Any, suite: SuiteSpec) -> Path | None:
-    """The unpacked sources that have the suite's folder: the software's own, or those of one of its parts."""
+    """Return the unpacked sources that have the suite's folder: those of the software or of one of its parts."""
     parts = [*getattr(block, "ext_instances", ()), *(each for _, each in getattr(block, "comp_instances", ()))]
     names = (suite.package.partition(".")[0].lower(), python_package.import_name(block).lower())
     named = (part for part in parts if python_package.import_name(part).lower() in names)
@@ -123,7 +123,7 @@ def _sources(block: Any, suite: SuiteSpec) -> Path | None:
 def _run_commands(step: Step, test_list: TestList, environment: dict[str, str], folder: Path) -> None:
     block = step.block
     options = step.make_options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
-    # `eb` sets this for itself, and it would remove the assertions from tests written in Python.
+    # `eb` sets this variable for itself. It would remove the assertions from tests written in Python.
     environment.pop("PYTHONOPTIMIZE", None)
     software, target = _SoftwareInBuild(test_list.manifest, step), Target(_python(block, environment), environment)
     step.conclude(step.run(Request(software, target, options, checks_machine=False, is_private=False)))

@@ -1,4 +1,4 @@
-"""build.json: what shaped a kept build, and the digests of its files."""
+"""build.json: the inputs of a kept build, and the digests of its files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ START_ANEW = "Compile again without --test-step-resume, which replaces it."
 _ASSIGNMENT = re.compile(r"""(\w+)=["']?([^\s"']+)""")
 _HASH_ROUNDS = 200_000
 
-# By kind, such as "patches", the named values that shaped a build.
+# The inputs of a build: by kind, such as "patches", and then by name.
 Inputs = Mapping[str, Mapping[str, str]]
 
 
@@ -31,11 +31,11 @@ class Manifest:
     inputs: Inputs
     # The digest of each file of the installation, by its path there.
     files: Mapping[str, str]
-    # For each input in which a secret is hidden, a salted hash of its true value.
+    # For each input with a hidden secret, a salted hash of the true value.
     hashes: Inputs = field(default_factory=dict)
     # The temporary prefix in which the installation was made.
     made_in: str = ""
-    # Those of `files` that are executable, and those that had byte code. None if only the files themselves can tell.
+    # The `files` that are executable, and those that had byte code. None if that was not recorded.
     executables: Sequence[str] | None = None
     compiled: Sequence[str] | None = None
     # By their paths in the build folder: the digests of the kept files, and the files that the compile removed.

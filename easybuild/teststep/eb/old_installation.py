@@ -1,4 +1,4 @@
-"""Sets a working installation aside while a resume replaces it, so that it can be put back if that fails."""
+"""Moves a working installation aside while a resume replaces it, and restores it if the resume fails."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ class OldInstallation:
         self._saved_module = prefix.with_name(f".{prefix.name}.before-resume.module")
 
     def set_aside(self) -> None:
-        """Rename the prefix, and copy the module file. Without a module, what a killed resume has saved stays."""
+        """Rename the prefix, and copy the module file. If there is no module, keep the backup of a killed resume."""
         if self._module.is_file() and self._prefix.is_dir() and not self._prefix.is_symlink():
             self.discard()
             shutil.copy2(self._module, self._saved_module)
             self._prefix.rename(self.saved_prefix)
 
     def restore(self) -> bool:
-        """Put both back. Return False if nothing was set aside."""
+        """Restore the prefix and the module file. Return False if there is no backup."""
         if not self.saved_prefix.exists():
             return False
         remove_dir(str(self._prefix))
@@ -36,7 +36,7 @@ class OldInstallation:
         return True
 
     def discard(self) -> None:
-        # First a rename, so that a half removed folder is never put back.
+        # Rename the folder first, so that a partly removed folder is never restored.
         removed = self.saved_prefix.with_name(f"{self.saved_prefix.name}.removed")
         remove_dir(str(removed))
         if os.path.lexists(self.saved_prefix):

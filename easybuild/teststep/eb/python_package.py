@@ -31,7 +31,7 @@ def is_python_package(block: Any) -> bool:
 
 
 def has_test_installation(block: Any) -> bool:
-    """Whether it can be installed elsewhere first. `make install` need not honour another place."""
+    """Return True if the package can be installed in a temporary prefix. `make install` may not support that."""
     is_installed = INSTALL_STEP not in block.cfg["skipsteps"] and not getattr(block, "options", {}).get("nosource")
     return is_python_package(block) and is_installed and not isinstance(block, ConfigureMake)
 
@@ -42,11 +42,11 @@ def import_name(block: Any) -> str:
 
 
 def test_environment(block: Any) -> dict[str, str]:
-    """Make the test installation if it can have one, and return the variables of the build with that in front."""
+    """Make a test installation if possible. Return the build's variables, with that installation first."""
     if not has_test_installation(block):
         return dict(os.environ)
     if isinstance(block, MesonNinja) and getattr(block, "use_meson", True):
-        # pip would compile it again, and without the easyblock's options.
+        # pip would compile the package again, and without the easyblock's options.
         stage = tempfile.mkdtemp()
         with changed_parameters(block.cfg, preinstallopts=f"export DESTDIR={stage} && {block.cfg['preinstallopts']}"):
             MesonNinja.install_step(block)
@@ -61,14 +61,14 @@ def package_folders(prefix: Path) -> list[Path]:
 
 
 def with_prefix(environment: Mapping[str, str], prefix: str) -> dict[str, str]:
-    """Put an installation's programs and Python packages in front."""
+    """Return the environment with an installation's programs and Python packages first on the search paths."""
     folders = {"PATH": [Path(prefix, "bin")], "PYTHONPATH": package_folders(Path(prefix))}
     paths = {name: filter(None, [*map(str, own), environment.get(name)]) for name, own in folders.items() if own}
     return {**environment, **{name: os.pathsep.join(path) for name, path in paths.items()}}
 
 
 def install_for_tests(block: Any, settings: Sequence[str]) -> Target:
-    """Have the stock step install to a temporary prefix, run `pretestopts`, and note what a test would then see.
+    """Let the stock step install to a temporary prefix and run `pretestopts`. Return the resulting target.
 
     `settings` are variables for the tests, as NAME=VALUE.
     """
@@ -84,7 +84,7 @@ def module_name(block: Any) -> TargetName:
 
 
 def loaded_target(block: Any) -> Target:
-    """Note what a test sees with the modules that are loaded now."""
+    """Return the target for the modules that are loaded now."""
     python = getattr(block, "python_cmd", None) or "python"
     return replace(after_pretestopts(block, python, os.environ), name=module_name(block))
 
@@ -96,7 +96,7 @@ def after_pretestopts(block: Any, python: str, environment: Mapping[str, str]) -
 
 
 def write_launcher(path: Path, block: Any, target: Target, is_shared: bool = False) -> Path:
-    """Write a script that starts the target's Python. It has only what the build has set: the rest may be secrets.
+    """Write a script that starts the target's Python, and return its path.
 
     One that `is_shared` follows the umask, and also lacks the build's own secrets and temporary folders.
     """
@@ -119,7 +119,7 @@ def _is_private(name: str, value: str, secrets: list[str]) -> bool:
 
 
 def as_the_build_set_up(block: Any, target: Target, settings: Sequence[str]) -> Target:
-    """Drop the settings that come from the shell in which `eb` was started, and not from the easyconfig or a module."""
+    """Return the target without the settings that come only from the shell in which `eb` was started."""
     # `eb` sets PYTHONOPTIMIZE for itself.
     caller = {name: value for name, value in startup_environment().items() if name != "PYTHONOPTIMIZE"}
     texts = (block.cfg.get_ref(name) for name in ("pretestopts", "runtest", "modextravars"))

@@ -41,7 +41,7 @@ _CAUSES_ON_RECORD = 5
 
 
 class BuildTests:
-    """What the test steps of one installation share, those of its extensions and components too."""
+    """The state that all test steps of one installation share, including those of extensions and components."""
 
     def __init__(self, owner: EasyBlock, max_time: float | None) -> None:
         self.owner = owner
@@ -83,7 +83,7 @@ class Step:
 
     @property
     def is_after_install(self) -> bool:
-        """Whether its list has to wait for the real installation, for lack of any other."""
+        """True if the list must run on the real installation, because there is no test installation."""
         block = self.block
         if self.test_list is None or block.runs_test_lists:
             return False
@@ -95,7 +95,7 @@ class Step:
         return is_without_test_step or (self.test_list.has_test_files and not has_test_installation(block))
 
     def describe(self) -> None:
-        """Say what runs: in the log, for `eb -x`, and aloud if that is not what the mode suggests."""
+        """Log what will run. Also print it for `eb -x`, and if the mode suggests something else."""
         block = self.block
         lines = describe_step(block.name, self.mode, self.test_list, self.is_replaced, self.build_tests.watchdog.limit)
         for line in lines if block.dry_run else ():
@@ -124,14 +124,14 @@ class Step:
 
     @contextmanager
     def handing_over(self) -> Iterator[None]:
-        """Let the engine watch the time. A signal first lets it write its report, and then reaches `eb`."""
+        """Let the engine enforce the time limit. After a signal, the engine writes its report before `eb` stops."""
         with refusing(), self.build_tests.watchdog.paused():
             yield
         if SIGNALS.received is not None:
             signal.raise_signal(SIGNALS.received)
 
     def run(self, request: Request, is_repeat: bool = False) -> FinishedRun:
-        """A run that `is_repeat` has no time limit, and is only shown if it does not pass."""
+        """Run the tests. With `is_repeat` there is no time limit, and the summary is printed only if not passed."""
         from easybuild.teststep.journal.verdict import FAILED, PASSED
         from easybuild.teststep.reports.progress import Progress
         from easybuild.teststep.reports.summary import summarise
@@ -155,7 +155,7 @@ class Step:
         sys.stdout.flush()
 
     def put_on_record(self, finished: FinishedRun) -> str:
-        """Put what ran and the verdict in the build log and in EasyBuild's test report."""
+        """Write what ran and the verdict to the build log and to EasyBuild's test report. Return that text."""
         from easybuild.teststep.reports.content import describe_counts, describe_skips
 
         verdict = finished.verdict

@@ -12,12 +12,12 @@ from easybuild.teststep.errors import InputError
 from easybuild.tools.config import build_option, install_path
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 
-# The builds that this `eb` has set out to resume. If one is deleted before its turn, it must not be compiled instead.
+# The builds that this `eb` plans to resume. If one is deleted before its turn, it must not be compiled instead.
 TO_RESUME: set[KeptBuild] = set()
 
 
 def store() -> Path:
-    """The folder of kept builds. By default it is beside EasyBuild's own .locks, which every node can see."""
+    """Return the folder of kept builds. By default it is beside EasyBuild's .locks, which every node can see."""
     return Path(os.path.abspath(build_option("test_step_keep_path") or Path(install_path(), ".kept-builds")))
 
 

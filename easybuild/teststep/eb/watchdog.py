@@ -1,4 +1,4 @@
-"""A time limit on processes that someone else starts and waits for, as an easyblock's test step does."""
+"""A time limit for processes that other code starts and waits for, such as an easyblock's test step."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ _INTERVAL_WHEN_OVERDUE = 0.05
 
 
 class Watchdog:
-    """Ends processes at a limit. Its time adds up over all the stretches that it watches."""
+    """Ends processes at a time limit. The time adds up over all watched blocks."""
 
     def __init__(self, limit: float | None) -> None:
         self.limit = limit
-        # Whether it ended a process in the latest stretch.
+        # True if a process was ended in the latest block.
         self.expired = False
         self._used = 0.0
         self._since: float | None = None
@@ -40,7 +40,7 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Once time is up, end every descendant that was started within."""
+        """When the time is up, end every descendant that was started inside this block."""
         spare = {entry.pid for entry in process_tree.descendants(os.getpid())}
         done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done, spare), daemon=True)
@@ -60,7 +60,7 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the processes to the engine, which keeps to the limit by itself. That time still counts."""
+        """Leave the processes to the engine, which enforces the limit itself. The time still counts."""
         start, self._is_paused = STOPWATCH.now(), True
         try:
             yield
@@ -80,7 +80,7 @@ class Watchdog:
             ):
                 self.expired = True
                 process_tree.end_descendants(_TERM_GRACE, spare)
-            # A test may wait for its daemon to be gone. Twice seen, a zombie is not one that Popen is about to own.
+            # A test may wait until its daemon is gone. A zombie that is seen twice does not belong to a new Popen.
             zombies = _zombies()
             _reap(zombies & earlier - handled)
             earlier, handled = zombies, spare | (zombies & earlier)

@@ -7,7 +7,7 @@ from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.planning.known_failures import KnownFailures
 from easybuild.teststep.results import Result
 
-# When everything fails, the messages must not fill the memory. The logs have them whole.
+# If everything fails, the messages must not fill the memory. The logs have the full text.
 _FULL_MESSAGES = 1000
 _SHORT_MESSAGE = 160
 

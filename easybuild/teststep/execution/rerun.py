@@ -1,4 +1,4 @@
-"""A list for running the failures of an earlier run again, and what came of each."""
+"""Builds a list that runs the failures of an earlier run again, and finds the new result of each."""
 
 from __future__ import annotations
 
@@ -13,20 +13,20 @@ from easybuild.teststep.results import AT_IMPORT, COMMANDS, Kind, Result
 
 
 def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -> TestList:
-    """List failures with the threads and time limits that they had. A report is no code, so commands are left out."""
+    """Return a list of the failures, with their threads and time limits. Omit commands: a report is not trusted."""
     settings = {group.name: group for group in groups}
     selectors: dict[str, list[Selector]] = {}
     for failure in failures:
         file, entry = failure.file, settings.get(failure.group)
         is_test_file = file.endswith(".py") or (entry and file in entry.files)
         if is_test_file and not file.startswith(f"{COMMANDS}/"):
-            # The name of an import only loads the file. Other failures outside a test need all its tests.
+            # A selector for an import only loads the file. Other failures outside a test need all tests of the file.
             name = failure.name if failure.kind in (Kind.TEST, Kind.IMPORT) else ""
             selectors.setdefault(failure.group, []).append(Selector(failure.id, file.removesuffix(".py"), name))
 
     def group(name: str) -> Group:
         given = settings.get(name)
-        # As in a shipped list, a test that one side lacks is no reason to stop.
+        # As in a shipped list, a test that one installation lacks is not an error.
         return Group(
             name,
             tuple(selectors[name]),
@@ -39,7 +39,7 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
 
 
 def result_of(failure: Result, rerun: RunState) -> Result | None:
-    """How an earlier failure fared when it was run again."""
+    """Return the result of an earlier failure in the second run, or None if there is none."""
     found, software = rerun.results, rerun.header.software
     file = failure.file
     if failure.id in found:
@@ -48,6 +48,6 @@ def result_of(failure: Result, rerun: RunState) -> Result | None:
         return cause._replace(outcome=results.NOT_RUN)
     planned = [names for (_, each), names in rerun.planned.items() if each == file]
     is_finished = planned and all(f"{file}::{each}" in found for names in planned for each in names)
-    # What happens outside any test has a result only when it goes wrong.
+    # An import or an exit has a result only when it fails.
     went_well = failure.kind is not Kind.TEST and (is_finished or (file == software and not rerun.stopped))
     return Result(failure.id, failure.group, results.PASSED) if went_well else None

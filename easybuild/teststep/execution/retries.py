@@ -27,22 +27,22 @@ from easybuild.teststep.planning.slices import CONTROL, PLAIN, Slice
 from easybuild.teststep.processes.clock import FAIL_FAST, Clock
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Kind, Result
 
-# Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
-# when it has taken both these seconds and this share of the time of the rest.
+# Once the run has certainly failed, failures with a message that was confirmed this often are not run again.
+# All retries stop when they have taken both these seconds and this share of the time of the other tests.
 _ENOUGH_ALIKE = 10
 _LEAST_SECONDS, _SHARE_OF_TIME = 60.0, 0.5
-# For one file: how often it runs plainly, and how many of its tests get an interpreter to themselves.
+# For one file: the most plain runs, and the most tests that get their own interpreter.
 _MOST_PLAIN_RUNS, _MOST_ALONE = 3, 10
 # A plain run waits for an empty machine, but not longer than this, or than this share of the time that is left.
 _LONGEST_WAIT, _SHARE_OF_TIME_LEFT = 300.0, 0.25
-# Nor with so many suspects, of which most can then be spared their second run.
+# With this many suspects, a plain run does not wait: most of them will then need no second run.
 _MANY_SUSPECTS = 100
 
 
 class Circumstances(NamedTuple):
-    """What is known of a result beside its outcome."""
+    """What is known about a result beside its outcome."""
 
-    # The journal's number of its process, and whether that has no more tests to run.
+    # The number of the process in the journal, and whether the process has no more tests to run.
     process: int = 0
     is_last: bool = False
     in_teardown: bool = False
@@ -70,7 +70,7 @@ class _File:
     waiting: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
     running: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
     plain_runs: int = 0
-    # Whether the present plain run has passed a suspect. Then the rest of that run has to be seen too.
+    # True if a suspect has passed in the current plain run. Then that run must continue to its end.
     has_plain_pass: bool = False
     cleared: list[Result] = field(default_factory=list)
 
@@ -85,7 +85,7 @@ class Retries:
         self._suspect_count = 0
         # The ids of the tests that ended their process.
         self._fatal: set[str] = set()
-        # Both by gist.
+        # Both by normalised message.
         self._confirmed: Counter[str] = Counter()
         self._settled: set[str] = set()
         self._unconfirmed = 0
@@ -93,7 +93,7 @@ class Retries:
         self._is_out_of_time = False
 
     def record(self, work: Slice, result: Result, how: Circumstances) -> None:
-        """Take the result of a test, or of the end of a process, and write what is known of it so far."""
+        """Judge and write the result of a test, or of the exit of a process."""
         name, file = result.name, self._files.get((work.group, work.file))
         is_failure = result.is_failure
         if result.outcome in (results.CRASHED, results.TIMEOUT):
@@ -103,7 +103,7 @@ class Retries:
         if file and work.retry and (suspect := file.running[work.retry].pop(name, None)):
             self._judge_retry(file, work.retry, suspect, None if how.is_missing else result)
         elif work.retry or name in work.repeated or name == AT_EXIT:
-            # It has a result, or needs none. Only a new failure matters.
+            # The test already has a result, or needs none. Only a new failure matters.
             earlier = self._state.results.get(result.id)
             was_good = earlier is None or earlier.outcome in (results.PASSED, results.SKIPPED)
             if is_failure and was_good and work.retry != CONTROL and not how.is_missing:
@@ -114,11 +114,11 @@ class Retries:
             self._judge_first(work, result, how)
 
     def resume(self, result: Result) -> None:
-        """Take up a suspect of an earlier attempt."""
+        """Add a suspect from an earlier attempt."""
         self._add_suspect(_Suspect(result, self._may_be_flaky(result, Circumstances())))
 
     def record_import(self, work: Slice, result: Result) -> bool:
-        """Take the result of a file that did not load. Return True if it is to be loaded again, plainly."""
+        """Record the result of a file that did not load. Return True if the file must be loaded again, plainly."""
         if result.outcome == results.SKIPPED and work.is_plain:
             self._forget_suspect(result.id)
         suite = self._plan.suite(work.group, work.file)
@@ -137,7 +137,7 @@ class Retries:
                 self._warn_of_cleared([earlier])
 
     def is_still_needed(self, work: Slice) -> bool:
-        """Whether the rest of a slice has to run."""
+        """Return True if the rest of a slice has to run."""
         file = self._files.get((work.group, work.file))
         if not work.retry or (file and file.has_plain_pass):
             return True
@@ -164,7 +164,7 @@ class Retries:
         return []
 
     def finish(self, stop_reason: str | None) -> None:
-        """Write what is still open, when nothing runs any more."""
+        """Write the results that are still undecided. Call it when nothing runs any more."""
         suspects = 0
         for file in self._files.values():
             for suspect in (*file.waiting[CONTROL].values(), *file.running[CONTROL].values()):
@@ -186,7 +186,7 @@ class Retries:
             file = self._file_of(result)
             # Alone, a test would not meet the fixtures that the tests before it have set up.
             depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
-            # With other parameters it may still be the same case: their order can differ between interpreters.
+            # With other parameters the test may still be the same case: their order can differ between interpreters.
             is_suspected = result.id.partition("[")[0] in self._suspected_functions
             has_had_chances = work.retry and (is_suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
             may_retry = not depends_on_others and not has_had_chances and self._is_worth_confirming(result)
@@ -203,7 +203,7 @@ class Retries:
         self._suspect_count += 1
 
     def _may_be_flaky(self, result: Result, how: Circumstances) -> bool:
-        # The curated lists hold no test that crashes now and then on a healthy build.
+        # The curated lists have no test that crashes now and then on a healthy build.
         return result.outcome != results.CRASHED or how.lacked_memory or self._plan.options.mode == FULL
 
     def _judge_retry(self, file: _File, stage: str, suspect: _Suspect, result: Result | None) -> None:
@@ -214,7 +214,7 @@ class Retries:
         first = suspect.first
         file_name, name = first.file, first.name
         if result and result.outcome == results.TIMEOUT != first.outcome and not suspect.needs_machine:
-            # Its threads may have been waiting for cores that other tests had.
+            # The test's threads may have waited for cores that other tests were using.
             suspect.needs_machine = True
             file.waiting[PLAIN][name] = suspect
             return
@@ -287,13 +287,13 @@ class Retries:
         return [each.as_retry(stage) for each in slices]
 
     def can_be_repeated(self, test_id: str) -> bool:
-        """Whether a test has run before, and left its process fit for the tests after it."""
+        """Return True if a test has run before, and did not end its process."""
         earlier = self._state.results.get(test_id)
         is_fatal = test_id in self._fatal or (earlier and earlier.outcome in (results.CRASHED, results.TIMEOUT))
         return earlier is not None and earlier.outcome != results.NOT_RUN and not is_fatal
 
     def _close_unanswered(self, key: tuple[str, str], keep: bool = False) -> None:
-        """Settle the suspects whose retry has ended without them, and forget a file that has none left."""
+        """Judge the suspects that their retry did not reach. Forget the file if no suspect is left."""
         file = self._files[key]
         for stage, suspects in file.running.items():
             while suspects:

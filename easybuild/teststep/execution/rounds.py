@@ -1,4 +1,4 @@
-"""Works through the groups in rounds: list their files, plan their tests, run them."""
+"""Runs the groups in rounds. Each round lists their files, plans their tests, and runs them."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Rounds:
             self._journal.warn(self._plan.describe_idle_exclusions(self._listed))
 
     def _take_due(self, groups: Sequence[str]) -> list[Slice]:
-        """The slices of the files that are listed and not yet queued, in the order to start them."""
+        """Return slices for the files that are listed but not yet queued, in the order in which to start them."""
         files = [(group, file) for group in groups for file in self._files(group)]
         files = [each for each in files if each not in self._queued and self._pending(*each) is not None]
         self._queued.update(files)
@@ -74,11 +74,11 @@ class Rounds:
         return longest_first(slices, groups if self._runs_in_list_order(groups) else None, self._required(groups))
 
     def _rounds(self) -> Iterator[Sequence[str]]:
-        """Yield the groups of each round. Listing takes time too, so what may never run is not listed early."""
+        """Yield the groups of each round. Listing takes time, so groups that may never run are not listed early."""
         while self._waiting and not self._supervisor.stop_reason:
             groups = self._waiting
             if self._clock.max_time is not None:
-                # Time that no whole group fits into goes to a part of the most valuable one left.
+                # If no whole group fits, use the time for a part of the first group that is left.
                 groups = self._required(groups) or list(self._fitting(groups, self._clock.time_left)) or groups[:1]
             if self._plan.options.fail_fast:
                 # The first required group does not wait for the others to be listed.
@@ -111,7 +111,7 @@ class Rounds:
         return self._slicer.estimate(group, {file: self._pending(group, file) for file in self._files(group)})
 
     def _pending(self, group: str, file: str) -> list[str] | None:
-        """The tests that are still to run, or None if the file has yet to be listed."""
+        """Return the tests that still have to run, or None if the file is not listed yet."""
         names, rerun = self._state.planned.get((group, file)), self._rerun
         if rerun and file not in rerun.files:
             return []
@@ -124,7 +124,7 @@ class Rounds:
         return [name for name in names if f"{file}::{name}" in failed or f"{file}::{name}" not in done]
 
     def list_tests(self, groups: Sequence[str], start_early: bool = False) -> None:
-        """Learn the tests of these groups' files, and write to the journal which of them are planned."""
+        """List the tests in these groups' files, and write the planned ones to the journal."""
         self._list_files(self._unplanned(groups), groups if start_early else ())
         self._check_selectors(groups)
         self._write_planned(groups)
@@ -161,7 +161,7 @@ class Rounds:
         self._work(sorted(slices.values(), key=lambda each: -each.timings.startup), to_start)
 
     def _work(self, slices: Iterable[Slice], to_start: Sequence[str] = ()) -> None:
-        """The event loop. It runs the slices, and the tests of the groups `to_start` as their files are listed."""
+        """Run the event loop for the slices. Start the tests of the groups `to_start` as their files are listed."""
         supervisor, has_news = self._supervisor, False
         supervisor.add(slices)
         while supervisor.is_busy:
@@ -177,7 +177,7 @@ class Rounds:
         supervisor.finish()
 
     def _start_early(self, groups: Sequence[str]) -> None:
-        """Keep the workers from waiting for the files that are slowest to list, unless those have to go first."""
+        """Start tests while slow files are still being listed, unless those files must run first."""
         self._write_planned(groups)
         required = self._required(groups)
         if self._queued or not (self._unplanned(required) or self._runs_in_list_order(groups)):
@@ -193,7 +193,7 @@ class Rounds:
         for selected in map(self._plan.groups.__getitem__, groups):
             unmatched = selected.unmatched(self._listed, self._plan.watch)
             if unmatched and not selected.group.shipped:
-                # A shard, or a later attempt, has listed only some of the files that a selector stands for.
+                # A shard or a later attempt may have listed only some of the files that a selector matches.
                 self._list_files((selected.group.name, file) for file in sorted(set().union(*unmatched.values())))
                 unmatched = selected.unmatched(self._listed, self._plan.watch)
             try:
@@ -201,7 +201,7 @@ class Rounds:
             except InputError as error:
                 if not self._to_run:
                     raise
-                # Tests have run by now, and their results are worth a report.
+                # Some tests have already run, so report the error with their results.
                 self._journal.write(Problem(reasons.BAD_SELECTOR, str(error)))
         self._journal.warn(warnings)
 
@@ -221,7 +221,7 @@ class Rounds:
                 if earlier.retry_due and earlier.group == group:
                     self._retries.resume(earlier)
         suite = self._plan.suite(group, file)
-        # Only the way in which a failure was confirmed can clear it.
+        # Only a pass in a plain run can clear a failure that a plain run has confirmed.
         is_plain = bool(self._rerun and suite.retry and not suite.retry_alone)
         repeated: frozenset[str] = frozenset()
         if due and (is_plain or suite.whole_files):

@@ -10,26 +10,26 @@ from dataclasses import dataclass, replace
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE
 from easybuild.teststep.planning.slices import EXIT_SECONDS, Capacity, Demand, Slice
 
-# The first quick tests say little about the machine's speed, so they are weighed against this much at the usual one.
+# The first quick tests say little about the machine's speed, so the estimate starts with this time at usual speed.
 _SECONDS_AS_USUAL = 2.0
 
 
 class Task:
-    """A slice, and how far its process has got."""
+    """A slice, and the progress of its process."""
 
     def __init__(self, work: Slice) -> None:
         self.work = work
         self.timings = work.timings
         self.demand = work.demand
         self.waiting = deque(work.tests)
-        # The test in flight, and since when.
+        # The running test, and when it started.
         self.current: str | None = None
         self.since = 0.0
         self._known_seconds = 0.0
         self._unknown = 0
         self._done = 0
         self._done_seconds = 0.0
-        # Of the finished tests that have a timing: what that says, and what they took.
+        # For the finished tests that have a timing: the recorded time, and the time that they took now.
         self.expected_seconds = self.taken_seconds = 0.0
         self._account(self.waiting, +1)
         self._typical_seconds = self.timings.typical_seconds if self._unknown else 0.0
@@ -58,7 +58,7 @@ class Task:
         self.current = None
 
     def _pace(self, now: float) -> float:
-        """Guess the time of an untimed test: that of the ones seen so far."""
+        """Return the expected time of a test without a timing: the average of the tests so far."""
         in_flight = now - self.since if self.current else 0.0
         return (self._done_seconds + in_flight + self._typical_seconds) / (self._done + 1)
 
@@ -69,7 +69,7 @@ class Task:
         return self._known_seconds * slowdown + self._unknown * self._pace(now)
 
     def in_flight_seconds(self, now: float, slowdown: float = 1.0) -> float:
-        """What is left of the test in flight. One that is overdue is expected to be so for as long again."""
+        """Return the time left for the running test. If it is overdue, expect the same delay again."""
         return abs(self._seconds(self.current, self.since, slowdown) - (now - self.since)) if self.current else 0.0
 
     def split_off_all(self) -> Task:
@@ -79,7 +79,7 @@ class Task:
         return rest
 
     def split_off(self, now: float) -> Task | None:
-        """Take off the tail that lets both parts finish together, if that repays starting a process."""
+        """Return a task for the last tests, so that both parts end together. None if a new process is not worth it."""
         overhead = self.timings.startup + EXIT_SECONDS
         waiting = self.waiting_seconds(now)
         share = min(waiting, (waiting + self.in_flight_seconds(now) - overhead) / 2)
@@ -107,7 +107,7 @@ class Scheduler:
         self._expected_seconds = self._taken_seconds = _SECONDS_AS_USUAL
 
     def next(self, now: float) -> Task | None:
-        """Start the first waiting task that fits, else the tail of the longest running one."""
+        """Start and return the first waiting task that fits, or else the last tests of the longest running task."""
         if self._free_slots() < 1:
             return None
         for waiting in self.queue:
@@ -129,7 +129,7 @@ class Scheduler:
         return not self.queue and self._free_slots() >= 1
 
     def add_late(self, tasks: Iterable[Task], required: Container[str]) -> None:
-        """Queue tasks while others run: behind the required ones, but last if they would have to empty the machine."""
+        """Queue tasks while others run: after the required groups, or last if they need the whole machine."""
         ahead = [each for each in self.queue if each.work.group in required]
         behind = [each for each in self.queue if each.work.group not in required]
         late: list[Task] = []
@@ -145,12 +145,12 @@ class Scheduler:
 
     @property
     def slowdown(self) -> float:
-        """How many times as long as their timings the tests have taken so far."""
+        """The ratio of the time that tests have taken to their recorded time."""
         taken = self._taken_seconds + sum(each.taken_seconds for each in self.running)
         return taken / (self._expected_seconds + sum(each.expected_seconds for each in self.running))
 
     def seconds_left(self, now: float) -> float:
-        """At the speed seen so far. No number of workers shortens a test in flight."""
+        """Return the time left at the current speed. More workers do not shorten a running test."""
         slowdown = self.slowdown
         in_flight = {each: each.in_flight_seconds(now, slowdown) for each in self.running}
         starts = {each: each.timings.startup * slowdown for each in self.queue}
@@ -178,7 +178,7 @@ class Scheduler:
         )
 
     def _gpus_for(self, demand: Demand) -> tuple[int, ...] | None:
-        """The GPUs it may see, its own first. None if it has to wait for one."""
+        """Return the GPUs that a process may see, its own first. Return None if the process has to wait."""
         users = dict.fromkeys(range(self.capacity.gpus), 0)
         if not users or not (demand.uses_gpu or demand.exclusive == OWN_GPU):
             return ()
@@ -191,7 +191,7 @@ class Scheduler:
         if demand.exclusive == OWN_GPU:
             wanted = min(demand.gpus, self.capacity.gpus)
             return ranked[:wanted] if len(ranked) >= wanted and not users[ranked[wanted - 1]] else None
-        # It sees the others too, or its tests for several GPUs would skip themselves.
+        # The process sees the other GPUs too, or its tests for several GPUs would be skipped.
         return ranked if ranked and users[ranked[0]] < self.capacity.processes_per_gpu else None
 
     def _place(self, starting: Task) -> Task:

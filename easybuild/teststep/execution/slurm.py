@@ -1,4 +1,4 @@
-"""Runs the shards of a run as a Slurm job array, and starts again those that were cut short."""
+"""Runs the shards of a run as a Slurm job array, and restarts shards that were stopped early."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from easybuild.teststep.processes.clock import INTERRUPTED
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.units import format_duration
 
-# A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
+# A shard that makes progress each time, as under a short time limit, is restarted as often as needed.
 _MAX_FRUITLESS_STARTS = 3
 # Sites ask for squeue to be called sparingly.
 _FIRST_POLL, _LONGEST_POLL = 1.0, 30.0
@@ -36,7 +36,7 @@ _QUEUE_LINE = re.compile(r"^ *([0-9]+_[0-9]+) +(\S+)", re.M)
 class SlurmJob(NamedTuple):
     # As squeue names a task of an array.
     id: str
-    # Empty for the local one. Each cluster numbers its jobs by itself.
+    # Empty for the local cluster. Each cluster has its own job numbers.
     cluster: str
 
 
@@ -47,9 +47,9 @@ class ShardWatch:
         self.number = number
         self.directory = RunDirectory(folder / str(number))
         self.output = folder / f"slurm-{number}.out"
-        # None while it is not in the queue.
+        # None while the shard is not in the queue.
         self.job: SlurmJob | None = None
-        # Whether it came to an end of its own, and whether all its tests had run by then.
+        # Whether the shard ended without an interruption, and whether all its tests had run by then.
         self.is_finished = self.is_complete = False
         self.fruitless_starts = 0
         self.outcomes: dict[str, str] = {}
@@ -76,7 +76,7 @@ class ShardWatch:
             else:
                 self.is_finished = isinstance(entry, AttemptEnded) and entry.stopped != INTERRUPTED
                 self.is_complete = isinstance(entry, AttemptEnded) and entry.stopped is None
-        # What was lost, or left out for its memory, shows only in the whole state.
+        # Only the whole state shows the tests that were lost, or left out for lack of memory.
         if self.is_complete and entries:
             tests = read_journal(self.directory.journal).tests()
             self.is_complete = all(test.outcome != results.NOT_RUN for test in tests)
@@ -86,7 +86,7 @@ class ShardWatch:
 class JobArray:
     # Runs one shard, given `--shard`, `--output-dir` and perhaps the option for `attempt`.
     command: Sequence[str]
-    # How a shard goes on from its journal.
+    # How a shard continues from its journal.
     attempt: str
     job_name: str
     count: int
@@ -153,7 +153,7 @@ class JobArray:
         return jobs
 
     def _queue(self) -> dict[SlurmJob, str] | None:
-        """The state of each of our jobs that has not ended. None if Slurm does not answer."""
+        """Return the state of each of our jobs that has not ended, or None if Slurm does not answer."""
         states = {}
         for cluster, jobs in self._jobs_by_cluster().items():
             arrays = ",".join({job.partition("_")[0] for job in jobs})
@@ -203,7 +203,7 @@ class JobArray:
             done = _slurm("scancel", *_cluster_option(cluster), *jobs)
             what = "Could not cancel" if done.returncode else "Cancelled"
             self.progress.say(f"{what} job(s) {' '.join(jobs)}{_on(cluster)}")
-        # They write their last results as they go down.
+        # The shards write their last results while they stop.
         end = time.monotonic() + _WAIT_AFTER_CANCEL
         while time.monotonic() < end and self._queue():
             time.sleep(_FIRST_POLL)
@@ -227,7 +227,7 @@ def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
     # A user's defaults for these commands would filter our jobs out, which then seem to have ended.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
-        # In its own session, or a Ctrl-C could end sbatch after it has submitted, and before it has told us.
+        # Use a new session, or Ctrl-C could end sbatch after it has submitted but before it prints the job id.
         return subprocess.run(
             command,
             env=environment,

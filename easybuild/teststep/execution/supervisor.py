@@ -33,7 +33,7 @@ from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker import process_tree
 
 _MEMORY_INTERVAL = 0.5
-# A test's own time limits run on while the batch job is suspended.
+# A test's own time limits keep running while the batch job is suspended.
 _HARMFUL_SUSPENSION = 5.0
 _TIMED_OUT, _OUT_OF_MEMORY, _CUT_SHORT = "timed out", "out of memory", "cut short"
 
@@ -52,14 +52,14 @@ class _Running:
     task: Task
     job: Job
     events: Events
-    # Its number in the journal.
+    # The number of the process in the journal.
     number: int
     # Why the supervisor has stopped its process.
     stopped: str | None = None
     startup: float | None = None
     test_seconds: float = 0.0
     memory_kills_before: int = field(default_factory=out_of_memory_kills)
-    # True if it was told to exit before its last test, so that its end says nothing about the file.
+    # True if the process was told to exit before its last test. Its exit then says nothing about the file.
     ends_early: bool = False
 
 
@@ -121,7 +121,7 @@ class Supervisor:
         return listings
 
     def finish(self) -> None:
-        """Drop what could not be started, once nothing runs any more."""
+        """Drop the tasks that could not start. Call it when nothing runs any more."""
         self._scheduler.queue.clear()
         self.retries.finish(self.stop_reason)
 
@@ -149,7 +149,7 @@ class Supervisor:
         choice = plan.choice(work.group, work.file)
         # A number of threads that the user has chosen also applies to a plain run.
         has_limit = not work.is_plain or choice.group.threads or plan.options.threads > 1
-        # A parked process could keep a GPU, and another one than its tests will be given.
+        # A parked process could occupy a GPU, and not the one that is later assigned to its tests.
         may_park = not (work.is_plain or work.retry or (plan.capacity.gpus and work.demand.uses_gpu))
         job = Job(
             session=self._session,
@@ -275,7 +275,7 @@ class Supervisor:
         else:
             was_killed = exited.code == -signal.SIGKILL and not running.stopped
             lacked_memory = was_killed and out_of_memory_kills() > running.memory_kills_before
-            # A process that is the test has no exit to judge apart from that.
+            # If the process is the test, its exit is not judged separately.
             number = 0 if exited.is_outcome else running.number
             how = Circumstances(number, was_killed=was_killed, lacked_memory=lacked_memory)
             self._record(running, TestEnded(outcome, message, self._clock.now - task.since if task.current else 0), how)
@@ -308,7 +308,7 @@ class Supervisor:
                 self._stop(process, _TIMED_OUT)
 
     def _watch_memory(self) -> None:
-        """Before the kernel kills a process, postpone the largest test until it can have the machine."""
+        """Before the kernel kills a process, postpone the largest test until it can run alone."""
         if len(self._running) < 2 or self._clock.now - self._memory_checked < _MEMORY_INTERVAL:
             return
         self._memory_checked = self._clock.now

@@ -1,4 +1,4 @@
-"""Decides whether --resume or --rerun-failed may build on the results in a run directory."""
+"""Decides whether --resume or --rerun-failed may use the results in a run directory."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ASPECTS = {
     Aspect.SHARD_ASSIGNMENT: _SHARD,
     Aspect.SELECTION: "choice of test files",
 }
-# Trying the failures again after a repair is what --rerun-failed is for.
+# These may change for --rerun-failed, whose purpose is to try the failures again after a fix.
 _REPAIRS = (Aspect.INSTALLATION, Aspect.TEST_FILES)
 
 
@@ -36,13 +36,13 @@ class Rerun:
 
     tests: frozenset[str]
     whole_files: frozenset[str]
-    # All that either is in.
+    # The files of both.
     files: frozenset[str]
     crashed_files: frozenset[str]
 
     @classmethod
     def of(cls, state: RunState) -> Rerun:
-        """A crash, a command or a failure outside any test may stem from what ran before, so it takes its file."""
+        """Return the reruns. After a crash, or a failed command, import or exit, the whole file runs again."""
         planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
         failures = {result: result.file for result in state.failures()}
         whole = (
@@ -58,7 +58,7 @@ class Rerun:
 
 
 def why_anew(earlier: RunState, header: Header, options: Options) -> str:
-    """Say why none of the earlier results holds, or nothing if all do. Refuse to go on with another run."""
+    """Return why the earlier results are not valid, or "" if they are. Refuse to continue a different run."""
     before = earlier.header
     if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
         return "The earlier run has no results to go on from"

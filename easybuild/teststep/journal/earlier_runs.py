@@ -35,11 +35,11 @@ class EarlierRuns:
         latest = self.latest()
         copy = self.folder / str(int(latest.name) + 1 if latest else 1)
         shutil.copytree(run, copy)
-        # Last, so that no result of a partial copy counts.
+        # Write this file last, so that no result of a partial copy counts.
         (copy / _CONDITIONS).write_text(json.dumps({"format": _FORMAT, "conditions": conditions}))
 
     def describe_change(self, conditions: Conditions) -> str:
-        """Say why none of their results counts. Return "" if some may, or if there is no run."""
+        """Return why none of the earlier results counts. Return "" if some may, or if there is no run."""
         latest = self.latest()
         return describe_change(_read_conditions(latest), conditions) if latest else ""
 

@@ -58,7 +58,7 @@ class ProcessEnded(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A stretch of one worker's time, spent on one file."""
+    """A period that one worker spent on one file."""
 
     worker: int
     start: float
@@ -82,7 +82,7 @@ class Warned(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something that fails the run. journal/reasons.py has the codes."""
+    """A problem that fails the run. journal/reasons.py has the codes."""
 
     code: str
     message: str
@@ -94,7 +94,7 @@ class Diagnosis(NamedTuple):
 
 
 class AttemptEnded(NamedTuple):
-    # Why it ended early, if it did.
+    # Why the attempt ended early, if it did.
     stopped: str | None
     at: float = 0.0
 
@@ -128,7 +128,7 @@ def encode(entry: Entry) -> dict[str, Any]:
 
 
 def decode(stored: Mapping[str, Any]) -> Entry:
-    """Raise KeyError or TypeError if it is no entry."""
+    """Return the entry for a stored object. Raise KeyError or TypeError if the object is not an entry."""
     kind = _TYPES[stored["type"]]
     if kind is Recorded:
         return Recorded(_from_fields(Result, stored), stored.get("at", 0.0), stored.get("process", 0), "last" in stored)

@@ -70,7 +70,7 @@ def _replay(path: Path) -> tuple[RunState, int]:
 
 
 class Journal:
-    """Keeps the state of a run, and its file if there is one. No secret gets into either."""
+    """Keeps the state of a run, and writes its journal file if there is one. Secrets are hidden in both."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class Journal:
             try:
                 while data:
                     data = data[os.write(self._descriptor, data) :]
-                # A write survives our own death at once. Only the death of the node needs the slower sync.
+                # Written data survives if this process is killed. Only a crash of the node needs the slower sync.
                 if isinstance(entry, AttemptEnded) or time.monotonic() - self._synced > _SYNC_INTERVAL:
                     os.fsync(self._descriptor)
                     self._synced = time.monotonic()
@@ -113,7 +113,7 @@ class Journal:
                 self.write(Warned(warning))
 
     def stored_id(self, result: Result) -> str:
-        """Return its id without secrets. Planned names are hidden before they are planned, and have to stay equal."""
+        """Return the result's id without secrets. Planned names are already hidden, and must not change."""
         file, name = result.file, result.name
         if self._hide(name) == name or name in self.state.planned.get((result.group, file), ()):
             return result.id
@@ -130,7 +130,7 @@ class Journal:
     def _hide_secrets(self, entry: Entry) -> Entry:
         hide = self._hide
         if isinstance(entry, Recorded):
-            # The password of a URL may come from a file of settings, which we know nothing of.
+            # The password in a URL may come from a configuration file that we do not know.
             message = _URL_PASSWORD.sub(rf"\1{HIDDEN}@", hide(entry.result.message))
             result = entry.result._replace(id=self.stored_id(entry.result), message=message)
             return entry._replace(result=result, at=round(entry.at, 2))

@@ -17,7 +17,7 @@ from easybuild.teststep.results import Result
 
 @dataclass(frozen=True)
 class ForeignRun:
-    # The suite that its tests belong to.
+    # The suite that the tests belong to.
     suite: str
     results: Sequence[Result]
     seconds: float

@@ -17,7 +17,7 @@ from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.local import TargetName
 
 T = TypeVar("T")
-# The group that holds the failure of an installation too broken to run any test.
+# The group for the failure of an installation that is too broken to run any test.
 BROKEN_INSTALLATION = "<installation>"
 UNKNOWN_HARDWARE = Hardware("unknown", "unknown", 0, 0, 0)
 
@@ -31,7 +31,7 @@ class GroupEntry:
     timeout: float | None = None
     # File: the name of its suite.
     files: dict[str, str] = field(default_factory=dict)
-    # True if it fails the run when all its tests skip. Only the verdict reads this.
+    # True if the run fails when all tests of the group are skipped. Only the verdict reads this.
     must_not_skip: bool = field(default=False, compare=False)
     # By test id: shell text that runs the test again, if its driver has given any.
     commands: Mapping[str, str] = field(default_factory=dict, compare=False)
@@ -53,7 +53,7 @@ class ShardEntry:
     number: int = 0
     count: int = 0
     digest: str = ""
-    # Those of the whole run, so that a merge can tell what a missing shard took with it.
+    # The groups and files of the whole run, so that a merge knows which tests a missing shard had.
     groups: tuple[GroupEntry, ...] = ()
     shards_of: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
@@ -131,7 +131,7 @@ class Header:
 
 
 def with_stored(record: T, stored: Mapping[str, Any] | None) -> T:
-    """Copy a dataclass, with the values that a stored object has for its fields. Other keys are for later releases."""
+    """Return a copy of a dataclass with the stored values. Ignore unknown keys, which later releases may add."""
     known = {name: value for name, value in (stored or {}).items() if name in vars(record) and value is not None}
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in known.items()}
     return replace(record, **values)  # type: ignore[type-var]

@@ -24,7 +24,7 @@ from easybuild.teststep.worker.redaction import find_secrets, redact
 # What the results of a kept build depend on, beside the build: by kind, a digest of each named value.
 Conditions = Mapping[str, Mapping[str, str]]
 
-# Such a file takes effect by being there, without any other file naming it.
+# Such a file has an effect even if no other file names it.
 _FOUND_BY_NAME = ("conftest.py", "__init__.py", ".ini", ".json")
 # These describe a job, a login or the bookkeeping of a tool. Any other variable may change a result.
 _IGNORED_VARIABLES = re.compile(
@@ -48,7 +48,7 @@ class Aspect(Enum):
     TEST_FILES = auto()
     EXPECTED = auto()
     TEST_LIST = auto()
-    # What the list is narrowed to here, and how many failures are allowed.
+    # The excluded files, and the number of failures that are allowed.
     TERMS = auto()
     GPUS = auto()
     SELECTION = auto()
@@ -59,7 +59,7 @@ class Aspect(Enum):
 
 class Difference(NamedTuple):
     aspect: Aspect
-    # For TEST_FILES, one that differs.
+    # For TEST_FILES, the name of a file that differs.
     file: str = ""
 
 
@@ -75,7 +75,7 @@ def difference(one: Header, other: Header, aspects: Iterable[Aspect]) -> Differe
 
 
 def changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mapping[str, str]]) -> str:
-    """Name a file that differs in a suite that both have. Tests write files too, so a new one seldom counts."""
+    """Return a file that differs in a suite of both runs, or "". Most new files are ignored: tests write files too."""
     for suite in one.keys() & other.keys():
         first, second = one[suite], other[suite]
         for file in sorted(first.keys() | second.keys()):
@@ -120,7 +120,7 @@ def digest_conditions(values: Mapping[str, Mapping[str, object]], environment: M
 
 
 def describe_change(before: Conditions | None, now: Conditions) -> str:
-    """Say why no result of an earlier run on the same build counts. Return "" if its conditions are the same."""
+    """Return why no result of an earlier run on the same build counts, or "" if the conditions are the same."""
     if before is None:
         return "the last run did not record all that its results depend on"
     changes = []
@@ -161,7 +161,7 @@ def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
         return
     for group, file in state.planned:
         names, entry = state.planned[group, file], state.groups[group]
-        # A command may depend on anything, and so may another runner.
+        # The result of a command or of another runner may depend on anything.
         is_ours = not entry.has_commands_in(file) and all(Kind.of(name) is Kind.TEST for name in names)
         if is_ours and file not in failed and has_finished(state, group, file):
             found = (state.results[f"{file}::{name}"] for name in names)
@@ -178,5 +178,5 @@ def has_finished(state: RunState, group: str, file: str) -> bool:
 
 
 def files_to_restart(state: RunState) -> frozenset[str]:
-    """Return the files that --rerun-failed began to run whole, and did not finish. Their rest alone shows nothing."""
+    """Return the files that --rerun-failed started to run whole but did not finish. They must start again."""
     return frozenset(file for group, file in state.restarted if not has_finished(state, group, file))

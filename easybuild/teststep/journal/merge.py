@@ -40,7 +40,7 @@ _OF_SHARDS = {
 
 
 def read_runs(paths: Sequence[Path]) -> Runs:
-    """Read runs that belong together, and refuse others. A shard that never knew its installation is left out."""
+    """Return the runs, and refuse runs that do not belong together. Omit a shard that never examined its target."""
     states = {path: _read(path) for path in paths}
     runs = {path: state for path, state in states.items() if state.header.fingerprint}
     if not runs:
@@ -50,7 +50,7 @@ def read_runs(paths: Sequence[Path]) -> Runs:
         raise InputError(f"{min(unbegun)} did not get as far as testing. Run it again, or leave it out.")
     refusals = _OF_SHARDS if first.shard else _OF_ANY_RUNS
     numbers: dict[int, Path] = {}
-    # Each is held against what is known of all before it, since one may not record what two others differ in.
+    # Compare each run with all runs before it: the first may not record the files in which two others differ.
     known = first
     for path, header in ((path, state.header) for path, state in runs.items()):
         if found := difference(known, header, refusals):
@@ -74,7 +74,7 @@ def _with_test_files_of(header: Header, other: Header) -> Header:
 
 
 def write_merged(runs: Runs, directory: RunDirectory) -> RunState:
-    """Write the joined journal and logs. The caller holds the directory's lock."""
+    """Write the merged journal and logs, and return the state. The caller must lock the directory."""
     states = list(runs.values())
     header = _header([state.header for state in states])
     files = {file for group in header.groups for file in group.files}
@@ -152,20 +152,20 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
 
 
 def _is_worse(result: Result, earlier: Result | None) -> bool:
-    """Whether a result replaces an earlier one for the same test. A failure stands, and so does flakiness."""
+    """Return True if a result replaces an earlier one for the same test. A failure or a flaky result stays."""
     if earlier is None or earlier.outcome == NOT_RUN:
         return True
     return result.ran and earlier.outcome not in FAILURES and (earlier.outcome != FLAKY or result.is_failure)
 
 
 def _write_plan(journal: Journal, states: Sequence[RunState]) -> None:
-    """Write the planned tests. A file counts as not run unless every run that had a part in it has listed it."""
+    """Write the planned tests. A file counts as not run unless all runs that share the file have listed it."""
     shards_of = (states[0].header.shard or ShardEntry()).shards_of
     for group in journal.state.groups.values():
         for file in group.files:
             parts = [each for each in states if group.name in each.groups and file in each.groups[group.name].files]
             if len(parts) >= len(shards_of.get(file, ())) and all((group.name, file) in each.planned for each in parts):
-                # Shards that saw other tests in the file have not divided the same ones.
+                # If shards found different tests in the file, their parts do not add up to the whole file.
                 if shards_of and len({each.sizes[file] for each in parts}) > 1:
                     journal.warn([f"the shards found different numbers of tests in {file}"])
                     continue

@@ -38,7 +38,7 @@ def upgrade_journal(header: Stored, entries: Iterable[Stored]) -> Iterator[Store
         yield entry
         if entry["type"] == "attempt" and entry.get("fingerprint"):
             fingerprints.add(entry["fingerprint"])
-            # In format 1, --rerun-failed could go on after the installation had changed.
+            # In format 1, --rerun-failed could continue after the installation had changed.
             if len(fingerprints) > 1:
                 yield _MIXED
 
@@ -50,7 +50,7 @@ def upgrade_report(report: Stored) -> Stored:
 
 
 def _upgrade_header(header: Stored) -> Stored:
-    """Add what the first release did not store. Join the two fingerprints of the second release."""
+    """Return the header with the fields that the first release lacked, and the second release's fingerprints joined."""
     command = header.get("reproduce") or ()
     options = dict(zip(command[2::2], command[3::2]))
     kinds = (kind for kind in ("python", "module", "container") if f"--{kind}" in options)

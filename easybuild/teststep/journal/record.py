@@ -44,7 +44,7 @@ class RunState:
     warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
-    # Of every diagnosis, the latest first. `completed` makes of them the causes of the present failures.
+    # The causes from all diagnoses, the latest first. `completed` selects those of the current failures.
     causes: list[Cause] = field(default_factory=list)
     origins: Sequence[Mapping[str, str]] = field(default_factory=list)
     seconds: float = 0.0
@@ -95,7 +95,7 @@ class RunState:
         self.warnings[warning] = None
 
     def discard_doubtful(self) -> None:
-        """Have all files listed again if a line was lost. It may have held a failure outside any test."""
+        """If a line was lost, mark all files to be listed again. The line may have been a failed import or exit."""
         if self._is_damaged:
             self.exiting.update(self.open_processes)
             self.planned.clear()
@@ -156,13 +156,13 @@ class RunState:
         return [result for result in self.results.values() if result.is_failure]
 
     def awaiting_exit(self) -> list[Result]:
-        """The good results of processes that ran their last test and were not seen to end. They may have hung."""
+        """Return the good results of processes that ran their last test but were not seen to exit, and may have hung."""
         ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
         found = filter(None, map(self.results.get, ids))
         return [result for result in found if result.outcome not in (*FAILURES, FLAKY)]
 
     def tests(self) -> Iterator[Result]:
-        """Every result, then everything that has not run."""
+        """Yield every result, and then a result for each test that has not run."""
         yield from self.results.values()
         for group in self.groups.values():
             for file in group.files:

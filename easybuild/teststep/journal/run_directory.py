@@ -20,7 +20,7 @@ SHARDS = "shards"
 
 
 def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
-    """Turn a test file's name into path components. Stock EasyBuild reads a dot in a report's name as a slash."""
+    """Return the path components for a test file. Stock EasyBuild reads a dot in a report's name as a slash."""
     stem = file.removesuffix(".py")
     parts = [re.sub(r"[^A-Za-z0-9_+-]", "_", part) or "_" for part in stem.split("/")]
     if "/".join(parts) != stem or file in reserved or stem.startswith(("TEST-", "-")):
@@ -34,7 +34,7 @@ def log_name(file: str) -> str:
 
 
 def xml_name(file: str, reserved: Collection[str] = ()) -> str:
-    """Place a file's JUnit report. The layout is a released format, and the same for all software."""
+    """Return the path of a file's JUnit report. The layout is a released format, and the same for all software."""
     suite = ".".join(_safe_parts(file, reserved))
     return f"test-reports/python-pytest/{suite}/{suite}-0.xml"
 
@@ -68,7 +68,7 @@ class RunDirectory:
         return DirectoryLock(self.path)
 
     def set_earlier_run_aside(self, coming_files: Iterable[str], *other_names: str) -> Path | None:
-        """Move what an earlier run wrote, and whatever has a name that this run will write, to earlier/N."""
+        """Move an earlier run's files, and files that this run would overwrite, to earlier/N. Return that folder."""
         files, reserved = set(coming_files), set[str]()
         with suppress(InputError, OSError):
             earlier = read_journal(self.journal)

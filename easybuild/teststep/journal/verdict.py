@@ -49,7 +49,7 @@ def judge(state: RunState) -> Verdict:
     failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
     found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals)]
     found += _required(state, counts, with_evidence)
-    # A shard may be given nothing but skips; the merged run is held to the floors.
+    # A shard may get only tests that skip. `min_tests` applies to the merged run.
     if not ran and (not state.header.shard or not_run) and not _failed_imports(state):
         found.append(Reason(reasons.NO_TESTS, "no test ran"))
     elif not not_run and not state.header.shard and not found:
@@ -64,7 +64,7 @@ def judge(state: RunState) -> Verdict:
 
 
 def _is_evidence(result: Result) -> bool:
-    """Whether it shows that a test ran. An external runner that failed as expected may not have begun any."""
+    """Return True if the result shows that a test ran. Another runner's known failure may have run no test."""
     is_excused_runner = result.outcome == results.KNOWN_FAILURE and result.kind is Kind.PLACEHOLDER
     has_run = result.ran or result.message.startswith(EXPECTED_FAILURE)
     return has_run and not result.is_outside_tests and not is_excused_runner
@@ -102,7 +102,7 @@ def _required(state: RunState, counts: Mapping[str, Counter[str]], with_evidence
         for group in required
         if not group.skipped and all((group.name, file) in state.emptied for file in group.files)
     ]
-    # A shard sees only some of the files, and an installation that is broken none.
+    # A shard sees only some of the files, and a broken installation sees none.
     if state.header.shard or BROKEN_INSTALLATION in state.groups:
         return
     if empty:

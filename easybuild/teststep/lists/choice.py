@@ -24,11 +24,11 @@ class FileChoice:
     # All selectors of the group, and the exclusions of the list and of the group.
     selectors: SelectorSet
     exclusions: Sequence[SelectorSet]
-    # Each name is asked about several times.
+    # A cache, because each name is checked several times.
     _is_selected: dict[str, bool] = field(default_factory=dict)
 
     def select(self, names: Collection[str], watch: Watch) -> list[str]:
-        """Return the selected names, in their order. A placeholder always is: its driver applies the selectors."""
+        """Return the selected names in order. A placeholder is always selected: its driver applies the selectors."""
         exclusions = [(each, each.files.matching(self.file)) for each in self.exclusions if each.selectors]
         if self.is_whole and not exclusions:
             return list(names)

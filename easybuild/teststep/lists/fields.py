@@ -17,7 +17,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 
 
 def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[str, Value]:
-    """Read a mapping. Keys are read in any letter case, with `-` or `_`. A key without a value counts as left out."""
+    """Return a mapping. Keys may have any letter case, and `-` or `_`. A key without a value is omitted."""
     if value is None or value.content is None:
         return {}
     if not value.is_mapping:
@@ -42,7 +42,7 @@ def mapping(value: Value | None, keys: Sequence[str] | None, what: str) -> dict[
 
 
 def items(value: Value | None) -> list[Value]:
-    """Read a list without its empty entries. A single value counts as a list of one."""
+    """Return a list without its empty entries. A single value counts as a list of one."""
     if value is None:
         return []
     entries = (
@@ -84,7 +84,7 @@ def count(value: Value | None, minimum: int = 0, default: int = 0) -> int:
 
 
 def choices(value: Value | None, allowed: dict[str, str], what: str) -> tuple[str, ...]:
-    """Read a list of words. `allowed` maps each accepted spelling to its meaning."""
+    """Return the meanings of a list of words. `allowed` maps each accepted spelling to its meaning."""
     for entry in items(value):
         if (typed := text(entry)).lower() not in allowed:
             known = ", ".join(dict.fromkeys(allowed.values()))
@@ -93,7 +93,7 @@ def choices(value: Value | None, allowed: dict[str, str], what: str) -> tuple[st
 
 
 def choice(value: Value | None, allowed: Sequence[str], what: str) -> str:
-    """Read one of the allowed words. The first is the default."""
+    """Return one of the allowed words. The first is the default."""
     if value is None:
         return allowed[0]
     if not text(value):
@@ -120,7 +120,7 @@ def name(value: Value) -> str:
 
 
 def pairs(value: Value | None, what: str) -> list[tuple[Value, Value]]:
-    """Read a mapping whose keys are the user's own."""
+    """Return the pairs of a mapping whose keys the user chooses."""
     if value is None or value.content is None:
         return []
     if not value.is_mapping:
@@ -129,7 +129,7 @@ def pairs(value: Value | None, what: str) -> list[tuple[Value, Value]]:
 
 
 def named(value: Value | None, what: str) -> dict[str, Value]:
-    """Read a mapping whose keys are names, which keep their spelling."""
+    """Return a mapping whose keys are names, which keep their spelling."""
     found: dict[str, Value] = {}
     for key, item in pairs(value, what):
         if name(key) in found:
@@ -139,7 +139,7 @@ def named(value: Value | None, what: str) -> dict[str, Value]:
 
 
 def pattern(value: Value) -> str:
-    """Read a regular expression. Spaces at its ends count."""
+    """Return a regular expression. Spaces at its ends are kept."""
     typed = value.content if isinstance(value.content, str) else text(value)
     try:
         return re.compile(typed).pattern

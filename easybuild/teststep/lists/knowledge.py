@@ -1,4 +1,4 @@
-"""Reads causes.yml: what is known about the ways in which one piece of software breaks."""
+"""Reads causes.yml, which describes the known causes of failures of one piece of software."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class KnownCause:
     test: str = ""
     # In the message, or in the test's part of the log.
     message: str = ""
-    # In what the watcher found. Such a cause takes the finding's place.
+    # In the watcher's finding. Such a cause replaces the finding.
     finding: str = ""
     # The parts, libraries, packages and variables whose origins are evidence.
     shows: Sequence[str] = ()
@@ -38,19 +38,19 @@ class KnownCause:
 class Experiment:
     # Completes "They pass ...".
     change: str
-    # What it means if that fixes a failure, and what to do then.
+    # The cause and the advice to show if the change fixes a failure.
     summary: str
     advice: str
     # None removes a variable.
     variables: Mapping[str, str | None] = field(default_factory=dict)
     statement: str = ""
-    # It applies if a loaded library or a part has such a name, and the processor has this flag.
+    # The experiment applies if a loaded library or a part has such a name, and the processor has this flag.
     library: str = ""
     cpu_flag: str = ""
     shows: Sequence[str] = ()
-    # True if it takes away something that is no part of the installation.
+    # True if the change removes something that is not part of the installation.
     is_removal: bool = False
-    # Tests that would pass for the wrong reason, as when it slows the yardstick of a speed.
+    # Tests that would pass for the wrong reason, such as a speed test whose reference becomes slower.
     not_for: str = "(?!)"
 
 
@@ -60,9 +60,9 @@ class Knowledge:
     package: str = ""
     # A pytest plugin, in a package of its own, that watches failed tests as they run again.
     watcher: Path | None = None
-    # Packages that it uses without requiring them.
+    # Packages that the software uses but does not require.
     optional: Sequence[str] = ()
-    # The variables that are worth removing.
+    # A pattern for the variables that experiments try to remove.
     variables: str = "(?!)"
     # The name of a part, and symbols by which its file is found.
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Knowledge:
 
 
 def load_knowledge(path: Path, including: Sequence[Path] = ()) -> Knowledge:
-    """Read and check a causes.yml, with the file that it extends."""
+    """Return the checked content of a causes.yml, including the file that it extends."""
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
     keys = fields.mapping(root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml")
     base = _load_base(keys["extends"], [*including, path.resolve()]) if "extends" in keys else Knowledge()
@@ -107,7 +107,7 @@ def _read_cause(value: Value) -> KnownCause:
 
 
 def _read(kind: type[T], value: Value) -> T:
-    """Read an entry whose keys are the fields of a dataclass."""
+    """Return an instance of a dataclass, given an entry whose keys are its fields."""
     known = dataclasses.fields(kind)  # type: ignore[arg-type]
     keys = fields.mapping(value, [each.name for each in known], "this entry")
     required = (each.name for each in known if each.default is each.default_factory is dataclasses.MISSING)

@@ -48,7 +48,7 @@ _ACCELERATORS = {"cuda": "cuda", "rocm": "rocm", "none": "none", "cpu": "none"}
 
 
 def find_list(name: str, folders: Iterable[Path], or_flat_in: Path | None = None) -> Path:
-    """The first of the folders that holds `name`.
+    """Return the path of `name` in the first folder that has it.
 
     EasyBuild keeps an easyconfig's files side by side, so in `or_flat_in` the name also counts without its folders.
     """
@@ -131,7 +131,7 @@ class _Loader:
             return
         _check_format(root)
         keys = fields.mapping(root, _LIST_KEYS, "a test list")
-        # Before the includes, which may be the package's shipped lists; and after them, to overrule theirs.
+        # Read `suite` before the includes, to find the package's shipped lists, and again to overrule theirs.
         self.read_suite(keys.get("suite"))
         for entry in fields.items(keys.get("include")):
             self.include(entry, (*including, path))

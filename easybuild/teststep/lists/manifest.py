@@ -47,7 +47,7 @@ class SuiteManifest:
         return fields.text(self.suite_keys["package"]) if "package" in self.suite_keys else ""
 
     def covers(self, version: str) -> bool:
-        """Return True if the lists are for this version. One that cannot be read is taken to be new."""
+        """Return True if the lists are for this version. A version that cannot be parsed counts as new."""
         try:
             return Version(version).release >= Version(self.since or "0").release
         except InvalidVersion:
@@ -64,7 +64,7 @@ class SuiteManifest:
 
 @functools.cache
 def read_manifest(folder: Path) -> SuiteManifest:
-    """Read a folder's suite.yml. A folder without one has the defaults."""
+    """Return the manifest in a folder's suite.yml. A folder without that file gets the defaults."""
     path = folder / "suite.yml"
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path) if path.is_file() else None
     keys = fields.mapping(root, (*SUITE_KEYS, *_OWN_KEYS), "a suite")
@@ -93,7 +93,7 @@ def _read_rules(value: Value) -> dict[str, Any]:
 
 
 def list_manifests() -> Iterator[SuiteManifest]:
-    """Yield those of the site's folders, and then the shipped ones."""
+    """Yield the manifests in the site's folders, and then the shipped ones."""
     for parent in suite_folders():
         for folder in sorted({path.parent for path in parent.glob("*/*.yml")}):
             shipped = TEST_SUITES / folder.name.lower()
@@ -103,7 +103,7 @@ def list_manifests() -> Iterator[SuiteManifest]:
 
 
 def find_manifest(software: str) -> SuiteManifest | None:
-    """Find it by its name, an alias or its folder, in any letter case."""
+    """Return the manifest with this name, alias or folder, in any letter case, or None."""
     wanted = software.lower()
     named = (
         each for each in list_manifests() if wanted in map(str.lower, (each.name, each.folder.name, *each.aliases))

@@ -1,4 +1,4 @@
-"""What a test list says, once it is read."""
+"""The content of a test list, as typed records."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ FOLDER_OF_FILE = "@file"
 
 @dataclass(frozen=True)
 class Condition:
-    """A `when`. Whatever is left empty always holds."""
+    """A `when`. An empty field always matches."""
 
     version: SpecifierSet | None = None
     arch: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class Group:
     exclusive: str = SHARED
     shipped: bool = False
     origin: str = ""
-    # The folder of the list that it stands in.
+    # The folder of the list that defines the group.
     list_folder: str = ""
 
 
@@ -103,7 +103,7 @@ class TestList:
     # Of the list and all that it includes.
     digest: str = ""
     files: tuple[Path, ...] = ()
-    # What people are told that it is, if its path does not say.
+    # The name to show, for a list that its path does not describe.
     name: str = ""
     suite: SuiteSpec | None = None
     manifest: SuiteManifest | None = None
@@ -124,18 +124,18 @@ class TestList:
         return sorted(self.packages.union(*(group.needs.modules for group in self.groups)))
 
     def mode_or(self, chosen: str) -> str:
-        """The mode that this list runs as: its own if it is a mode's shipped list, however it was named."""
+        """Return the list's own mode if it is the shipped list of a mode, and otherwise `chosen`."""
         stem = self.path.stem if self.path and self.shipped else ""
         return stem if stem in modes.TESTING_MODES else chosen
 
     def title(self, mode: str) -> str:
-        """Say what runs. Only a mode's own list, or the stock step, goes by the name of the mode."""
+        """Return a title for the run. Only a mode's own list and the stock step are named after the mode."""
         if self.name or self.path is None or self.mode_or(""):
             return self.name or f"mode {mode}"
         return f"list {self.path.name}"
 
     def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
-        """Copy the list, with only the selectors whose file part passes."""
+        """Return a copy with only the selectors whose file part `keeps_file` accepts."""
         groups = (
             replace(group, tests=tuple(selector for selector in group.tests if keeps_file(selector.file)))
             for group in self.groups

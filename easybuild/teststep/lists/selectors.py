@@ -27,7 +27,7 @@ class Selector:
 
     @classmethod
     def parse(cls, typed: str, origin: str = "", folder: str = "") -> Selector:
-        """Read a selector, which may begin with the `folder` that its software keeps its tests in."""
+        """Return the selector for a text, which may begin with the `folder` of the software's tests."""
         text = typed.strip()
         if len(text) > _MAX_LENGTH:
             raise InputError(f"A test name has {len(text)} characters. Keep it under {_MAX_LENGTH}.")
@@ -48,7 +48,7 @@ class Selector:
         return bool(FileParts([self.file]).matching(file))
 
     def covers(self, file: str, name: str) -> bool:
-        """Whether it excludes or excuses a test. For more than a few selectors, use a SelectorSet."""
+        """Return True if the selector excludes or excuses a test. For many selectors, use a SelectorSet."""
         alone = SelectorSet([self], bare_names=True)
         return any(alone.covering(alone.files.matching(file), name))
 
@@ -73,7 +73,7 @@ class FileParts:
 
 
 class SelectorSet:
-    """Many selectors, of which those that cover a test are found without trying each.
+    """An index of selectors that finds those which cover a test, without trying each.
 
     A test is given as its name and the file parts that stand for its file. With `bare_names`, as in exclusions and
     known failures, a selector without `::` may also stand for a test's name.
@@ -111,7 +111,7 @@ class SelectorSet:
 
 
 def _plain_forms(name: str) -> list[str]:
-    """What names a test: itself, its parametrised function, and its classes. The class may be left out."""
+    """Return the forms that name a test: its name, its function and its classes. The class may be omitted."""
     stem, bracket, parameters = name.partition("[")
     parts = stem.split("::")
     owners = ("::".join(parts[:length]) for length in range(2, len(parts) + 1))
@@ -119,7 +119,7 @@ def _plain_forms(name: str) -> list[str]:
 
 
 def _matches_name(pattern: str, name: str) -> bool:
-    """Whether a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
+    """Return True if a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
     if not compiled(f"*{pattern}*").match(name):
         return False  # As for most names, and at a fraction of the cost.
     match = compiled(pattern).match
@@ -131,7 +131,7 @@ def _matches_name(pattern: str, name: str) -> bool:
 def without_match(
     selectors: Iterable[Selector], files: Iterable[tuple[Set[str], Iterable[str]]], bare_names: bool = False
 ) -> set[Selector]:
-    """Find the selectors that cover none of these tests, given as the file parts and the names of each file."""
+    """Return the selectors that cover none of these tests, given as the file parts and the names of each file."""
     left = set(selectors)
     current, matches = SelectorSet(left, bare_names), 0
     for parts, names in files:

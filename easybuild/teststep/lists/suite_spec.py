@@ -1,4 +1,4 @@
-"""Reads `suite`: that of a list, over that of the lists which it includes, over that of the manifest."""
+"""Reads `suite`. A list overrules the lists that it includes, and those overrule the manifest."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def _path(value: Value | None) -> str:
 
 
 def _words(value: Value | None) -> tuple[str, ...]:
-    """Read a list of words, or a text as a shell would split it."""
+    """Return the words of a list, or of a text as a shell would split it."""
     if value is None or not isinstance(value.content, str):
         return tuple(map(fields.text, fields.items(value)))
     try:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 _KEY_LENGTH = 16
-# So few are quicker to try than to index.
+# Up to this number, trying each pattern is faster than an index.
 _FEW = 4
 
 
@@ -25,7 +25,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 class WildcardIndex:
-    """Files each pattern under its rarest piece of plain text, which a text must hold to match it."""
+    """Indexes each pattern by its rarest piece of plain text. A text must contain that piece to match."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         pieces = {pattern: _pieces(pattern) for pattern in patterns}
@@ -35,14 +35,14 @@ class WildcardIndex:
             key = min(each, key=lambda piece: (counts[piece], -len(piece)), default="") if len(pieces) > _FEW else ""
             by_key.setdefault(key, []).append(pattern)
         self._always = by_key.pop("", [])
-        # The search finds only the longest key at each place, which stands for those that it starts with too.
+        # The search finds only the longest key at each position, so each key also has the patterns of its prefixes.
         self._under = {
             key: [pattern for end in range(len(key)) for pattern in by_key.get(key[: end + 1], ())] for key in by_key
         }
         self._search = re.compile(f"(?=({_any_of(sorted(by_key))}))") if by_key else None
 
     def candidates(self, text: str) -> Iterable[str]:
-        """Every pattern that matches the text or a part of it, and a few that do not."""
+        """Return every pattern that matches the text or a part of it, and a few that do not."""
         keys = self._search and self._search.findall(text)
         return itertools.chain(self._always, *map(self._under.__getitem__, set(keys))) if keys else self._always
 
@@ -53,7 +53,7 @@ def _pieces(pattern: str) -> list[str]:
 
 
 def _any_of(keys: Sequence[str]) -> str:
-    """Write a regular expression for sorted keys as a tree. A flat one would try every key at every place."""
+    """Return a regular expression for sorted keys, as a tree. A flat one would try every key at every position."""
     branches = [
         re.escape(first) + _any_of([key[1:] for key in group]) if first else ""
         for first, group in itertools.groupby(keys, lambda key: key[:1])

@@ -24,7 +24,7 @@ MAX_ALIAS_BYTES = 16 * 2**20
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-# What copying from a web page or a word processor brings along.
+# Characters that come with text copied from a web page or a word processor.
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 # What `surrogateescape` leaves for a byte that is not UTF-8: that byte's character in Windows-1252.
 _STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "surrogateescape") for byte in range(0x80, 0x100)}
@@ -97,7 +97,7 @@ def _not_text(path: Path, text_before: str) -> InputError:
 
 
 def parse(text: str, path: Path, allowance: AliasAllowance | None = None) -> Value:
-    """Read YAML, or a plain list with one name on each line."""
+    """Return the root of a YAML document, or of a plain list with one name on each line."""
     lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.split("\n")]
     entries = [(number, line) for number, line in enumerate(lines, 1) if line not in ("", "---", "...")]
     if len(entries) > MAX_VALUES:
@@ -151,7 +151,7 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
 
     def only_document(self) -> Value:
         values = []
-        # The parser in C has methods of these names too, which would pass `compose_node` by.
+        # The C parser has methods with these names too, which would bypass `compose_node`.
         while yaml.composer.Composer.check_node(self):
             values.append(Value(cast(yaml.Node, self.compose_document()), self._path))
         values = [value for value in values if value.content is not None]
@@ -172,7 +172,7 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
             self._refuse(event, _UNQUOTED_STAR)
         anchor = None
         if not is_alias:
-            # We register it, once the node is whole. PyYAML would allow a loop, and refuse a name that is used again.
+            # Register the anchor when the node is complete. PyYAML would allow a loop, and refuse a reused name.
             anchor, event.anchor = event.anchor, None
         self._depth += 1
         node: Any = super().compose_node(parent, index)

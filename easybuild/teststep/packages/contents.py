@@ -28,7 +28,7 @@ def digest_test_files(suite: Suite) -> dict[str, str]:
 
 
 def find_change(installation: Installation) -> str:
-    """Name a file of the tests or of the installation that is no longer as it was found. Return "" if there is none."""
+    """Return the name of a test file or an installed file that has changed since the probe, or ""."""
     contents = installation.contents
     for suite in (each for each in installation.suites if each.name in contents.test_files):
         before, now = contents.test_files[suite.name], digest_test_files(suite)

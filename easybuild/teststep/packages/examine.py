@@ -35,7 +35,7 @@ from easybuild.teststep.targets.variables import join_patterns
 
 @dataclass(frozen=True)
 class Request:
-    """All that a caller says about a run."""
+    """All that a caller specifies for a run."""
 
     software: Software
     target: Target

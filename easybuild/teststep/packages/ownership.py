@@ -1,4 +1,4 @@
-"""Makes sure that the package under test is the target's own, and not one that the caller's shell puts in its place."""
+"""Checks that the package under test belongs to the target, and does not come from the caller's shell."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from easybuild.teststep.targets.local import Target
 
 
 def check_ownership(session: Session, software: str, package: str, location: str) -> list[str]:
-    """Refuse a copy that stands in for that of an environment or a module. For a bare Python, return a warning."""
+    """Return the reruns. After a crash, or a failed command, import or exit, the whole file runs again."""
     target = session.target
     if target.own_search_paths is None:
         return []
@@ -27,7 +27,7 @@ def check_ownership(session: Session, software: str, package: str, location: str
             raise _refusal(target, package, None, location, f"it is that of {target.python}", "Repair the module")
         return []
     is_named_python = target.name is not None and target.name.kind == "python"
-    # A loaded module, and then its Python, or a virtual environment that was made from that.
+    # The user has loaded a module and named its Python, or a virtual environment made from that Python.
     if (
         is_named_python
         and not own

@@ -29,7 +29,7 @@ CHECKS = "checks"
 
 
 def choose_software(manifest: SuiteManifest | None, spec: SuiteSpec | None, name: str = "") -> Software:
-    """`name` is for software that has neither a manifest nor a Python package."""
+    """Return the adapter, a Package or plain Software. `name` is used if there is no manifest and no package."""
     if manifest and manifest.adapter:
         module, _, class_name = manifest.adapter.partition(":")
         return getattr(importlib.import_module(module), class_name)(manifest, spec)
@@ -77,7 +77,7 @@ class Package(Software):
     def build_suites(self, search: SuiteSearch, options: Options, found: Probe, facts: Facts) -> list[Suite]:
         suites = [self._find_own_tests(search, options, found)]
         if self.checks:
-            # With the server of its own tests, so that one does for both.
+            # The checks share the server of the package's own tests.
             driver = PytestDriver(self.checks, describe_server(self.spec), f"{CHECKS}/")
             files = python_files(self.checks, driver.prefix)
             suites.insert(0, Suite(CHECKS, driver, self.checks, prefix=driver.prefix, files=files))

@@ -24,7 +24,7 @@ class Probe:
     """The answers of worker/probe.py. There are none if the run was stopped first."""
 
     answers: Mapping[str, Any] = field(default_factory=dict)
-    # What failed if the package, though it is there, cannot be used; how the process ended; and its last lines.
+    # If the package is present but unusable: the step that failed, how the process ended, and its last lines.
     failed_step: str = ""
     ending: str = ""
     last_lines: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Probe:
 
     @property
     def knows_devices(self) -> bool:
-        """Return True if the package itself has said what it was built for."""
+        """True if the package itself has reported which devices it was built for."""
         return "cuda" in self.answers or "gpus" in self.answers
 
     @property
@@ -78,14 +78,14 @@ class Question(NamedTuple):
 
     step: str
     argument: object = None
-    # Completes "... failed". Without it, a failure counts as one of the import.
+    # Completes "... failed". If empty, a failure is reported as a failed import.
     doing: str = ""
 
 
 def ask(
     session: Session, questions: Sequence[Question], environment: Mapping[str, str], script: Path | None = None
 ) -> tuple[dict[str, Any], ScriptExit]:
-    """Return the answers as far as they came. `script` has the steps that worker/probe.py lacks."""
+    """Return the answers that arrived, and how the script ended. `script` has steps that worker/probe.py lacks."""
     output = session.scratch / "probe.jsonl"
     output.write_text("")
     session.share(*([script.parent] if script else []))
@@ -97,7 +97,7 @@ def ask(
 
 
 def look_up(session: Session, names: Sequence[str]) -> dict[str, Any]:
-    """Which of these Python modules are missing, and the versions of the others. The target need not have a Python."""
+    """Return the missing Python modules, and the versions of the others. The target need not have a Python."""
     found = ask(session, [Question("look_up", names)], {})[0] if names else {}
     return {"missing_modules": found.get("missing_modules", names), "packages": found.get("packages", {})}
 
@@ -109,7 +109,7 @@ def probe(
     script: Path | None = None,
     variables: Iterable[tuple[str, str]] = (),
 ) -> Probe:
-    """Find a package, and ask about it."""
+    """Find a package in the target, and return the answers to the questions."""
     questions = [Question("place", package), *questions]
     found, finished = ask(session, questions, dict(variables), script)
     if session.stop_reason:

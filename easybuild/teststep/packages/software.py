@@ -1,4 +1,4 @@
-"""What examining one piece of software takes. A manifest's `adapter` names a subclass that overrides the hooks."""
+"""The base class for examining a piece of software. A manifest's `adapter` names a subclass."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Software:
     entry_module = "easybuild.teststep"
     # Files whose names mean something else to the reader of its JUnit reports.
     reserved_reports: Sequence[str] = ()
-    # Pure-Python packages that its tests get from us if the target lacks them.
+    # Pure-Python packages that we provide to the tests if the target lacks them.
     provided: Sequence[str] = ()
 
     def __init__(self, manifest: SuiteManifest | None, spec: SuiteSpec | None, name: str = "") -> None:
@@ -75,7 +75,7 @@ class Software:
     # The hooks, in the order in which they are called.
 
     def build_expectations(self, waived: Sequence[str] = ()) -> Mapping[str, Any]:
-        """Return what its checks require of any installation."""
+        """Return what the software's checks require of any installation."""
         if waived:
             raise InputError(f"--waive: {self.name} has no features to waive. Exclude the tests in a list instead.")
         return {}
@@ -84,7 +84,7 @@ class Software:
         """Start the imports for the list's first selector, so that they run beside the probe."""
 
     def probe(self, session: Session, test_list: TestList, knowledge: Knowledge) -> Probe:
-        """Describe the target's module, which is the last one that it names."""
+        """Return a description of the target's module. If the target names several, the last one counts."""
         target, environment = session.target, session.target.environment
         root = environment.get(module_variable("ROOT", self.name), "")
         # A module that only stands for the system's software has /usr as its root.
@@ -93,7 +93,7 @@ class Software:
             {
                 "version": environment.get(module_variable("VERSION", self.name), ""),
                 "location": root or (target.name.name if target.name and target.name.kind != "python" else ""),
-                # It tells targets apart whose files are not known.
+                # This distinguishes targets whose files are not known.
                 "target": target.name,
                 **files,
                 **look_up(session, test_list.python_names),

@@ -21,7 +21,7 @@ class Cost:
 
 
 def fitting(costs: Mapping[str, Cost], seconds: float, workers: int) -> Sequence[str]:
-    """Choose as many groups as fit, most valuable (first) first. One that is too long makes way for later ones."""
+    """Return the groups that fit into the time, in order. Skip a group that is too long, and try later ones."""
     chosen = []
     total = Cost()
     for name, cost in costs.items():

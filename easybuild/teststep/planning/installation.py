@@ -14,7 +14,7 @@ from easybuild.teststep.targets.machine import Machine
 
 @dataclass(frozen=True)
 class Facts:
-    """What `when` and `needs` are checked against."""
+    """The facts that `when` and `needs` are checked against."""
 
     # Empty if the installation is too broken to tell.
     version: str
@@ -29,13 +29,13 @@ class Facts:
 
     @property
     def gpu_variable(self) -> str:
-        """Return the name of the variable that lists the visible GPUs."""
+        """The name of the variable that lists the visible GPUs."""
         return "HIP_VISIBLE_DEVICES" if self.accelerator == "rocm" else "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
 class Contents:
-    """The state of the installation and of its tests, by which a change is noticed."""
+    """The state of the installation and of its tests, used to detect a change."""
 
     # Changes when the installation does. Empty if the run was stopped before it was known.
     fingerprint: str = ""
@@ -52,13 +52,13 @@ class Installation:
     # The suites that selectors name files of, and the suite of the list's commands.
     suites: Sequence[Suite] = ()
     commands: Suite | None = None
-    # Its version, location and settings, as they go into the report.
+    # The version, location and settings, as the report shows them.
     description: Mapping[str, Any] = field(default_factory=dict)
     contents: Contents = Contents()
     # If set, no test can run, and this is the failure.
     broken: str = ""
     warnings: Sequence[str] = ()
-    # The command that tests it again.
+    # The command that tests the installation again.
     reproduce: Sequence[str] = ()
     # Files whose names mean something else to the reader of its JUnit reports.
     reserved_reports: Sequence[str] = ()

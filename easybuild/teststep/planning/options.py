@@ -1,4 +1,4 @@
-"""What a run is asked to do."""
+"""The options of a run."""
 
 from __future__ import annotations
 
@@ -57,5 +57,5 @@ class Options:
     # The features that the user has waived.
     waived: Sequence[str] = ()
     provenance: Provenance = Provenance()
-    # What names and the header must not show.
+    # Texts that test names and the header must not show.
     secrets: list[str] = field(default_factory=find_own_secrets, repr=False)

@@ -49,7 +49,7 @@ class Plan:
         self.assignment = ShardAssignment(self._weigh_files(), options.shard.count) if options.shard else None
 
     def watch(self, names: Iterable[str]) -> Iterator[str]:
-        """Pass names through to be matched, which can take long. Raise PlanningStopped if the run has to end."""
+        """Yield the names, whose matching can take long. Raise PlanningStopped if the run has to end."""
         for name in names:
             if next(self._matched) % _NAMES_BETWEEN_CHECKS == 0 and self._is_stopped():
                 raise PlanningStopped
@@ -74,7 +74,7 @@ class Plan:
         return self.groups[group].group.threads or self.options.threads
 
     def files(self, group: str) -> list[str]:
-        """Return the group's files that this shard has a part in."""
+        """Return the group's files of which this shard runs at least a part."""
         shard, assignment, files = self.options.shard, self.assignment, self.groups[group].files
         return [file for file in files if not (shard and assignment) or shard.number in assignment.shards_of[file]]
 
@@ -92,7 +92,7 @@ class Plan:
         return self.assignment.tests(shard.number, file, selected) if shard and self.assignment else selected
 
     def untimed_seconds(self, group: str, file: str) -> float:
-        """Estimate the time of the tests that the timings only count, if the file is selected whole."""
+        """Return the estimated time of the tests without a timing. Return 0 unless the file is selected whole."""
         return self.timings(file).untimed_seconds if self.choice(group, file).is_whole else 0.0
 
     def describe_idle_exclusions(self, listed: Mapping[str, Sequence[str]]) -> list[str]:

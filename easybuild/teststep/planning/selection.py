@@ -35,7 +35,7 @@ class SelectedGroup:
     warnings: Sequence[str] = ()
 
     def unmatched(self, listed: Mapping[str, Sequence[str]], watch: Watch) -> dict[Selector, list[str]]:
-        """Find the selectors that match none of the tests listed so far. Return each with all its files."""
+        """Return the selectors that match none of the tests listed so far, each with all its files."""
         files_of: dict[str, list[str]] = {}
         for file, choice in self.files.items():
             for part in choice.parts:
@@ -48,7 +48,7 @@ class SelectedGroup:
     def unmatched_tests(
         self, unmatched: Mapping[Selector, Sequence[str]], listed: Mapping[str, Sequence[str]]
     ) -> Iterator[str]:
-        """Warn of, or refuse, each selector that matches no test, unless one of its files could not be listed."""
+        """Yield a warning, or raise, for each selector without a test. Skip those with a file that was not listed."""
         for selector, files in unmatched.items():
             if not selector.name and all(file in listed for file in files):
                 yield f"'{selector.text}' of group {self.group.name} has no tests"
@@ -91,7 +91,7 @@ def _unmet(needs: Needs, facts: Facts) -> str:
 
 
 def due_selectors(test_list: TestList, facts: Facts) -> Iterator[Selector]:
-    """The selectors of the groups that apply and whose needs are met."""
+    """Yield the selectors of the groups that apply and whose needs are met."""
     for group in test_list.groups:
         if holds(group.when, facts) and not _unmet(group.needs, facts):
             yield from group.tests
@@ -100,7 +100,7 @@ def due_selectors(test_list: TestList, facts: Facts) -> Iterator[Selector]:
 def select_groups(
     test_list: TestList, installation: Installation, excluded_files: Sequence[str] = (), secrets: Sequence[str] = ()
 ) -> list[SelectedGroup]:
-    """Find the files of each group that applies. Required groups come first."""
+    """Return each group that applies, with its files. Required groups come first."""
     exclusions, names = SelectorSet(test_list.exclude, bare_names=True), HiddenNames(list(secrets))
     applicable = (group for group in test_list.groups if holds(group.when, installation.facts))
     selected = []
@@ -116,7 +116,7 @@ def select_groups(
 
 
 def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
-    """Refuse a floor in `min_tests` that no test could ever count for."""
+    """Refuse a name in `min_tests` that is not a kind of test."""
     names = [*suite_names, COMMANDS]
     for name in test_list.min_tests:
         if name not in names:
@@ -183,7 +183,7 @@ def _select_files(
 
 
 def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:
-    """The files that each file part of a selector names. A name that is no file's is taken for a folder's."""
+    """Return the files that each file part matches. A name that matches no file is tried as a folder."""
     folders = {part: f"{part}/*" for part in parts if not has_wildcard(part)}
     index = FileParts([*parts, *folders.values()])
     found: dict[str, list[str]] = {}
@@ -201,7 +201,7 @@ def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[s
 
 
 def _unmatched(group: Group, selector: Selector, what: str, choices: Iterable[str]) -> str:
-    """Word the warning for a shipped list, which serves many versions. In a user's list this is an error."""
+    """Return the warning for a shipped list, which serves many versions. For a user's list, raise InputError."""
     if group.shipped:
         return f"'{selector.text}' of group {group.name} matches no {what} in this version"
     hint = did_you_mean(selector.file if what == "test file" else selector.name, choices)

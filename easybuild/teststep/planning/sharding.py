@@ -42,7 +42,7 @@ class FileWork:
 
 class ShardAssignment:
     def __init__(self, files: Mapping[str, FileWork], count: int) -> None:
-        # Pieces of a quarter of a shard's share even out well, and keep most files whole.
+        # Pieces of a quarter of a shard's time give a good balance, and keep most files whole.
         piece_seconds = math.fsum(work.seconds for work in files.values()) / count / 4 or 1.0
         self._piece_of: dict[str, dict[str, int]] = {}
         sizes: dict[tuple[str, int], float] = {}
@@ -71,7 +71,7 @@ class ShardAssignment:
 
 
 def _spread(sizes: Mapping, bins: int) -> dict:
-    """Give each key a bin: the largest first, each into the emptiest."""
+    """Return a bin for each key. The largest key is assigned first, each to the emptiest bin."""
     loads = [(0.0, 0, index) for index in range(bins)]
     placed = {}
     for key in sorted(sizes, key=lambda key: (-sizes[key], key)):

@@ -19,7 +19,7 @@ _MOST_PLAIN_AT_ONCE = 4
 
 class Slicer:
     def __init__(self, plan: Plan, startups: Mapping[str, float], alone: Container[str]) -> None:
-        """Both may grow during the run: how long each file took to load, and the tests that need the machine."""
+        """`startups` has the time to load each file, and `alone` the tests that need the machine. Both may grow."""
         self._plan, self._startups, self._alone = plan, startups, alone
 
     def timings(self, file: str) -> FileTimings:
@@ -36,7 +36,7 @@ class Slicer:
         return replace(work, is_plain=True, splittable=False, demand=replace(work.demand, slots=slots))
 
     def cut(self, group: str, file: str, names: Sequence[str], whole: bool = False) -> Iterator[Slice]:
-        """Cut a file's tests into slices. Tests that need the machine or much memory get their own, unless `whole`."""
+        """Yield slices of a file's tests. Unless `whole`, tests that need the machine or much memory get their own."""
         plan, timings, demand = self._plan, self.timings(file), self._demand(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, plan.capacity.memory_mb // plan.capacity.slots)
         kinds: dict[tuple[bool, bool], list[str]] = {}
@@ -51,7 +51,7 @@ class Slicer:
                 yield Slice(group, file, timings, wanted, tuple(part), plan.is_divisible(group, file) and not whole)
 
     def estimate(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:
-        """Estimate the cost of `tests`, by file. For a file that is not listed yet (None), use its timed tests."""
+        """Return the estimated cost of `tests`, by file. For a file that is not listed yet (None), use its timings."""
         plan, total = self._plan, Cost()
         for file, listed in tests.items():
             if listed is not None and not listed:

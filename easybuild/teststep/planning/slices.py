@@ -12,7 +12,7 @@ from easybuild.teststep.planning.timings import FileTimings
 EXIT_SECONDS = 0.5
 # The kinds of retry. execution/retries.py explains them.
 PLAIN, CONTROL = "plain", "control"
-# A test gets its own slice if it takes this share of its round's time, and as long as so many starts of a process.
+# A test gets its own slice if it takes this share of its round's time, and as long as this many process starts.
 _LONG_SHARE, _LONG_IN_STARTS = 0.1, 4
 
 
@@ -29,7 +29,7 @@ class Demand:
     slots: int = 1
     memory_mb: int = 0
     exclusive: str = SHARED
-    # How many it needs to itself, if it is exclusive about GPUs.
+    # How many GPUs the slice needs for itself, if `exclusive` is OWN_GPU.
     gpus: int = 1
     lock: str = ""
     uses_gpu: bool = True
@@ -49,27 +49,27 @@ class Slice:
     retry: str = ""
     # In a new interpreter, without preloading and thread limits.
     is_plain: bool = False
-    # Those of its tests that have a result, and only run again because the others may depend on them.
+    # The tests that already have a result, and only run again because the others may depend on them.
     repeated: frozenset[str] = frozenset()
     # The file is only imported, to learn its tests.
     is_listing: bool = False
 
     @property
     def seconds(self) -> float:
-        """For ordering, where a guess that is too low costs far more than one that is too high."""
+        """A cautious estimate for ordering slices, where too low costs far more than too high."""
         return sum(self.timings.estimates(self.tests, cautious=True)) + self.timings.startup
 
     def alone(self) -> Slice:
         return replace(self, demand=replace(self.demand, exclusive=OWN_MACHINE))
 
     def as_retry(self, kind: str) -> Slice:
-        """The lock keeps the retries of one file from running side by side."""
+        """Return the slice as a retry. Its lock keeps the retries of one file from running at the same time."""
         demand = replace(self.demand, lock=self.demand.lock or self.file)
         return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False)
 
 
 def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
-    """Give each long test a slice of its own. Behind others, it would start late and end the run alone."""
+    """Return the slices with each long test in its own slice. Otherwise it would start late and delay the end."""
     share = _LONG_SHARE * sum(each.seconds * each.demand.slots for each in slices) / slots
     apart = []
     for each in slices:
@@ -84,7 +84,7 @@ def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
 def longest_first(
     slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
 ) -> list[Slice]:
-    """Order slices: those of required groups first, and group by group if an order is given.
+    """Return the slices in order: required groups first, and group by group if an order is given.
 
     Among equals, those that want the machine lead, while it is still empty.
     """

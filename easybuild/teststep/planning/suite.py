@@ -26,7 +26,7 @@ class FileRules:
     process_per_test: bool = False
     # What the machine must have, by the names in targets/machine.py. None if nothing is said about that.
     needs: Sequence[str] | None = None
-    # False if it puts nothing on a GPU, so that any number of such files can run beside one that does.
+    # False if the file uses no GPU, so that any number of such files can run beside a file that does.
     uses_gpu: bool = True
     # Set if it is not the suite's driver that runs this file.
     driver: Driver | None = None
@@ -34,13 +34,13 @@ class FileRules:
 
 @dataclass(frozen=True)
 class Suite:
-    # The kind of tests that `min_tests` counts them as.
+    # The name under which `min_tests` counts the suite's tests.
     name: str
     driver: Driver = field(default_factory=Driver)
     # The folder of its files. None if they are not available; `absent` then says why, and how to get them.
     root: Path | None = None
     absent: str = ""
-    # The start of its files' names in lists and ids.
+    # The prefix of the file names in lists and test ids.
     prefix: str = ""
     files: Sequence[str] = ()
     # The files that a wildcard can match. By default, those that are named like Python tests.
@@ -54,7 +54,7 @@ class Suite:
     whole_files: bool = False
     # True if a failure has to be confirmed. execution/retries.py has the rules.
     retry: bool = False
-    # True if its own runner repeats a failed test alone, and not with the rest of its file.
+    # True if the software's own runner repeats a failed test alone, and not with the rest of its file.
     retry_alone: bool = False
     # Messages of failures after which nothing works in that process any more.
     lasting_errors: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 # Guesses for what has never been timed.
 UNKNOWN_TEST_SECONDS = 0.1
 UNKNOWN_STARTUP_SECONDS = 1.0
-# How many timed tests it takes to weigh as much as the guess for an unknown one.
+# The guess for an unknown test has the same weight as this many timed tests.
 _TESTS_IN_A_GUESS = 10
 
 
@@ -30,7 +30,7 @@ class FileTimings:
 
     @property
     def cautious_seconds(self) -> float:
-        """That guess, but little lowered by a few quick tests. Most of a file's time is often in its rare slow ones."""
+        """A guess that a few quick tests do not lower much. A few slow tests often take most of a file's time."""
         typical, timed = self.typical_seconds, len(self.tests)
         return max(typical, (timed * typical + _TESTS_IN_A_GUESS * UNKNOWN_TEST_SECONDS) / (timed + _TESTS_IN_A_GUESS))
 

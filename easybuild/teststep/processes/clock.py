@@ -1,4 +1,4 @@
-"""The time of a run, without any for which it was suspended, and whether it has to stop."""
+"""The time of a run, without the time in which it was suspended, and whether the run has to stop."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ TIME_LIMIT, INTERRUPTED, FAIL_FAST = "time limit", "interrupted", "fail-fast"
 
 @dataclass(frozen=True)
 class Timeouts:
-    """Seconds to wait where a group's `timeout` does not say."""
+    """The time limits in seconds that apply if a group has no `timeout`."""
 
     test: float = 600.0
     # Loading a file may take three times a test's limit, and at least this.
@@ -26,7 +26,7 @@ class Timeouts:
 class Clock:
     def __init__(self, max_time: float | None) -> None:
         self.max_time = max_time
-        # Kept back from the limit, to write the reports in.
+        # The part of the time limit that is reserved for writing the reports.
         self.reserve = 0.0
         # What the earlier attempts of a resumed run took.
         self.earlier_seconds = 0.0
@@ -38,7 +38,7 @@ class Clock:
 
     @property
     def now(self) -> float:
-        """The time in the journal, which runs on through resumed attempts."""
+        """The time in the journal, which continues through resumed attempts."""
         return self.earlier_seconds + self.elapsed
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from easybuild.teststep.processes.pool import Pool, Process
 
-# Each waiting process holds the test objects of a file, and one of the 256 open files that we can count on.
+# Each waiting process keeps the test objects of a file in memory, and uses one of our 256 open files.
 _MOST_PROCESSES, _MOST_MB, _LARGE_FILE_MB = 200, 12_000, 250
 _PROCESSES_PER_POSSIBLE_WORKER = 4
 

@@ -1,4 +1,4 @@
-"""Starts worker processes and turns what they say into one stream of messages."""
+"""Starts worker processes, and merges their messages into one stream."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ _HASH_SEED = "PYTHONHASHSEED"
 
 @dataclass(frozen=True)
 class ServerSpec:
-    """How to start a warm process. Files with equal specs are forked from the same one."""
+    """How to start a server. Files with equal specs are forked from the same server."""
 
     preload: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     arguments: tuple[str, ...]
     lent: tuple[str, ...]
     runner: str
-    # True for one that is not warm: it runs one file itself, and then ends.
+    # True if the server does not fork: it runs one file itself, and then ends.
     is_plain: bool = False
 
 
@@ -70,7 +70,7 @@ class Pool:
         self.target = target
         self.environment = environment
         self.scratch = scratch
-        # What the target has to see; a container binds these.
+        # The folders that the target must see. A container binds them.
         self.folders = [scratch, BOOT_SCRIPT.parent]
         self._address = str(scratch / "socket")
         self._listener = socket.socket(socket.AF_UNIX)
@@ -108,7 +108,7 @@ class Pool:
         return process
 
     def lend(self, tools: Sequence[str]) -> dict[str, str]:
-        """Make pytest and these tools available, and return the folder of each that we have."""
+        """Provide pytest and these tools to the target. Return the folder of each tool that we have."""
         # Binding our site-packages instead of copies could hide the image's own, which may have the same path.
         return lend_test_tools(self.scratch, tools, copy=self.target.isolated)
 
@@ -157,7 +157,7 @@ class Pool:
                 process.connection.sendall(encode(message))
 
     def stop(self, process: Process) -> None:
-        """Hang up, which makes the keeper save stack traces and end the whole tree."""
+        """Close the connection, which makes the keeper save stack traces and end the whole process tree."""
         if process.stopped_at is not None:
             return
         process.stopped_at = STOPWATCH.now()

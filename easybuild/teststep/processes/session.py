@@ -22,7 +22,7 @@ _COPY_TIMEOUT = 600.0
 
 @dataclass(frozen=True)
 class ScriptExit:
-    # None if it was stopped.
+    # None if the script was stopped.
     code: int | None
     output: str
 
@@ -53,7 +53,7 @@ class Session:
         return self.clock.stop_reason
 
     def run_python(self, arguments: Sequence[str], timeout: float, environment: Mapping[str, str]) -> ScriptExit:
-        """Run the target's Python to its end, with the same care as a test. Not for use while tests run."""
+        """Run the target's Python under a keeper, as for a test, and return its exit. Do not use while tests run."""
         argv = [self.target.python, *arguments]
         process = self.pool.start_command(argv, environment, self.scratch / "t", self.scratch / "scripts.log")
         end = STOPWATCH.now() + timeout
@@ -65,7 +65,7 @@ class Session:
                     return ScriptExit(None if process.stopped_at else message["code"], message["output"])
 
     def readable(self, file: Path) -> Path | None:
-        """Where we can read a file of the target, if it has that file. From a container it is copied out."""
+        """Return a path at which we can read a file of the target, or None. A file in a container is copied out."""
         if not self.target.isolated:
             return file if file.is_file() else None
         copy = Path(tempfile.mkdtemp(dir=self.scratch), file.name)

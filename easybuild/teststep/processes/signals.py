@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager
 
 class _Signals:
     def __init__(self) -> None:
-        # Of the latest `caught` block; it can still be read afterwards.
+        # The signal of the latest `caught` block. It can still be read after the block.
         self.received: int | None = None
         self._is_catching = False
 
     @contextmanager
     def caught(self) -> Iterator[None]:
-        """Note SIGINT, SIGTERM and SIGHUP instead of dying of them. Blocks may be nested."""
+        """Record SIGINT, SIGTERM and SIGHUP instead of exiting. Blocks may be nested."""
         if self._is_catching or threading.current_thread() is not threading.main_thread():
             yield
             return

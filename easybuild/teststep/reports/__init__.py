@@ -1,1 +1,1 @@
-"""What a journal is turned into: report.json, JUnit XML, HTML and the closing summary."""
+"""The reports that are made from a journal: report.json, JUnit XML, HTML and the closing summary."""

@@ -1,4 +1,4 @@
-"""Groups failures by cause, and words the causes."""
+"""Groups failures by cause, and describes the causes."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SHOWN = 8
 
 
 def completed(causes: Iterable[Cause], failures: Sequence[Result]) -> list[Cause]:
-    """Keep of the causes what explains these failures, join equal ones, and add the rest. The largest come first."""
+    """Return causes for exactly these failures, the largest first. Join equal causes, and add unknown ones."""
     left = {failure.id: failure for failure in failures}
     joined: dict[str, Cause] = {}
     # A later diagnosis, or another shard's, may know what an earlier one did not.
@@ -38,7 +38,7 @@ def alike(failures: Iterable[Result]) -> list[list[Result]]:
 
 
 def unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
-    """Say what failures that are alike have in common, and no more."""
+    """Return a cause that only says what similar failures have in common."""
     first = failures[0]
     what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
     return Cause(
@@ -65,7 +65,7 @@ def _shared_place(failures: Sequence[Result]) -> str:
 
 
 def headline(causes: Sequence[Cause]) -> str:
-    """Say how many failures are explained, and by how many causes."""
+    """Return a line that says how many failures are explained, and by how many causes."""
     known = [cause for cause in causes if cause.is_known]
     explained, total = (sum(len(cause.tests) for cause in each) for each in (known, causes))
     everything = "the failure" if total == 1 else f"all {total} failures"

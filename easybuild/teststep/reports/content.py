@@ -1,4 +1,4 @@
-"""What the reports say about a run, whatever their form."""
+"""The content that all reports of a run share."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class FinishedRun:
     state: RunState
     verdict: Verdict
     directory: RunDirectory
-    # Why its reports could not be written.
+    # Why the reports could not be written.
     write_error: OSError | None = None
 
     @cached_property
@@ -78,7 +78,7 @@ def describe_counts(counts: Counter[str]) -> str:
 
 
 def describe_skips(state: RunState) -> str:
-    """Say how many groups were skipped, and for lack of what. A verdict on the others says nothing of them."""
+    """Return how many groups were skipped, and why. The verdict says nothing about those groups."""
     causes = Counter(group.skipped.partition(";")[0] for group in state.groups.values() if group.skipped)
     return "; ".join(f"{count} group(s) skipped: {cause}" for cause, count in causes.items())
 
@@ -91,7 +91,7 @@ def describe_installation(header: Header) -> str:
 
 
 def as_selector(test_id: str) -> str:
-    """Put a wildcard for each byte of a name that is no text, which YAML cannot hold."""
+    """Return the id with a wildcard for each byte that is not text, because YAML cannot store such a byte."""
     return test_id.encode(errors="replace").decode()
 
 
@@ -101,13 +101,13 @@ def slowest(state: RunState) -> list[Result]:
 
 
 def exclude_snippet(tests: list[Result]) -> str:
-    """Write the YAML that excludes these tests, each with its time as a comment."""
+    """Return the YAML that excludes these tests, each with its time as a comment."""
     ids = (yaml.safe_dump(as_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
     return "exclude:\n" + "".join(f"  - {quoted}  # {test.seconds:.1f}s\n" for quoted, test in zip(ids, tests))
 
 
 def utilisation(state: RunState) -> dict[str, float]:
-    """Shares of all workers' time: with a file in hand (loading it, testing, leaving), and inside a test."""
+    """Return the shares of the workers' time that were spent on a file (with loading and exit), and in tests."""
     available = state.seconds * state.header.workers or 1.0
     return {
         "busy": round(sum((span.end - span.start) * span.slots for span in state.spans) / available, 3),

@@ -66,7 +66,7 @@ def write_html(run: FinishedRun, path: Path) -> None:
 
 
 def shared_style() -> str:
-    """The style sheet that all our pages begin with."""
+    """Return the style sheet that all our pages begin with."""
     return _TEMPLATE.with_name("style.css").read_text(encoding="utf-8")
 
 

@@ -88,7 +88,7 @@ def write_json(run: FinishedRun, path: Path) -> None:
 
 
 def read_report(path: Path) -> Report:
-    """Read a run directory's report.json, given either."""
+    """Return the report, given a run directory or its report.json."""
     file = path / "report.json" if path.is_dir() else path
     try:
         stored = json.loads(file.read_bytes())
@@ -119,7 +119,7 @@ def read_report(path: Path) -> Report:
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
-    """Turn the errors that a wrongly shaped report causes into one that names it."""
+    """Turn the errors that a malformed report causes into an InputError that names the report."""
     try:
         yield
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""What a run is going to do: the line that it opens with, and the plan as `--list` prints it."""
+"""Describes what a run will do: its first line, and the plan that `--list` prints."""
 
 from __future__ import annotations
 

@@ -62,7 +62,7 @@ class Status(NamedTuple):
 
 
 class RunProgress:
-    """Names a run's failures as they come, and says how far it is. The status is only worked out when it is shown."""
+    """Prints a run's failures as they happen, and its progress. The status is only computed when it is shown."""
 
     def __init__(self, progress: Progress, state: RunState) -> None:
         self._progress = progress
@@ -89,7 +89,7 @@ class RunProgress:
     def _testing_line(self, status: Status) -> str:
         done, failed = sum(self._state.attempt_counts.values()), len(self._state.attempt_failures)
         busy = ", ".join(itertools.islice(dict.fromkeys(status.running_files), 3))
-        # Files that are handed over bring tests that were not planned.
+        # Files that another runner runs add tests that were not planned.
         return (
             f"[{format_duration(status.elapsed)}] {done}/{max(done, status.planned)} tests, {failed} failed, "
             f"about {format_duration(max(1, math.ceil(status.seconds_left)))} left; running {busy or 'nothing'}"

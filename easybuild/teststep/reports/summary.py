@@ -24,7 +24,7 @@ _MESSAGE_LINES = 8
 
 
 def summarise(run: FinishedRun, will_move: bool = False) -> str:
-    """With `will_move`, no path names the run directory."""
+    """Return the summary. With `will_move`, it has no path into the run directory."""
     state, verdict = run.state, run.verdict
     lines = ["", *describe_causes(run.causes), *[""] * bool(run.causes), *_group_lines(state, verdict)]
     # One failure of each cause says more than ten of the first.

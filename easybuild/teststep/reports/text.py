@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: str = "  ") -> str:
-    """Lay rows out as a table, with the columns numbered in `right` aligned to the right. A row may end early."""
+    """Return rows as a table, with the columns numbered in `right` aligned to the right. A row may end early."""
     count = max(map(len, rows), default=0)
     # A last cell that is text needs no room of its own, and may be a long message.
     widths = [
@@ -25,7 +25,7 @@ def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: st
 
 
 def first_few(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:
-    """Keep the first entries, and add one that counts the rest."""
+    """Return the first entries, and one more that counts the rest."""
     return [*entries[:limit], *([more.format(len(entries) - limit)] if len(entries) > limit else [])]
 
 
@@ -36,7 +36,7 @@ def print_line(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Escape what a terminal would act on, or cannot show. Test names and output may hold anything."""
+    """Return the text with escapes for what a terminal would act on or cannot show. Tests may print anything."""
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
     return shown.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,4 +1,4 @@
-"""Tells what a target sets up itself from what only the caller's shell brings."""
+"""Separates the variables that a target sets itself from those that only the caller's shell sets."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _MODULE_STATE = re.compile(r"LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|__LMOD_.
 
 
 def as_it_is_set_up(target: Target, settings: Sequence[str]) -> Target:
-    """Drop the caller's variables that change what tests do, and those that match `settings`, and note its paths."""
+    """Return the target without the caller's variables that can change tests or that match `settings`."""
     if target.isolated:
         return target
     own: Mapping[str, str] = {}
     if target.name and target.name.kind == "module":
-        # The caller may have loaded it already, so only a load from nothing shows what it sets.
+        # The caller may have loaded the module already, so only a load in a clean environment shows what it sets.
         pattern = _pattern(settings)
         clean = {
             name: value
@@ -39,7 +39,7 @@ def as_it_is_set_up(target: Target, settings: Sequence[str]) -> Target:
 def without_callers(
     target: Target, settings: Sequence[str], caller: Mapping[str, str], own: Mapping[str, str]
 ) -> Target:
-    """As `as_it_is_set_up`, given the caller's variables and those that the target sets itself."""
+    """Return the same as `as_it_is_set_up`, given the caller's variables and those that the target sets."""
     pattern, given = _pattern(settings), target.environment
     dropped = [name for name in given if pattern.fullmatch(name) and caller.get(name) == given[name] != own.get(name)]
     return replace(
@@ -57,7 +57,7 @@ def drop_variables(target: Target, patterns: Sequence[str]) -> Target:
 
 
 def added_to(caller: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that differ from the caller's. Of a search path, the entries that are new or EasyBuild's."""
+    """Return the variables that differ from the caller's. A search path keeps its new entries and those of modules."""
     added = {name: value for name, value in environment.items() if caller.get(name) != value}
     for name in ("PYTHONPATH", "EBPYTHONPREFIXES"):
         old, new = (each.get(name, "").split(os.pathsep) for each in (caller, environment))
@@ -66,13 +66,13 @@ def added_to(caller: Mapping[str, str], environment: Mapping[str, str]) -> dict[
 
 
 def is_in_a_module(path: str, environment: Mapping[str, str]) -> bool:
-    """Whether a path is in the prefix of one of EasyBuild's modules that is loaded."""
+    """Return True if a path is in the prefix of a loaded EasyBuild module."""
     roots = (os.path.realpath(value) + os.sep for name, value in environment.items() if name.startswith("EBROOT"))
     return bool(path) and (os.path.realpath(path) + os.sep).startswith(tuple(roots))
 
 
 def module_variable(kind: str, software: str) -> str:
-    """The variable in which a module of EasyBuild's gives its ROOT or its VERSION."""
+    """Return the name of the variable in which an EasyBuild module gives its ROOT or its VERSION."""
     return f"EB{kind}" + software.replace("+", "plus").replace("-", "min").replace(".", "").upper()
 
 

@@ -23,7 +23,7 @@ from easybuild.teststep.targets.local import (
 )
 
 _TOOLS = ("apptainer", "singularity")
-# An image on a cold network file system, or one that has to be unpacked for want of FUSE.
+# An image on a cold network file system, or one that has to be unpacked because FUSE is missing.
 _START_TIMEOUT = 900
 _GPU_OPTIONS = {"dev/nvidiactl": "--nv", "dev/kfd": "--rocm"}
 # How a batch system says which GPUs are ours.
@@ -46,7 +46,7 @@ class ContainerTarget(Target):
     ) -> tuple[list[str], Mapping[str, str]]:
         # A folder above the interpreter would hide the very installation that is to be tested.
         visible = [path for path in (*shared, folder) if path not in Path(self.python).parents]
-        # Set from within, as the tool overrides $HOME and $PATH, and evaluates the values that it passes on.
+        # Set the variables inside the image: the tool overrides $HOME and $PATH, and evaluates the values it passes.
         variables = [f"{name}={value}" for name, value in environment.items()]
         start = [*self.launcher, *bind_options(visible), "--pwd", str(folder), self.image]
         return [*start, "env", "-i", *variables, *argv], _host_environment()
@@ -56,7 +56,7 @@ class ContainerTarget(Target):
 
 
 def container_target(typed: str) -> ContainerTarget:
-    """The `python` that is on the image's own path, in the image's own environment."""
+    """Return the target for the `python` on the image's own path, with the image's own environment."""
     image = _find_image(typed)
     tool = next(filter(None, map(shutil.which, _TOOLS)), None)
     if tool is None:
@@ -78,12 +78,12 @@ def gpu_options(root: Path = Path("/")) -> list[str]:
 
 
 def bind_options(folders: Iterable[Path]) -> list[str]:
-    """Bind each folder under the name that it has outside, and under its real one."""
+    """Return the options that bind each folder under its given name and under its real name."""
     paths = {path for folder in folders for path in (folder, folder.resolve()) if path.exists()}
     options = []
     for path in sorted(path for path in paths if not paths.intersection(path.parents)):
         if re.search("[,:]", str(path)):
-            # Only where --bind cannot say it, as Singularity before 3.9 has no --mount.
+            # Use --mount only for paths that --bind cannot express, because Singularity before 3.9 has no --mount.
             quoted = str(path).replace('"', '""')
             options += ["--mount", f'type=bind,"source={quoted}","destination={quoted}"']
         else:

@@ -1,4 +1,4 @@
-"""A private place for tests to write, and an environment that keeps them there."""
+"""Private folders for tests to write to, and an environment that points to them."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def _make_scratch() -> Path:
-    """Make a private folder in the first place with a short name and room, if possible one where programs can run."""
+    """Return a new private folder with a short path and enough space, if possible where programs can run."""
     given = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
     candidates = dict.fromkeys([*given, "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~")])
     absolute = [os.path.abspath(each) for each in candidates if os.path.isdir(each)]
@@ -79,14 +79,14 @@ def allows_programs(folder: Path | str) -> bool:
 
 
 def _has_room(folder: str) -> bool:
-    # A file system that has no fixed number of either gives 0 as the total.
+    # A file system without a fixed number of blocks or inodes gives 0 as the total.
     disk = os.statvfs(folder)
     has_bytes = not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES
     return has_bytes and (not disk.f_files or disk.f_favail >= _LEAST_FREE_INODES)
 
 
 def startup_environment() -> dict[str, str]:
-    """The environment that this Python started in. `eb` has since loaded and unloaded modules."""
+    """Return the environment that this Python started in. `eb` has since loaded and unloaded modules."""
     try:
         return parse_environment(Path("/proc/self/environ").read_bytes())
     except OSError:
@@ -121,13 +121,13 @@ def thread_environment(threads: int) -> dict[str, str]:
 
 
 def with_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
-    """Add our limits, unless the variables set one. Even our other names would overrule that in some library."""
+    """Return the variables with our thread limits, unless they have one: some libraries would prefer ours."""
     limits = thread_environment(threads) if threads else {}
     return {**({} if limits.keys() & variables.keys() else limits), **variables}
 
 
 def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
-    """Give pytest, and each of `more` that we have, a folder with links to it alone, or with copies."""
+    """Return a folder for pytest and for each of `more` that we have. It has links to that tool alone, or copies."""
     folders = {}
     for tool in (*_LENT, *more):
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
@@ -147,7 +147,7 @@ def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False)
 
 
 def mirror(root: Path, folder: Path, without: Collection[str] = ()) -> Path:
-    """A working directory that reads like `root`, while new files land in `folder`."""
+    """Fill `folder` with links to the entries of `root`, so that new files stay out of `root`. Return `folder`."""
     if not folder.exists():
         folder.mkdir(parents=True)
         for entry in root.iterdir():

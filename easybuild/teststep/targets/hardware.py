@@ -39,7 +39,7 @@ def detect_hardware(root: Path = Path("/")) -> Hardware:
         limit = read_or_empty(folder / "memory.max") or read_or_empty(folder / "memory.limit_in_bytes")
         if limit.isdigit():
             stat = read_or_empty(folder / "memory.stat")
-            # The page cache counts towards the limit, but gives way.
+            # The page cache counts towards the limit, but the kernel frees it when needed.
             used = number_field(stat, "anon") or number_field(stat, "total_rss")
             total, free = min(total, int(limit) >> 20), min(free, (int(limit) - used) >> 20)
     model = re.search(r"^(?:model name|cpu|CPU part)\s*: (.*)", read_or_empty(root / "proc/cpuinfo"), re.M)
@@ -59,7 +59,7 @@ def find_gpus(environment: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def cgroup_folders(root: Path) -> Iterator[Path]:
-    """Our cgroups and their ancestors, in both versions: Slurm sets its limits on the job, above the task."""
+    """Yield our cgroups and their ancestors, in v1 and v2. Slurm sets its limits on the job, above the task."""
     for line in read_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         for group in (Path(path), *Path(path).parents):

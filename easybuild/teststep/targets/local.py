@@ -38,17 +38,17 @@ class TargetName(NamedTuple):
 class Target:
     python: str
     environment: Mapping[str, str]
-    # None for one that lasts only as long as a build.
+    # None for a target that exists only during a build.
     name: TargetName | None = None
     limits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     cpus: Sequence[int] = ()
     # The variables of the caller's shell that were left out of `environment`.
     dropped: Sequence[str] = ()
-    # Python's search paths without what the caller's shell adds. None if that was not looked into.
+    # Python's search paths without what the caller's shell adds. None if they were not examined.
     own_search_paths: Mapping[str, str] | None = None
-    # True for a module that brings no interpreter.
+    # True for a module that has no interpreter of its own.
     borrows_python: bool = False
-    # True if it has a file system of its own, and sees only the folders that are shared with it.
+    # True if the target has its own file system, and sees only the folders that are shared with it.
     isolated: ClassVar[bool] = False
 
     @property
@@ -59,11 +59,11 @@ class Target:
     def command(
         self, argv: Sequence[str], environment: Mapping[str, str], folder: Path, shared: Sequence[Path]
     ) -> tuple[list[str], Mapping[str, str]]:
-        """The command and the environment that run `argv` in the target, in `folder`, seeing `shared`."""
+        """Return the command and the environment that run `argv` in the target, in `folder`, with `shared` visible."""
         return list(argv), environment
 
     def shell_line(self, argv: Sequence[str], folder: Path) -> str:
-        """Text for a user's shell that runs `argv` in the target, in `folder`, and leaves that shell as it was."""
+        """Add names to `excluded_tests` for a block. The policy later counts only those of the easyconfig."""
         steps = [for_pasting(["cd", str(folder)])]
         if self.name and self.name.kind == "module":
             steps.append(for_pasting(["module", "load", *self.name.name.split()]))
@@ -73,7 +73,7 @@ class Target:
 
 
 def python_target(typed: str) -> Target:
-    """An interpreter, as if its virtual or conda environment were activated."""
+    """Return the target for an interpreter, as if its virtual or conda environment were activated."""
     path = os.path.expanduser(typed)
     if os.path.isdir(path):
         raise InputError(
@@ -96,7 +96,7 @@ def python_target(typed: str) -> Target:
 
 
 def module_target(name: str) -> Target:
-    """The `python` that is on the path once the module is loaded. `name` may list several, with spaces between."""
+    """Return the target for the `python` of a loaded module. `name` may list several modules, with spaces."""
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot.json")
         # Software that only commands test may be on a machine that has no Python but ours.
@@ -112,7 +112,7 @@ def module_target(name: str) -> Target:
 
 
 def module_environment(name: str, base: Mapping[str, str]) -> dict[str, str] | None:
-    """The variables once a module is loaded on top of `base`, or None if it does not load there."""
+    """Return the variables after loading a module on top of `base`, or None if the module does not load."""
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot")
         script = f"{_loading(name)} && /usr/bin/env -0 > {shlex.quote(str(snapshot))}"
@@ -121,7 +121,7 @@ def module_environment(name: str, base: Mapping[str, str]) -> dict[str, str] | N
 
 
 def _loading(name: str) -> str:
-    """Shell text that loads modules."""
+    """Return shell text that loads modules."""
     tool = os.environ.get("LMOD_CMD") or os.environ.get("MODULES_CMD") or shutil.which("modulecmd")
     if not tool:
         raise InputError("--module needs Lmod or Environment Modules, and neither is set up here. Use --python PATH.")
@@ -131,7 +131,7 @@ def _loading(name: str) -> str:
 
 
 def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:
-    """Run a command that is to leave a snapshot, and return on one line what it said against that."""
+    """Run a command that should write a snapshot, and return its error output on one line."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, **options)
     except subprocess.TimeoutExpired:
@@ -142,7 +142,7 @@ def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:
 
 
 def snapshot_arguments(path: Path) -> str:
-    """Shell text that makes a Python write its surroundings to `path`."""
+    """Return shell text that makes a Python write its surroundings to `path`."""
     return shlex.join(["-B", str(BOOT_SCRIPT), "snapshot", str(path)])
 
 
@@ -153,7 +153,7 @@ def target_from_snapshot(path: Path, python: str | None, name: TargetName | None
 
 
 def find_python(environment: Mapping[str, str]) -> str | None:
-    """Return the first Python on the path. Refuse to pass over a module's broken one: another would be tested."""
+    """Return the first Python on the path. Refuse a module's broken Python: another would be tested instead."""
     roots = [value for name, value in environment.items() if name.startswith("EBROOT")]
     own_folders = os.environ.get("PATH", "").split(os.pathsep)
     for folder in filter(None, environment.get("PATH", "").split(os.pathsep)):

@@ -1,4 +1,4 @@
-"""What the machine lacks or limits. Tests would fail of it, and the installation would get the blame."""
+"""What the machine lacks or limits. Tests would fail because of it, and the installation would be blamed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _PROCESSES_PER_WORKER = 32
 _PROCESSES_TO_BEGIN = 64
 _OPEN_FILES = 256
 _SHARED_BYTES = 16 * 2**20
-# Limit: the option of `ulimit`, what it limits, and the value under which tests may well fail.
+# Limit: the option of `ulimit`, what it limits, and the value under which tests are likely to fail.
 _MEMORY_LIMITS = {"RLIMIT_AS": ("-v", "virtual memory", 8 * 2**30), "RLIMIT_DATA": ("-d", "data memory", 8 * 2**30)}
 _OTHER_LIMITS = {
     "RLIMIT_STACK": ("-s", "the stack", 2 * 2**20),
@@ -34,7 +34,7 @@ _OTHER_LIMITS = {
 
 @dataclass(frozen=True)
 class Machine:
-    # For each thing that it lacks, the cause and the fix.
+    # For each thing that the machine lacks, the cause and the fix.
     lacks: Mapping[str, str] = field(default_factory=dict)
     max_workers: int = sys.maxsize
     memory_limits: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Machine:
 
 
 def check_machine(scratch: Path, limits: Mapping[str, Sequence[int]]) -> Machine:
-    """Refuse a machine on which no test can be trusted to start. `limits` take the place of this process's."""
+    """Return the machine, or refuse it if no test could start reliably. `limits` replace this process's limits."""
 
     def limit(name: str) -> int:
         soft = (limits.get(name) or resource.getrlimit(getattr(resource, name)))[0]
@@ -76,7 +76,7 @@ def check_machine(scratch: Path, limits: Mapping[str, Sequence[int]]) -> Machine
 
 
 def out_of_memory_kills() -> int:
-    """How many processes the kernel has killed for memory since it started."""
+    """Return how many processes the kernel has killed for memory since it started."""
     return number_field(read_or_empty(Path("/proc/vmstat")), "oom_kill")
 
 

@@ -1,4 +1,4 @@
-"""Takes the test tools that are lent to the target."""
+"""Uses the test tools that we provide to the target."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ borrowed: set[str] = set()
 
 
 def borrow(lent: dict[str, str]) -> None:
-    """Put the lent packages that the target lacks on the path, for subprocesses too."""
+    """Put the provided packages that the target lacks on the path, for subprocesses too."""
     borrowed.update(name for name in lent if importlib.util.find_spec(name) is None)
     if "pytest" not in borrowed:
         borrowed.discard("pytest_subtests")  # The target's own pytest stays as it is.

@@ -1,4 +1,4 @@
-"""Gives an installation without byte code a cache for the length of the run. uv installs none, for one."""
+"""Gives an installation without byte code, such as one made by uv, a cache during the run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 
-# The cache takes tens of megabytes, which the tests must not miss.
+# The cache takes tens of megabytes, and must leave enough space for the tests.
 _LEAST_FREE_BYTES = 2**30
 
 

@@ -1,4 +1,4 @@
-"""Applies the one change of an experiment, inside the target: a wrapper script or an image has had its say by then."""
+"""Applies the change of an experiment inside the target, after a wrapper script or an image has set its variables."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ STATEMENT = "TESTSTEP_STATEMENT"
 
 
 def restart_with_changed_variables() -> None:
-    """Start this process anew, since the dynamic loader and Python read their variables only once."""
+    """Restart this process, since the dynamic loader and Python read their variables only once."""
     if changes := json.loads(os.environ.pop(VARIABLES, "{}")):
         environment = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
         with open("/proc/self/cmdline", "rb") as file:

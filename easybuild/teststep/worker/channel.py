@@ -1,4 +1,4 @@
-"""A worker's line to the supervisor: one JSON object per line over a Unix socket."""
+"""A worker's connection to the supervisor: one JSON object per line over a Unix socket."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Channel:
             pass  # The supervisor is gone; the keeper notices and ends everything.
 
     def receive(self) -> dict[str, Any] | None:
-        """The next order, or None once the supervisor has hung up."""
+        """Return the next order, or None if the supervisor has closed the connection."""
         while True:
             line, complete, rest = self._unread.partition(b"\n")
             if complete:

@@ -1,4 +1,4 @@
-"""A test process's side of the protocol, whichever runner it uses: name the tests, take orders, report results."""
+"""The test process's side of the protocol, for all runners: list the tests, take orders, report results."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Conversation:
         self.is_finished = False
 
     def exit_if_forked(self) -> None:
-        """End a test's child process that has run on into the runner."""
+        """End a test's child process that has returned into the runner."""
         if getpid() != self._pid:
             _exit(0)
 
@@ -121,7 +121,7 @@ class Conversation:
         return [self.tests[name] for name in self._receive()["waiting"] if name in self.tests]
 
     def _match_names(self) -> None:
-        """Parameters may be random. Match those of another import of the file with ours, by their position."""
+        """Match the names from another import of the file with ours by position, because parameters may be random."""
         if self._has_matched_names:
             return
         self._has_matched_names = True
@@ -137,7 +137,7 @@ class Conversation:
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")
         if not self._order["is_plain"]:
-            # Once is enough. On their way out, pytest and Python would each search several times.
+            # One collection is enough. pytest and Python would each collect several times while they exit.
             gc.collect()
             gc.freeze()
         self.is_finished = True

@@ -1,4 +1,4 @@
-"""Finds out which files below a folder hold tests, without importing them."""
+"""Finds out which files below a folder have tests, without importing them."""
 
 from __future__ import annotations
 

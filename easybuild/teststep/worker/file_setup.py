@@ -34,7 +34,7 @@ def prepare(channel: Channel, order: dict[str, Any]) -> tuple[Conversation, str]
 
 
 def _make_working_folder(place: str, source: str, path: str, without: Sequence[str]) -> str:
-    """Make `place` read like `source`, with real folders down to `path`. Others may be doing the same."""
+    """Return a working folder in `place` that links to `source`. Other processes may be making the same one."""
     for part in (*filter(None, path.split("/")), ""):
         os.makedirs(place, exist_ok=True)
         for name in set(os.listdir(source) if source else ()) - {part, *without}:

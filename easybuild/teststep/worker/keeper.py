@@ -19,7 +19,7 @@ from . import process_tree
 from .channel import Channel
 from .output import BoundedLog
 
-# No test is likely to take this one over.
+# A signal that tests are unlikely to use.
 STACKS_SIGNAL = signal.SIGRTMAX - 1
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _TERM_GRACE = 0.5
@@ -92,13 +92,13 @@ class _Keeper:
         self.wakeup, wakeup_writer = os.pipe()
         os.set_blocking(wakeup_writer, False)
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
-        # Slurm signals every process of a job, but the keeper has to go last.
+        # Slurm signals every process of a job, but the keeper has to end last.
         for number in (signal.SIGCHLD, *_STOP_SIGNALS):
             signal.signal(number, lambda *_: None)
         self.poller = select.poll()
         self.poller.register(output, select.POLLIN)
         self.poller.register(self.wakeup, select.POLLIN)
-        # Orders on this socket are for the child: watch for the hang-up without reading.
+        # Orders on this socket are for the child, so watch for the end of the connection without reading.
         self.poller.register(channel.descriptor, select.POLLRDHUP)
 
     def keep(self, python_stacks: bool) -> None:
@@ -107,7 +107,7 @@ class _Keeper:
             sections = self.log.sections
             self.wait(_FLUSH_INTERVAL)
             if self.log.sections > sections and len(self.log.recent) < _LITTLE_OUTPUT:
-                # Waking for each of a thousand tests in a second would slow them. A child's end cuts this short.
+                # Waking for each of a thousand tests in a second would slow them. A child's end ends the wait.
                 select.select([self.wakeup], [], [], _GATHERING)
         if python_stacks:
             self.wait_for_child(0.1)
@@ -144,7 +144,7 @@ class _Keeper:
             self.wait(0.05)
 
     def wait(self, seconds: float) -> bool:
-        """Handle whatever happens within `seconds`. True if something did."""
+        """Handle the events that occur within `seconds`. Return True if there were any."""
         events = self.poller.poll(seconds * 1000)
         for descriptor, _ in events:
             if descriptor == self.wakeup:
@@ -171,7 +171,7 @@ class _Keeper:
             self.poller.unregister(self.output)
 
     def reap(self) -> bool:
-        """Collect finished children, adopted ones too. True while there are others."""
+        """Collect finished children, adopted ones too. Return True if other children are left."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)

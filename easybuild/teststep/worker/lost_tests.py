@@ -1,4 +1,4 @@
-"""The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` knows of.
+"""The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` defines.
 
 pytest never calls the first, and counts the second as a test that passes whatever it returns.
 """
@@ -68,7 +68,7 @@ def _only_lost(tests: Any, collector: Any) -> unittest.TestSuite:
 
 
 def _is_collected(test: Any, collector: Any) -> bool:
-    """Whether pytest runs the same test by itself."""
+    """Return True if pytest runs the same test by itself."""
     kind, method = type(test), getattr(test, "_testMethodName", "")
     modules = [collector.obj, sys.modules.get(kind.__module__)]
     homes = [each for each in modules if getattr(each, kind.__name__, None) is kind and _is_test_file(each, collector)]

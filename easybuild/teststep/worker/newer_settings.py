@@ -1,4 +1,4 @@
-"""Honours the settings that only pytest 9 can read, where the pytest in use is older, or refuses them."""
+"""Applies or refuses the settings that only pytest 9 can read, if the pytest in use is older."""
 
 from __future__ import annotations
 

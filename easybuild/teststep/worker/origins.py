@@ -1,4 +1,4 @@
-"""Writes down where a package's libraries and requirements come from, also if it does not import."""
+"""Records where a package's libraries and requirements come from, even if the package cannot be imported."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def main(output: str, request_text: str) -> None:
 
 
 def _traced_import(request_text: str) -> tuple[list[dict[str, Any]], str]:
-    """Import in a child, which may crash. Unlike /proc, the loader's trace also has what a failed import unloaded."""
+    """Return the notes and the loader's trace of an import in a child. Unlike /proc, the trace has unloaded files."""
     with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "notes"), "w+") as notes:
         command = [sys.executable, os.path.join(os.path.dirname(__file__), "boot.py"), "traced_import"]
         tracing = {"LD_DEBUG": "files,libs", "LD_DEBUG_OUTPUT": os.path.join(folder, "trace")}
@@ -78,7 +78,7 @@ def _libraries(trace: str, openers: dict[str, str]) -> Iterator[dict[str, Any]]:
 
 
 def _with_hidden(library: dict[str, Any], own_folders: list[str]) -> dict[str, Any]:
-    """Add the real path, and the file of the same name that $LD_LIBRARY_PATH has won against."""
+    """Return the library with its real path, and the file of the same name that $LD_LIBRARY_PATH hides."""
     real = os.path.realpath(library["file"])
     folders = [os.path.dirname(library["loaded_by"]), *own_folders, sys.prefix] if library["by_variable"] else []
     patterns = (
@@ -89,7 +89,7 @@ def _with_hidden(library: dict[str, Any], own_folders: list[str]) -> dict[str, A
 
 
 def _copies() -> dict[str, list[dict[str, str]]]:
-    """For each importable name its copies, the one that wins first."""
+    """Return the copies of each importable name. The copy that Python imports comes first."""
     copies: dict[str, dict[str, dict[str, str]]] = {}
     for entry in sys.path:
         for module in pkgutil.iter_modules([entry]):
@@ -111,7 +111,7 @@ def _name_in(requirement: str) -> str:
 
 
 def _requirements(package: str) -> dict[str, str]:
-    """Each requirement of the package and of those that it requires, with the package that has it."""
+    """Return the direct and indirect requirements of the package, each with the package that requires it."""
     found: dict[str, str] = {}
     waiting, seen = [package], set()
     while waiting:

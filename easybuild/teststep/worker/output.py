@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-# The test process writes this before each test. Should a read cut it in two, two sections merely become one.
+# The test process writes this marker before each test. If a read splits it, two sections only become one.
 SECTION = b"\x1e\x1enext test\x1e\x1e"
 
 _KEPT_PER_END = 256 * 1024

@@ -80,7 +80,7 @@ class Reporter:
         if report.failed:
             self.conversation.report_unloadable("error", _message(report), report.longreprtext)
         if report.skipped and os.path.isdir(os.path.join(self.top, report.fspath)):
-            # pytest would go on to say that it cannot find the file.
+            # pytest would next report that it cannot find the file.
             self.conversation.report_unloadable("skipped", _message(report), report.longreprtext)
         if report.skipped:
             self.skipped_collectors.append(report)
@@ -111,7 +111,7 @@ class Reporter:
         return True
 
     def _name_tests(self, items: list[Any]) -> Iterator[tuple[str, Any]]:
-        """A skipped collector counts as one skipped test, as in pytest. They go first, between no two items."""
+        """Yield each test with its name. Skipped collectors come first, and each counts as a skipped test."""
         for node in (*self.skipped_collectors, *items):
             file, _, name = node.nodeid.partition("::")
             yield name or getattr(node, "name", file.rpartition("/")[2]), node
@@ -143,7 +143,7 @@ class Reporter:
 
 
 def _unwrapped(error: BaseException) -> BaseException:
-    """pytest wraps an ImportError, and any error of a conftest.py, in one of its own."""
+    """Return the original error. pytest wraps an ImportError, and any error of a conftest.py."""
     return error.__cause__ if error.__cause__ and type(error).__module__.startswith("_pytest.") else error
 
 

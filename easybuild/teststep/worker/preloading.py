@@ -1,4 +1,4 @@
-"""Imports modules once for all test files, and keeps that from changing what the tests of each file find."""
+"""Imports modules once for all test files, without changing what the tests of each file see."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def repeat_warnings() -> None:
 
 
 def keep_temporary_files() -> None:
-    """The files and folders that the imports made serve all children, so the first to end must not remove them."""
+    """Keep the temporary files that the imports made. All children use them, so no child may remove them."""
     # Not at the top, so that the package loads its libraries first, as it does for its users.
     import shutil
     import tempfile

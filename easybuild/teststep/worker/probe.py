@@ -1,4 +1,4 @@
-"""Looks at a package in steps, and appends what each learns as a JSON object, so that a crash loses one step only."""
+"""Examines a package in steps. Each step appends a JSON object, so that a crash loses only one step."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def version_of(package: str) -> str | None:
 
 
 def files_of(folder: str) -> tuple[list[str], list[str]]:
-    """List the files that run, and the headers. Those are half of all, and on a network file system each look costs."""
+    """Return the code files and the headers. Headers are half of all files, and `stat` is slow on a network."""
     files = [folder] if os.path.isfile(folder) else []
     headers: list[str] = []
     for parent, folders, names in os.walk(folder):
@@ -60,12 +60,12 @@ def stamp_packages(names: list[str]) -> dict[str, Any]:
 
 
 def is_own(path: str) -> bool:
-    """The system's own files may differ between the nodes that share an installation."""
+    """Return False for a file of the system, which may differ between the nodes that share an installation."""
     return not path.startswith(("/usr/lib", "/lib"))
 
 
 def module_files(package: str) -> list[str]:
-    """The files of the other packages that this one has imported or requires."""
+    """Return the files of the other packages that this one has imported or requires."""
     required = importlib.metadata.requires(package) if version_of(package) else None
     files: list[Any] = files_of_packages(
         re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in required or ()
@@ -78,7 +78,7 @@ def module_files(package: str) -> list[str]:
 
 
 def is_temporary(path: str) -> bool:
-    """Whether an import has just written it, in the private folders that tests get."""
+    """Return True for a file in the tests' private folders, which an import has just written."""
     folders = [os.environ.get(name) for name in ("TMPDIR", "HOME")]
     return path.startswith(tuple(form(each) + os.sep for each in folders if each for form in (str, os.path.realpath)))
 
@@ -94,7 +94,7 @@ def digest(value: object) -> str:
 
 
 def location_of(package: str) -> str | None:
-    """Its folder, or the file of one that is a single module."""
+    """Return the package's folder, or its file if it is a single module."""
     spec = importlib.util.find_spec(package) if is_importable(package) else None
     if not spec or not spec.origin:
         return None
@@ -106,7 +106,7 @@ def place(package: str) -> dict[str, Any]:
 
 
 def set_up(_: None) -> dict[str, Any]:
-    """Tell whether this is an environment or a wrapper, as against a bare interpreter."""
+    """Return whether this Python is an environment or a wrapper, and not a bare interpreter."""
     is_environment = sys.prefix != sys.base_prefix or os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
     return {"is_environment": is_environment or bool(os.environ.get("PYTHONPATH")), "base_prefix": sys.base_prefix}
 
@@ -121,7 +121,7 @@ def identity(location: str) -> dict[str, Any]:
 
 
 def look_up(names: list[str]) -> dict[str, Any]:
-    """Look each name up as a module and as a package."""
+    """Return the names that are no importable modules, and the versions of those that are installed packages."""
     return {
         "missing_modules": [name for name in names if not is_importable(name)],
         "packages": {name: version for name in names if (version := version_of(name))},

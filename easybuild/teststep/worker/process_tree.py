@@ -52,7 +52,7 @@ def children_by_parent() -> dict[int, list[Entry]]:
 
 
 def descendants(root: int, table: dict[int, list[Entry]] | None = None, spare: Collection[int] = ()) -> list[Entry]:
-    """Everything below `root`, parents first, without the processes in `spare` and what is below them."""
+    """Return all descendants of `root`, parents first, without the processes in `spare` and their descendants."""
     table = children_by_parent() if table is None else table
     found = [entry for entry in table.get(root, ()) if entry.pid not in spare]
     for entry in found:
@@ -61,7 +61,7 @@ def descendants(root: int, table: dict[int, list[Entry]] | None = None, spare: C
 
 
 def private_memory_mb(pid: int) -> float:
-    """Resident memory without the mapped libraries, which all processes share."""
+    """Return resident memory without the mapped libraries, which all processes share."""
     try:
         with open(f"/proc/{pid}/statm", "rb") as statm:
             _, resident, shared, *_ = statm.read().split()

@@ -1,4 +1,4 @@
-"""Asks pytest for its test files: a plugin notes each file, in place of collecting its tests."""
+"""Asks pytest for its test files: a plugin records each file instead of collecting its tests."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class _Finder:
         return None
 
     def pytest_itemcollected(self, item: Any) -> None:
-        """Note an item that comes from some other kind of collector than a file."""
+        """Record an item that comes from some other kind of collector than a file."""
         self.paths.add(item.path)
 
     def pytest_exception_interact(self, node: Any) -> None:
@@ -88,7 +88,7 @@ class _Finder:
         yield
 
     def _add_all_below(self, folder: Path) -> bool:
-        """Keep the files under a conftest.py that fails or skips, so that each of them reports that."""
+        """Add the files below a conftest.py that fails or skips, so that each reports it. Return True if any."""
         found = {path for pattern in self._patterns for path in folder.rglob(pattern) if self._root in path.parents}
         self.paths |= found
         return bool(found)

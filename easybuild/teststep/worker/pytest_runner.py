@@ -45,7 +45,7 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
 
 
 def _script_code(source: bytes, path: str) -> types.CodeType | None:
-    """Compile a file that has a `__main__` block. Any other, and one that does not compile, is for pytest to load."""
+    """Return the code of a file with a `__main__` block. Return None for other files, which pytest loads."""
     try:
         code = compile(source, path, "exec", dont_inherit=True) if b"__main__" in source else None
     except (SyntaxError, ValueError):
@@ -62,7 +62,7 @@ def _can_start_tests(source: bytes, starters: list[str]) -> bool:
 
 
 def _run_script(conversation: Conversation, order: dict[str, Any], source: bytes, code: types.CodeType) -> None:
-    """Run the file's `__main__` block, which may set things up or decline, and take over where it starts its tests."""
+    """Run the file's `__main__` block, which may do setup or skip the tests. Take over when it starts them."""
     script = types.ModuleType("__main__")
     script.__file__ = path = code.co_filename
     sys.modules["__main__"] = sys.modules["__mp_main__"] = script

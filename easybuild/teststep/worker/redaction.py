@@ -43,9 +43,9 @@ _LOOKS_RANDOM = re.compile(r"\d|[A-Z].*[A-Z]")
 _SHORTEST = 6
 # Shorter text may be a part of an ordinary name.
 _DISTINCTIVE = 12
-# Messages are cut short, and pytest drops the middle of long values. So much of either end is recognised.
+# Messages are truncated, and pytest drops the middle of long values. This many characters of an end are matched.
 _END = 8
-# Marks the part to hide in a secret that counts only in its context. No variable can hold this character.
+# Marks the part to hide in a secret that counts only in its context. No variable can contain this character.
 _MARK = "\0"
 
 
@@ -89,7 +89,7 @@ def _logins(name: str, value: str) -> list[tuple[str, str]]:
 
 
 def _is_location(name: str, value: str) -> bool:
-    """Whether the value only lists paths and licence servers. They need not exist on this machine."""
+    """Return True if the value only lists paths and licence servers. They need not exist on this machine."""
     parts = filter(None, map(str.strip, re.split("[:;,]", value)))
     if _LICENCE_NAME.search(name):
         return all(_is_path(part) or _LICENCE_SERVERS.fullmatch(part) or part.endswith(".lic") for part in parts)
@@ -97,7 +97,7 @@ def _is_location(name: str, value: str) -> bool:
 
 
 def _is_path(text: str) -> bool:
-    """A key in Base64 may begin with a slash too."""
+    """Return True for a text that looks like a path. A key in Base64 may begin with a slash too."""
     top = re.match("/[^/]+", text)
     return bool(_USUAL_PATH.fullmatch(text) or (top and os.path.exists(top[0])))
 
@@ -113,7 +113,7 @@ def _names_a_folder(word: str, paths: Iterable[str]) -> bool:
 
 
 def _password_forms(password: str) -> Iterator[str]:
-    """A short password is hidden only where it stands as one: between the user and the host."""
+    """Yield the forms of a password. A short one is hidden only between a user name and a host."""
     for plain in {password, unquote(password)}:
         yield from _forms(plain)
         for form in _spellings(plain):
@@ -152,7 +152,7 @@ def redact(text: str, secrets: list[str]) -> str:
 
 
 class HiddenNames:
-    """Redacts the names of tests. Those that differ only in their secrets are numbered, so that each keeps its own."""
+    """Redacts the names of tests. Names that differ only in their secrets are numbered, so that they stay unique."""
 
     def __init__(self, secrets: list[str]) -> None:
         self._secrets = secrets
@@ -168,7 +168,7 @@ class HiddenNames:
 
 @functools.lru_cache(maxsize=4)
 def _anchors(secrets: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Pair each secret with texts of which one must be present wherever it is. Nearly all names have none."""
+    """Return each secret with texts of which one occurs wherever the secret does. This is a quick first check."""
     return [
         (anchor, secret)
         for secret in secrets

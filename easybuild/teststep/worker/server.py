@@ -1,4 +1,4 @@
-"""The warm process: imports the heavy modules once, then forks a kept child for each test file."""
+"""The server: imports the large modules once, and then forks a child with a keeper for each test file."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def main(address: str, name: str) -> None:
 
 
 def _fork_on_request(channel: Channel) -> dict[str, Any]:
-    """Only the children return, each with the request that it was forked for."""
+    """Fork for each request, and return that request in the child. The parent never returns."""
     gc.freeze()
     gc.enable()
     sys.stdout.flush()

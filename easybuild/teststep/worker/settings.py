@@ -17,7 +17,7 @@ from .borrowing import borrowed
 from .unittest_suites import is_package_with_suite
 
 _BUILT_IN_EXTRAS = ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin")
-# Options for what the runner does itself, or has no use for. Their plugins are seldom installed on a cluster.
+# Options for what our runner does itself or does not need. Their plugins are seldom installed on a cluster.
 _FOR_DEVELOPERS = re.compile(
     r"-n(auto|logical|\d*)$|--(numprocesses|maxprocesses|dist|cov|no-cov|junit-?xml|html|self-contained-html"
     r"|lf|last-failed|sw|stepwise|pdb)(?![a-z])"
@@ -25,7 +25,7 @@ _FOR_DEVELOPERS = re.compile(
 
 
 def borrowed_plugins() -> list[str]:
-    """Without this plugin, a pytest before 9 ends a test at the first subtest that skips."""
+    """Return the plugins that we provide. Without this one, pytest before 9 ends a test when a subtest skips."""
     return ["pytest_subtests.plugin"] if "pytest_subtests" in borrowed and newer_settings.IS_OLD_PYTEST else []
 
 
@@ -37,7 +37,7 @@ def pytest_arguments(order: dict[str, Any]) -> list[str]:
         os.environ["TESTSTEP_ROOTDIR"], top = top, "$TESTSTEP_ROOTDIR"
     arguments = ["-c", newer_settings.translate(settings), f"--rootdir={top}", "-qq", "--capture=no", "--tb=short"]
     if order["is_native"]:
-        # Its summary is not turned off, because a hook there may fail the session.
+        # Keep pytest's summary, because a hook there may fail the session.
         arguments += ["-o", f"cache_dir={os.environ['TMPDIR']}/pytest-cache", "-rN", "--disable-warnings"]
     else:
         arguments += [word for plugin in _BUILT_IN_EXTRAS for word in ("-p", f"no:{plugin}")]
@@ -65,7 +65,7 @@ class Confinement:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any, parser: Any, args: list[str]) -> Iterator[None]:
-        # A value that is left behind reads as a path, and goes with the other paths.
+        # The value of a removed option is read as a path, and is dropped with the other paths.
         args[:] = [word for word in args if not _FOR_DEVELOPERS.match(word)]
         early_config.known_args_namespace.cov_source = []
         newer_settings.apply_strictness(early_config, parser, args)
@@ -92,7 +92,7 @@ class Confinement:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collect_file(self, parent: Any) -> Iterator[None]:
-        """Collect a file as if pytest had found it. In one that is named, it also looks for tests of other kinds."""
+        """Collect a file as if pytest had found it. In a named file, pytest would look for other kinds of tests."""
         if self.is_discovered:
             parent.session.isinitpath = lambda *_arguments, **_options: False
         yield

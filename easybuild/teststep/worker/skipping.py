@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 
 def means_skip(error: BaseException, names: Sequence[str]) -> bool:
-    """A name is that of a class, with or without a module that has it. Subclasses count too."""
+    """Return True if the error's class or a base class has one of the names, with or without its module."""
     for name in names:
         module, _, bare_name = name.rpartition(".")
         named = getattr(sys.modules.get(module), bare_name, None)

@@ -1,4 +1,4 @@
-"""Writes down the surroundings that a shell gave this process."""
+"""Records the variables, limits and cores that a shell gave this process."""
 
 import json
 import os

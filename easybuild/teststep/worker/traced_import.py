@@ -1,4 +1,4 @@
-"""Imports a package, and notes what that brings in. origins.py runs it under the dynamic loader's trace."""
+"""Imports a package, and records what that loads. origins.py runs this under the dynamic loader's trace."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def main(output: str, request_text: str) -> None:
 
 
 def _providers(package: str, symbols: list[str]) -> dict[str, str]:
-    """Find the file that gives the package each symbol. What is loaded globally comes before its own libraries."""
+    """Return the file that provides each symbol. Globally loaded libraries come before the package's own."""
     import ctypes
 
     class SymbolInfo(ctypes.Structure):

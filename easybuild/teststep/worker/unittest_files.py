@@ -14,9 +14,9 @@ from .unittest_suites import is_package_with_suite
 def find_files(order: dict[str, Any]) -> tuple[list[Path], str]:
     """Return the test files, and no file of settings."""
     root, pattern = Path(order["root"]), order["pattern"]
-    # unittest looks only into packages. If those have no tests, the folders that are no packages are meant.
+    # unittest looks only into packages. If they have no tests, search the other folders too.
     files = list(_walk(root, pattern, True)) or list(_walk(root, pattern, False))
-    # It also imports the packages without tests, and fails if one cannot be imported.
+    # unittest also imports the packages without tests, and fails if one cannot be imported.
     imported = {folder for file in files for folder in file.parents}
     others = [each / "__init__.py" for each in _walk_packages(root) if each not in imported] if files else []
     return [*files, *(each for each in others if each.read_bytes().strip())], ""

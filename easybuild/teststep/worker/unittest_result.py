@@ -1,4 +1,4 @@
-"""The unittest result that reports each test to the supervisor, and waits for the next order before it goes on."""
+"""The unittest result that reports each test to the supervisor, and then waits for the next order."""
 
 from __future__ import annotations
 

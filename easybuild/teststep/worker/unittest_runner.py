@@ -40,7 +40,7 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
 
 
 def _import_file(path: Path, order: dict[str, Any]) -> ModuleType:
-    """Import the file under its dotted name. The packages above it are the installed ones, where those exist."""
+    """Import the file under its dotted name, and return the module. Prefer the installed parent packages."""
     top = path.parent
     while (top / "__init__.py").is_file() and top.name.isidentifier():
         top = top.parent

@@ -14,7 +14,7 @@ DEFAULT_PATTERN = "test*.py"
 
 
 def is_package_with_suite(path: Path) -> bool:
-    """Whether it is an `__init__.py` that defines or imports one of the two. It is read, and not run."""
+    """Return True for an `__init__.py` that defines or imports `load_tests` or `test_suite`. Do not run it."""
     if path.name != "__init__.py" or not path.is_file():
         return False
     source = path.read_bytes()

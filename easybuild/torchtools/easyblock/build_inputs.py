@@ -1,4 +1,4 @@
-"""What shapes a build of PyTorch."""
+"""Collects the inputs of a PyTorch build: all that can change its result."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ _SETUP_VARIABLES = re.compile(
 )
 # The easyblock adds these to a command, from --parallel, --debug and the job's limits.
 _OF_THE_JOB = re.compile(r"\b(MAX_JOBS|VERBOSE)=[0-9]+|ulimit -s \w+ &&")
-# Those that -march=native puts to use. Others come and go with the kernel and the microcode.
+# The instruction sets that -march=native uses. Other flags change with the kernel and the microcode.
 _INSTRUCTION_SETS = re.compile(r"(avx|amx|sse|ssse|fma|f16c|bmi|asimd|sve|sme|bf16|i8mm|altivec|vsx).*")
 
 
 def build_inputs(block: Any) -> Inputs:
-    """Describe what shapes the build. Call it at the build step, after hooks and the configure step."""
+    """Return the inputs of the build. Call this at the build step, after hooks and the configure step."""
     parameters = {name: value for name, value in block.cfg.asdict().items() if _PARAMETERS.fullmatch(name)}
     # The easyblock has put the options before the commands, where a change is harder to read.
     for name in ("prebuildopts", "preinstallopts"):
@@ -76,7 +76,7 @@ def _files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dic
 
 
 def _unpacked_source(folder: Path) -> dict[str, str]:
-    """Digest each entry of the top folder, which shows what a hook has edited. Leave out the backups of `patch`."""
+    """Return a digest of each top-level entry, which shows what a hook has edited. Omit the backups of `patch`."""
     digests: dict[str, Any] = defaultdict(hashlib.sha256)
     for name, digest in sorted(tree_digests(folder).items()):
         if not name.endswith(".orig") and ".git" not in name.split("/"):
@@ -85,7 +85,7 @@ def _unpacked_source(folder: Path) -> dict[str, str]:
 
 
 def loaded_software() -> dict[str, str]:
-    """The prefix of each loaded module's software, by its name and version. That takes in the toolchain's parts."""
+    """Return the prefix of each loaded module, by name and version. This includes the toolchain's components."""
     names = sorted(name.removeprefix("EBROOT") for name in os.environ if name.startswith("EBROOT"))
     # A site may load `eb` and this package as modules, and may upgrade them.
     return {
@@ -100,7 +100,7 @@ def _variables(pattern: re.Pattern[str]) -> dict[str, str]:
 
 
 def on_any_node(block: Any, value: object) -> str:
-    """The value as text, without what differs from job to job and leaves no mark on the build."""
+    """Return the value as quoted text, without the parts that differ between jobs and do not affect the build."""
     text = _OF_THE_JOB.sub("", str(value))
     for folder in sorted({block.builddir, os.path.realpath(block.builddir)}, key=len, reverse=True):
         text = text.replace(folder, "BUILDDIR")

@@ -51,7 +51,7 @@ def collect_conditions(block: Any, environment: Mapping[str, str], settings: Map
 
 
 def _describe_dependencies(block: Any, environment: Mapping[str, str]) -> dict[str, str]:
-    """Digest the sizes and times of their files. One may have been repaired in place, or installed again."""
+    """Return digests of the sizes and times of the dependencies' files, which show a repair or a reinstall."""
     roots = loaded_software()
     described = {name: _digest_stamps(root, re.compile(".*")) for name, root in roots.items()}
     inside = tuple(os.path.join(root, "") for root in roots.values() if not _SYSTEM_FOLDER.fullmatch(root))
@@ -63,7 +63,7 @@ def _describe_dependencies(block: Any, environment: Mapping[str, str]) -> dict[s
 
 
 def _lasting(block: Any, paths: Iterable[str]) -> list[str]:
-    """Return the absolute paths that are outside the folders which each `eb` makes anew."""
+    """Return the absolute paths that are outside the temporary folders of this `eb`."""
     passing = tuple(os.path.join(folder, "") for folder in (block.builddir, tempfile.gettempdir()))
     return [path for path in paths if os.path.isabs(path) and not os.path.join(path, "").startswith(passing)]
 

@@ -1,4 +1,4 @@
-"""Keeps what the easyblock has compiled until it is installed, and takes it up again for --test-step-resume."""
+"""Keeps the compiled build until it is installed, and reuses it for --test-step-resume."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class BuildKeeper:
         self.is_installed = False
         # The manifest of this installation's kept build, once there is one.
         self._manifest: Manifest | None = None
-        # What a compile starts from, and what a resume installs. A dry run has neither.
+        # The inputs and files of a compile, and the copy that a resume installs. A dry run has none of them.
         self._inputs: Inputs = {}
         self._files: BuildFiles | None = None
         self._copy: BuildCopy | None = None
@@ -65,7 +65,7 @@ class BuildKeeper:
     @property
     def applies(self) -> bool:
         block = self.block
-        # Extensions and components have no steps of their own that could be taken up again.
+        # Extensions and components have no steps of their own that could be resumed.
         return block.current_step is not None and not block.is_extension and bool(block.keeps_build(block.cfg))
 
     @property
@@ -74,7 +74,7 @@ class BuildKeeper:
         return EarlierRuns(kept.path / "runs") if kept else None
 
     def before_building(self) -> None:
-        """Note what shapes the build. With --test-step-resume, take the kept one if all that is still the same."""
+        """Record the inputs of the build. With --test-step-resume, use the kept build if they are unchanged."""
         block = self.block
         if not self.applies:
             return
@@ -101,7 +101,7 @@ class BuildKeeper:
                 manifest = kept.check(build_inputs(block))
                 self._copy = BuildCopy(kept, manifest, Path(block.builddir))
             self._manifest = manifest
-            # The sanity check searches this for downloads.
+            # The sanity check searches this output for downloads.
             block.install_cmd_output += self._copy.output
             if names := ", ".join(path.name for path in self._copy.unmovable):
                 print_warning(
@@ -132,7 +132,7 @@ class BuildKeeper:
             block.install_cmd = template
 
     def _saving_output(self, command: str) -> str:
-        """Stock drops what pip prints for a test installation. A resume runs no pip, and has to check that output."""
+        """Return the command with its output saved. The stock step drops it, but a resume has to check it."""
         self._pip_output = Path(tempfile.mkdtemp(), "output.txt")
         # EasyBuild names a command by its first word, which is `export` in the stock one too.
         start = f"export EB_INSTALL_OUTPUT={shlex.quote(str(self._pip_output))}"
@@ -155,7 +155,7 @@ class BuildKeeper:
             self._say(f"Until it is installed, the build is kept in {place.path}, for --test-step-resume")
 
     def launcher(self, target: Target) -> Path | None:
-        """A Python that has the kept build in place of the test installation, and is otherwise the target's."""
+        """Write a script that starts the target's Python with the kept build. Return its path, or None."""
         if kept := self.kept:
             with suppress(OSError):
                 variables = _pointing_to(kept, kept, target.environment, self.block.pypkg_test_installdir)
@@ -187,7 +187,7 @@ class BuildKeeper:
 
     @contextmanager
     def restoring_on_error(self) -> Iterator[None]:
-        """Surround a step. If it fails, put the old installation back while `eb` still holds the prefix's lock."""
+        """Wrap a step. If the step fails, restore the old installation while `eb` still has the prefix locked."""
         try:
             yield
         except StopException:
@@ -203,7 +203,7 @@ class BuildKeeper:
 
     @contextmanager
     def until_installed(self) -> Iterator[None]:
-        """Surround all steps. Afterwards the kept build is either gone, or the user knows of it."""
+        """Wrap all steps. Afterwards, remove the kept build or tell the user about it."""
         try:
             yield
         except BaseException:
@@ -249,7 +249,7 @@ class BuildKeeper:
 def _pointing_to(
     place: KeptBuild, content: KeptBuild, environment: Mapping[str, str], test_installation: str
 ) -> dict[str, str]:
-    """The environment for the build in `place`, whose files are in `content` for now."""
+    """Return the environment for the build in `place`, whose files are in `content` for now."""
     found = package_folders(content.installation)
     packages = [str(place.installation / folder.relative_to(content.installation)) for folder in found]
     moved = {name: value.replace(test_installation, str(place.installation)) for name, value in environment.items()}
@@ -259,7 +259,7 @@ def _pointing_to(
 
 @contextmanager
 def _warning_on_error(problem: str, consequence: str) -> Iterator[None]:
-    """Turn an OSError into a warning. A full disk must neither stop the tests nor take the place of their failure."""
+    """Turn an OSError into a warning. A full disk must neither stop the tests nor hide their failure."""
     try:
         yield
     except (OSError, InputError) as error:

@@ -35,12 +35,12 @@ def is_wheel(ec: Any) -> bool:
 
 
 def is_bundle(ec: Any) -> bool:
-    """Whether it is for another easyblock than PyTorch's, and installs torch as an extension."""
+    """Return True if the easyconfig uses another easyblock than PyTorch's, and installs torch as an extension."""
     return "excluded_tests" not in ec
 
 
 def has_torch_extension(ec: Any) -> bool:
-    """Whether torch is among its extensions, other than with PyTorch's easyblock, which runs the lists itself."""
+    """Return True if torch is an extension that does not use PyTorch's easyblock, which runs lists itself."""
     entries = (entry for entry in ec.get_ref("exts_list") if isinstance(entry, (list, tuple)))
     return any(
         str(name).lower() == "torch" and not (rest[1:] and rest[1].get("easyblock") == "EB_PyTorch")
@@ -49,13 +49,13 @@ def has_torch_extension(ec: Any) -> bool:
 
 
 def is_compiled_once(ec: Any) -> bool:
-    """Whether there is one compile, and a test installation that holds all that it adds to the prefix."""
+    """Return True if there is one compile, and the test installation has all files that it adds to the prefix."""
     iterates = ec["multi_deps"] or any(isinstance(ec.get_ref(name), (list, tuple)) for name in ITERATED_OPTIONS)
     return bool(ec["testinstall"]) and not iterates and not is_wheel(ec) and not ec["buildininstalldir"]
 
 
 def parameters_of(ec: Any) -> dict[str, Any]:
-    """Those that say where torch comes from, with their templates unresolved."""
+    """Return the parameters that say where torch comes from, with their templates unresolved."""
     names = ("version", "sources", "source_urls", "checksums", "patches", "exts_list", "exts_default_options")
     return {name: ec.get_ref(name) for name in names}
 
@@ -92,7 +92,7 @@ def why_no_tests(ec: Any) -> str:
 
 
 def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -> None:
-    """Refuse a name that matches no test file. Without `upstream`, only those of our own checks can be told."""
+    """Refuse a name that matches no test file. Without `upstream`, only the names of our checks are verified."""
     checks = _describe_checks(())
     known: Sequence[Suite] = [checks, upstream] if upstream else [checks]
 

@@ -1,4 +1,4 @@
-"""Spares the stock test step of a resumed build the files that it has already passed.
+"""Lets the stock test step of a resumed build skip the files that have already passed.
 
 They join `excluded_tests`, and their XML reports are put back, so that the stock step still judges the whole suite.
 """
@@ -18,7 +18,7 @@ from easybuild.torchtools.suites.stock_results import read_stock_results
 # In a run directory: the XML reports of each file that passed whole, as run_test.py wrote them.
 _PASSED = "passed-files"
 _REPORTS = "python-pytest"
-# A long file runs in parts, and run_test.py may be killed before all have ended. Its words depend on its version.
+# A long file runs in parts, and run_test.py may be killed before all have ended. Its output depends on its version.
 _PART = r"([\w/-]+)(?: ([0-9]+)/([0-9]+))?"
 _ENDED = (re.compile(rf"^{_PART} was successful", re.M), re.compile(rf"^FINISHED PRINTING LOG FILE of {_PART}", re.M))
 
@@ -32,13 +32,13 @@ class StockFiles:
         self.held: list[str] = []
 
     def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
-        """Take over what passed in the last of the runs, which has carried on what held before it."""
+        """Reuse the files that passed in the last run, which includes the files that it has reused itself."""
         passed = {path.name.replace(".", "/"): path for run in runs[-1:] for path in (run / _PASSED).glob("*")}
         files = (path.relative_to(self._tests).as_posix() for path in self._tests.rglob("test_*.py"))
         others = {file.removesuffix(".py") for file in files} - set(passed)
         due = [name for name in others if not name.startswith(tuple(excluded))]
         for name, reports in sorted(passed.items()):
-            # To run_test.py, an exclusion is the start of a name: test_jit would take test_jit_fuser along.
+            # run_test.py treats an exclusion as a prefix: test_jit would also exclude test_jit_fuser.
             if not name.startswith(tuple(excluded)) and not any(other.startswith(name) for other in due):
                 self._take_reports(name, reports)
 

@@ -68,7 +68,7 @@ class StockStep:
 
     @contextmanager
     def _also_excluding(self, names: Sequence[str], own: Sequence[str]) -> Iterator[None]:
-        """Add to `excluded_tests`. Afterwards the test command has only its own, which the policy counts."""
+        """Add names to `excluded_tests` for a block. The policy later counts only those of the easyconfig."""
         excluded = self.cfg.get_ref("excluded_tests")
         try:
             with changed_parameters(self.cfg, excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):

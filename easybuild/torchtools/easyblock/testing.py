@@ -129,7 +129,7 @@ class PyTorchTester:
             raise EasyBuildError("The XML reports in %s hold %d failures", finished.directory.path, sum(counts[1:]))
 
     def run_on_bundle(self) -> None:
-        """Test it as it is installed, with its module and its build dependencies loaded."""
+        """Test the installed bundle, with its module and its build dependencies loaded."""
         if self.block.dry_run:
             return
         with self.block.fake_module_environment(with_build_deps=True):
@@ -139,7 +139,7 @@ class PyTorchTester:
     def keeping_results(
         self, options: Options, variables: Mapping[str, str], settings: Mapping[str, object]
     ) -> Iterator[tuple[EarlierRuns | None, Conditions]]:
-        """Yield the earlier runs of a resumed build, and this run's conditions. However it ends, it joins them."""
+        """Yield the earlier runs of a resumed build, and this run's conditions. Store this run however it ends."""
         settings = {**settings, "the expected features": options.expectations}
         conditions = collect_conditions(self.block, variables, settings) if self.keeper.applies else {}
         runs = self.keeper.runs if self.keeper.is_resumed else None
@@ -183,7 +183,7 @@ class PyTorchTester:
             block.report_test_failure(error)
 
     def _make_request(self, target: Target, tests: Path | None, **changes: Any) -> Request:
-        """`changes` are for the options."""
+        """Return the request for a target. `changes` replace fields of the options."""
         target = as_the_build_set_up(self.block, target, MANIFEST.patterns["dropped_variables"])
         options = replace(self.make_options(*self.name_for_later(target, tests)), **changes)
         return Request(PyTorch(absent=lists.why_no_tests(self.cfg)), without_ranks(target), options, tests)
@@ -215,7 +215,7 @@ class PyTorchTester:
         )
 
     def _expectations(self) -> dict[str, Any]:
-        # Going by loaded modules takes in the toolchain's parts, and leaves out build dependencies once they are gone.
+        # The loaded modules include the toolchain's components, and exclude build dependencies that were unloaded.
         modules = (part for module in self.block.modules_tool.list() for part in module["mod_name"].split("/"))
         loaded = {name for name in (*modules, *self.cfg.dependency_names()) if get_software_root(name)}
         return expectations.for_easyconfig(

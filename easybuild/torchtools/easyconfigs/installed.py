@@ -1,4 +1,4 @@
-"""The easyconfig that EasyBuild left in an installation, whose terms also apply to a stand-alone run."""
+"""Applies the easyconfig that EasyBuild left in an installation to a stand-alone run."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _promised(stack: Stack, terms: Terms, path: Path, target: Target) -> expecta
 
 
 def _dependencies(stack: Stack, environment: Mapping[str, str], is_loaded: bool) -> dict[str, str]:
-    """Those that promise something. With its module loaded, that shows which the site has filtered or replaced."""
+    """Return the dependencies that imply a feature. A loaded module shows which the site has filtered or replaced."""
     found = {}
     for name in expectations.PROMISING_DEPENDENCIES:
         declared = stack.software.get(canonicalize_name(name))
@@ -87,20 +87,20 @@ def _dependencies(stack: Stack, environment: Mapping[str, str], is_loaded: bool)
 
 
 def _capabilities(stack: Stack, folder: Path) -> Sequence[str]:
-    """An option of `eb` overrules the easyconfig's. The test report beside it lists the options of the last build."""
+    """Return the compute capabilities. `eb`'s option overrules the easyconfig; the last test report records it."""
     reports = sorted(folder.glob("*_test_report.md"))
     given = re.search(r"^--cuda-compute-capabilities=(.*)", read_or_empty(reports[-1]), re.M) if reports else None
     return re.findall(r"\d+\.\d+[af]?(?:\+PTX)?", given[1]) if given else stack.cuda_compute_capabilities
 
 
 def _find(session: Session, location: Path) -> tuple[Path, Path] | None:
-    """Find its path and a copy that we can read, given PREFIX/lib/pythonX.Y/site-packages/torch."""
+    """Return the easyconfig's path and a readable copy, given PREFIX/lib/pythonX.Y/site-packages/torch."""
     if len(location.parents) < 4:
         return None
     paths = _matches(session, glob.escape(str(location.parents[3])) + "/easybuild/*.eb")
     readable = session.readable(Path(paths[0])) if len(paths) == 1 else None
     text = read_or_empty(readable) if readable else ""
-    # A torch that pip put into some other installation was not built by that one's easyconfig.
+    # If pip has put torch into another installation, that easyconfig does not describe torch.
     return (Path(paths[0]), readable) if readable and easyconfig_text.literal(text, "name") == "PyTorch" else None
 
 

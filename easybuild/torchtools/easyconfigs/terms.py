@@ -1,4 +1,4 @@
-"""The terms that an easyconfig sets for its tests, inside `eb` and for a stand-alone run alike."""
+"""The easyconfig parameters that affect the tests, inside `eb` and in a stand-alone run."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Terms:
 
 
 def read_terms(parameters: Mapping[str, Any], arch: str) -> Terms:
-    """Read the parameters' values. One that is missing or of the wrong type counts as empty."""
+    """Return the terms, given the parameters. A value that is missing or has the wrong type counts as empty."""
     excluded, allowed, options = map(parameters.get, TERM_PARAMETERS)
     keys = ("", _ARCHITECTURES.get(arch, arch))
     entries = (

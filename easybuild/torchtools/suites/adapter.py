@@ -1,4 +1,4 @@
-"""What testing PyTorch takes beyond testing any package: expected features, GPUs, and its run_test.py."""
+"""The adapter for PyTorch: expected features, GPUs, and its run_test.py."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class PyTorch(Package):
             session.pool.warm(describe_checks_server(session.scratch).make_spec(PyTorchDriver.runner, threads))
 
     def apply_easyconfig(self, options: Options, session: Session, found: Probe, facts: Facts) -> Options:
-        # It imports EasyBuild, which takes a while.
+        # This module imports EasyBuild, which is slow.
         from easybuild.torchtools.easyconfigs.installed import apply_installed_easyconfig
 
         return apply_installed_easyconfig(options, session, found, facts)

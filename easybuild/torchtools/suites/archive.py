@@ -1,4 +1,4 @@
-"""Finding PyTorch's tests: in a folder, in an archive, or packed away inside an installation."""
+"""Finds PyTorch's tests: in a folder, in an archive, or packed inside an installation."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LEFTOVERS = ("__pycache__", "test-reports", ".pytest_cache")
 
 
 def locate_tests(given: Path, scratch: Path) -> Path:
-    """The test/ folder for `--test-dir`. An archive is unpacked below `scratch`."""
+    """Return the test/ folder for `--test-dir`. An archive is unpacked below `scratch`."""
     if not given.exists():
         raise InputError(
             f"--test-dir {given} does not exist. Name PyTorch's test folder, source tree or source archive."
@@ -34,7 +34,7 @@ def locate_tests(given: Path, scratch: Path) -> Path:
 
 
 def find_kept_tests(torch_folder: Path, readable: Callable[[Path], Path | None] | None = None) -> Path | None:
-    """The archive of a from-source build, from PREFIX/lib/pythonX.Y/site-packages/torch."""
+    """Return the archive of tests that a source build has kept, given PREFIX/lib/pythonX.Y/site-packages/torch."""
     candidates = (prefix / KEPT_TESTS for prefix in list(torch_folder.parents)[3:5])
     return next(filter(None, map(readable, candidates)) if readable else filter(Path.is_file, candidates), None)
 

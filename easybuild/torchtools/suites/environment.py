@@ -28,17 +28,17 @@ class PyTorchDriver(PytestDriver):
 
 
 def without_ranks(target: Target) -> Target:
-    """Drop torchrun's variables, which would make tests believe that they are part of a parallel job."""
+    """Return the target without torchrun's variables, which would make tests act as part of a parallel job."""
     return drop_variables(target, MANIFEST.patterns["launcher_variables"])
 
 
 def test_environment(scratch: Path) -> dict[str, str]:
-    """Send PyTorch's caches to the scratch folder, even where the site has set them. $TRITON_PTXAS_PATH stays."""
+    """Return variables that move PyTorch's caches to the scratch folder. $TRITON_PTXAS_PATH is not changed."""
     caches = ("TORCH_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_HOME", "TRITON_CACHE_DIR")
     caches_too = ("TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR", "CUDA_CACHE_PATH")
     return {
         **{name: str(scratch / "home" / name.lower()) for name in (*caches, *caches_too)},
-        # PyTorch does not make this folder, and without it each process compiles the same kernels anew.
+        # PyTorch does not make this folder, and without it each process compiles the same kernels again.
         "PYTORCH_KERNEL_CACHE_PATH": str(scratch / "home" / ".cache"),
         "GLOO_SOCKET_IFNAME": "lo",
         "TP_SOCKET_IFNAME": "lo",

@@ -40,7 +40,7 @@ FEATURE_OF_OPTION = {
     "USE_MKLDNN": "onednn", "USE_MPI": "mpi", "USE_NCCL": "nccl", "USE_NNPACK": "nnpack", "USE_NUMPY": "numpy",
     "USE_OPENMP": "openmp", "USE_ROCM": "rocm", "USE_TENSORPIPE": "rpc", "USE_XNNPACK": "xnnpack",
 }  # fmt: skip
-# Switching off the key takes the values with it.
+# Switching off the key also switches off the values.
 DEPENDENT_FEATURES = {
     "cuda": ("cudnn", "cupti", "magma", "nccl", "triton"),
     "distributed": ("gloo", "libuv", "mpi", "nccl", "rpc"),
@@ -61,7 +61,7 @@ OFF = ("0", "off", "no", "n", "false")
 
 
 def for_any_build() -> Expectations:
-    """What every normal build has, for an installation whose easyconfig is unknown."""
+    """Return what every normal build has, for an installation whose easyconfig is unknown."""
     required = dict.fromkeys(NORMAL_FEATURES, "every normal build has it")
     required.update(dict.fromkeys(NORMAL_CUDA_FEATURES, "every normal build for CUDA has it"))
     return {"required": required, "waived": {}, "versions": {}, "architectures": [], "blas": [], "openmp": None}
@@ -74,7 +74,7 @@ def for_easyconfig(
     cuda_compute_capabilities: Sequence[str],
     from_wheel: bool,
 ) -> Expectations:
-    """What an easyconfig promises. A wheel was built elsewhere, so libraries and options promise nothing of it."""
+    """Return the expectations for an easyconfig. For a wheel, libraries and options do not count."""
     expectations = for_any_build()
     expectations["versions"]["torch"] = version
     _require_for(expectations, FEATURE_OF_TOOL, dependencies)
@@ -98,7 +98,7 @@ def for_easyconfig(
 
 
 def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
-    """A copy in which these features, and those that cannot work without them, are not checked."""
+    """Return a copy in which these features, and those that cannot work without them, are not checked."""
     result = {**expectations, "required": dict(expectations["required"]), "waived": dict(expectations["waived"])}
     for feature in features:
         if feature not in FEATURES:
@@ -109,13 +109,13 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
 
 
 def without_modules(expectations: Expectations) -> Expectations:
-    """A copy for a Python that is started without its module, and so without the tools and packages of that."""
+    """Return a copy for a Python that runs without its module, and so without the module's tools and packages."""
     required = {name: why for name, why in expectations["required"].items() if name not in FEATURE_OF_TOOL.values()}
     return {**expectations, "required": required, "packages": []}
 
 
 def without_switched_off(expectations: Expectations, options: Sequence[str]) -> Expectations:
-    """A copy in which the features that an easyconfig's custom_opts switch off are not checked."""
+    """Return a copy in which the features that an easyconfig's custom_opts switch off are not checked."""
     result = waive(expectations, ())
     _drop_switched_off(result, _parse_options(options))
     return result

@@ -19,7 +19,7 @@ from easybuild.torchtools.suites.stock_results import read_stock_results
 
 RUNNER = "run_test.py"
 SCRIPT = str(SCRIPTS / "upstream_runner.py")
-# This file starts new interpreters for each of its tests, once per backend. In one part it outlasts all the rest.
+# This file starts new interpreters for each test and backend. Unless it is split, it takes longer than all others.
 PARTS = {"distributed/test_distributed_spawn.py": 16}
 # run_test.py needs its pytest plugins, and we need its output as a sign of life.
 _VARIABLES = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONUNBUFFERED": "1"}

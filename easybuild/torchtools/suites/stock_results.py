@@ -21,7 +21,7 @@ _UNREADABLE = "<report "
 
 
 def read_run(path: Path) -> Report:
-    """Read a run directory of ours, or a test-reports folder of the stock step, which has nothing but results."""
+    """Return the report of a run directory, or the bare results in a test-reports folder of the stock step."""
     if not path.is_dir() or (path / "report.json").exists():
         return read_report(path)
     tests = read_stock_results(path / "test-reports" if (path / "test-reports").is_dir() else path)
@@ -31,7 +31,7 @@ def read_run(path: Path) -> Report:
 
 
 def read_stock_results(folder: Path) -> list[Result]:
-    """Read all XML files below a folder. One that cannot be read costs that file alone, and is one error."""
+    """Return the results in all XML files below a folder. An unreadable file becomes one error."""
     from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_result_file
 
     found = []
@@ -61,7 +61,7 @@ def read_stock_results(folder: Path) -> list[Result]:
 
 
 def _with_attempts_joined(xml: bytes) -> bytes:
-    """Join the attempts at a test, which newer pytest-rerunfailures lists apart and the stock parser refuses."""
+    """Return the XML with each test's attempts joined. The stock parser refuses newer pytest-rerunfailures' form."""
     try:
         root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
     except ElementTree.ParseError:
@@ -80,7 +80,7 @@ def _with_attempts_joined(xml: bytes) -> bytes:
 
 
 def _test_id(suite: str, case: str) -> str:
-    """Make an id from 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
+    """Return the test id for 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
     variant, _, rest = suite.partition("/")
     variant, suite = (variant, rest) if rest and "-" in variant else ("", suite)
     dotted, bracket, parameters = case.partition("[")
@@ -88,14 +88,14 @@ def _test_id(suite: str, case: str) -> str:
     module = suite.rpartition("/")[2]
     if module in parts[:-1]:
         parts = parts[parts.index(module) + 1 :]
-    # A class leads the name, and the name of a generated test may hold dots itself.
+    # The name starts with a class, and the name of a generated test may contain dots.
     start = next((index for index, part in enumerate(parts) if part.startswith("test")), len(parts) - 1)
     name = "::".join(filter(None, [*parts[:start], ".".join(parts[start:])])) + bracket + parameters
     return f"{suite}.py::{name}" + (f"[{variant}]" if variant else "")
 
 
 def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
-    """The times and messages, which the stock parser does not keep."""
+    """Yield the times and messages, which the stock parser does not keep."""
     for case in ElementTree.parse(path).iter("testcase"):
         notes = (each.get("message") or each.text or "" for each in case if each.tag in (*_OUTCOMES, "rerun"))
         try:
@@ -106,7 +106,7 @@ def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str
 
 
 def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
-    """Give the stock step's error a code. That step raises one kind of exception, whatever went wrong.
+    """Return the stock step's error with a code. That step raises one kind of exception for all problems.
 
     Failed tests are all that is amiss if there are too many, and the reports count them for each file that failed.
     """

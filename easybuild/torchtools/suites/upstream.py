@@ -1,4 +1,4 @@
-"""The tests that come with PyTorch's source code. What to select, and what needs care, comes from their run_test.py."""
+"""The tests in PyTorch's sources. Their run_test.py provides the selection and the scheduling constraints."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class RunnerRules:
     # The function that runs a file in a way of its own.
     handlers: Mapping[str, str]
     selected: Sequence[str] = ()
-    # Those that it runs nothing beside, and those that it never splits.
+    # The files that must run alone, and the files that must not be split.
     serial: Sequence[str] = ()
     indivisible: Sequence[str] = ()
 
@@ -57,7 +57,7 @@ class RunnerRules:
 def build_upstream_suite(
     session: Session, root: Path, selectors: Sequence[Selector], can_import_torch: bool, has_gpus: bool
 ) -> Suite:
-    """Only the files that the selectors match get rules, because that takes reading them."""
+    """Return the suite. Only the files that the selectors match get rules, because that requires reading them."""
     session.share(root)
     known, parts = RunnerRules(_written_handlers(root)), {selector.file for selector in selectors}
     # Some names that run_test.py takes, such as `doctests`, are not files.
@@ -120,7 +120,7 @@ def _read_if_present(path: Path) -> bytes:
 
 
 def _write_pytest_settings(root: Path, scratch: Path) -> Path:
-    """Copy the settings that PyTorch's tests rely on. Any other pytest.ini that lies above tests is not theirs."""
+    """Copy the settings that PyTorch's tests need, and return the path. Ignore any unrelated pytest.ini."""
     given, kept = configparser.RawConfigParser(strict=False), configparser.RawConfigParser()
     try:
         given.read([root.parent / "pytest.ini"] if (root / RUNNER).is_file() else [], encoding="utf-8")
@@ -138,12 +138,12 @@ def _write_pytest_settings(root: Path, scratch: Path) -> Path:
 
 
 def version_of_tests(root: Path) -> str:
-    """The version that the tree gives itself, if it does."""
+    """Return the version in the source tree's version.txt, or ""."""
     return read_or_empty(root.parent / "version.txt")
 
 
 def _written_handlers(root: Path) -> dict[str, str]:
-    """Read them from run_test.py's text. Importing it takes seconds, and packages that a short list need not have."""
+    """Return the handlers from run_test.py's text. Importing it takes seconds, and needs further packages."""
     try:
         statements = ast.parse((root / RUNNER).read_bytes()).body
     except (OSError, SyntaxError):
@@ -159,7 +159,7 @@ def _written_handlers(root: Path) -> dict[str, str]:
 
 
 def ask_runner(session: Session, root: Path) -> RunnerRules | None:
-    """Have run_test.py make its selection in the target. Return None if the run was stopped first."""
+    """Return the rules that run_test.py computes in the target, or None if the run was stopped first."""
     output = session.scratch / "selection.json"
     finished = session.run_python([SCRIPT, "select", str(root), str(output)], Timeouts().server, {})
     if output.exists():
