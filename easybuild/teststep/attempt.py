@@ -77,7 +77,7 @@ def run_attempt(
                 if not state.has_begun:
                     raise InputError(f"{error}. Free some space, or choose another --output-dir.") from None
                 state.stopped = "disk full"
-                state.warn(f"{error}; free some space, then go on with --resume")
+                state.warn(f"{error}; free some space, then continue with --resume")
             finally:
                 progress.clear()
         return finish(state, directory)
@@ -126,7 +126,7 @@ def _diagnose(session: Session, plan: Plan, journal: Journal, progress: Progress
         journal.write(Diagnosis(causes, origins.records()))
     except (StorageError, OSError) as error:
         journal.state.warn(f"the causes could not be looked for: {error}")
-    except Exception as error:  # No reason to lose the report of a day's run.
+    except Exception as error:  # A bug here must not cost the report of a long run.
         journal.state.warn(f"the causes could not be looked for, which is a fault in the runner itself: {error!r}")
 
 

@@ -23,6 +23,12 @@ class PlanningStopped(Exception):
     """A signal or the time limit came while tests were being chosen."""
 
 
+def check_format(path: object, kind: str, stored: int, newest: int) -> None:
+    """Refuse a file that a later release has written."""
+    if stored > newest:
+        raise InputError(f"{path} has {kind} {stored}, newer than {newest}. Upgrade easybuild-teststep.")
+
+
 def did_you_mean(typed: str, choices: Iterable[str]) -> str:
     """Return a suggestion with a leading space, or "" if no choice is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -1,7 +1,7 @@
 """Stores timings: the shipped ones, and the site's history.
 
-The history takes no locks, which network file systems handle badly. Each run adds a snapshot that holds all it
-found plus its own figures, then removes the snapshots it has absorbed. Concurrent runs leave one snapshot each.
+The history takes no locks, which network file systems handle badly. Each run adds a snapshot with all timings that
+it found and its own, and then removes the snapshots that it has read. Concurrent runs leave one snapshot each.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import time
 import zlib
 from pathlib import Path
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.paths import replacing
 from easybuild.teststep.planning.timings import FileTimings, Timings, update
@@ -30,10 +30,7 @@ def read_snapshot(path: Path) -> Timings:
     data = path.read_bytes()
     try:
         content = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
-        if content["format"] > FORMAT:
-            raise InputError(
-                f"{path} has timings format {content['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
-            )
+        check_format(path, "timings format", content["format"], FORMAT)
         return {
             file: FileTimings(
                 _amount(entry["startup"]),
@@ -99,14 +96,16 @@ class History:
 
     def _read(self, folder: Path) -> tuple[Timings, list[Path]]:
         timings: Timings = {}
-        absorbed = []
-        for path in sorted(folder.glob("*.json.gz")) if os.access(folder, os.R_OK) else ():
+        absorbed: list[Path] = []
+        if not os.access(folder, os.R_OK):
+            return timings, absorbed
+        for path in sorted(folder.glob("*.json.gz")):
             try:
                 update(timings, read_snapshot(path))
                 absorbed.append(path)
             except FileNotFoundError:
                 if not path.is_symlink():
-                    return self._read(folder)  # Another run has just absorbed it.
+                    return self._read(folder)  # Another run has just replaced the snapshot.
             except (InputError, OSError) as error:
                 self.warnings.append(f"ignoring a part of the timing history: {error}")
         return timings, absorbed

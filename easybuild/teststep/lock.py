@@ -1,7 +1,7 @@
 """Keeps two runs out of one directory, also where `flock` fails or works on one node only, as on Lustre and NFS.
 
-Each run first makes a file of its own there, and then gives way if that of another run is alive. On its own node a
-run is alive while its process is. From another node it is while it keeps writing to its file.
+Each run first creates its own file there, and withdraws if the file of another run is alive. On the same node, a run
+is alive while its process exists. Seen from another node, a run is alive while it keeps updating its file.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ class DirectoryLock:
             if not any(_is_alive(path) for path in self._folder.glob(f"{_STEM}*") if path != self._own):
                 return self._own.exists()
             self._release()
-            time.sleep(random.uniform(0, 0.2))  # Two that start together both give way.
+            time.sleep(random.uniform(0, 0.2))  # Two that start together both withdraw.
         return False
 
     def _release(self) -> None:

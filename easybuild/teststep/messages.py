@@ -16,16 +16,19 @@ _VARYING = re.compile(r"(?:/[\w.+-]+){2,}|0x[0-9a-f]+|(?<![A-Za-z_0-9])[-+]?[0-9
 
 
 def first_line(result: Result) -> str:
-    return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)[:160]
+    return _find_first_line(result)[:160]
+
+
+def _find_first_line(result: Result) -> str:
+    return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
 
 
 def gist(result: Result) -> str:
     """Return the message's first line, without the numbers and paths that vary between failures of one cause.
 
-    It is for grouping results. To show them, use `describe_alike`.
+    Use this to group results. To show them, use `describe_alike`.
     """
-    first = next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
-    return _VARYING.sub("#", first)[:160]
+    return _VARYING.sub("#", _find_first_line(result))[:160]
 
 
 def describe_alike(found: Sequence[Result]) -> str:

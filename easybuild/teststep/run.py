@@ -39,7 +39,7 @@ def check_output_dir(options: Options) -> None:
     directory.check_writable()
     if options.attempt != NEW and not directory.journal.is_file():
         raise InputError(
-            f"{directory.path} holds no run to go on with. Give that run's --output-dir, or drop --{options.attempt}."
+            f"{directory.path} has no run to continue. Give that run's --output-dir, or drop --{options.attempt}."
         )
 
 

@@ -21,7 +21,7 @@ class _Stopwatch:
     def now(self) -> float:
         last, stopped, now = self._last, self.stopped_seconds, time.monotonic()
         if now - last < _TICK / 2:
-            return now - stopped  # It is asked many times for each test.
+            return now - stopped  # This is called many times for each test.
         with self._lock:
             now, cpu = time.monotonic(), time.process_time()
             if self._thread is None or not self._thread.is_alive():

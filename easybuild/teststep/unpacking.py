@@ -55,12 +55,8 @@ def _members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[byt
         for member in tar:
             # A hard link gets the content of the earlier entry that it names.
             content = _linked(tar, member)
-            yield (
-                member.name,
-                content.size,
-                content.mode,
-                partial(tar.extractfile, content) if content.isfile() else None,
-            )  # type: ignore[misc]
+            opener = partial(tar.extractfile, content) if content.isfile() else None
+            yield member.name, content.size, content.mode, opener  # type: ignore[misc]
 
 
 def _linked(tar: tarfile.TarFile, member: tarfile.TarInfo) -> tarfile.TarInfo:

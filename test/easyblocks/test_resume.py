@@ -79,7 +79,7 @@ def test_a_failed_step_is_studied_and_finished_without_compiling(site):
     easyconfig, output = fail(site)
     (build,) = kept(site)
     assert re.search(rf"Where: {build} \([0-9.]+ MB", output)
-    assert RESUME in output.partition("To go on:")[2]
+    assert RESUME in output.partition("To continue:")[2]
     assert Path(re.search("Results: (.*)", output)[1]).is_file()
     again = site.run(["bash", "-c", re.search("reproduce: (.*)", output)[1]])
     assert "FAILED test_bad.py::test_x" in again.stdout
@@ -388,7 +388,7 @@ def test_a_full_disk_gives_a_warning_and_hides_no_failure(site):
     assert re.search("WARNING: The build cannot be kept in .*No space left on device", output)
     assert "verdict failed" in output
     assert re.search(r"code [1-9][0-9]*, left: \.", output)
-    assert "To go on" not in output
+    assert "To continue" not in output
 
 
 def test_the_first_format_of_a_kept_build_is_read_and_a_newer_one_refused(tmp_path):

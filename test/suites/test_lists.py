@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.lists.selectors import FileParts
 from easybuild.teststep.packages.package import CHECKS
 from easybuild.torchtools.suites.environment import SHIPPED
 
@@ -33,7 +34,9 @@ def test_each_selector_of_a_check_names_one_that_exists():
     for selector in (each for each in SELECTORS if each.file.startswith(f"{CHECKS}/")):
         name, _, parameter = selector.name.partition("[")
         files = [
-            file for file, function in FUNCTIONS if selector.matches_file(file) and fnmatchcase(function, name or "*")
+            file
+            for file, function in FUNCTIONS
+            if FileParts([selector.file]).matching(file) and fnmatchcase(function, name or "*")
         ]
         assert files, selector
         if files[0].endswith("test_nccl.py") and parameter:

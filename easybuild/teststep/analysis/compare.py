@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from easybuild.teststep import results
+from easybuild.teststep.reports.content import flatten_facts
 from easybuild.teststep.results import Result
 
 FAILING, PASSING, SKIPPED, GONE = "Newly failing", "Newly passing", "Newly skipped", "Gone"
@@ -53,7 +54,7 @@ def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str |
 
 def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     """Return each fact that differs, with both values. For a long text, return only the lines that differ."""
-    old, new = dict(_flatten(before)), dict(_flatten(after))
+    old, new = dict(flatten_facts(before)), dict(flatten_facts(after))
     rows = []
     for name in dict.fromkeys([*old, *new]):
         values = [_pieces(side.get(name)) for side in (old, new)]
@@ -63,16 +64,9 @@ def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[t
     return rows
 
 
-def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in facts.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, value)]
-
-
 def _pieces(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return [piece.strip(" -") for line in value.splitlines() for piece in line.split(", ") if piece.strip(" -")]
-    return (
-        []
-        if value in (None, "", [], ())
-        else [", ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)]
-    )
+    if value in (None, "", [], ()):
+        return []
+    return [", ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)]

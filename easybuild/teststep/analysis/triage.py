@@ -111,6 +111,7 @@ def issue_text(
                 fenced("\n".join([*description, "", *_names(group)])),
             ]
             lines += ["The first one's message:", fenced(first.message)]
-            lines += ["To reproduce it:", fenced(commands[first.id])] if commands.get(first.id) else []
+            if commands.get(first.id):
+                lines += ["To reproduce it:", fenced(commands[first.id])]
     head = [f"## {plain(title)}", "\n".join(f"- {plain(fact)}" for fact in facts)]
     return "\n\n".join([*head, *lines]) + "\n" if lines else ""

@@ -61,10 +61,11 @@ def _unknown(suspects: Sequence[Suspect], origins: Origins, package: str) -> Ite
         symptoms, own = zip(*(members[each.id] for each in failures))
         frames = Counter(each.last_frame for each in symptoms if not has_wrong_numbers(each.result))
         evidence = []
-        for frame, _ in frames.most_common(1):
-            if ends_in := origins.package_with(frame):
-                evidence.append(f"The traceback ends in {ends_in.title}, in {frame.rpartition('-packages/')[2]}.")
-                evidence += origins.describe([f"{re.escape(ends_in.name)}$"] if ends_in.name != package else [])
+        frame = max(frames, key=frames.__getitem__, default="")
+        if frame and (ends_in := origins.package_with(frame)):
+            evidence.append(f"The traceback ends in {ends_in.title}, in {frame.rpartition('-packages/')[2]}.")
+            if ends_in.name != package:
+                evidence += origins.describe([f"{re.escape(ends_in.name)}$"])
         if all(suspect.mended_by is UNCHANGED for suspect in own):
             evidence.append(
                 "Run again alone, they do not always fail: they depend on timing, or on the tests before them."

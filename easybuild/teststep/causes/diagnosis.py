@@ -31,7 +31,7 @@ _MOST_PREPARED = 3
 
 def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Path) -> tuple[list[Cause], Origins]:
     knowledge = plan.installation.knowledge
-    trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
+    trials, symptoms = Trials(session, plan), read_symptoms(failures[:_MOST_FAILURES], logs)
     origins, may_repeat = trials.origins(), plan.options.experiments
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
     suspects = find_suspects(symptoms, watched, knowledge, origins)

@@ -20,6 +20,7 @@ from easybuild.teststep.causes.origins import (
 )
 from easybuild.teststep.lists.knowledge import Experiment, Knowledge
 from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.targets.callers_shell import is_in_a_module
 from easybuild.teststep.targets.hardware import read_or_empty
 
 _WHERE = "in the shell, module or wrapper script that sets it"
@@ -56,8 +57,8 @@ def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment
         for folder in dict.fromkeys(folders):
             things = [e for e in origins.things if e.kind == kind and e.entry and _is_same(e.entry, folder)]
             hides = any(each.hides for each in things)
-            is_foreign = not _is_in_a_module(folder, origins) and (things or kind == PACKAGE)
-            if own not in things and (hides or is_foreign):
+            is_outside = not is_in_a_module(folder, origins.variables) and (things or kind == PACKAGE)
+            if own not in things and (hides or is_outside):
                 rest = os.pathsep.join(each for each in folders if each != folder) or None
                 advice = f"take that folder out of {variable}, {_WHERE}."
                 yield _removal(f"{folder} in {variable}", {variable: rest}, things, advice), hides
@@ -65,10 +66,6 @@ def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment
 
 def _is_same(one: str, other: str) -> bool:
     return os.path.abspath(one) == os.path.abspath(other)
-
-
-def _is_in_a_module(folder: str, origins: Origins) -> bool:
-    return f"{folder}/".startswith(tuple(f"{root}/" for n, root in origins.variables.items() if n.startswith("EBROOT")))
 
 
 def _removal(place: str, variables: dict[str, str | None], things: Sequence[Origin], advice: str) -> Experiment:

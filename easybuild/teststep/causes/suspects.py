@@ -137,7 +137,7 @@ def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Sus
 def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mapping[str, Symptom]) -> list[Symptom]:
     """Add failures with wrong numbers but no finding to the suspects that they clearly match. Return the rest.
 
-    It sees nothing of another process, and a fault under everything fails more tests than there is time to watch.
+    The watcher cannot see other processes, and a basic fault fails more tests than there is time to watch.
     """
     lines = [set().union(*(each.numeric_lines for each in suspect.symptoms)) for suspect in suspects]
     cases = [{each.result.id.partition("[")[2][:-1] for each in suspect.symptoms} for suspect in suspects]

@@ -35,7 +35,7 @@ class Symptom:
     def findings(self) -> list[dict[str, Any]]:
         found = []
         for line in (line for line in self.log.splitlines() if line.startswith(FINDING)):
-            with suppress(ValueError):  # A crash may have cut it short.
+            with suppress(ValueError):  # A crash may have truncated the line.
                 found.append(json.loads(line.removeprefix(FINDING)))
         return found
 

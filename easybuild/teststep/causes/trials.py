@@ -19,7 +19,7 @@ from easybuild.teststep.execution.rounds import Rounds
 from easybuild.teststep.execution.supervisor import Supervisor
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.planned_header import describe_plan
-from easybuild.teststep.lists.knowledge import Experiment, Knowledge
+from easybuild.teststep.lists.knowledge import Experiment
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.clock import Clock, Timeouts
@@ -43,8 +43,8 @@ importlib.import_module({module!r})
 
 
 class Trials:
-    def __init__(self, session: Session, plan: Plan, knowledge: Knowledge) -> None:
-        self._session, self._plan, self._knowledge = session, plan, knowledge
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self._session, self._plan, self._knowledge = session, plan, plan.installation.knowledge
         self._clock = Clock(min(_SECONDS, session.clock.time_left - STOP_TIMEOUT))
         self._groups = describe_plan(plan, session).groups
 
@@ -60,8 +60,8 @@ class Trials:
         """Return True if the test is quick, and its driver can run it with a change."""
         if self.is_of_the_import(failure):
             return True
-        is_ours = self._change_driver(failure, {})
-        return bool(is_ours) and failure.seconds <= _LONGEST_TEST and failure.outcome != results.TIMEOUT
+        is_quick = failure.seconds <= _LONGEST_TEST and failure.outcome != results.TIMEOUT
+        return is_quick and self._change_driver(failure, {}) is not None
 
     def is_of_the_import(self, failure: Result) -> bool:
         return failure.file == self._plan.installation.software
@@ -143,8 +143,9 @@ class Trials:
 
 
 def _environment(experiment: Experiment) -> dict[str, str]:
-    given = {change.VARIABLES: experiment.variables and json.dumps(experiment.variables)}
-    return {name: str(value) for name, value in {**given, change.STATEMENT: experiment.statement}.items() if value}
+    variables = json.dumps(experiment.variables) if experiment.variables else ""
+    given = {change.VARIABLES: variables, change.STATEMENT: experiment.statement}
+    return {name: value for name, value in given.items() if value}
 
 
 def _changed(suite: Suite, environment: Mapping[str, str], options: tuple[str, ...]) -> Suite:

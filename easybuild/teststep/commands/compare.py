@@ -34,7 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     for kind, pairs in changed.items():
         described = [_describe(kind, pair) for pair in pairs]
         shown = first_few(described, len(pairs) if arguments.all else _SHOWN, "... and {} more (--all)")
-        lines += [f"\n{kind} ({len(pairs)}):", *(f"  {line}" for line in shown)] if pairs else []
+        if pairs:
+            lines += [f"\n{kind} ({len(pairs)}):", *(f"  {line}" for line in shown)]
     if not any(changed.values()):
         lines.append("\nNo test changed.")
     Progress().say("\n".join([*lines, "", *_installations(before, after)]))

@@ -39,7 +39,7 @@ def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
     RunDirectory(options.output_dir).check_writable()
     if options.attempt != NEW and not _frozen_timings(options, arguments.slurm).is_file():
         raise InputError(
-            f"{options.output_dir} holds no run with --slurm {arguments.slurm} to go on with. "
+            f"{options.output_dir} has no run with --slurm {arguments.slurm} to continue. "
             f"Repeat that run's options, or drop --{options.attempt}."
         )
 
@@ -100,8 +100,10 @@ def _shard_command(arguments: argparse.Namespace, software: Software, target: Ta
         "--threads": [arguments.threads],
     }
     words = [f"{option}={value}" for option, given in values.items() for value in given if value]
-    words += ["--fail-fast"] if arguments.fail_fast else []
-    words += ["--no-experiments"] if arguments.no_experiments else []
+    if arguments.fail_fast:
+        words.append("--fail-fast")
+    if arguments.no_experiments:
+        words.append("--no-experiments")
     return [sys.executable, "-m", software.entry_module, "run-test-suite", *target.options, *words]
 
 

@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='as in --sbatch-options="--partition=gpu --account=lab --time=4:00:00"',
     )
     again = how.add_mutually_exclusive_group()
-    for attempt, purpose in ((RESUME, "go on with"), (RERUN_FAILED, "run only the failures of")):
+    for attempt, purpose in ((RESUME, "continue"), (RERUN_FAILED, "run only the failures of")):
         again.add_argument(
             f"--{attempt}",
             dest="attempt",

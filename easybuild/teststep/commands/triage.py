@@ -124,9 +124,9 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
         progress,
     )
     kinds = {finding.kind for finding in findings}
-    return (
-        EXIT_CODES[FAILED] if triage.ONLY_HERE in kinds else EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
-    )
+    if triage.ONLY_HERE in kinds:
+        return EXIT_CODES[FAILED]
+    return EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
 
 
 def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:

@@ -1,6 +1,6 @@
 """The verified copy of a kept build, from which a resume makes both the test installation and the real one.
 
-The kept build itself may be changed or deleted at any moment, so it is read only once.
+The kept build may be changed or deleted at any moment, so it is read only once.
 """
 
 from __future__ import annotations
@@ -116,11 +116,12 @@ class BuildCopy:
                 new = old.replace(os.fsencode(self._prefix), os.fsencode(prefix))
                 self._rewrite(path, new)
                 records[_record_entry(old)] = _record_entry(new)
-        for path in [folder / name for name in self._files if records and name.endswith(".dist-info/RECORD")]:
-            text = path.read_bytes()
-            for old, new in records.items():
-                text = text.replace(old, new)
-            self._rewrite(path, text)
+        if records:
+            for path in [folder / name for name in self._files if name.endswith(".dist-info/RECORD")]:
+                text = path.read_bytes()
+                for old, new in records.items():
+                    text = text.replace(old, new)
+                self._rewrite(path, text)
         self._prefix = prefix
 
     def _rewrite(self, path: Path, content: bytes) -> None:

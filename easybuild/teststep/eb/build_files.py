@@ -1,6 +1,6 @@
 """Finds the files in the build folder that a compile changes and that later commands may need.
 
-The whole folder would take many gigabytes, so only what those commands name is looked at.
+The whole folder has many gigabytes, so only the files that those commands name are examined.
 """
 
 from __future__ import annotations
@@ -63,7 +63,9 @@ class BuildFiles:
 def _files_at(path: Path) -> Iterator[Path]:
     """Yield a file, or all files in a folder. Skip unreadable files: they must not stop a build."""
     with suppress(OSError):
-        for file in files_below(path) if path.is_dir() and not path.is_symlink() else [path]:
+        is_folder = path.is_dir() and not path.is_symlink()
+        files = files_below(path) if is_folder else [path]
+        for file in files:
             if os.path.lexists(file) and file.parent.name != "__pycache__":
                 yield file
 

@@ -23,7 +23,6 @@ from easybuild.teststep.packages.probe import Probe, look_up
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.environment import mirror
 from easybuild.teststep.targets.local import Target, TargetName, find_python
 from easybuild.tools.config import build_option
 
@@ -33,18 +32,17 @@ def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
     if step.block.dry_run:
         return
     suite = test_list.suite if test_list.has_test_files else None
-    is_whole_installation = is_installed and not step.is_part
-    for _ in _each_of_multi_deps(step.block) if is_whole_installation else [None]:
+    for _ in _each_of_multi_deps(step.block, is_whole_installation=is_installed and not step.is_part):
         with _surroundings(step, is_installed) as environment:
             package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
             folder = _command_folder(step, package, is_installed)
             (_run_suite if suite else _run_commands)(step, test_list, environment, folder)
 
 
-def _each_of_multi_deps(block: Any) -> Iterator[None]:
+def _each_of_multi_deps(block: Any, is_whole_installation: bool) -> Iterator[None]:
     """Yield once for each set of `multi_deps`, with that set as the build dependencies, as the sanity check does."""
     cfg = block.cfg
-    if not cfg.multi_deps:
+    if not is_whole_installation or not cfg.multi_deps:
         yield
         return
     all_sets, python = cfg.get_ref("builddependencies"), getattr(block, "python_cmd", None)
@@ -80,9 +78,13 @@ def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
         return Path(block.builddir) if is_installed else Path.cwd()
     folder = Path(block.start_dir or os.getcwd())
     sources = [name for name in (package, f"{package}.py") if (folder / name).exists()]
-    if sources and python_package.is_python_package(block):
-        return mirror(folder, Path(tempfile.mkdtemp(), folder.name), without=sources)
-    return folder
+    if not sources or not python_package.is_python_package(block):
+        return folder
+    mirror = Path(tempfile.mkdtemp(), folder.name)
+    mirror.mkdir()
+    for name in set(os.listdir(folder)) - set(sources):
+        (mirror / name).symlink_to(folder / name)
+    return mirror
 
 
 def _python(block: Any, environment: dict[str, str]) -> str:

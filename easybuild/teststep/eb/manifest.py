@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from secrets import token_hex
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.worker.redaction import find_secrets, redact
 
 FORMAT = 2
@@ -47,8 +47,7 @@ class Manifest:
     def read(cls, path: Path) -> Manifest:
         try:
             fields = json.loads(path.read_text())
-            if (number := fields.pop("format")) > FORMAT:
-                raise InputError(f"{path} has format {number}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+            check_format(path, "format", fields.pop("format"), FORMAT)
             return cls(**fields)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({error}). {START_ANEW}") from None

@@ -98,7 +98,8 @@ def after_pretestopts(block: Any, python: str, environment: Mapping[str, str]) -
 def write_launcher(path: Path, block: Any, target: Target, is_shared: bool = False) -> Path:
     """Write a script that starts the target's Python, and return its path.
 
-    One that `is_shared` follows the umask, and also lacks the build's own secrets and temporary folders.
+    The script has only the variables that the build has set, because the others may be secrets. With `is_shared`,
+    it follows the umask, and also omits the build's own secrets and temporary folders.
     """
     initial = (block.master if block.is_extension else block).initial_environ
     changed = {name: value for name, value in target.environment.items() if value != initial.get(name)}

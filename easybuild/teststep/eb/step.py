@@ -98,10 +98,10 @@ class Step:
         """Log what will run. Also print it for `eb -x`, and if the mode suggests something else."""
         block = self.block
         lines = describe_step(block.name, self.mode, self.test_list, self.is_replaced, self.build_tests.watchdog.limit)
-        for line in lines if block.dry_run else ():
-            print_msg(f"  {line}", silent=block.silent, prefix=False)
         block.log.info(lines[0])
-        if not block.dry_run and self.test_list is None and (self.mode == MINIMAL or self.is_replaced):
+        if block.dry_run:
+            print_msg("\n".join(f"  {line}" for line in lines), silent=block.silent, prefix=False)
+        elif self.test_list is None and (self.mode == MINIMAL or self.is_replaced):
             print_msg(f"\t{lines[0]}", silent=build_option("silent"))
 
     def make_options(self, target: TargetName | None = None, test_dir: Path | None = None, **more: Any) -> Options:
@@ -162,7 +162,7 @@ class Step:
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
         causes = [f"{markdown.plain(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
-        whose = f"{self.block.name}: " * self.is_part
+        whose = f"{self.block.name}: " if self.is_part else ""
         lines = [markdown.plain(whose + statement), *first_few(causes, _CAUSES_ON_RECORD)]
         self.statements.append("\n   * ".join(lines))
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
@@ -179,7 +179,7 @@ class Step:
         if finished.verdict.name == verdict.INCOMPLETE and finished.state.stopped == TIME_LIMIT:
             print_warning(
                 f"The tests of {self.block.name} are incomplete: --test-step-max-time ran out, and what is listed "
-                "above was not run. The installation goes on.",
+                "above was not run. The installation continues.",
                 log=self.block.log,
             )
         elif finished.verdict.name != verdict.PASSED:
@@ -192,12 +192,12 @@ class Step:
 def describe_step(
     name: str, mode: str, test_list: TestList | None, is_replaced: bool, limit: float | None
 ) -> list[str]:
-    if test_list:
-        source = f"test list {test_list.path}"
-    else:
-        source = "the bundle's list runs in its place" if is_replaced else "it has no list, so the stock test step runs"
-    lines = [f"{name}: test step mode {mode}: {source}" + (f", time limit {format_duration(limit)}" if limit else "")]
-    for group in test_list.groups if test_list else ():
+    source = "the bundle's list runs in its place" if is_replaced else "it has no list, so the stock test step runs"
+    limit_text = f", time limit {format_duration(limit)}" if limit else ""
+    if test_list is None:
+        return [f"{name}: test step mode {mode}: {source}{limit_text}"]
+    lines = [f"{name}: test step mode {mode}: test list {test_list.path}{limit_text}"]
+    for group in test_list.groups:
         entries = [*(selector.text for selector in group.tests), *group.commands]
         required = " (required)" if group.required else ""
         lines.append(f"  group {group.name}{required}: {', '.join(first_few(entries, 3, 'and {} more'))}")

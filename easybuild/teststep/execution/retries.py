@@ -267,7 +267,8 @@ class Retries:
         if not suspects:
             return []
         file.waiting[stage], file.has_plain_pass = {}, False
-        file.plain_runs += stage == PLAIN
+        if stage == PLAIN:
+            file.plain_runs += 1
         needs_machine = is_idle or any(suspect.needs_machine for suspect in suspects.values())
         for suspect in suspects.values():
             suspect.needs_machine = needs_machine
@@ -307,7 +308,8 @@ class Retries:
     def _is_worth_confirming(self, result: Result) -> bool:
         is_known = self._plan.known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
         is_spared = result.is_failure and (self._is_out_of_time or gist(result) in self._settled)
-        self._unconfirmed += is_spared and not is_known
+        if is_spared and not is_known:
+            self._unconfirmed += 1
         return not is_spared
 
     def _count_confirmed(self, first: Result) -> None:

@@ -237,7 +237,7 @@ class Rounds:
     def _status(self) -> Status:
         activity = self._supervisor.activity()
         later = 0.0
-        with suppress(PlanningStopped):  # The supervisor has to see its processes out.
+        with suppress(PlanningStopped):  # The supervisor has to end its processes first.
             later = sum(map(self._cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)
         seconds_left = min(activity.seconds_left + later * activity.slowdown, self._clock.time_left)
         return Status(self._clock.elapsed, seconds_left, self._to_run, activity.running, activity.waiting)

@@ -115,9 +115,9 @@ class Scheduler:
                 self.queue.remove(waiting)
                 return self._place(waiting)
             if waiting.demand.exclusive == OWN_MACHINE:
-                break  # Sharing out what runs empties the machine sooner.
+                break  # Splitting the running tasks empties the machine sooner.
             if waiting.demand.slots > self._free_slots():
-                return None  # Letting smaller ones pass would keep it waiting to the end.
+                return None  # If smaller tasks could pass, this one would wait until the end.
         splittable = (running for running in self.running if running.work.splittable and running.waiting)
         for running in sorted(splittable, key=lambda running: -running.waiting_seconds(now)):
             if self._fits(running.demand) and (tail := running.split_off(now)):
@@ -134,8 +134,10 @@ class Scheduler:
         behind = [each for each in self.queue if each.work.group not in required]
         late: list[Task] = []
         for task in tasks:
-            wants_machine = task.demand.exclusive == OWN_MACHINE
-            (ahead if task.work.group in required else behind if wants_machine else late).append(task)
+            if task.work.group in required:
+                ahead.append(task)
+            else:
+                (behind if task.demand.exclusive == OWN_MACHINE else late).append(task)
         self.queue = deque([*ahead, *late, *behind])
 
     def release(self, finished: Task) -> None:

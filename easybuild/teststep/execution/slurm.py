@@ -62,7 +62,7 @@ class ShardWatch:
             with open(self.directory.journal, "rb") as journal:
                 first_line = journal.readline()
                 size = os.fstat(journal.fileno()).st_size
-            if first_line != self._first_line or size < self._offset:  # It was begun anew.
+            if first_line != self._first_line or size < self._offset:  # The shard has started a new journal.
                 self._first_line, self._offset, self.outcomes = first_line, 0, {}
             lines = JournalLines(self.directory.journal, self._offset)
             entries = [decode(each) for each in lines if each["type"] in ("result", "attempt", "end")]
@@ -128,13 +128,8 @@ class JobArray:
         output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
         done = _slurm(
             *("sbatch", f"--job-name={self.job_name}", "--nodes=1", *self.sbatch_options),
-            *(
-                "--parsable",
-                f"--array={numbers}",
-                f"--output={output}",
-                "--open-mode=append",
-                str(self.folder / "job.sh"),
-            ),
+            *("--parsable", f"--array={numbers}", f"--output={output}", "--open-mode=append"),
+            str(self.folder / "job.sh"),
         )
         job = re.search(r"^([0-9]+)(?:;(.*))?$", done.stdout, re.M)
         if done.returncode or not job:

@@ -308,7 +308,7 @@ class Supervisor:
                 self._stop(process, _TIMED_OUT)
 
     def _watch_memory(self) -> None:
-        """Before the kernel kills a process, postpone the largest test until it can run alone."""
+        """Return the good results of processes that ran their last test, but may have hung before their exit."""
         if len(self._running) < 2 or self._clock.now - self._memory_checked < _MEMORY_INTERVAL:
             return
         self._memory_checked = self._clock.now

@@ -61,9 +61,9 @@ def why_anew(earlier: RunState, header: Header, options: Options) -> str:
     """Return why the earlier results are not valid, or "" if they are. Refuse to continue a different run."""
     before = earlier.header
     if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
-        return "The earlier run has no results to go on from"
+        return "The earlier run has no results to continue from"
     if not header.fingerprint:
-        raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
+        raise InputError("The run was stopped before it could continue. Nothing was changed; start it again.")
     if before.is_of_older_release:
         return "An older release began this run, and its results cannot be matched with this installation"
     is_mixed = any(problem.code == reasons.CHANGED for problem in earlier.problems)
@@ -74,5 +74,5 @@ def why_anew(earlier: RunState, header: Header, options: Options) -> str:
     if found.aspect not in _REPAIRS:
         raise InputError(f"{change} ({before.title}). Repeat that run's options, or drop --{options.attempt}.")
     if options.attempt != RERUN_FAILED:
-        raise InputError(f"{change}, so its results no longer hold. Drop --resume, or use --{RERUN_FAILED}.")
+        raise InputError(f"{change}, so its results are no longer valid. Drop --resume, or use --{RERUN_FAILED}.")
     return change

@@ -57,7 +57,7 @@ class EarlierRuns:
             try:
                 add_passes(passes, read_journal(RunDirectory(run).journal))
             except (InputError, OSError):
-                passes.clear()  # It may have held a failure of any of them.
+                passes.clear()  # The unreadable run may have had a failure in any of these files.
         return passes
 
 

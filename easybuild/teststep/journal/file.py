@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.errors import InputError, StorageError
+from easybuild.teststep.errors import InputError, StorageError, check_format
 from easybuild.teststep.journal import entries
 from easybuild.teststep.journal.entries import AttemptEnded, Diagnosis, Entry, Problem, Recorded, Warned
 from easybuild.teststep.journal.migrations import upgrade_journal
@@ -55,12 +55,8 @@ def _replay(path: Path) -> tuple[RunState, int]:
     stored = iter(lines)
     try:
         if (header := next(stored, _DAMAGED)) is _DAMAGED:
-            return state, 0  # Nothing says whose results the other lines are.
-        if header["format"] > entries.FORMAT:
-            raise InputError(
-                f"{path} has journal format {header['format']}, newer than {entries.FORMAT}. "
-                "Upgrade easybuild-teststep."
-            )
+            return state, 0  # Without a header, the other lines cannot be used.
+        check_format(path, "journal format", header["format"], entries.FORMAT)
         for entry in upgrade_journal(header, stored):
             state.apply(entries.decode(entry))
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -30,10 +30,10 @@ _OF_ANY_RUNS = {
 _OF_SHARDS = {
     **_OF_ANY_RUNS,
     Aspect.TEST_LIST: "are shards of different test lists. Run every shard with the same list.",
-    Aspect.TERMS: "were held to different easyconfigs. Run every shard again.",
+    Aspect.TERMS: "used different easyconfigs. Run every shard again.",
     Aspect.GPUS: "ran with and without a GPU. Run every shard on the same kind of node.",
     Aspect.SHARD_ASSIGNMENT: (
-        "were dealt their tests differently, so some would be missing. "
+        "were assigned their tests differently, so some would be missing. "
         "Run every shard on the same kind of node, with the same file as --timings."
     ),
 }

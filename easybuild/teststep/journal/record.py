@@ -125,7 +125,10 @@ class RunState:
         key = planned.group, planned.file
         self.planned[key], self.sizes[planned.file] = planned.tests, planned.size
         self.alone.update(f"{planned.file}::{name}" for name in planned.alone)
-        (self.emptied.add if planned.emptied else self.emptied.discard)(key)
+        if planned.emptied:
+            self.emptied.add(key)
+        else:
+            self.emptied.discard(key)
 
     def _add_result(self, entry: Recorded) -> None:
         given, process, self.seconds = entry.result, entry.process, max(self.seconds, entry.at)
@@ -143,7 +146,7 @@ class RunState:
                 self.exiting.add(process)
         earlier = self.results.get(result.id)
         if earlier and not earlier.retry_due and (result.group, result.file) in self.restarted:
-            del self.results[result.id]  # A failure that was kept until now takes its place in the file again.
+            del self.results[result.id]  # Move the result to its position in the new run.
         self.results[result.id] = result
         if result.outcome == SKIPPED and (loud := _LOUD_SKIP.search(result.message)):
             self.warn(loud[0])
@@ -156,7 +159,7 @@ class RunState:
         return [result for result in self.results.values() if result.is_failure]
 
     def awaiting_exit(self) -> list[Result]:
-        """Return the good results of processes that ran their last test but were not seen to exit, and may have hung."""
+        """Return the good results of processes that ran their last test, but may have hung before their exit."""
         ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
         found = filter(None, map(self.results.get, ids))
         return [result for result in found if result.outcome not in (*FAILURES, FLAKY)]

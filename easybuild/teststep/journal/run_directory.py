@@ -77,7 +77,8 @@ class RunDirectory:
         names = [name for file in files for name in (log_name(file), xml_name(file, reserved))]
         names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
-        for folder in map(self.path.joinpath, ["logs", self.test_reports.name, *["earlier"] * bool(present)]):
+        needed = ["logs", self.test_reports.name, "earlier"] if present else ["logs", self.test_reports.name]
+        for folder in map(self.path.joinpath, needed):
             if os.path.lexists(folder) and not folder.is_dir():
                 raise InputError(f"{folder} is in the way of a folder. Rename it, or choose another --output-dir.")
         if not present:

@@ -124,10 +124,7 @@ class _Loader:
         root = yaml_nodes.parse(text, path, self.alias_allowance)
         if not root.is_mapping:
             if tests := _tests(root, self.folder):
-                self.add(
-                    Group(self.unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin),
-                    root,
-                )
+                self.add(Group(self.unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin), root)
             return
         _check_format(root)
         keys = fields.mapping(root, _LIST_KEYS, "a test list")
@@ -216,7 +213,7 @@ def _group(value: Value, folder: str) -> Group:
     if not name:
         raise value.error("this group has no name. Add one, like 'name: linalg'.")
     if "::" in name or len(name) > 100:
-        raise value.error("a group's name cannot hold '::' or more than 100 characters. Rename it.")
+        raise value.error("a group's name cannot have '::' or more than 100 characters. Rename it.")
     group = Group(
         name=name,
         tests=_tests(keys.get("tests"), folder),

@@ -44,9 +44,6 @@ class Selector:
         """The test or class that it names, without parameters."""
         return self.name.partition("[")[0].rpartition("::")[2]
 
-    def matches_file(self, file: str) -> bool:
-        return bool(FileParts([self.file]).matching(file))
-
     def covers(self, file: str, name: str) -> bool:
         """Return True if the selector excludes or excuses a test. For many selectors, use a SelectorSet."""
         alone = SelectorSet([self], bare_names=True)
@@ -121,7 +118,7 @@ def _plain_forms(name: str) -> list[str]:
 def _matches_name(pattern: str, name: str) -> bool:
     """Return True if a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
     if not compiled(f"*{pattern}*").match(name):
-        return False  # As for most names, and at a fraction of the cost.
+        return False  # This quick check rejects most names.
     match = compiled(pattern).match
     ends = [each.start() for each in _END_OF_PART.finditer(name)]
     starts = [0] if "::" in pattern else [0, *(end + 2 for end in ends if name.startswith("::", end))]
@@ -135,7 +132,9 @@ def without_match(
     left = set(selectors)
     current, matches = SelectorSet(left, bare_names), 0
     for parts, names in files:
-        for name in names if left else ():
+        if not left:
+            break
+        for name in names:
             found = list(current.covering(parts, name))
             left.difference_update(found)
             if not left:

@@ -87,7 +87,7 @@ def read_text(path: Path) -> str:
         raise _not_text(path, text[: undefined.start()])
     if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
         line = text.count("\n", 0, control.start()) + 1
-        raise InputError(f"{path}, line {line}: holds the control character {control[0]!r}. Save it as UTF-8 text.")
+        raise InputError(f"{path}, line {line}: has the control character {control[0]!r}. Save it as UTF-8 text.")
     return text
 
 

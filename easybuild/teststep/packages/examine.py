@@ -71,11 +71,11 @@ def examine(request: Request, session: Session) -> Examined:
         software.start_servers(session, first.threads or request.options.threads, first.tests[0].file, request.test_dir)
     found = software.probe(session, test_list, knowledge)
     location = found.answers.get("location")
-    warnings = (
-        check_ownership(session, software.name, software.package, location) if location and software.package else []
-    )
+    warnings = []
+    if location and software.package:
+        warnings = check_ownership(session, software.name, software.package, location)
     if found.problem and machine.memory_limits:
-        raise InputError(f"{found.problem_on_one_line}, which may be for this machine: {machine.memory_limits[0]}.")
+        raise InputError(f"{found.problem_on_one_line}, perhaps due to this machine: {machine.memory_limits[0]}.")
     facts = _collect_facts(request, session, found, machine)
     options = request.options
     if request.uses_installed_easyconfig:

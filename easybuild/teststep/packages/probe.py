@@ -64,9 +64,8 @@ class Probe:
 
     @property
     def problem(self) -> str:
-        return self.failed_step and "\n".join(
-            [f"{self.failed_step} failed: the process {self.ending}", *self.last_lines]
-        )
+        headline = f"{self.failed_step} failed: the process {self.ending}"
+        return "\n".join([headline, *self.last_lines]) if self.failed_step else ""
 
     @property
     def problem_on_one_line(self) -> str:
@@ -88,7 +87,8 @@ def ask(
     """Return the answers that arrived, and how the script ended. `script` has steps that worker/probe.py lacks."""
     output = session.scratch / "probe.jsonl"
     output.write_text("")
-    session.share(*([script.parent] if script else []))
+    if script:
+        session.share(script.parent)
     steps = json.dumps({each.step: each.argument for each in questions})
     arguments = [str(BOOT_SCRIPT), "probe", str(output), steps, str(script or "")]
     finished = session.run_python(arguments, Timeouts().server, environment)
@@ -122,9 +122,9 @@ def probe(
     if not found["location"]:
         raise InputError(f"{target} has no {package}. Name an installation with --python, --module or --container.")
     unanswered = questions[[each.step for each in questions].index(found.pop("last_step")) + 1 :]
-    return (
-        Probe(found, unanswered[0].doing or f"`import {package}`", ending, last_lines) if unanswered else Probe(found)
-    )
+    if unanswered:
+        return Probe(found, unanswered[0].doing or f"`import {package}`", ending, last_lines)
+    return Probe(found)
 
 
 def _last(lines: Sequence[str]) -> str:

@@ -64,10 +64,10 @@ class Software:
     def build_command(self, options: Options) -> list[str]:
         """Return the command that tests this installation again."""
         provenance, list_path = options.provenance, self.spec and self.spec.declared_in
-        choosing = ["--input", str(options.test_list.path or list_path)] if list_path else ["--software", self.name]
+        selection = ["--input", str(options.test_list.path or list_path)] if list_path else ["--software", self.name]
         return [
             *(self.program, "run-test-suite"),
-            *(choosing if self.program == PROGRAM else ()),
+            *(selection if self.program == PROGRAM else ()),
             *(provenance.target.options if provenance.target else ()),
             *(("--test-dir", provenance.test_dir) if provenance.test_dir else ()),
         ]

@@ -50,9 +50,11 @@ class SelectedGroup:
     ) -> Iterator[str]:
         """Yield a warning, or raise, for each selector without a test. Skip those with a file that was not listed."""
         for selector, files in unmatched.items():
-            if not selector.name and all(file in listed for file in files):
+            if not all(file in listed for file in files):
+                continue
+            if not selector.name:
                 yield f"'{selector.text}' of group {self.group.name} has no tests"
-            elif all(file in listed for file in files):
+            else:
                 depth = selector.name.count("::") + 1
                 names = (name.split("::") for file in files for name in listed[file])
                 choices = ("::".join(part) for parts in names for part in (parts[:depth], parts[-depth:]))
@@ -184,10 +186,12 @@ def _select_files(
 
 def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:
     """Return the files that each file part matches. A name that matches no file is tried as a folder."""
+    if not parts:
+        return {}
     folders = {part: f"{part}/*" for part in parts if not has_wildcard(part)}
     index = FileParts([*parts, *folders.values()])
     found: dict[str, list[str]] = {}
-    for file in suite.files if parts else ():
+    for file in suite.files:
         for part in index.matching(file):
             # A wildcard is not meant for the helper modules beside the tests.
             if part in folders or (_is_test_file(file) if suite.collected is None else file in suite.collected):

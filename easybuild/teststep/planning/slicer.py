@@ -45,7 +45,8 @@ class Slicer:
         if names and (whole or plan.suite(group, file).whole_files):
             kinds = {(any(is_alone for is_alone, _ in kinds), False): list(names)}
         for (is_alone, _), tests in kinds.items():
-            for part in [[name] for name in tests] if plan.rules(group, file).process_per_test else [tests]:
+            parts = [[name] for name in tests] if plan.rules(group, file).process_per_test else [tests]
+            for part in parts:
                 memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
                 wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
                 yield Slice(group, file, timings, wanted, tuple(part), plan.is_divisible(group, file) and not whole)

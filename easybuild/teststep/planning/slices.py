@@ -86,7 +86,7 @@ def longest_first(
 ) -> list[Slice]:
     """Return the slices in order: required groups first, and group by group if an order is given.
 
-    Among equals, those that want the machine lead, while it is still empty.
+    Otherwise, slices that need the whole machine come first, while the machine is still empty.
     """
     rank = {name: number for number, name in enumerate(group_order or ())}
 

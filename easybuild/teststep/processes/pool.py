@@ -153,7 +153,7 @@ class Pool:
         if process.connection is None:
             process.unsent.append(message)
         else:
-            with contextlib.suppress(OSError):  # It has died; its `exit` is on the way.
+            with contextlib.suppress(OSError):  # The process has died, and its `exit` will follow.
                 process.connection.sendall(encode(message))
 
     def stop(self, process: Process) -> None:
@@ -165,7 +165,7 @@ class Pool:
             with contextlib.suppress(OSError):
                 process.connection.shutdown(socket.SHUT_WR)
         elif process.server is not None:
-            self.stop(process.server.keeper)  # It is the server that hangs, in its imports.
+            self.stop(process.server.keeper)  # The server hangs in its imports.
 
     def poll(self, timeout: float) -> list[tuple[Process, Message]]:
         ready = self._selector.select(0 if self._messages else timeout)
@@ -186,7 +186,7 @@ class Pool:
         end = STOPWATCH.now() + STOP_TIMEOUT
         for process in self._alive.values():
             if process.popen and not process.connection:
-                process.popen.kill()  # It has started nothing yet.
+                process.popen.kill()  # The keeper has started nothing yet.
         for popen in self._popens:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 popen.wait(max(0, end - STOPWATCH.now()))
@@ -214,7 +214,7 @@ class Pool:
                 try:
                     message = json.loads(line)
                 except ValueError:
-                    continue  # Cut short by a kill.
+                    continue  # A kill has truncated the line.
                 self._handle(connection, reader, message)
 
     def _handle(self, connection: socket.socket, reader: _Reader, message: Message) -> None:

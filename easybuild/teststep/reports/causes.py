@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from easybuild.teststep.journal.entries import UNKNOWN, Cause
 from easybuild.teststep.messages import describe_alike, gist, has_wrong_numbers
-from easybuild.teststep.reports.text import first_few
 from easybuild.teststep.results import COMMANDS, Result
 
 _WRONG = "wrong results"
@@ -82,7 +81,9 @@ def describe_causes(causes: Sequence[Cause]) -> list[str]:
     for cause in causes[:_SHOWN]:
         count = f" [{len(cause.tests)} failure(s)]" if len(causes) > 1 else ""
         lines += [cause.summary + count, *(f"  {line}" for line in details_of(cause))]
-    return lines + first_few([cause.summary for cause in causes[_SHOWN:]], 0, "... and {} more causes, in the report")
+    if causes[_SHOWN:]:
+        lines.append(f"... and {len(causes) - _SHOWN} more causes, in the report")
+    return lines
 
 
 def details_of(cause: Cause) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,6 +89,15 @@ def describe_installation(header: Header) -> str:
     settings = " ".join(f"{name}={value}" for name, value in variables.items())
     words = [header.software, header.version, location and f"in {location}", settings and f"with {settings}"]
     return " ".join(filter(None, words))
+
+
+def flatten_facts(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of nested mappings with its dotted name."""
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from flatten_facts(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def as_selector(test_id: str) -> str:

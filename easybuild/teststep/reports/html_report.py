@@ -6,7 +6,7 @@ import html
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from string import Template
@@ -145,13 +145,11 @@ def _timeline(state: RunState) -> Iterator[str]:
     yield f'<div class="axis"><span>0s</span><span>{format_duration(total)}</span></div>'
 
 
-def _facts(facts: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
-    for key, value in facts.items():
-        if isinstance(value, Mapping):
-            yield from _facts(value, f"{prefix}{key}.")
-        elif value not in (None, "", [], ()):
+def _facts(facts: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in content.flatten_facts(facts):
+        if value not in (None, "", [], ()):
             shown = ", ".join(map(str, value)) if isinstance(value, (list, tuple)) else value
-            yield f"<tr><td>{_text(prefix + key)}</td><td><pre>{_text(shown)}</pre></td></tr>"
+            yield f"<tr><td>{_text(name)}</td><td><pre>{_text(shown)}</pre></td></tr>"
 
 
 def _data(state: RunState) -> str:

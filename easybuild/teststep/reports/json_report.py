@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.journal.header import Attempt, Header, with_stored
 from easybuild.teststep.journal.migrations import upgrade_report
@@ -92,10 +92,7 @@ def read_report(path: Path) -> Report:
     file = path / "report.json" if path.is_dir() else path
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"{file} has report format {stored['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
-            )
+        check_format(file, "report format", stored["format"], FORMAT)
         report = Report(path, {test["id"]: _result(test) for test in stored["tests"]}, stored["verdict"])
     except OSError as error:
         raise InputError(
@@ -123,7 +120,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} holds a damaged report ({error!r}). Use report.json as the run wrote it.") from None
+        raise InputError(f"{path} has a damaged report ({error!r}). Use report.json as the run wrote it.") from None
 
 
 def _result(test: Mapping[str, Any]) -> Result:

@@ -26,13 +26,15 @@ _MESSAGE_LINES = 8
 def summarise(run: FinishedRun, will_move: bool = False) -> str:
     """Return the summary. With `will_move`, it has no path into the run directory."""
     state, verdict = run.state, run.verdict
-    lines = ["", *describe_causes(run.causes), *[""] * bool(run.causes), *_group_lines(state, verdict)]
+    lines = ["", *describe_causes(run.causes), ""] if run.causes else [""]
+    lines += _group_lines(state, verdict)
     # One failure of each cause says more than ten of the first.
     in_turns = itertools.chain.from_iterable(itertools.zip_longest(*(cause.tests for cause in run.causes)))
     failures = [state.results[test] for test in in_turns if test]
     for failure in failures[:_SHOWN]:
         lines += _failure_lines(run, failure, will_move)
-    lines += first_few([failure.id for failure in failures[_SHOWN:]], 0, "\n... and {} more failures, in the report")
+    if failures[_SHOWN:]:
+        lines.append(f"\n... and {len(failures) - _SHOWN} more failures, in the report")
     finished = state.results.values()
     lines += _listed(
         "Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY]

@@ -9,12 +9,12 @@ from contextlib import suppress
 
 def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: str = "  ") -> str:
     """Return rows as a table, with the columns numbered in `right` aligned to the right. A row may end early."""
-    count = max(map(len, rows), default=0)
-    # A last cell that is text needs no room of its own, and may be a long message.
-    widths = [
-        max((len(row[column]) for row in rows if column < len(row) - (column not in right)), default=0)
-        for column in range(count)
-    ]
+    widths = [0] * max(map(len, rows), default=0)
+    for row in rows:
+        for column, cell in enumerate(row):
+            # A left-aligned last cell needs no padding, and may be a long message.
+            if column in right or column < len(row) - 1:
+                widths[column] = max(widths[column], len(cell))
     lines = (
         "  ".join(
             (str.rjust if column in right else str.ljust)(cell, widths[column]) for column, cell in enumerate(row)
@@ -26,7 +26,7 @@ def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: st
 
 def first_few(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:
     """Return the first entries, and one more that counts the rest."""
-    return [*entries[:limit], *([more.format(len(entries) - limit)] if len(entries) > limit else [])]
+    return [*entries[:limit], more.format(len(entries) - limit)] if len(entries) > limit else list(entries)
 
 
 def print_line(text: str) -> None:

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -144,13 +144,3 @@ def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False)
                 else:
                     lent.symlink_to(location)
     return folders
-
-
-def mirror(root: Path, folder: Path, without: Collection[str] = ()) -> Path:
-    """Fill `folder` with links to the entries of `root`, so that new files stay out of `root`. Return `folder`."""
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        for entry in root.iterdir():
-            if entry.name not in without:
-                (folder / entry.name).symlink_to(entry)
-    return folder

@@ -43,7 +43,7 @@ class Machine:
     @property
     def warnings(self) -> list[str]:
         found = (*self.lacks.values(), *self.memory_limits, *self.other_limits)
-        return [f"tests may fail of this machine, whatever the installation: {each}" for each in found]
+        return [f"tests may fail because of this machine, whatever the installation: {each}" for each in found]
 
 
 def check_machine(scratch: Path, limits: Mapping[str, Sequence[int]]) -> Machine:

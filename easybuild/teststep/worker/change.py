@@ -27,4 +27,4 @@ def run_statement() -> None:
         exec(os.environ.pop(STATEMENT, ""), {})
     except Exception:
         traceback.print_exc()
-        os._exit(1)  # Without its change, an experiment would be the control under another name.
+        os._exit(1)  # Without its change, the experiment would give a misleading result.

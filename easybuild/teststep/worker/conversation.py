@@ -65,7 +65,7 @@ class Conversation:
             self.tests[name] = test
         listed = self.tests if self._order["list_tests"] else {}
         if not self._order["is_plain"]:
-            gc.freeze()  # What was collected stays to the end, so no search for garbage need look at it.
+            gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
         size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]

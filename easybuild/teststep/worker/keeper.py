@@ -1,6 +1,6 @@
 """The keeper: a small parent that logs its child's output and leaves none of its descendants alive.
 
-It stops the child when the supervisor hangs up, whether on purpose or by dying.
+The keeper stops the child when the supervisor closes the connection, on purpose or because it has died.
 """
 
 from __future__ import annotations

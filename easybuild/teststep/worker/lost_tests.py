@@ -1,6 +1,6 @@
 """The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` defines.
 
-pytest never calls the first, and counts the second as a test that passes whatever it returns.
+pytest never calls `load_tests`, and counts `test_suite` as a test that passes whatever it returns.
 """
 
 from __future__ import annotations

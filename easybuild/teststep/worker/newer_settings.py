@@ -55,8 +55,8 @@ def apply_strictness(config: Any, parser: Any, arguments: list[str]) -> None:
         parser.addini(key, "as in pytest 9", type="bool", default=False)
     for key in _WITHOUT_EFFECT:
         parser.addini(key, "as in pytest 9")
-    for key in filter(config.getini, _REFUSED):
-        raise pytest.UsageError(f"the setting '{key}' needs pytest 9, and this is pytest {pytest.__version__}")
+    if refused := next(filter(config.getini, _REFUSED), None):
+        raise pytest.UsageError(f"the setting '{refused}' needs pytest 9, and this is pytest {pytest.__version__}")
     if config.getini("strict_xfail"):
         parser.addini("xfail_strict", "as strict_xfail in pytest 9", type="bool", default=True)
     for key, option in _STRICT_OPTIONS.items():

@@ -139,8 +139,11 @@ def load(package: str) -> dict[str, Any]:
 
 
 STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
-    **{step.__name__: step for step in (place, set_up, settings, look_up, stamp_packages, load)},
+    "place": place,
+    "set_up": set_up,
+    "settings": settings,
     "identity": lambda package: identity(location_of(package) or ""),
+    **{step.__name__: step for step in (look_up, stamp_packages, load)},
 }
 
 

@@ -24,7 +24,7 @@ def find_files(order: dict[str, Any]) -> tuple[set[Path], str] | None:
     """Return the test files and the file of settings, or None if pytest cannot start."""
     root = order["root"]
     order["settings"] = order["settings"] or _nearest_settings(Path(root), Path(order["top"]))
-    with suppress(Exception):  # Each file that needs it reports that.
+    with suppress(Exception):  # Each file that needs the package reports the error.
         importlib.import_module(order["package"])
     finder = _Finder()
     # The exit status says nothing here: hooks may set it, or fail, because no test is collected.

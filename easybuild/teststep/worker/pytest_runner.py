@@ -89,7 +89,7 @@ def _run_script(conversation: Conversation, order: dict[str, Any], source: bytes
     if taken_over:
         return
     if not reason and not _can_start_tests(source, order["starters"]):
-        take_over()  # Its block is for something else, so it has not declined.
+        take_over()  # The block has another purpose, so it has not skipped the tests.
     conversation.report_unloadable("skipped", reason or "the file starts no tests on this system")
 
 

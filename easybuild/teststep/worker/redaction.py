@@ -190,8 +190,9 @@ def _hide(text: str, spans: list[tuple[int, int]]) -> str:
 def _spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
     if _MARK in secret:
         before, inner, after = secret.split(_MARK)
-        for start in _places(text, before + inner + after) if inner else ():
-            yield start + len(before), start + len(before + inner)
+        if inner:
+            for start in _places(text, before + inner + after):
+                yield start + len(before), start + len(before + inner)
     elif secret.isalpha() and len(secret) < _DISTINCTIVE:
         # The password `postgres` is no reason to rename test_postgres.
         yield from (found.span() for found in re.finditer(rf"(?:\b|(?<=\\[nt])){secret}\b", text))

@@ -32,7 +32,7 @@ def _walk_packages(folder: Path) -> Iterator[Path]:
 def _walk(folder: Path, pattern: str, only_packages: bool) -> Iterator[Path]:
     start = folder / "__init__.py"
     if is_package_with_suite(start):
-        yield start  # It decides about all tests below it.
+        yield start  # This file selects all tests below it.
         return
     if start.is_file() and re.search(rb"\bTestCase\b", start.read_bytes()) and not fnmatch(start.name, pattern):
         yield start

@@ -233,12 +233,15 @@ class BuildKeeper:
         lines = [
             f"The build of {self.block.name} is kept, and need not be compiled again.",
             f"  Where: {kept.path} ({kept.size_and_date()})",
-            *([f"  Results: {run / 'report.html'}"] if run and (run / "report.html").exists() else []),
+        ]
+        if run and (run / "report.html").exists():
+            lines.append(f"  Results: {run / 'report.html'}")
+        lines += [
             f"  To study it: {shlex.quote(str(kept.python))} is its Python, and one test runs with",
             f"    {test}",
-            "  To go on: repeat this eb command with --test-step-resume. The mode, the test list, excluded_tests and",
-            "    max_failed_tests may change, and --ignore-test-failure may be added.",
-            f"  To give it up: rm -r {shlex.quote(str(kept.path))}",
+            "  To continue: repeat this eb command with --test-step-resume. The mode, the test list, excluded_tests",
+            "    and max_failed_tests may change, and --ignore-test-failure may be added.",
+            f"  To delete it: rm -r {shlex.quote(str(kept.path))}",
         ]
         self._say("\n".join(lines))
 

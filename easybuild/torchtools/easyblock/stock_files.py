@@ -1,6 +1,6 @@
 """Lets the stock test step of a resumed build skip the files that have already passed.
 
-They join `excluded_tests`, and their XML reports are put back, so that the stock step still judges the whole suite.
+They are added to `excluded_tests`, and their XML reports are restored, so that the step judges the whole suite.
 """
 
 from __future__ import annotations

@@ -12,9 +12,7 @@ from pathlib import Path
 from easybuild.easyblocks.p.pytorch import parse_test_log
 from easybuild.teststep import modes
 from easybuild.teststep.eb.printing import print_warning
-from easybuild.teststep.eb.python_package import (
-    changed_parameters,
-)
+from easybuild.teststep.eb.python_package import changed_parameters
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.foreign import ForeignRun

@@ -126,7 +126,7 @@ class PyTorchTester:
         self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
         self.step.conclude(finished)
         if sum(counts[1:]) > options.allowed_failures:
-            raise EasyBuildError("The XML reports in %s hold %d failures", finished.directory.path, sum(counts[1:]))
+            raise EasyBuildError("The XML reports in %s have %d failures", finished.directory.path, sum(counts[1:]))
 
     def run_on_bundle(self) -> None:
         """Test the installed bundle, with its module and its build dependencies loaded."""
@@ -174,7 +174,7 @@ class PyTorchTester:
             request = self._make_request(target, None, test_list=test_list, allowed_failures=0)
             finished = self.step.run(request, is_repeat=True)
         if finished.verdict.name == verdict.PASSED:
-            remove_dir(str(finished.directory.path))  # The log has its summary, and one report says more than two.
+            remove_dir(str(finished.directory.path))  # The log has its summary, and a second report would confuse.
             self.say("PyTorch's structure is also right with its module loaded")
             return
         try:

@@ -51,7 +51,7 @@ def apply_installed_easyconfig(options: Options, session: Session, probed: Probe
         described["unread"] = stack.toolchain if stack else path.name
     options = replace(options, expectations=expected, provenance=replace(options.provenance, easyconfig=described))
     if not options.test_list.shipped:
-        return options  # Whoever names a test wants it run.
+        return options  # A test that the user has named is never excluded.
     return replace(options, excluded_files=terms.excluded_files, allowed_failures=terms.allowed_failures(options.mode))
 
 

@@ -28,9 +28,8 @@ def read_terms(parameters: Mapping[str, Any], arch: str) -> Terms:
     """Return the terms, given the parameters. A value that is missing or has the wrong type counts as empty."""
     excluded, allowed, options = map(parameters.get, TERM_PARAMETERS)
     keys = ("", _ARCHITECTURES.get(arch, arch))
-    entries = (
-        (entry for key in excluded if key in keys for entry in excluded[key]) if isinstance(excluded, dict) else ()
-    )
+    by_key = excluded if isinstance(excluded, dict) else {}
+    entries = (entry for key in by_key if key in keys for entry in by_key[key])
     return Terms(
         [name.removesuffix(".py") for entry in entries for name in str(entry).split()],
         allowed if isinstance(allowed, int) else 0,

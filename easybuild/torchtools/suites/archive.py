@@ -30,7 +30,7 @@ def locate_tests(given: Path, scratch: Path) -> Path:
         for pattern in (f"test/{marker}", marker, f"*/test/{marker}"):
             if found := sorted(root.glob(pattern)):
                 return found[0].parent.resolve()
-    raise InputError(f"--test-dir {given} holds no tests. Name PyTorch's test folder, source tree or source archive.")
+    raise InputError(f"--test-dir {given} has no tests. Name PyTorch's test folder, source tree or source archive.")
 
 
 def find_kept_tests(torch_folder: Path, readable: Callable[[Path], Path | None] | None = None) -> Path | None:

@@ -26,7 +26,7 @@ def read_run(path: Path) -> Report:
         return read_report(path)
     tests = read_stock_results(path / "test-reports" if (path / "test-reports").is_dir() else path)
     if not tests:
-        raise InputError(f"{path} holds neither report.json nor XML reports. Name a run directory or test-reports.")
+        raise InputError(f"{path} has neither report.json nor XML reports. Name a run directory or test-reports.")
     return Report(path, {test.id: test for test in tests})
 
 
@@ -108,7 +108,7 @@ def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str
 def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
     """Return the stock step's error with a code. That step raises one kind of exception for all problems.
 
-    Failed tests are all that is amiss if there are too many, and the reports count them for each file that failed.
+    The code is FAILURES only if too many tests failed, and the reports have failures for each file that failed.
     """
     failures = [(result.file, result.name) for result in found if result.is_failure]
     counted = {file.removesuffix(".py") for file, _ in failures}

@@ -60,7 +60,7 @@ def test_what_does_not_belong_together_is_refused(sharded, tmp_path):
 def test_shards_dealt_by_other_timings_are_refused(sharded, tmp_path):
     sharded.run(out=tmp_path / "whole")
     sharded.run("--shard", "2/3", out=tmp_path / "late")
-    assert "dealt their tests differently" in merge(tmp_path / "merged", sharded.shards[0], tmp_path / "late").output
+    assert "assigned their tests differently" in merge(tmp_path / "merged", sharded.shards[0], tmp_path / "late").output
 
 
 def test_runs_of_different_lists_join_and_a_failure_stands(suite):

@@ -67,7 +67,7 @@ def test_what_is_no_archive_of_tests_is_refused(tmp_path, monkeypatch):
     complaints = {
         "cut.tgz": "cannot be unpacked",
         "page.tgz": "cannot be unpacked",
-        "empty": "holds no tests",
+        "empty": "has no tests",
         "x": "not exist",
     }
     for name, complaint in complaints.items():
