@@ -183,7 +183,8 @@ def test_whatever_shapes_the_build_is_refused_by_name(site):
     for named in (
         "patches: fix.patch is new",
         "options: custom_opts was '[]', and is now '['USE_MKLDNN=0']'",
-        "options: --optarch was",
+        "options: --optarch was not set, and is now 'GENERIC'",
+        "Undo that, or compile again without --test-step-resume.",
         "options: $USE_NUMA is new",
         "dependencies: ZLIB 1 is new",
         "compiler flags: $CXXFLAGS is new",

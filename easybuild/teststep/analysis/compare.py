@@ -64,6 +64,17 @@ def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[t
     return rows
 
 
+def keep_shared_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Return the descriptions of two easyconfigs with only the keys that both have. An empty one changes nothing.
+
+    `eb` and a stand-alone run record different keys, and None stands for a value that could not be read.
+    """
+    if not before or not after:
+        return [before, after]
+    shared = [key for key in before if before[key] is not None and after.get(key) is not None]
+    return [{key: each[key] for key in shared} for each in (before, after)]
+
+
 def _pieces(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return [piece.strip(" -") for line in value.splitlines() for piece in line.split(", ") if piece.strip(" -")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -76,6 +77,12 @@ def overview(findings: Sequence[Finding], causes: Sequence[Cause]) -> Iterator[s
         for lines, group in groups:
             yield from (f"  {line}" for line in lines)
             yield from (f"    {name}" for name in _names(group))
+
+
+def describe_totals(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.kind for finding in findings)
+    parts = (f"{counts[kind]} {kind if counts[kind] == 1 else kind.replace('fails', 'fail')}" for kind in KINDS)
+    return f"Of {len(findings)} failure(s): {', '.join(parts)}"
 
 
 def _names(group: Sequence[Finding]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -55,7 +55,8 @@ def _installations(before: Report, after: Report) -> Iterator[str]:
     if not before.verdict or not after.verdict:
         yield "The installations cannot be compared: a test-reports folder does not describe its own."
         return
-    rows = compare.changed_facts(_facts(before.header), _facts(after.header))
+    old, new = compare.keep_shared_keys(before.header.provenance.easyconfig, after.header.provenance.easyconfig)
+    rows = compare.changed_facts(_facts(before.header, old), _facts(after.header, new))
     rows = [row for row in rows if row[0] != "hardware.free_memory_mb"]
     is_same = not difference(before.header, after.header, [Aspect.INSTALLATION])
     if before.header.is_of_older_release != after.header.is_of_older_release:
@@ -68,12 +69,12 @@ def _installations(before: Report, after: Report) -> Iterator[str]:
             yield f"    {side} {textwrap.shorten(value, _LONGEST_VALUE)}"
 
 
-def _facts(header: Header) -> dict[str, Any]:
+def _facts(header: Header, easyconfig: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "mode": header.mode,
         "list": asdict(header.list),
         "installation": header.installation,
-        "easyconfig": header.provenance.easyconfig or None,
+        "easyconfig": easyconfig,
         "hardware": asdict(header.hardware),
         "versions": header.versions,
     }

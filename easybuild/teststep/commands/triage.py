@@ -226,5 +226,4 @@ def _present(
             progress.say(f"\n--- {folder / name}\n{text}")
     for warning in warnings:
         progress.say(f"WARNING: {warning}")
-    counts = (f"{sum(each.kind == kind for each in findings)} {kind}" for kind in triage.KINDS)
-    progress.say(f"Of {len(findings)} failure(s): {', '.join(counts)}")
+    progress.say(triage.describe_totals(findings))

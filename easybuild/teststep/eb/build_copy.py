@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from easybuild.teststep.eb.kept_build import KeptBuild, compiled_files, copy_files, executable_files
-from easybuild.teststep.eb.manifest import START_ANEW, Manifest
+from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Manifest
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import file_digest, tree_digests
 
@@ -35,7 +35,7 @@ class BuildCopy:
         except OSError as error:
             raise InputError(
                 f"The build in {kept.path} cannot be copied to {build_folder} ({error}). If it is still whole, "
-                f"free some space or correct the permissions, and try again. Otherwise: {START_ANEW}"
+                f"free some space or correct the permissions, and try again. Otherwise, {COMPILE_AGAIN}"
             ) from None
 
     def _take(self, manifest: Manifest) -> None:
@@ -78,7 +78,7 @@ class BuildCopy:
 
     def _refuse(self, changed: list[str]) -> None:
         if changed:
-            raise InputError(f"{_describe(changed, self._kept.path)}. Restore them, or start anew: {START_ANEW}")
+            raise InputError(f"{_describe(changed, self._kept.path)}. Restore them, or {COMPILE_AGAIN}")
 
     def verify(self) -> None:
         """Raise InputError if the copy has changed since it was made."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.eb.build_files import BuildFiles
-from easybuild.teststep.eb.manifest import START_ANEW, Inputs, Manifest, hide_secrets, secrets_of
+from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Inputs, Manifest, hide_secrets, secrets_of
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import file_digest, files_below, tree_digests
 from easybuild.teststep.worker.redaction import redact
@@ -106,7 +106,7 @@ class KeptBuild:
 
     def read_manifest(self) -> Manifest:
         if not self.exists():
-            raise InputError(f"The build in {self.path} was deleted after this `eb` had started. {START_ANEW}")
+            raise InputError(f"The build in {self.path} was deleted after this `eb` had started, so {COMPILE_AGAIN}")
         return Manifest.read(self._manifest)
 
     def check(self, inputs: Inputs) -> Manifest:
@@ -114,8 +114,8 @@ class KeptBuild:
         manifest = self.read_manifest()
         if changes := list(manifest.describe_changes(inputs)):
             raise InputError(
-                f"The build in {self.path} cannot be used, because what shapes it has changed since "
-                f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or start anew: {START_ANEW}"
+                f"The build in {self.path} cannot be used, because its inputs have changed since "
+                f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or {COMPILE_AGAIN}"
             )
         return manifest
 

@@ -15,7 +15,7 @@ from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.worker.redaction import find_secrets, redact
 
 FORMAT = 2
-START_ANEW = "Compile again without --test-step-resume, which replaces it."
+COMPILE_AGAIN = "compile again without --test-step-resume."
 _ASSIGNMENT = re.compile(r"""(\w+)=["']?([^\s"']+)""")
 _HASH_ROUNDS = 200_000
 
@@ -50,7 +50,7 @@ class Manifest:
             check_format(path, "format", fields.pop("format"), FORMAT)
             return cls(**fields)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error}). {START_ANEW}") from None
+            raise InputError(f"{path} is damaged ({error}), so {COMPILE_AGAIN}") from None
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
@@ -64,16 +64,21 @@ class Manifest:
                 if name not in old or name not in new:
                     yield f"{kind}: {name} {'is new' if name in new else 'is gone'}"
                 elif not self._is_same(kind, name, new[name]):
-                    before, after = redact(old[name], secrets), redact(new[name], secrets)
-                    change = (
-                        "has changed in its hidden part" if before == after else f"was {before}, and is now {after}"
-                    )
-                    yield f"{kind}: {name} {change}"
+                    before, after = (_describe_value(text, secrets) for text in (old[name], new[name]))
+                    if before == after:
+                        yield f"{kind}: {name} has changed in its hidden part"
+                    else:
+                        yield f"{kind}: {name} was {before}, and is now {after}"
 
     def _is_same(self, kind: str, name: str, value: str) -> bool:
         if stored := self.hashes.get(kind, {}).get(name):
             return stored == _hash(value, stored.partition(":")[0])
         return value == self.inputs[kind][name]
+
+
+def _describe_value(text: str, secrets: list[str]) -> str:
+    # This is how all releases have stored an option without a value.
+    return "not set" if text == "'None'" else redact(text, secrets)
 
 
 def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -40,7 +41,7 @@ def section(output, title):
 def test_triage_sorts_by_fault_groups_by_cause_and_writes_both_texts(runs, tmp_path):
     done = eb_pytorch("triage", runs.bad, "--python", runs.python, "--output-dir", tmp_path / "t")
     assert done.code == 1
-    assert "2 fails only here, 1 fails on the reference too, 1 flaky, 0 undecided" in done.output
+    assert "2 fail only here, 1 fails on the reference too, 1 flaky, 0 undecided" in done.output
     assert "versions differ" not in done.output
     issue = (tmp_path / "t/issue.md").read_text()
     assert "### Fails only here: 2 test(s)" in issue
@@ -58,7 +59,7 @@ def test_triage_reads_a_test_reports_folder_and_warns_of_another_version(runs, t
     newer = runs.installation("newer", version="2.8.0")
     options = ["--tested-python", runs.broken, "--python", newer, "--test-dir", runs.tests]
     done = eb_pytorch("triage", reports, *options, cwd=tmp_path)
-    assert "2 fails only here, 1 fails on the reference too, 1 flaky" in done.output
+    assert "2 fail only here, 1 fails on the reference too, 1 flaky" in done.output
     assert "WARNING: the versions differ" in done.output
 
 
@@ -66,6 +67,18 @@ def test_triage_needs_another_installation(runs, tmp_path):
     done = eb_pytorch("triage", runs.bad, "--python", runs.broken, cwd=tmp_path)
     assert done.code == 2
     assert "is the tested installation itself" in done.output
+
+
+def test_compare_ignores_easyconfig_keys_that_only_one_run_records(runs, tmp_path):
+    report = json.loads((runs.good / "report.json").read_text())
+    easyconfigs = {
+        "eb.json": {"digest": "old", "version": "2.7.1", "versionsuffix": "-whl", "toolchain": {"name": "foss"}},
+        "alone.json": {"digest": "new", "version": None, "excluded_tests": ["test_nn"], "max_failed_tests": 10},
+    }
+    for name, easyconfig in easyconfigs.items():
+        (tmp_path / name).write_text(json.dumps({**report, "easyconfig": easyconfig}))
+    output = eb_pytorch("compare", tmp_path / "eb.json", tmp_path / "alone.json").output
+    assert [word for word in output.split() if word.startswith("easyconfig.")] == ["easyconfig.digest"]
 
 
 def test_compare_shows_each_kind_of_change_and_the_installations(runs):
