@@ -38,9 +38,9 @@ class EB_PyTorch(stock.EB_PyTorch):
     # `eb` imports this module to parse an easyconfig, so the engine is only imported where it is used.
     @classmethod
     def default_test_list(cls, ec: Any, mode: str) -> Path | None:
-        from easybuild.torchtools.easyblock.lists import default_list
+        from easybuild.torchtools.easyblock.lists import choose_default_list
 
-        return default_list(ec, mode)
+        return choose_default_list(ec, mode)
 
     @classmethod
     def check_test_list(cls, ec: Any, test_list: TestList) -> None:

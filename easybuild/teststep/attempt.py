@@ -10,16 +10,16 @@ from pathlib import Path
 from easybuild.teststep import results
 from easybuild.teststep.causes.diagnosis import diagnose, diagnose_messages
 from easybuild.teststep.errors import InputError, PlanningStopped, StorageError
-from easybuild.teststep.execution.outcomes import final_result
+from easybuild.teststep.execution.outcomes import finalise_result
 from easybuild.teststep.execution.rounds import Rounds
 from easybuild.teststep.execution.supervisor import Supervisor
-from easybuild.teststep.history import History, default_history, load_timings
+from easybuild.teststep.history import History, load_timings, locate_default_history
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.journal.continuing import Rerun, why_anew
+from easybuild.teststep.journal.continuing import Rerun, explain_restart
 from easybuild.teststep.journal.entries import AttemptEnded, Diagnosis, Forgotten, Problem, Recorded
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Attempt, Header
-from easybuild.teststep.journal.identity import EarlierPass, files_to_restart
+from easybuild.teststep.journal.identity import EarlierPass, find_files_to_restart
 from easybuild.teststep.journal.merge import Runs, write_merged
 from easybuild.teststep.journal.planned_header import describe_plan
 from easybuild.teststep.journal.record import RunState
@@ -32,7 +32,7 @@ from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.processes.clock import Clock, Timeouts
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.content import FinishedRun
-from easybuild.teststep.reports.plan import Preview, announcement
+from easybuild.teststep.reports.plan import Preview, describe_start
 from easybuild.teststep.reports.progress import Progress, RunProgress
 from easybuild.teststep.reports.write import write_reports
 from easybuild.teststep.results import AT_IMPORT, Kind, Result
@@ -53,17 +53,17 @@ def run_attempt(
     directory, header, clock = RunDirectory(options.output_dir), describe_plan(plan, session), session.clock
     with directory.locked() as lock:
         session.share(directory.path)  # The workers write their logs there.
-        rerun = _take_over(directory, header, options, progress)
+        rerun = _prepare_directory(directory, header, options, progress)
         with closing(Journal(directory.journal, lock.check_held, session.target.environment)) as journal:
             state = journal.state
             clock.earlier_seconds = state.seconds
             supervisor = Supervisor(session, plan, journal, clock, directory.path, timeouts or Timeouts())
             rounds = Rounds(plan, journal, clock, supervisor, RunProgress(progress, state), earlier_passes or {})
             try:
-                _begin(journal, plan, header, clock, rerun)
+                _begin_attempt(journal, plan, header, clock, rerun)
                 journal.warn(history.warnings)
                 with suppress(PlanningStopped):
-                    _test(rounds, plan, state, rerun, progress)
+                    _run_rounds(rounds, plan, state, rerun, progress)
                 if changed := find_change(installation):
                     text = f"{changed} changed while the tests ran, so their results are not of one installation"
                     journal.write(Problem(reasons.CHANGED, text))
@@ -80,16 +80,16 @@ def run_attempt(
                 state.warn(f"{error}; free some space, then continue with --resume")
             finally:
                 progress.clear()
-        return finish(state, directory)
+        return finish_run(state, directory)
 
 
-def _take_over(directory: RunDirectory, header: Header, options: Options, progress: Progress) -> Rerun | None:
+def _prepare_directory(directory: RunDirectory, header: Header, options: Options, progress: Progress) -> Rerun | None:
     """Move an earlier run aside unless its results are still valid. Return its failures for --rerun-failed."""
     rerun = None
     if options.attempt != NEW:
         earlier = read_journal(directory.journal)
         rerun = Rerun.of(earlier) if options.attempt == RERUN_FAILED else None
-        if not (why := why_anew(earlier, header, options)):
+        if not (why := explain_restart(earlier, header, options)):
             return rerun
         progress.say(f"{why}, so all tests run{', the failures first' if rerun and rerun.files else ''}")
     if aside := directory.set_earlier_run_aside(file for group in header.groups for file in group.files):
@@ -97,10 +97,10 @@ def _take_over(directory: RunDirectory, header: Header, options: Options, progre
     return rerun
 
 
-def _test(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, progress: Progress) -> None:
+def _run_rounds(rounds: Rounds, plan: Plan, state: RunState, rerun: Rerun | None, progress: Progress) -> None:
     if plan.installation.broken:
         return
-    progress.say(announcement(plan, state))
+    progress.say(describe_start(plan, state))
     for warning in plan.installation.warnings:
         progress.say(f"WARNING: {warning}")
     if rerun:
@@ -135,7 +135,7 @@ def preview_run(session: Session, options: Options, installation: Installation, 
     timings = load_timings(find_history(options, installation), options.test_list.manifest)
     plan = Plan(options, installation, timings, lambda: session.stop_reason)
     journal = Journal()
-    _begin(journal, plan, describe_plan(plan, session), session.clock, None)
+    _begin_attempt(journal, plan, describe_plan(plan, session), session.clock, None)
     if not installation.broken:
         supervisor = Supervisor(session, plan, journal, session.clock, session.scratch, Timeouts())
         rounds = Rounds(plan, journal, session.clock, supervisor, RunProgress(progress, journal.state), {})
@@ -147,7 +147,7 @@ def preview_run(session: Session, options: Options, installation: Installation, 
 def merge_runs(runs: Runs, directory: RunDirectory, history: Path) -> FinishedRun:
     """Return the merged run, and add the timings of shards to the history. The caller must lock the directory."""
     try:
-        finished = finish(write_merged(runs, directory), directory)
+        finished = finish_run(write_merged(runs, directory), directory)
         if finished.write_error:
             raise finished.write_error
     except (StorageError, OSError) as error:
@@ -158,7 +158,7 @@ def merge_runs(runs: Runs, directory: RunDirectory, history: Path) -> FinishedRu
     return finished
 
 
-def finish(state: RunState, directory: RunDirectory) -> FinishedRun:
+def finish_run(state: RunState, directory: RunDirectory) -> FinishedRun:
     """Judge a run, write its reports, and return the finished run."""
     finished = FinishedRun(state, judge(state), directory)
     try:
@@ -174,10 +174,10 @@ def finish(state: RunState, directory: RunDirectory) -> FinishedRun:
 
 def find_history(options: Options, installation: Installation) -> History:
     facts = installation.facts
-    return History(options.timings or default_history(), installation.software, facts.version, facts.hardware)
+    return History(options.timings or locate_default_history(), installation.software, facts.version, facts.hardware)
 
 
-def _begin(journal: Journal, plan: Plan, header: Header, clock: Clock, rerun: Rerun | None) -> None:
+def _begin_attempt(journal: Journal, plan: Plan, header: Header, clock: Clock, rerun: Rerun | None) -> None:
     state, installation = journal.state, plan.installation
     kind = plan.options.attempt if state.has_begun else NEW
     if kind == NEW:
@@ -188,20 +188,20 @@ def _begin(journal: Journal, plan: Plan, header: Header, clock: Clock, rerun: Re
     if installation.broken:
         group = BROKEN_INSTALLATION if BROKEN_INSTALLATION in state.groups else next(iter(state.groups))
         failure = Result(import_id, group, results.ERROR, message=installation.broken)
-        journal.write(Recorded(final_result(failure, state, plan.known_failures), clock.now))
+        journal.write(Recorded(finalise_result(failure, state, plan.known_failures), clock.now))
     elif kind != NEW:
         _forget_what_runs_again(journal, import_id, rerun)
 
 
 def _forget_what_runs_again(journal: Journal, import_id: str, rerun: Rerun | None) -> None:
     state = journal.state
-    files = rerun.whole_files if rerun else files_to_restart(state)
+    files = rerun.whole_files if rerun else find_files_to_restart(state)
     in_files = (result for result in state.results.values() if result.file in files)
     tests = [result.id for result in in_files if not _needs_a_pass(result)]
     if not rerun:
         left_out = (result for result in state.results.values() if result.outcome == results.NOT_RUN)
         # Only running its tests again can show whether a process hangs at exit.
-        tests += [result.id for result in (*left_out, *state.awaiting_exit())]
+        tests += [result.id for result in (*left_out, *state.list_awaiting_exit())]
     journal.write(Forgotten([import_id, *tests], [key for key in state.planned if key[1] in files]))
 
 

@@ -34,13 +34,13 @@ def did_you_mean(typed: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     word = typed.lower()
     # Comparing with all of a large suite's tests would take minutes. A typo leaves the start or the end intact.
-    near = {*_neighbours(word, by_lower_case)}
-    near.update(each[::-1] for each in _neighbours(word[::-1], (each[::-1] for each in by_lower_case)))
+    near = {*_find_neighbours(word, by_lower_case)}
+    near.update(each[::-1] for each in _find_neighbours(word[::-1], (each[::-1] for each in by_lower_case)))
     close = difflib.get_close_matches(word, near, n=1)
     return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""
 
 
-def _neighbours(word: str, others: Iterable[str]) -> list[str]:
+def _find_neighbours(word: str, others: Iterable[str]) -> list[str]:
     ordered = sorted(others)
     place = bisect.bisect(ordered, word)
     return ordered[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]

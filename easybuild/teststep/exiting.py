@@ -19,10 +19,10 @@ def run_command(program: str, command: Callable[[], int]) -> int:
     try:
         return command()
     except (KeyboardInterrupt, PlanningStopped) as stop:
-        _complain(f"{program}: {'stopped while planning' if isinstance(stop, PlanningStopped) else 'interrupted'}")
+        _print_error(f"{program}: {'stopped while planning' if isinstance(stop, PlanningStopped) else 'interrupted'}")
         return UNFINISHED
     except Exception as error:
-        _complain(f"{program}: error: {_explain(error)}")
+        _print_error(f"{program}: error: {_explain(error)}")
         return BAD_USAGE
     finally:
         _drop_unwritable_output()
@@ -41,7 +41,7 @@ def _explain(error: Exception) -> str:
     return f"a fault in the runner itself ({type(error).__name__}: {text}; {place}). Please report it."
 
 
-def _complain(text: str) -> None:
+def _print_error(text: str) -> None:
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
 

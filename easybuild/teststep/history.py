@@ -33,9 +33,9 @@ def read_snapshot(path: Path) -> Timings:
         check_format(path, "timings format", content["format"], FORMAT)
         return {
             file: FileTimings(
-                _amount(entry["startup"]),
-                {name: (_amount(s), int(_amount(mb))) for name, (s, mb) in entry["tests"].items()},
-                int(_amount(entry["count"])),
+                _read_amount(entry["startup"]),
+                {name: (_read_amount(s), int(_read_amount(mb))) for name, (s, mb) in entry["tests"].items()},
+                int(_read_amount(entry["count"])),
             )
             for file, entry in content["files"].items()
         }
@@ -43,7 +43,7 @@ def read_snapshot(path: Path) -> Timings:
         raise InputError(f"{path} is not a timings file. Remove it, or give --timings a folder.") from None
 
 
-def _amount(stored: float) -> float:
+def _read_amount(stored: float) -> float:
     if not 0 <= float(stored) <= _LARGEST:
         raise ValueError(stored)
     return float(stored)
@@ -56,7 +56,7 @@ def write_snapshot(path: Path, timings: Timings) -> None:
         temporary.write_bytes(gzip.compress(text.encode(), compresslevel=4, mtime=0))
 
 
-def default_history() -> Path:
+def locate_default_history() -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get(HISTORY_VARIABLE) or Path(cache, "easybuild-teststep", "timings"))
 
@@ -67,7 +67,7 @@ class History:
     def __init__(self, location: Path, software: str, version: str, hardware: Hardware) -> None:
         self._frozen = location if location.is_file() else None
         machine = "-".join([hardware.arch, hardware.processor, *hardware.gpus[:1]])
-        self.folder = location / _slug(f"{software}-{version}") / _slug(machine)
+        self.folder = location / _make_folder_name(f"{software}-{version}") / _make_folder_name(machine)
         self.warnings: list[str] = []
 
     def load(self) -> Timings:
@@ -111,7 +111,7 @@ class History:
         return timings, absorbed
 
 
-def _slug(text: str) -> str:
+def _make_folder_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.+_]+", "-", text).strip("-")[:120]
 
 

@@ -28,7 +28,7 @@ _TRIES = 3
 class DirectoryLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._own = folder / f"{_STEM}{_node()}-{os.getpid()}-{_start_time(os.getpid())}"
+        self._own = folder / f"{_STEM}{_identify_node()}-{os.getpid()}-{_read_start_time(os.getpid())}"
         self._checked = time.monotonic()
 
     def __enter__(self) -> DirectoryLock:
@@ -88,13 +88,13 @@ def _flock(descriptor: int) -> bool:
     return True
 
 
-def _node() -> str:
+def _identify_node() -> str:
     """Return a name for the set of processes whose ids we can look up."""
     names = (read_or_empty(Path("/proc/sys/kernel/random/boot_id")), os.readlink("/proc/self/ns/pid"), os.uname()[1])
     return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
 
 
-def _start_time(pid: object) -> str:
+def _read_start_time(pid: object) -> str:
     """Return the start time, which tells a process from a later one with the same id. Return "" if it has ended."""
     fields = read_or_empty(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
     return fields[19] if fields and fields[0] != "Z" else ""
@@ -106,8 +106,8 @@ def _is_alive(path: Path) -> bool:
     pid, _, started = process.partition("-")
     try:
         # /proc may hide the processes of other users.
-        is_visible = node == _node() and path.stat().st_uid == os.getuid()
-        if _start_time(pid) == started if is_visible else _is_beating(path):
+        is_visible = node == _identify_node() and path.stat().st_uid == os.getuid()
+        if _read_start_time(pid) == started if is_visible else _is_beating(path):
             return True
         path.unlink()
     except FileNotFoundError:

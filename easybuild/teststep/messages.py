@@ -15,7 +15,7 @@ _WRONG_NUMBERS = re.compile(
 _VARYING = re.compile(r"(?:/[\w.+-]+){2,}|0x[0-9a-f]+|(?<![A-Za-z_0-9])[-+]?[0-9][0-9.]*(?:e[-+]?[0-9]+)?")
 
 
-def first_line(result: Result) -> str:
+def summarise_message(result: Result) -> str:
     return _find_first_line(result)[:160]
 
 
@@ -23,7 +23,7 @@ def _find_first_line(result: Result) -> str:
     return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
 
 
-def gist(result: Result) -> str:
+def normalise_message(result: Result) -> str:
     """Return the message's first line, without the numbers and paths that vary between failures of one cause.
 
     Use this to group results. To show them, use `describe_alike`.
@@ -33,8 +33,8 @@ def gist(result: Result) -> str:
 
 def describe_alike(found: Sequence[Result]) -> str:
     """Return the first line of one of these results, and say if others differ from it."""
-    line = first_line(found[0])
-    return line if all(first_line(each) == line for each in found) else f"{line} (and similar)"
+    line = summarise_message(found[0])
+    return line if all(summarise_message(each) == line for each in found) else f"{line} (and similar)"
 
 
 def has_wrong_numbers(result: Result) -> bool:

@@ -18,7 +18,7 @@ TEST_SUITES = (_DATA / "test-suites").resolve()
 SUITES_VARIABLE = "TESTSTEP_SUITES"
 
 
-def suite_folders() -> list[Path]:
+def list_suite_folders() -> list[Path]:
     """Return the folders that have a folder of lists for each software: the site's, and then the shipped one."""
     given = filter(None, os.environ.get(SUITES_VARIABLE, "").split(os.pathsep))
     return [*(Path(each).expanduser().resolve() for each in given), TEST_SUITES]
@@ -26,7 +26,7 @@ def suite_folders() -> list[Path]:
 
 def is_shipped(path: Path) -> bool:
     """Return True for a file that comes with us, or with a site's own suites."""
-    return any(folder in path.resolve().parents for folder in suite_folders())
+    return any(folder in path.resolve().parents for folder in list_suite_folders())
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def file_digest(path: Path) -> str:
+def digest_file(path: Path) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(2**20):
@@ -49,7 +49,7 @@ def file_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def files_below(folder: Path) -> Iterator[Path]:
+def walk_files(folder: Path) -> Iterator[Path]:
     """Yield every file and link. A folder that cannot be read is an error."""
 
     def fail(error: OSError) -> None:
@@ -60,16 +60,16 @@ def files_below(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in (*names, *links))
 
 
-def tree_digests(folder: Path) -> dict[str, str]:
+def digest_tree(folder: Path) -> dict[str, str]:
     """Return a digest of each file, by its path in the folder. Omit byte code, which any import may write."""
     return {
-        str(path.relative_to(folder)): f"link to {os.readlink(path)}" if path.is_symlink() else file_digest(path)
-        for path in files_below(folder)
+        str(path.relative_to(folder)): f"link to {os.readlink(path)}" if path.is_symlink() else digest_file(path)
+        for path in walk_files(folder)
         if path.parent.name != "__pycache__"
     }
 
 
-def python_files(folder: Path, prefix: str = "") -> list[str]:
+def list_python_files(folder: Path, prefix: str = "") -> list[str]:
     """Return the Python files below a folder, by their paths from there."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names if name.endswith(".py"))
     return sorted(prefix + path.relative_to(folder).as_posix() for path in paths)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from easybuild.teststep.attempt import finish, run_attempt
+from easybuild.teststep.attempt import finish_run, run_attempt
 from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.entries import Diagnosis
+from easybuild.teststep.journal.external import ExternalRun, write_external_run
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.foreign import ForeignRun, write_foreign
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.packages.examine import Examined, Request, examine
 from easybuild.teststep.planning.installation import Installation
@@ -43,11 +43,11 @@ def check_output_dir(options: Options) -> None:
         )
 
 
-def adopt(options: Options, installation: Installation, foreign: ForeignRun) -> FinishedRun:
+def record_external_run(options: Options, installation: Installation, external: ExternalRun) -> FinishedRun:
     """Write a run directory for the results of another runner, and return the finished run."""
     directory = RunDirectory(options.output_dir)
     with directory.locked(), closing(Journal(directory.journal)) as journal:
-        write_foreign(journal, options, installation, foreign)
+        write_external_run(journal, options, installation, external)
         if failures := journal.state.failures():
             journal.write(Diagnosis(diagnose_messages(failures, installation.knowledge)))
-        return finish(journal.state, directory)
+        return finish_run(journal.state, directory)

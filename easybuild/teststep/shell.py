@@ -11,18 +11,20 @@ _ENDS_A_COMMAND = re.compile(r"(&&|\|\||[;|&\n])[ \t]*\Z")
 _JOINS_COMMANDS = re.compile(r"[;&|\n(]")
 
 
-def for_pasting(words: Iterable[str]) -> str:
+def quote_command(words: Iterable[str]) -> str:
     """Return a command as one line of plain ASCII, which no log, locale or terminal alters."""
-    return " ".join(shlex.quote(word) if word.isascii() and word.isprintable() else _escaped(word) for word in words)
+    return " ".join(
+        shlex.quote(word) if word.isascii() and word.isprintable() else _escape_word(word) for word in words
+    )
 
 
-def _escaped(word: str) -> str:
+def _escape_word(word: str) -> str:
     named = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
     characters = map(chr, os.fsencode(word))
     return "$'" + "".join(named.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in characters) + "'"
 
 
-def after_prefix(prefix: str, command: str) -> str:
+def add_prefix(prefix: str, command: str) -> str:
     """Return the command after a prefix such as `cd test && ` or `mpirun `, which then applies to all its parts."""
     if not prefix.strip():
         return command

@@ -43,7 +43,7 @@ def format_duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
-def whole_bytes(typed: str, units: Collection[str] = ("", "k", "m", "g", "t")) -> int:
+def parse_bytes(typed: str, units: Collection[str] = ("", "k", "m", "g", "t")) -> int:
     """Return the bytes of a size like 512, 64K or 1.5 GiB. Return -1 if it is no size, or has another unit."""
     match = _SIZE.fullmatch(typed.strip().lower())
     if not match or (match[2] or "") not in units:
@@ -52,13 +52,13 @@ def whole_bytes(typed: str, units: Collection[str] = ("", "k", "m", "g", "t")) -
 
 
 def parse_megabytes(typed: str) -> int:
-    size = whole_bytes(typed, units=("m", "g", "t"))
+    size = parse_bytes(typed, units=("m", "g", "t"))
     if size < 0:
         raise InputError(f"'{typed}' is not an amount of memory. Write it with a unit, like 500M or 8G.")
     return round(size / 2**20)
 
 
-def release_of(version: str) -> str:
+def extract_release(version: str) -> str:
     """Return only the numbers: 2.7.1 for 2.7.1+cpu and for 2.7.1a0+git1234."""
     numbers = re.match(r"[0-9]+(?:\.[0-9]+)*", version)
     return numbers[0] if numbers else ""

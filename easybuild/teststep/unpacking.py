@@ -21,7 +21,7 @@ def unpack(archive: Path, folder: Path, only: Collection[str] = ()) -> Path:
     """Unpack all files, or `only` some parts, and return the folder. Make no link that a later entry could follow."""
     room = MAX_UNPACKED_BYTES
     try:
-        for name, size, mode, open_member in _members(archive):
+        for name, size, mode, open_member in _list_members(archive):
             path = PurePosixPath(name)
             if path.is_absolute() or ".." in path.parts:
                 raise InputError(f"{archive} has an entry outside its own folder ({name}). Use an official archive.")
@@ -44,7 +44,7 @@ def unpack(archive: Path, folder: Path, only: Collection[str] = ()) -> Path:
     return folder
 
 
-def _members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[bytes]] | None]]:
+def _list_members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[bytes]] | None]]:
     if not tarfile.is_tarfile(archive) and zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as packed:
             for entry in packed.infolist():
@@ -54,12 +54,12 @@ def _members(archive: Path) -> Iterator[tuple[str, int, int, Callable[[], IO[byt
     with tarfile.open(archive) as tar:
         for member in tar:
             # A hard link gets the content of the earlier entry that it names.
-            content = _linked(tar, member)
-            opener = partial(tar.extractfile, content) if content.isfile() else None
-            yield member.name, content.size, content.mode, opener  # type: ignore[misc]
+            content = _follow_hard_link(tar, member)
+            reader = partial(tar.extractfile, content) if content.isfile() else None
+            yield member.name, content.size, content.mode, reader  # type: ignore[misc]
 
 
-def _linked(tar: tarfile.TarFile, member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _follow_hard_link(tar: tarfile.TarFile, member: tarfile.TarInfo) -> tarfile.TarInfo:
     try:
         return tar.getmember(member.linkname) if member.islnk() else member
     except KeyError:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.lists.loader import build_list
 from easybuild.teststep.packages.examine import Request, examine
 from easybuild.teststep.planning.options import Options
 from easybuild.torchtools.suites import expectations
@@ -31,9 +31,9 @@ def examined(session, folder, pattern):
     """The options, the installation, and the files of `@default` that match."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This needs a network of its own. Start it with `make bench`.")
-    expected = expectations.for_any_build()
+    expected = expectations.build_default()
     options = Options(
-        "full", list_of(["@default"], ""), folder, timings=folder, experiments=False, expectations=expected
+        "full", build_list(["@default"], ""), folder, timings=folder, experiments=False, expectations=expected
     )
     installation = examine(Request(PyTorch(), session.target, options, reference().sources), session).installation
     return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
@@ -41,7 +41,7 @@ def examined(session, folder, pattern):
 
 def only(options, files):
     """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
-    test_list = list_of(files, "")
+    test_list = build_list(files, "")
     groups = (dataclasses.replace(test_list.groups[0], shipped=True),)
     test_list = dataclasses.replace(test_list, groups=groups)
     return dataclasses.replace(options, test_list=test_list, output_dir=options.output_dir / files[0].replace("/", "-"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from easybuild.teststep.attempt import preview_run
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from test.benchmarks import full_suite
 from test.faults.copies import reference
 from test.suites.healthy import memory_mb
@@ -20,7 +20,7 @@ from test.support import stock_runner
 
 def our_listing(folder, pattern):
     """The tests of each file that is not handed over to run_test.py."""
-    with Session(python_target(str(reference().python))) as session:
+    with Session(build_python_target(str(reference().python))) as session:
         options, installation, files = full_suite.examined(session, folder, pattern)
         files = [file for file in files if not installation.suites[-1].rules[file].driver]
         state = preview_run(session, full_suite.only(options, files), installation, Progress()).state

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from easybuild.teststep.drivers._package_tests import PROVIDED
-from easybuild.teststep.targets.environment import lend_test_tools
+from easybuild.teststep.targets.environment import provide_test_tools
 from test.support import installations
 from test.support.standin import eb_test
 
@@ -36,7 +36,7 @@ def timed(work):
 def theirs(installation, folder):
     """With the same test tools, and as in a test installation, with no byte code of the tests yet."""
     (folder / "noting.py").write_text(PLUGIN)
-    tools = lend_test_tools(folder, PROVIDED).values()
+    tools = provide_test_tools(folder, PROVIDED).values()
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), *tools]), "PYTHONDONTWRITEBYTECODE": "1"}
     environment["PATH"] = f"{installation.python.parent}{os.pathsep}{os.environ['PATH']}"
     options = ["-p", "noting", "-p", "no:cacheprovider", f"--rootdir={installation.site_packages}/numpy"]

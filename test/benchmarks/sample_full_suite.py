@@ -18,7 +18,7 @@ from easybuild.teststep.attempt import run_attempt
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.progress import Progress
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from easybuild.torchtools.suites import run_test_driver, upstream
 from test.benchmarks import full_suite
 from test.benchmarks.ship_timings import ship
@@ -71,7 +71,7 @@ def entry(file, timings, rules, serial):
 def sample(folder, pattern="*"):
     stored = full_suite.read_sample()
     files, quickest = stored["files"], stored.get("cold_start", math.inf)
-    with Session(python_target(str(reference().python))) as session:
+    with Session(build_python_target(str(reference().python))) as session:
         options, installation, due = full_suite.examined(session, Path(folder), pattern)
         suite = installation.suites[-1]
         serial = upstream.ask_runner(session, suite.root).serial

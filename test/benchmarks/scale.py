@@ -24,7 +24,7 @@ FLOOD = "def test_flood():\n    for _ in range(4096): os.write(1, b'x' * 1023 * 
 
 def supervise(arguments):
     """Runs the command in this process. All the time in which no worker is under way is planning or reporting."""
-    execute, with_workers = Rounds._work, []
+    execute, with_workers = Rounds._run_event_loop, []
 
     def timed(*args):
         start = time.monotonic()
@@ -32,7 +32,7 @@ def supervise(arguments):
         with_workers.append(time.monotonic() - start)
 
     start = time.monotonic()
-    with mock.patch.object(Rounds, "_work", timed):
+    with mock.patch.object(Rounds, "_run_event_loop", timed):
         code = cli.main(arguments)
     seconds = time.monotonic() - start
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

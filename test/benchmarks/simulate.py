@@ -16,8 +16,8 @@ from easybuild.teststep.planning.slices import (
     Capacity,
     Demand,
     Slice,
-    longest_first,
-    with_long_tests_apart,
+    separate_long_tests,
+    sort_longest_first,
 )
 from easybuild.teststep.planning.timings import FileTimings
 from easybuild.teststep.units import format_duration
@@ -83,7 +83,7 @@ def node_seconds(files, dealt, cores, has_history):
     """When the node is done, and the file that it ends with."""
     scheduler = Scheduler(Capacity(cores, memory_mb=1))
     work = [each for name, tests in dealt.items() for each in slices(files[name], tests, cores, has_history)]
-    scheduler.queue.extend(map(Task, longest_first(with_long_tests_apart(work, cores), None)))
+    scheduler.queue.extend(map(Task, sort_longest_first(separate_long_tests(work, cores), None)))
     listing = [files[name].startup + EXIT_SECONDS for name in dealt if not files[name].handed_over]
     now, events, order, last = max(sum(listing) / cores, *listing), [], itertools.count(), ""
     next_look = now

@@ -45,7 +45,7 @@ def main(folder):
         start = time.process_time()
         known = KnownFailures(load_list(suite.folder / "list.yml").known_failures)
         excused = sum(
-            bool(known.excusing(f"test_{file}.py", f"TestCommon::{name}[{n}]"))
+            bool(known.find_entry(f"test_{file}.py", f"TestCommon::{name}[{n}]"))
             for file in files
             for name in functions_of(file)
             for n in range(CASES)

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 from easybuild.teststep.commands import run_test_suite
-from easybuild.teststep.commands.arguments import chosen_target
+from easybuild.teststep.commands.arguments import choose_target
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.run import run_tests
 from easybuild.torchtools.suites import expectations
@@ -17,9 +17,9 @@ if __name__ == "__main__":
     parser.set_defaults(software="PyTorch")
     arguments = parser.parse_args(sys.argv[2:])
     dependencies, capabilities = json.loads(sys.argv[1])
-    expected = expectations.for_easyconfig("", dependencies, [], capabilities, from_wheel=False)
+    expected = expectations.build_from_easyconfig("", dependencies, [], capabilities, from_wheel=False)
     request = run_test_suite.read_request(arguments)
     options = replace(request.options, expectations=expected)
     run_tests(
-        replace(request, target=chosen_target(arguments), options=options, uses_installed_easyconfig=False), Progress()
+        replace(request, target=choose_target(arguments), options=options, uses_installed_easyconfig=False), Progress()
     )

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from easybuild.teststep.worker.process_tree import descendants
+from easybuild.teststep.worker.process_tree import list_descendants
 from test.support import installations
 
 # A build with "numpy" in its name has the other major version of NumPy, and only what an easyconfig's module loads.
@@ -36,7 +36,7 @@ MODES = ("minimal", "basic")
 def memory_mb(root):
     """Return the memory of a process tree, with each shared page counted once."""
     total = 0
-    for pid in [root, *(entry.pid for entry in descendants(root))]:
+    for pid in [root, *(entry.pid for entry in list_descendants(root))]:
         with contextlib.suppress(OSError, TypeError):
             total += int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
     return total / 1024

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from easybuild.teststep.packages.package import CHECKS
-from easybuild.teststep.targets.environment import lend_test_tools
+from easybuild.teststep.targets.environment import provide_test_tools
 from easybuild.torchtools.suites.environment import SHIPPED
 from test.faults import runs
 from test.faults.copies import Copy
@@ -30,7 +30,7 @@ WHEELS = {
 
 @pytest.mark.parametrize("version", WHEELS)
 def test_every_name_signature_and_kernel_is_there(version, tmp_path):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(lend_test_tools(tmp_path, ["expecttest"]).values())}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(provide_test_tools(tmp_path, ["expecttest"]).values())}
     command = [cuda_wheel(version).python, Path(__file__).with_name("gpu_interface.py"), SHIPPED / CHECKS]
     lacking = json.loads(subprocess.check_output(command, env=environment))
     assert lacking["names"] == WHEELS[version][1]

@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from easybuild.torchtools.scripts.upstream_runner import copy_tree
 from easybuild.torchtools.suites.stock_results import read_stock_results
 
@@ -29,7 +29,7 @@ def own_tree(reference, folder):
 
 def timed(reference, tests, *arguments, **variables):
     """The seconds that the reference's Python takes, and its output."""
-    environment = {**python_target(str(reference.python)).environment, **STOCK_VARIABLES, **variables}
+    environment = {**build_python_target(str(reference.python)).environment, **STOCK_VARIABLES, **variables}
     environment.update(HOME=str(tests.parent), XDG_CACHE_HOME=str(tests.parent), GLOO_SOCKET_IFNAME="lo")
     environment = {name: value for name, value in environment.items() if not name.startswith(("PYTEST_", "CI"))}
     start = time.monotonic()

@@ -14,7 +14,7 @@ import pytest
 from easybuild.teststep import lock
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.loader import load_list
-from easybuild.teststep.shell import after_prefix, for_pasting
+from easybuild.teststep.shell import add_prefix, quote_command
 from easybuild.teststep.worker import process_tree
 from test.support.standin import EB_PYTORCH, eb_pytorch, wait_until
 
@@ -53,7 +53,7 @@ def test_time_in_which_the_job_is_suspended_does_not_count(suite):
     suite.list("groups: [{name: a, tests: [test_a], timeout: 5s}]")
     process = suite.start()
     wait_until(suite.notes)
-    job = [process.pid, *(entry.pid for entry in process_tree.descendants(process.pid))]
+    job = [process.pid, *(entry.pid for entry in process_tree.list_descendants(process.pid))]
     for pid in job:
         os.kill(pid, signal.SIGSTOP)
     time.sleep(7)
@@ -179,7 +179,7 @@ def test_a_command_is_reproduced_just_as_it_ran(suite):
 
 @pytest.mark.parametrize("word", ["", "a b", "it's\n\\n", "\x1b[0m7", "é😀", "\udcff1", "$(x) `y` !z"])
 def test_any_word_survives_pasting(word):
-    line = for_pasting(["printf", "%s", word])
+    line = quote_command(["printf", "%s", word])
     assert (line.isascii(), line.isprintable()) == (True, True)
     assert subprocess.check_output(["bash", "-c", line]) == os.fsencode(word)
 
@@ -187,7 +187,7 @@ def test_any_word_survives_pasting(word):
 @pytest.mark.parametrize("command", ["true; echo b", "false || echo b", "true\necho b", "true & echo b"])
 def test_a_prefix_governs_the_whole_command(command):
     def run(prefix):
-        done = subprocess.run(["bash", "-c", after_prefix(prefix, command.replace("b", "$B"))], capture_output=True)
+        done = subprocess.run(["bash", "-c", add_prefix(prefix, command.replace("b", "$B"))], capture_output=True)
         return done.returncode == 0, done.stdout
 
     assert run("cd nowhere && ") == (False, b"")
@@ -214,7 +214,7 @@ def test_a_run_on_another_node_holds_the_folder_while_it_shows_life(tmp_path, mo
     monkeypatch.setattr(lock, "_flock", lambda _: True)
     monkeypatch.setattr(lock, "SILENCE", 3.0)
     with lock.DirectoryLock(tmp_path):
-        monkeypatch.setattr(lock, "_node", lambda: "another")
+        monkeypatch.setattr(lock, "_identify_node", lambda: "another")
         with pytest.raises(InputError, match="Another run"), lock.DirectoryLock(tmp_path):
             pass
     (tmp_path / ".run-crashed-1-1").touch()

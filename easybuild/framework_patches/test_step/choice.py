@@ -169,9 +169,9 @@ def _list_patch_folders(software: str) -> list[Path]:
 def _check_against_suite(test_list: TestList) -> None:
     """Report the errors in a list that can be found before the software is built."""
     from easybuild.teststep.packages.package import choose_software
-    from easybuild.teststep.planning.selection import NO_SUITE, check_floors
+    from easybuild.teststep.planning.selection import NO_SUITE, check_min_tests
 
-    check_floors(test_list, choose_software(test_list.manifest, test_list.suite).suite_names)
+    check_min_tests(test_list, choose_software(test_list.manifest, test_list.suite).suite_names)
     selectors = [selector for group in test_list.groups for selector in group.tests]
     if selectors and not test_list.suite:
         raise InputError(f"{selectors[0].origin}: '{selectors[0].text}' cannot be found: {NO_SUITE}")

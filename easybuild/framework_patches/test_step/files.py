@@ -78,8 +78,8 @@ def _find_owners(paths: Sequence[str], easyconfigs: Sequence[str]) -> dict[str, 
     software: dict[str, str] = {}
     for easyconfig in filter(os.path.isfile, easyconfigs):
         text = easyconfig_text.read_text(easyconfig)
-        if "test_step_input" in text and (named := easyconfig_text.named_lists(text)):
-            name = easyconfig_text.literal(text, "name") or Path(easyconfig).name.partition("-")[0]
+        if "test_step_input" in text and (named := easyconfig_text.find_named_lists(text)):
+            name = easyconfig_text.read_literal(text, "name") or Path(easyconfig).name.partition("-")[0]
             for file in _list_file_names(named, Path(easyconfig).parent, paths, name):
                 software.setdefault(file, name)
     return {path: software[os.path.basename(path)] for path in paths if os.path.basename(path) in software}

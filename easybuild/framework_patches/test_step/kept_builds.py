@@ -26,9 +26,9 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
     retained = original(ecs, *args, **kwargs)
     if not build_option("test_step_resume"):
         return retained
-    from easybuild.teststep.eb.store import place_for
+    from easybuild.teststep.eb.store import locate_kept_build
 
-    return [each for each in ecs if each in retained or place_for(each["ec"]).exists()]
+    return [each for each in ecs if each in retained or locate_kept_build(each["ec"]).exists()]
 
 
 def _disable_resume_if_not_kept(
@@ -36,21 +36,21 @@ def _disable_resume_if_not_kept(
 ) -> Any:
     """Turn off --test-step-resume in the job of software without a kept build, where it would be an error."""
     if build_option("test_step_resume"):
-        from easybuild.teststep.eb.store import place_for
+        from easybuild.teststep.eb.store import locate_kept_build
 
-        if not place_for(entry["ec"]).exists():
+        if not locate_kept_build(entry["ec"]).exists():
             command += " --disable-test-step-resume"
     return original(backend, command, entry, *args, **kwargs)
 
 
 def announce_kept_builds(ecs: Entries) -> None:
-    from easybuild.teststep.eb.kept_build import kept_builds
-    from easybuild.teststep.eb.store import TO_RESUME, place_for, store
+    from easybuild.teststep.eb.kept_build import list_kept_builds
+    from easybuild.teststep.eb.store import TO_RESUME, locate_kept_build, store
 
     keeping = [each["ec"] for each in ecs if keeps_build(each["ec"])]
     ends_early = build_option("extended_dry_run") or build_option("stop")
-    replaced = [] if list_non_building_options() or ends_early else [place_for(ec) for ec in keeping]
-    for kept in (each for each in kept_builds(store()) if each not in TO_RESUME):
+    replaced = [] if list_non_building_options() or ends_early else [locate_kept_build(ec) for ec in keeping]
+    for kept in (each for each in list_kept_builds(store()) if each not in TO_RESUME):
         if kept in replaced:
             advice = "This run will compile anew and replace it. To use it, stop and add --test-step-resume."
         elif kept.exists():
@@ -58,4 +58,4 @@ def announce_kept_builds(ecs: Entries) -> None:
         else:
             advice = "It was never completed. Unless another `eb` is writing it now, delete that folder."
         with suppress(OSError):  # Another `eb` is removing the build right now.
-            print_warning(f"A build is kept in {kept.path} ({kept.size_and_date()}). {advice}")
+            print_warning(f"A build is kept in {kept.path} ({kept.describe_size_and_date()}). {advice}")

@@ -62,7 +62,7 @@ def _add_to_test_report(
 ) -> dict[str, str]:
     specs = {ec["spec"] for ec, _ in results}
     lines = [
-        f" * _{markdown.plain(os.path.basename(build.easyconfig))}_: {statement}"
+        f" * _{markdown.escape(os.path.basename(build.easyconfig))}_: {statement}"
         for build in STATE.builds
         if build.easyconfig in specs
         for step in build.steps
@@ -86,5 +86,5 @@ def _fence_error(message: str, results: Sequence[Any]) -> str:
     for _, result in results:
         error = str(result.get("err", ""))
         if error and message.endswith(error):
-            return f"{message.removesuffix(error).rstrip()}\n\n{markdown.fenced(error)}"
+            return f"{message.removesuffix(error).rstrip()}\n\n{markdown.format_block(error)}"
     return message

@@ -72,7 +72,7 @@ def _is_set(option: str, options: Mapping[str, Any]) -> bool:
 
 def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
     """Return the easyconfigs that an entry will build, or None if that is known only when its turn comes."""
-    from easybuild.teststep.eb.store import place_for
+    from easybuild.teststep.eb.store import locate_kept_build
 
     if any(map(_RELOCATING.search, options)):
         return None
@@ -80,7 +80,7 @@ def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
         entries = [entry for file in det_easyconfig_paths([name]) for entry in process_easyconfig(file)]
         if not (_is_set("rebuild", options) or _is_set("force", options)):
             missing = skip_available(entries, modules_tool())
-            entries = [entry for entry in entries if entry in missing or place_for(entry["ec"]).exists()]
+            entries = [entry for entry in entries if entry in missing or locate_kept_build(entry["ec"]).exists()]
         if entries and _is_set("robot", options):
             entries = resolve_dependencies(entries, modules_tool())
     except EasyBuildError:
@@ -119,10 +119,10 @@ def _explain_not_resumable(ecs: Sequence[Any]) -> str:
 
 def _find_used_build_folder(ec: Any) -> Path | None:
     """Return the folder that a new build would wipe, if an earlier build has left files there."""
-    from easybuild.teststep.eb.store import prefix_of
+    from easybuild.teststep.eb.store import find_prefix
 
     # A real easyblock would open a log, and may alter the easyconfig.
     block = SimpleNamespace(name=ec["name"], version=ec["version"], cfg=ec, log=logging.getLogger(__name__))
     EasyBlock.gen_builddir(block)
-    folder = Path(prefix_of(ec) if ec["buildininstalldir"] else block.builddir)
+    folder = Path(find_prefix(ec) if ec["buildininstalldir"] else block.builddir)
     return folder if any(folder.glob("*")) else None

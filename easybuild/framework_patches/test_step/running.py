@@ -115,7 +115,7 @@ def _describe_extensions(block: EasyBlock) -> None:
     for part in list_parts(block.cfg):
         if part.is_extension and TEST_STEP not in part.options.get("skipsteps", ()):
             test_list, is_replaced = choose_for_part(block.cfg, type(block), part)
-            mode = test_list.mode_or(chosen_mode()) if test_list else chosen_mode()
+            mode = test_list.resolve_mode(chosen_mode()) if test_list else chosen_mode()
             for line in describe_step(part.name, mode, test_list, is_replaced, None):
                 print_msg(f"  {line}", silent=block.silent, prefix=False)
 

@@ -20,18 +20,18 @@ _GOOD = (results.PASSED, results.FLAKY)
 Change = tuple["Result | None", "Result | None"]
 
 
-def changed_tests(before: Mapping[str, Result], after: Mapping[str, Result]) -> dict[str, list[Change]]:
+def find_changed_tests(before: Mapping[str, Result], after: Mapping[str, Result]) -> dict[str, list[Change]]:
     # If a file was never listed, none of its tests has run.
     unreached = {test_id.partition("::")[0] for test_id, test in after.items() if test.outcome == results.NOT_RUN}
     changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
     for test_id in sorted({*before, *after}):
         old, new = before.get(test_id), after.get(test_id)
-        if kind := _kind(old, new, test_id.partition("::")[0] in unreached):
+        if kind := _classify_change(old, new, test_id.partition("::")[0] in unreached):
             changes[kind].append((old, new))
     return changes
 
 
-def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str | None:
+def _classify_change(old: Result | None, new: Result | None, file_unreached: bool) -> str | None:
     was, now = old and old.outcome, new and new.outcome
     if now in results.FAILURES and was not in results.FAILURES:
         return FAILING
@@ -52,12 +52,12 @@ def _kind(old: Result | None, new: Result | None, file_unreached: bool) -> str |
     return SLOWER if now in _GOOD and is_slower else None
 
 
-def changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+def find_changed_facts(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     """Return each fact that differs, with both values. For a long text, return only the lines that differ."""
     old, new = dict(flatten_facts(before)), dict(flatten_facts(after))
     rows = []
     for name in dict.fromkeys([*old, *new]):
-        values = [_pieces(side.get(name)) for side in (old, new)]
+        values = [_split_value(side.get(name)) for side in (old, new)]
         if values[0] != values[1]:
             only = [", ".join(each for each in mine if each not in other) for mine, other in (values, values[::-1])]
             rows.append((name, only[0] or "-", only[1] or "-"))
@@ -75,7 +75,7 @@ def keep_shared_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> lis
     return [{key: each[key] for key in shared} for each in (before, after)]
 
 
-def _pieces(value: Any) -> list[str]:
+def _split_value(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return [piece.strip(" -") for line in value.splitlines() for piece in line.split(", ") if piece.strip(" -")]
     if value in (None, "", [], ()):

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from easybuild.teststep import results
-from easybuild.teststep.causes.conclusions import conclude
-from easybuild.teststep.causes.experiments import experiments_for
+from easybuild.teststep.causes.conclusions import derive_causes
+from easybuild.teststep.causes.experiments import choose_experiments
 from easybuild.teststep.causes.origins import Origins
-from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, recognise
+from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, match_signature
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.causes.trials import UNCHANGED, Trials
 from easybuild.teststep.journal.entries import Cause
@@ -36,14 +36,14 @@ def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Pat
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
     suspects = find_suspects(symptoms, watched, knowledge, origins)
     if may_repeat and origins.things:
-        _experiment(trials, suspects, experiments_for(knowledge, origins))
-    return conclude(suspects, origins, knowledge.package), origins
+        _run_experiments(trials, suspects, choose_experiments(knowledge, origins))
+    return derive_causes(suspects, origins, knowledge.package), origins
 
 
 def diagnose_messages(failures: Sequence[Result], knowledge: Knowledge) -> list[Cause]:
     """Return the causes that the messages alone show, without using the installation."""
     symptoms = list(map(Symptom, failures[:_MOST_FAILURES]))
-    return conclude(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
+    return derive_causes(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
 
 
 def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) -> dict[str, Symptom]:
@@ -53,7 +53,7 @@ def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) ->
         result = symptom.result
         if result.is_outside_tests or not trials.can_repeat(result):
             continue
-        is_explained = symptom.lacking_package or recognise(symptom, knowledge.causes, Origins())
+        is_explained = symptom.lacking_package or match_signature(symptom, knowledge.causes, Origins())
         if has_wrong_numbers(result) or result.outcome == results.CRASHED or not is_explained:
             by_function.setdefault(result.id.partition("[")[0], []).append(result)
     seconds = trials.time_left * _SHARE_FOR_WATCHING
@@ -65,32 +65,32 @@ def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) ->
     return {each.result.id: each for each in trials.watch(chosen, seconds) if each.result.outcome != results.NOT_RUN}
 
 
-def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
+def _run_experiments(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
     """Record the first change that fixes each suspect. Run without a change first, to find flaky tests."""
-    waiting = _representatives(trials, suspects)
-    waiting = [(suspect, test) for suspect, test in waiting if any(_suits(each, suspect) for each in experiments)]
+    waiting = _pick_representatives(trials, suspects)
+    waiting = [(suspect, test) for suspect, test in waiting if any(_can_explain(each, suspect) for each in experiments)]
     series = [UNCHANGED, *experiments]
     for number, experiment in enumerate(series):
-        due = [(suspect, test) for suspect, test in waiting if _suits(experiment, suspect)]
+        due = [(suspect, test) for suspect, test in waiting if _can_explain(experiment, suspect)]
         if not due or not trials.time_left:
             continue
         tests = [test for _, test in due]
-        later = (each for each in series[number + 1 :] if any(_suits(each, suspect) for suspect, _ in due))
+        later = (each for each in series[number + 1 :] if any(_can_explain(each, suspect) for suspect, _ in due))
         trials.prepare(tests, itertools.islice(later, min(_MOST_PREPARED, trials.workers - 1)))
         outcomes = trials.outcomes(tests, experiment)
-        mended = [test for test in tests if outcomes.get(test.id) == results.PASSED and experiment is not UNCHANGED]
-        by_chance = _by_chance(trials, mended, experiment) if mended else set()
+        fixed = [test for test in tests if outcomes.get(test.id) == results.PASSED and experiment is not UNCHANGED]
+        by_chance = _find_chance_passes(trials, fixed, experiment) if fixed else set()
         for suspect, test in due:
             outcome = outcomes.get(test.id)
             if outcome == results.PASSED:
-                suspect.mended_by = UNCHANGED if test.id in by_chance else experiment
+                suspect.fixed_by = UNCHANGED if test.id in by_chance else experiment
             elif outcome in results.FAILURES and experiment is not UNCHANGED:
                 suspect.tried.append(experiment)
             if outcome == results.PASSED or (experiment is UNCHANGED and outcome not in results.FAILURES):
                 waiting = [pair for pair in waiting if pair[0] is not suspect]
 
 
-def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
+def _find_chance_passes(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
     """Return the ids of tests that passed by chance: a flaky test sooner or later passes under some change."""
     changed, unchanged = trials.outcomes(tests, experiment), trials.outcomes(tests, UNCHANGED)
     return {
@@ -100,7 +100,7 @@ def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) 
     }
 
 
-def _suits(experiment: Experiment, suspect: Suspect) -> bool:
+def _can_explain(experiment: Experiment, suspect: Suspect) -> bool:
     """Return True if the experiment can explain the suspect. Other kernels cannot explain a missing file."""
     if any(re.search(experiment.not_for, each.result.id) for each in suspect.symptoms):
         return False
@@ -108,7 +108,7 @@ def _suits(experiment: Experiment, suspect: Suspect) -> bool:
     return experiment is UNCHANGED or experiment.is_removal or is_of_kernels
 
 
-def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
+def _pick_representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
     """Return the quickest failure of each suspect, largest suspects first, within the time of one experiment."""
     chosen: list[tuple[Suspect, Result]] = []
     room = _SECONDS_PER_EXPERIMENT * trials.workers

@@ -16,22 +16,22 @@ from easybuild.teststep.causes.origins import (
     USER_SITE,
     Origin,
     Origins,
-    entries,
+    split_search_path,
 )
 from easybuild.teststep.lists.knowledge import Experiment, Knowledge
-from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.teststep.targets.callers_shell import is_in_a_module
 from easybuild.teststep.targets.hardware import read_or_empty
 
 _WHERE = "in the shell, module or wrapper script that sets it"
 
 
-def experiments_for(knowledge: Knowledge, origins: Origins) -> list[Experiment]:
-    places = list(_places(knowledge, origins))
+def choose_experiments(knowledge: Knowledge, origins: Origins) -> list[Experiment]:
+    places = list(_try_removing_folders(knowledge, origins))
     return [
         *(experiment for experiment, hides in places if hides),
-        *_preloads(origins),
-        *_variables(knowledge, origins),
+        *_try_removing_preloads(origins),
+        *_try_removing_variables(knowledge, origins),
         *(each for each in knowledge.experiments if _applies(each, origins)),
         *(experiment for experiment, hides in places if not hides),
     ]
@@ -45,15 +45,15 @@ def _applies(experiment: Experiment, origins: Origins) -> bool:
     return has_flag and (not experiment.library or origins.has_library(experiment.library))
 
 
-def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment, bool]]:
+def _try_removing_folders(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment, bool]]:
     """Yield the removal of each folder that adds outside software, and whether that software hides any other."""
     own = origins.package(knowledge.package)
     users = [each for each in origins.things if each.owner == USER_SITE and each.kind == PACKAGE]
     if users and own not in users:
         advice = f"remove it from {users[0].entry}, or set PYTHONNOUSERSITE=1."
-        yield _removal(USER_SITE, {"PYTHONNOUSERSITE": "1"}, users, advice), any(each.hides for each in users)
+        yield _build_removal(USER_SITE, {"PYTHONNOUSERSITE": "1"}, users, advice), any(each.hides for each in users)
     for variable, kind in ((PYTHON_PATH, PACKAGE), (LIBRARY_PATH, LIBRARY)):
-        folders = entries(origins.variables.get(variable, ""))
+        folders = split_search_path(origins.variables.get(variable, ""))
         for folder in dict.fromkeys(folders):
             things = [e for e in origins.things if e.kind == kind and e.entry and _is_same(e.entry, folder)]
             hides = any(each.hides for each in things)
@@ -61,16 +61,16 @@ def _places(knowledge: Knowledge, origins: Origins) -> Iterator[tuple[Experiment
             if own not in things and (hides or is_outside):
                 rest = os.pathsep.join(each for each in folders if each != folder) or None
                 advice = f"take that folder out of {variable}, {_WHERE}."
-                yield _removal(f"{folder} in {variable}", {variable: rest}, things, advice), hides
+                yield _build_removal(f"{folder} in {variable}", {variable: rest}, things, advice), hides
 
 
 def _is_same(one: str, other: str) -> bool:
     return os.path.abspath(one) == os.path.abspath(other)
 
 
-def _removal(place: str, variables: dict[str, str | None], things: Sequence[Origin], advice: str) -> Experiment:
+def _build_removal(place: str, variables: dict[str, str | None], things: Sequence[Origin], advice: str) -> Experiment:
     shown = [each for each in things if each.hides] or things
-    names = ", ".join(first_few([each.title for each in shown], 3, "and {} more"))
+    names = ", ".join(shorten_list([each.title for each in shown], 3, "and {} more"))
     if len(shown) == 1 and shown[0].hides:
         summary = f"{names} from {place} hides the installation's own {shown[0].hides.title}."
     elif shown and shown[0].hides:
@@ -81,8 +81,8 @@ def _removal(place: str, variables: dict[str, str | None], things: Sequence[Orig
     return Experiment(f"without {place}", summary, advice, variables, shows=shows, is_removal=True)
 
 
-def _preloads(origins: Origins) -> Iterator[Experiment]:
-    files = entries(origins.variables.get(PRELOAD, ""), "[: ]")
+def _try_removing_preloads(origins: Origins) -> Iterator[Experiment]:
+    files = split_search_path(origins.variables.get(PRELOAD, ""), "[: ]")
     for file in files:
         rest = " ".join(each for each in files if each != file) or None
         yield Experiment(
@@ -94,7 +94,7 @@ def _preloads(origins: Origins) -> Iterator[Experiment]:
         )
 
 
-def _variables(knowledge: Knowledge, origins: Origins) -> Iterator[Experiment]:
+def _try_removing_variables(knowledge: Knowledge, origins: Origins) -> Iterator[Experiment]:
     for name, value in sorted(origins.variables.items()):
         if re.fullmatch(knowledge.variables, name):
             summary = f"The setting {name}={value} is at fault."

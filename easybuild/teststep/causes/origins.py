@@ -35,7 +35,7 @@ class Origin:
     def place(self) -> str:
         return f"{self.file} ({self.owner})" if self.owner else self.file
 
-    def goes_by(self, pattern: str) -> bool:
+    def has_name(self, pattern: str) -> bool:
         """Return True if the name or the file matches. A library that is loaded as libz.so.1 may have another name."""
         return bool(re.match(pattern, self.name) or re.match(pattern, os.path.basename(self.file)))
 
@@ -59,14 +59,14 @@ class Origins:
     def package(self, name: str) -> Origin | None:
         return next((each for each in self.things if each.kind == PACKAGE and each.name == name), None)
 
-    def package_with(self, file: str) -> Origin | None:
+    def find_package_of_file(self, file: str) -> Origin | None:
         """Return the package that has a file. pytest may have made the path relative to a deleted folder."""
         tail = os.sep + re.sub(r"^(\.\./)+", "", file).lstrip(os.sep)
         packages = (each for each in self.things if each.kind == PACKAGE)
         return next((each for each in packages if f"{os.sep.join(each.file.split(os.sep)[-2:])}/" in tail), None)
 
     def has_library(self, pattern: str) -> bool:
-        return pattern in self.parts or any(each.goes_by(pattern) for each in self.things if each.kind == LIBRARY)
+        return pattern in self.parts or any(each.has_name(pattern) for each in self.things if each.kind == LIBRARY)
 
     def describe(self, patterns: Iterable[str]) -> Iterator[str]:
         """Yield a line for each part, library, package and variable whose name begins with one of the patterns."""
@@ -74,7 +74,7 @@ class Origins:
             if pattern in self.parts:
                 yield self.parts[pattern].describe(pattern)
                 continue
-            lines = [each.describe() for each in self.things if each.goes_by(pattern)]
+            lines = [each.describe() for each in self.things if each.has_name(pattern)]
             lines += [text for name, text in self.unmet.items() if re.match(pattern, name)]
             lines += [f"{name}={value} is set" for name, value in self.variables.items() if re.match(pattern, name)]
             yield from lines[:_SHOWN_PER_PATTERN]
@@ -94,22 +94,22 @@ class Origins:
 
 def read_origins(found: Mapping[str, Any]) -> Origins:
     """Return the origins, given the output of worker/origins.py."""
-    libraries = {each["real"]: _library(each, found) for each in found["libraries"]}
-    packages = [_package(name, copies, found) for name, copies in found["packages"].items()]
+    libraries = {each["real"]: _read_library(each, found) for each in found["libraries"]}
+    packages = [_read_package(name, copies, found) for name, copies in found["packages"].items()]
     standard = found["standard_library"]
     packages = [each for each in packages if each.entry not in (standard, os.path.join(standard, "lib-dynload"))]
     parts = {
-        symbol: libraries.get(file) or Origin(LIBRARY, os.path.basename(file), file, "", _owner(file, found))
+        symbol: libraries.get(file) or Origin(LIBRARY, os.path.basename(file), file, "", _find_owner(file, found))
         for symbol, file in found["providers"].items()
     }
     things = (*packages, *(each for each in libraries.values() if ".cpython-" not in each.name))
-    return Origins(found["imports"], things, parts, found["variables"], dict(_unmet(found)))
+    return Origins(found["imports"], things, parts, found["variables"], dict(_find_unmet_requirements(found)))
 
 
-def _library(library: Mapping[str, Any], found: Mapping[str, Any]) -> Origin:
+def _read_library(library: Mapping[str, Any], found: Mapping[str, Any]) -> Origin:
     real, name = library["real"], os.path.basename(library["name"])
-    owner = _owner(real, found, LIBRARY_PATH if library["by_variable"] else "")
-    is_preloaded = library["name"] in entries(found["variables"].get(PRELOAD, ""), "[: ]")
+    owner = _find_owner(real, found, LIBRARY_PATH if library["by_variable"] else "")
+    is_preloaded = library["name"] in split_search_path(found["variables"].get(PRELOAD, ""), "[: ]")
     version = re.search(r"\d+(\.\d+)+", os.path.basename(real))
     hidden = library["hides"]
     return Origin(
@@ -120,23 +120,23 @@ def _library(library: Mapping[str, Any], found: Mapping[str, Any]) -> Origin:
         PRELOAD if is_preloaded else owner,
         os.path.dirname(library["file"]) if library["by_variable"] else "",
         "" if is_preloaded else os.path.normpath(library["loaded_by"]),
-        Origin(LIBRARY, name, os.path.normpath(hidden), "", _owner(hidden, found)) if hidden else None,
+        Origin(LIBRARY, name, os.path.normpath(hidden), "", _find_owner(hidden, found)) if hidden else None,
     )
 
 
-def _package(name: str, copies: list[Mapping[str, str]], found: Mapping[str, Any]) -> Origin:
+def _read_package(name: str, copies: list[Mapping[str, str]], found: Mapping[str, Any]) -> Origin:
     first, *others = copies
-    search_path = map(os.path.abspath, entries(found["variables"].get(PYTHON_PATH, "")))
-    owner = _owner(first["file"], found, PYTHON_PATH if first["entry"] in search_path else "")
-    hidden = _package(name, others, found) if others else None
+    search_path = map(os.path.abspath, split_search_path(found["variables"].get(PYTHON_PATH, "")))
+    owner = _find_owner(first["file"], found, PYTHON_PATH if first["entry"] in search_path else "")
+    hidden = _read_package(name, others, found) if others else None
     return Origin(PACKAGE, name, first["file"], first["version"], owner, first["entry"], hides=hidden)
 
 
-def entries(search_path: str, separators: str = ":") -> list[str]:
+def split_search_path(search_path: str, separators: str = ":") -> list[str]:
     return list(filter(None, re.split(separators, search_path)))
 
 
-def _owner(file: str, found: Mapping[str, Any], variable: str = "") -> str:
+def _find_owner(file: str, found: Mapping[str, Any], variable: str = "") -> str:
     def is_below(folder: str | None) -> bool:
         return bool(folder) and file.startswith((f"{folder}/", f"{os.path.realpath(str(folder))}/"))
 
@@ -156,7 +156,7 @@ def _owner(file: str, found: Mapping[str, Any], variable: str = "") -> str:
     return "the system" if file.startswith(("/usr/", "/lib")) else ""
 
 
-def _unmet(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _find_unmet_requirements(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     python = found["python"]
     markers = {"python_full_version": python, "python_version": python.rpartition(".")[0], "extra": ""}
     for text, (owner, version) in found["requirements"].items():

@@ -11,7 +11,7 @@ from typing import Any
 from easybuild.teststep.causes.origins import Origins
 from easybuild.teststep.causes.symptoms import Symptom
 from easybuild.teststep.lists.knowledge import Experiment, Knowledge, KnownCause
-from easybuild.teststep.messages import gist, has_wrong_numbers
+from easybuild.teststep.messages import has_wrong_numbers, normalise_message
 
 # How much is known about a suspect: the faulty part, what is wrong, only a signature, or nothing.
 PROVEN, MEASURED, RECOGNISED, UNEXPLAINED = range(4)
@@ -30,7 +30,7 @@ class Suspect:
     rank: int = 0
     # Words in the names of the tests for the faulty part.
     words: Sequence[str] = ()
-    mended_by: Experiment | None = None
+    fixed_by: Experiment | None = None
     # The experiments that did not fix the failures.
     tried: list[Experiment] = field(default_factory=list)
 
@@ -40,28 +40,30 @@ def find_suspects(
 ) -> list[Suspect]:
     """Return suspects that cover all symptoms. `watched` has those that ran under the watcher, by test id."""
     signatures = knowledge.causes
-    suspects = list(_measured(symptoms, watched, signatures, origins))
+    suspects = list(_explain_watched(symptoms, watched, signatures, origins))
     taken = {each.result.id for suspect in suspects for each in suspect.symptoms}
-    left = _follow([each for each in symptoms if each.result.id not in taken], suspects, watched)
+    left = _assign_unwatched([each for each in symptoms if each.result.id not in taken], suspects, watched)
     others: dict[object, Suspect] = {}
     for suspect in suspects:
         others.setdefault(suspect.summary, replace(suspect, symptoms=[])).symptoms += suspect.symptoms
     for symptom in left:
         again = watched.get(symptom.result.id)
         both = replace(symptom, log=f"{symptom.log}\n{again.text}") if again else symptom
-        found = recognise(both, signatures, origins) or _of_a_package(symptom, knowledge, origins)
-        key = found.summary if found else _cluster(symptom)
+        found = match_signature(both, signatures, origins) or _blame_package(symptom, knowledge, origins)
+        key = found.summary if found else _make_group_key(symptom)
         others.setdefault(key, found or Suspect(UNEXPLAINED, [])).symptoms.append(symptom)
     return list(others.values())
 
 
-def _cluster(symptom: Symptom) -> tuple[str, ...]:
+def _make_group_key(symptom: Symptom) -> tuple[str, ...]:
     """Return a key for failures that one experiment represents. Wrong numbers are grouped by test function."""
     result = symptom.result
-    return (result.id.partition("[")[0],) if has_wrong_numbers(result) else (gist(result), symptom.last_frame)
+    return (
+        (result.id.partition("[")[0],) if has_wrong_numbers(result) else (normalise_message(result), symptom.last_frame)
+    )
 
 
-def recognise(
+def match_signature(
     symptom: Symptom, signatures: Iterable[KnownCause], origins: Origins, finding: str = ""
 ) -> Suspect | None:
     """Return a suspect without symptoms for the first signature that matches, or None."""
@@ -80,10 +82,10 @@ def recognise(
     return None
 
 
-def _of_a_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> Suspect | None:
+def _blame_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> Suspect | None:
     """Return a suspect if the error points to another package that is missing, incomplete or the wrong version."""
     named = symptom.lacking_package
-    ends_in = origins.package_with(symptom.last_frame) if not has_wrong_numbers(symptom.result) else None
+    ends_in = origins.find_package_of_file(symptom.last_frame) if not has_wrong_numbers(symptom.result) else None
     name = named or (ends_in.name if ends_in and ends_in.name in origins.unmet else "")
     package = origins.package(name)
     if name in ("", knowledge.package) or not (package or name in origins.unmet):
@@ -99,7 +101,7 @@ def _of_a_package(symptom: Symptom, knowledge: Knowledge, origins: Origins) -> S
     return Suspect(RECOGNISED, [], summary, f"install a version of {name} that fits {knowledge.package}.", evidence)
 
 
-def _measured(
+def _explain_watched(
     symptoms: Sequence[Symptom], watched: Mapping[str, Symptom], signatures: Sequence[KnownCause], origins: Origins
 ) -> Iterator[Suspect]:
     """Yield suspects that explain the watched failures with as few findings as possible."""
@@ -116,14 +118,14 @@ def _measured(
         members = [each for each in left if key in keys[each.result.id]]
         left = [each for each in left if key not in keys[each.result.id]]
         findings = [each for findings in shown.values() for each in findings if each["key"] == key]
-        suspect = _of_findings(sorted(findings, key=lambda each: each["rank"]), origins)
-        known = recognise(members[0], signatures, origins, "\n".join([suspect.summary, *suspect.evidence]))
+        suspect = _build_suspect(sorted(findings, key=lambda each: each["rank"]), origins)
+        known = match_signature(members[0], signatures, origins, "\n".join([suspect.summary, *suspect.evidence]))
         if known:
             suspect = replace(known, evidence=[*suspect.evidence[:1], *known.evidence], words=suspect.words)
         yield replace(suspect, symptoms=members)
 
 
-def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Suspect:
+def _build_suspect(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Suspect:
     first = findings[0]
     others = dict.fromkeys(each["summary"] for each in findings if each["summary"] != first["summary"])
     # A finding about a library has that file as its key.
@@ -134,7 +136,9 @@ def _of_findings(findings: Sequence[Mapping[str, Any]], origins: Origins) -> Sus
     return Suspect(standing, [], first["summary"], first["advice"], evidence, first["rank"], first["words"])
 
 
-def _follow(left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mapping[str, Symptom]) -> list[Symptom]:
+def _assign_unwatched(
+    left: Sequence[Symptom], suspects: Sequence[Suspect], watched: Mapping[str, Symptom]
+) -> list[Symptom]:
     """Add failures with wrong numbers but no finding to the suspects that they clearly match. Return the rest.
 
     The watcher cannot see other processes, and a basic fault fails more tests than there is time to watch.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 
 # A watcher prints this, and then a JSON object.
@@ -70,12 +70,12 @@ def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
         by_file.setdefault(result.file, {})[result.name] = result
     symptoms = []
     for file, named in by_file.items():
-        sections = _sections(folder / log_name(file), named)
+        sections = _read_sections(folder / name_log(file), named)
         symptoms += [Symptom(result, "".join(sections.get(name, ()))) for name, result in named.items()]
     return symptoms
 
 
-def _sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
+def _read_sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
     wanted = set(names)
     sections: dict[str, list[str]] = {}
     lines: list[str] | None = None

@@ -14,7 +14,7 @@ from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.driver import Driver
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.rerun import list_of_failures, result_of
+from easybuild.teststep.execution.rerun import build_failure_list, find_rerun_result
 from easybuild.teststep.execution.rounds import Rounds
 from easybuild.teststep.execution.supervisor import Supervisor
 from easybuild.teststep.journal.file import Journal
@@ -58,12 +58,12 @@ class Trials:
 
     def can_repeat(self, failure: Result) -> bool:
         """Return True if the test is quick, and its driver can run it with a change."""
-        if self.is_of_the_import(failure):
+        if self.is_import_failure(failure):
             return True
         is_quick = failure.seconds <= _LONGEST_TEST and failure.outcome != results.TIMEOUT
         return is_quick and self._change_driver(failure, {}) is not None
 
-    def is_of_the_import(self, failure: Result) -> bool:
+    def is_import_failure(self, failure: Result) -> bool:
         return failure.file == self._plan.installation.software
 
     def origins(self, experiment: Experiment = UNCHANGED) -> Origins:
@@ -78,7 +78,7 @@ class Trials:
             "symbols": [symbol for symbols in knowledge.parts.values() for symbol in symbols],
         }
         arguments = [str(BOOT_SCRIPT), "origins", str(output), json.dumps(request)]
-        if self._session.run_python(arguments, self.time_left, _environment(experiment)).code != 0:
+        if self._session.run_python(arguments, self.time_left, _encode_change(experiment)).code != 0:
             return Origins()
         found = read_origins(json.loads(output.read_text()))
         providers = ((name, found.parts.get(each)) for name, symbols in knowledge.parts.items() for each in symbols)
@@ -86,10 +86,10 @@ class Trials:
 
     def outcomes(self, failures: Sequence[Result], experiment: Experiment) -> dict[str, str]:
         """Return the outcomes of the failures under the experiment's change, by test id, as far as time allows."""
-        if any(map(self.is_of_the_import, failures)):
+        if any(map(self.is_import_failure, failures)):
             found = self.origins(experiment)
             return {failures[0].id: results.PASSED if found.imports else results.ERROR} if found.things else {}
-        symptoms = self._run(failures, _environment(experiment), (), self.time_left)
+        symptoms = self._run(failures, _encode_change(experiment), (), self.time_left)
         return {each.result.id: each.result.outcome for each in symptoms}
 
     def watch(self, failures: Sequence[Result], seconds: float) -> list[Symptom]:
@@ -103,9 +103,9 @@ class Trials:
 
     def prepare(self, failures: Sequence[Result], experiments: Iterable[Experiment]) -> None:
         """Start the servers for later experiments, so that their imports run in the background."""
-        places = {(each.group, each.file): each for each in failures if not self.is_of_the_import(each)}
+        places = {(each.group, each.file): each for each in failures if not self.is_import_failure(each)}
         for experiment, failure in itertools.product(experiments, places.values()):
-            if driver := self._change_driver(failure, _environment(experiment)):
+            if driver := self._change_driver(failure, _encode_change(experiment)):
                 driver.warm_up(self._session, self._plan.threads(failure.group), failure.file)
 
     def _change_driver(self, failure: Result, variables: Mapping[str, str]) -> Driver | None:
@@ -119,9 +119,9 @@ class Trials:
         session, installation = self._session, self._plan.installation
         plan = Plan(
             replace(
-                self._plan.options, test_list=list_of_failures(failures, self._groups), shard=None, fail_fast=False
+                self._plan.options, test_list=build_failure_list(failures, self._groups), shard=None, fail_fast=False
             ),
-            replace(installation, suites=[_changed(suite, environment, options) for suite in installation.suites]),
+            replace(installation, suites=[_change_suite(suite, environment, options) for suite in installation.suites]),
             {file: self._plan.timings(file) for file in {each.file for each in failures}},
         )
         folder, journal, clock = Path(tempfile.mkdtemp(dir=session.scratch)), Journal(), Clock(seconds)
@@ -138,15 +138,15 @@ class Trials:
         journal.state.stopped = clock.stop_reason
         # An exit without a result would count as passed, which is wrong if the run was stopped early.
         due = (each for each in failures if not (clock.stop_reason and each.is_outside_tests))
-        again = ((each, result_of(each, journal.state)) for each in due)
+        again = ((each, find_rerun_result(each, journal.state)) for each in due)
         return read_symptoms((result._replace(id=each.id) for each, result in again if result), folder)
 
 
-def _environment(experiment: Experiment) -> dict[str, str]:
+def _encode_change(experiment: Experiment) -> dict[str, str]:
     variables = json.dumps(experiment.variables) if experiment.variables else ""
     given = {change.VARIABLES: variables, change.STATEMENT: experiment.statement}
     return {name: value for name, value in given.items() if value}
 
 
-def _changed(suite: Suite, environment: Mapping[str, str], options: tuple[str, ...]) -> Suite:
+def _change_suite(suite: Suite, environment: Mapping[str, str], options: tuple[str, ...]) -> Suite:
     return replace(suite, driver=suite.driver.with_changes(environment, options) or suite.driver, retry=False)

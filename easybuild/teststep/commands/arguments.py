@@ -14,20 +14,20 @@ from pathlib import Path
 from typing import TypeVar
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.targets.container import container_target
-from easybuild.teststep.targets.local import Target, module_target, python_target
+from easybuild.teststep.targets.container import build_container_target
+from easybuild.teststep.targets.local import Target, build_module_target, build_python_target
 
 T = TypeVar("T")
 # option: (its value in the help, its purpose, what turns the value into a target)
 _KINDS = {
-    "python": ("PATH", "its Python interpreter", python_target),
-    "module": ("NAME", "its environment module", module_target),
-    "container": ("IMAGE", "its Apptainer or Singularity image, or sandbox folder", container_target),
+    "python": ("PATH", "its Python interpreter", build_python_target),
+    "module": ("NAME", "its environment module", build_module_target),
+    "container": ("IMAGE", "its Apptainer or Singularity image, or sandbox folder", build_container_target),
 }
 REPEATABLE = "repeat it to load several, in order"
 
 
-def checked(convert: Callable[[str], T]) -> Callable[[str], T]:
+def make_argument_type(convert: Callable[[str], T]) -> Callable[[str], T]:
     """Return an argument type that makes argparse put the option's name before our error message."""
 
     def argument_type(typed: str) -> T:
@@ -39,20 +39,20 @@ def checked(convert: Callable[[str], T]) -> Callable[[str], T]:
     return argument_type
 
 
-def positive_integer(typed: str) -> int:
+def parse_positive_integer(typed: str) -> int:
     if not re.fullmatch("[0-9]{1,6}", typed.strip()) or int(typed) < 1:
         raise argparse.ArgumentTypeError(f"'{typed}' is not a whole number of 1 or more. Give one, like 4.")
     return int(typed)
 
 
-def absolute_path(typed: str) -> Path:
+def parse_path(typed: str) -> Path:
     if not typed:
         raise argparse.ArgumentTypeError("the path is empty. Give one, or leave the option out.")
     return Path(os.path.abspath(os.path.expanduser(typed)))
 
 
 @contextmanager
-def output_folder(given: Path | None, stem: str) -> Iterator[Path]:
+def claim_output_folder(given: Path | None, stem: str) -> Iterator[Path]:
     """Yield --output-dir, or a new folder that no other run uses. Remove a new folder if it stays empty."""
     if given:
         yield given
@@ -97,15 +97,15 @@ def names_target(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, kind) is not None for kind in _KINDS)
 
 
-def target_of(kind: str, typed: str) -> Target:
+def build_target(kind: str, typed: str) -> Target:
     return _KINDS[kind][2](typed)
 
 
-def chosen_target(arguments: argparse.Namespace) -> Target:
+def choose_target(arguments: argparse.Namespace) -> Target:
     for kind in _KINDS:
         if (typed := getattr(arguments, kind)) is not None:
-            return target_of(kind, typed)
-    return target_of("python", "python" if shutil.which("python") else "python3")
+            return build_target(kind, typed)
+    return build_target("python", "python" if shutil.which("python") else "python3")
 
 
 def add_repeated_target_options(parser: argparse.ArgumentParser, role: str) -> None:
@@ -123,5 +123,5 @@ def add_repeated_target_options(parser: argparse.ArgumentParser, role: str) -> N
         )
 
 
-def chosen_targets(arguments: argparse.Namespace) -> list[Target]:
-    return [target_of(kind, typed) for kind, typed in arguments.targets]
+def choose_targets(arguments: argparse.Namespace) -> list[Target]:
+    return [build_target(kind, typed) for kind, typed in arguments.targets]

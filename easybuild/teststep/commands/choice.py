@@ -8,7 +8,7 @@ from pathlib import Path
 from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.journal.header import Header
-from easybuild.teststep.lists.loader import find_list, list_of, load_list
+from easybuild.teststep.lists.loader import build_list, find_list, load_list
 from easybuild.teststep.lists.manifest import SuiteManifest, find_list_folders, find_manifest, list_manifests
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.suite_spec import read_suite_spec
@@ -20,14 +20,14 @@ def choose_list(arguments: argparse.Namespace) -> TestList:
     if arguments.input is None:
         manifest = _require_manifest(arguments.software)
         if arguments.only:
-            return list_of(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
+            return build_list(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
         return load_list(find_list(f"{arguments.mode or modes.BASIC}.yml", [manifest.folder]), manifest)
     test_list = _load_named_list(arguments)
     if not arguments.only:
         return test_list
     if not (test_list.suite and test_list.suite.declared_in):
         raise InputError("--only is not allowed with --input, unless that list has a 'suite'. Leave one of them out.")
-    return list_of(arguments.only, "--only", test_list.manifest, test_list.suite)
+    return build_list(arguments.only, "--only", test_list.manifest, test_list.suite)
 
 
 def _load_named_list(arguments: argparse.Namespace) -> TestList:

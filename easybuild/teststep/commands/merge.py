@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from easybuild.teststep.attempt import merge_runs
-from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.history import default_history
+from easybuild.teststep.history import locate_default_history
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import EXIT_CODES
@@ -16,9 +16,9 @@ from easybuild.teststep.reports.summary import summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", type=absolute_path, metavar="RUN", help="a run directory")
-    parser.add_argument("--output-dir", required=True, type=absolute_path, metavar="DIR", help="for the joined run")
-    parser.add_argument("--timings", type=absolute_path, metavar="PATH", help="the timing history to add shards to")
+    parser.add_argument("runs", nargs="+", type=parse_path, metavar="RUN", help="a run directory")
+    parser.add_argument("--output-dir", required=True, type=parse_path, metavar="DIR", help="for the joined run")
+    parser.add_argument("--timings", type=parse_path, metavar="PATH", help="the timing history to add shards to")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,6 +29,6 @@ def run(arguments: argparse.Namespace) -> int:
     directory.check_writable()
     runs = read_runs(paths)
     with directory.locked():
-        finished = merge_runs(runs, directory, arguments.timings or default_history())
+        finished = merge_runs(runs, directory, arguments.timings or locate_default_history())
     Progress().say(summarise(finished))
     return EXIT_CODES[finished.verdict.name]

@@ -14,7 +14,7 @@ from pathlib import Path
 from easybuild.teststep.attempt import find_history, merge_runs
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.execution.slurm import JobArray, ShardWatch, check_slurm
-from easybuild.teststep.history import default_history, write_snapshot
+from easybuild.teststep.history import locate_default_history, write_snapshot
 from easybuild.teststep.journal.merge import read_runs
 from easybuild.teststep.journal.run_directory import SHARDS, RunDirectory
 from easybuild.teststep.packages.examine import Examined, Request
@@ -35,9 +35,9 @@ def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
     if arguments.slurm > MAX_SHARDS:
         raise InputError(f"--slurm {arguments.slurm} is more than {MAX_SHARDS} jobs. Ask for fewer.")
     check_slurm()
-    _sbatch_options(arguments)
+    _build_sbatch_options(arguments)
     RunDirectory(options.output_dir).check_writable()
-    if options.attempt != NEW and not _frozen_timings(options, arguments.slurm).is_file():
+    if options.attempt != NEW and not _locate_timings(options, arguments.slurm).is_file():
         raise InputError(
             f"{options.output_dir} has no run with --slurm {arguments.slurm} to continue. "
             f"Repeat that run's options, or drop --{options.attempt}."
@@ -59,19 +59,19 @@ def _run_shards(
     Plan(options, installation, {})  # Refuses a bad list here, and not after hours in the queue.
     if SIGNALS.received is not None:
         return None
-    frozen = _frozen_timings(options, arguments.slurm)
+    frozen = _locate_timings(options, arguments.slurm)
     with directory.locked():
         if options.attempt == NEW:
             directory.set_earlier_run_aside([], SHARDS)
             # Every shard must assign tests by the same figures, whenever it starts.
             write_snapshot(frozen, find_history(options, installation).load_any_hardware())
         array = JobArray(
-            command=[*_shard_command(arguments, software, target, options), "--timings", str(frozen)],
+            command=[*_build_shard_command(arguments, software, target, options), "--timings", str(frozen)],
             attempt=RERUN_FAILED if options.attempt == RERUN_FAILED else RESUME,
             job_name=f"{software.program}-tests",
             count=arguments.slurm,
             folder=frozen.parent,
-            sbatch_options=_sbatch_options(arguments),
+            sbatch_options=_build_sbatch_options(arguments),
             progress=progress,
         )
         shards = array.run(lambda: SIGNALS.received is not None)
@@ -79,15 +79,17 @@ def _run_shards(
         if not begun and SIGNALS.received is not None:
             return None
         if not begun:
-            raise InputError(f"No shard could start: {_last_words(shards)}")
-        return merge_runs(read_runs(begun), directory, options.timings or default_history())
+            raise InputError(f"No shard could start: {_quote_last_output(shards)}")
+        return merge_runs(read_runs(begun), directory, options.timings or locate_default_history())
 
 
-def _frozen_timings(options: Options, count: int) -> Path:
+def _locate_timings(options: Options, count: int) -> Path:
     return options.output_dir / SHARDS / f"timings-for-{count}.json.gz"
 
 
-def _shard_command(arguments: argparse.Namespace, software: Software, target: Target, options: Options) -> list[str]:
+def _build_shard_command(
+    arguments: argparse.Namespace, software: Software, target: Target, options: Options
+) -> list[str]:
     values = {
         "--software": [software.program == PROGRAM and arguments.software],
         "--mode": [arguments.mode],
@@ -107,7 +109,7 @@ def _shard_command(arguments: argparse.Namespace, software: Software, target: Ta
     return [sys.executable, "-m", software.entry_module, "run-test-suite", *target.options, *words]
 
 
-def _sbatch_options(arguments: argparse.Namespace) -> list[str]:
+def _build_sbatch_options(arguments: argparse.Namespace) -> list[str]:
     try:
         given = [word for text in arguments.sbatch_options for word in shlex.split(text)]
     except ValueError as error:
@@ -117,7 +119,7 @@ def _sbatch_options(arguments: argparse.Namespace) -> list[str]:
     return [f"--cpus-per-task={arguments.jobs * arguments.threads}" if arguments.jobs else "--exclusive", *given]
 
 
-def _last_words(shards: Sequence[ShardWatch]) -> str:
+def _quote_last_output(shards: Sequence[ShardWatch]) -> str:
     for shard in shards:
         if shard.output.is_file() and (lines := shard.output.read_text(errors="replace").strip().splitlines()):
             return f"{shard.output} ends with: {lines[-1]}"

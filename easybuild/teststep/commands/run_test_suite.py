@@ -10,12 +10,12 @@ from easybuild.teststep import modes
 from easybuild.teststep.attempt import preview_run
 from easybuild.teststep.commands import run_on_slurm
 from easybuild.teststep.commands.arguments import (
-    absolute_path,
     add_target_options,
-    checked,
-    chosen_target,
-    output_folder,
-    positive_integer,
+    choose_target,
+    claim_output_folder,
+    make_argument_type,
+    parse_path,
+    parse_positive_integer,
 )
 from easybuild.teststep.commands.choice import choose_list, choose_software_of_list
 from easybuild.teststep.errors import InputError
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tests = parser.add_argument_group("what to run")
     tests.add_argument(
         "--mode",
-        type=checked(lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)),
+        type=make_argument_type(lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)),
         metavar="minimal|basic|full",
         help="which shipped list (default: basic)",
     )
@@ -44,28 +44,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only", action="append", metavar="TEST", help="a file, class or test to run instead; repeatable"
     )
     tests.add_argument(
-        "--test-dir", type=absolute_path, metavar="DIR", help="the folder of tests, or a source tree or archive"
+        "--test-dir", type=parse_path, metavar="DIR", help="the folder of tests, or a source tree or archive"
     )
     tests.add_argument(
         "--waive", action="append", default=[], metavar="FEATURE", help="a feature that the build lacks on purpose"
     )
     tests.add_argument("--list", action="store_true", help="print the plan and its estimated time, and run nothing")
     how = parser.add_argument_group("how to run it")
-    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./NAME-tests-DATE-TIME")
+    how.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./NAME-tests-DATE-TIME")
     how.add_argument(
-        "--max-time", type=checked(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
+        "--max-time", type=make_argument_type(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
     )
-    how.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
-    how.add_argument("--threads", type=positive_integer, default=1, metavar="N", help="threads per worker (default: 1)")
+    how.add_argument("--jobs", type=parse_positive_integer, metavar="N", help="workers (default: the usable cores)")
+    how.add_argument(
+        "--threads", type=parse_positive_integer, default=1, metavar="N", help="threads per worker (default: 1)"
+    )
     how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
     how.add_argument("--no-experiments", action="store_true", help="run no failed test again to find its cause")
     how.add_argument(
-        "--timings", type=absolute_path, metavar="PATH", help="the timing history's folder, or one file of it"
+        "--timings", type=parse_path, metavar="PATH", help="the timing history's folder, or one file of it"
     )
     nodes = parser.add_argument_group("more than one machine")
     either = nodes.add_mutually_exclusive_group()
-    either.add_argument("--shard", type=checked(Shard.parse), metavar="I/N", help="run only this share of the tests")
-    either.add_argument("--slurm", type=positive_integer, metavar="N", help="run N shards as a job array, and merge")
+    either.add_argument(
+        "--shard", type=make_argument_type(Shard.parse), metavar="I/N", help="run only this share of the tests"
+    )
+    either.add_argument(
+        "--slurm", type=parse_positive_integer, metavar="N", help="run N shards as a job array, and merge"
+    )
     nodes.add_argument(
         "--sbatch-options",
         action="append",
@@ -88,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
     request, progress = read_request(arguments), Progress()
     if arguments.list:
         return _print_plan(request, progress)
-    with output_folder(arguments.output_dir, f"{request.software.name.lower()}-tests") as folder:
+    with claim_output_folder(arguments.output_dir, f"{request.software.name.lower()}-tests") as folder:
         request = replace(request, options=replace(request.options, output_dir=folder))
         finished = run_on_slurm.run(arguments, request, progress) if arguments.slurm else run_tests(request, progress)
     if finished is None:
@@ -118,9 +124,9 @@ def read_request(arguments: argparse.Namespace) -> Request:
     test_list = choose_list(arguments)
     software = choose_software_of_list(arguments, test_list)
     expectations = software.build_expectations(arguments.waive)
-    target, test_dir = software.prepare_target(chosen_target(arguments)), arguments.test_dir
+    target, test_dir = software.prepare_target(choose_target(arguments)), arguments.test_dir
     options = Options(
-        mode=test_list.mode_or(arguments.mode or modes.BASIC),
+        mode=test_list.resolve_mode(arguments.mode or modes.BASIC),
         test_list=test_list,
         output_dir=arguments.output_dir or Path.cwd(),
         attempt=arguments.attempt or NEW,

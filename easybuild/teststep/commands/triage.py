@@ -15,18 +15,18 @@ from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.commands.arguments import (
     REPEATABLE,
     JoinModules,
-    absolute_path,
     add_target_options,
-    checked,
-    chosen_target,
+    build_target,
+    choose_target,
+    claim_output_folder,
+    make_argument_type,
     names_target,
-    output_folder,
-    positive_integer,
-    target_of,
+    parse_path,
+    parse_positive_integer,
 )
 from easybuild.teststep.commands.choice import choose_software_by_name, choose_software_of_run
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.execution.rerun import list_of_failures, result_of
+from easybuild.teststep.execution.rerun import build_failure_list, find_rerun_result
 from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
@@ -35,50 +35,52 @@ from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.options import Options, Provenance
-from easybuild.teststep.planning.suite import suite_of
-from easybuild.teststep.reports.causes import completed, describe_causes
+from easybuild.teststep.planning.suite import find_suite_of
+from easybuild.teststep.reports.causes import complete_causes, describe_causes
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.run import check_output_dir, examining
 from easybuild.teststep.targets.local import Target
-from easybuild.teststep.units import parse_duration, release_of
+from easybuild.teststep.units import extract_release, parse_duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=absolute_path, metavar="RUN", help="a run directory, or a test-reports folder")
+    parser.add_argument("run", type=parse_path, metavar="RUN", help="a run directory, or a test-reports folder")
     add_target_options(parser, "the reference: another build, or this one in another environment", default="none")
     tested = parser.add_argument_group("the tested installation (default: the run's own, else python on $PATH)")
     either = tested.add_mutually_exclusive_group()
     either.add_argument("--tested-python", metavar="PATH", help="its Python interpreter")
     either.add_argument("--tested-module", action=JoinModules, metavar="NAME", help=f"its module; {REPEATABLE}")
     either.add_argument("--tested-container", metavar="IMAGE", help="its Apptainer or Singularity image")
-    parser.add_argument("--test-dir", type=absolute_path, metavar="DIR", help="the tests (default: the run's)")
+    parser.add_argument("--test-dir", type=parse_path, metavar="DIR", help="the tests (default: the run's)")
     parser.add_argument("--input", metavar="FILE", help="a list with the run's suite (default: the run's)")
-    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./NAME-triage-DATE-TIME")
-    parser.add_argument("--max-time", type=checked(parse_duration), metavar="TIME", help="a budget for both reruns")
-    parser.add_argument("--jobs", type=positive_integer, metavar="N", help="workers (default: the usable cores)")
+    parser.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./NAME-triage-DATE-TIME")
+    parser.add_argument(
+        "--max-time", type=make_argument_type(parse_duration), metavar="TIME", help="a budget for both reruns"
+    )
+    parser.add_argument("--jobs", type=parse_positive_integer, metavar="N", help="workers (default: the usable cores)")
 
 
 def run(arguments: argparse.Namespace) -> int:
     past = choose_software_by_name(arguments.software).read_run(arguments.run)
     software = choose_software_of_run(arguments, past.header)
-    with output_folder(arguments.output_dir, f"{software.name.lower()}-triage") as folder:
+    with claim_output_folder(arguments.output_dir, f"{software.name.lower()}-triage") as folder:
         return _triage(arguments, software, past, folder)
 
 
 def _triage(arguments: argparse.Namespace, software: Software, past: Report, folder: Path) -> int:
     progress = Progress()
-    reference_target = software.prepare_target(chosen_target(arguments)) if names_target(arguments) else None
+    reference_target = software.prepare_target(choose_target(arguments)) if names_target(arguments) else None
     failures = past.failures()
     if not failures:
         progress.say(f"{past.path} has no failures to triage.")
         return 0
     past_causes = past.causes or diagnose_messages(failures, software.load_knowledge())
     if reference_target is None:
-        progress.say("\n".join(describe_causes(completed(past_causes, failures))))
+        progress.say("\n".join(describe_causes(complete_causes(past_causes, failures))))
         progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")
         return EXIT_CODES[INCOMPLETE]
-    test_list = replace(list_of_failures(failures, past.header.groups), manifest=software.manifest)
+    test_list = replace(build_failure_list(failures, past.header.groups), manifest=software.manifest)
     promised = past.header.expectations or software.build_expectations()
     options = Options(modes.BASIC, test_list, folder / "tested", jobs=arguments.jobs, expectations=promised)
     check_output_dir(replace(options, output_dir=folder))
@@ -86,15 +88,17 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
     for_reference = replace(
         options, output_dir=folder / "reference", experiments=False, expectations=software.build_expectations()
     )
-    target, max_time = software.prepare_target(_tested_target(arguments, past)), arguments.max_time
+    target, max_time = software.prepare_target(_find_tested_target(arguments, past)), arguments.max_time
 
     def request(target: Target, options: Options, test_dir: Path | None, seconds: float | None = None) -> Request:
         provenance = Provenance(target.name, str(test_dir) if test_dir else None)
         return Request(software, target, replace(options, provenance=provenance), test_dir, seconds)
 
-    with examining(request(target, options, _test_dir(arguments, software, past), max_time and max_time / 2)) as here:
+    with examining(
+        request(target, options, _find_test_dir(arguments, software, past), max_time and max_time / 2)
+    ) as here:
         tested = here.installation
-        used = (suite_of(each.file, tested.suites) for group in test_list.groups for each in group.tests)
+        used = (find_suite_of(each.file, tested.suites) for group in test_list.groups for each in group.tests)
         if absent := next((suite.absent for suite in used if suite and suite.root is None), ""):
             raise InputError(f"The failures cannot be run again: {absent}.")
         with examining(request(reference_target, replace(options, test_list=TestList(())), None)) as trial:
@@ -107,17 +111,20 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
             reference, on_reference = there.installation, run_attempt(*there, progress)
 
     findings = [
-        triage.sort_failure(
-            each, result_of(each, again.state), result_of(each, on_reference.state), _is_same_build(tested, reference)
+        triage.classify_failure(
+            each,
+            find_rerun_result(each, again.state),
+            find_rerun_result(each, on_reference.state),
+            _is_same_build(tested, reference),
         )
         for each in failures
     ]
     commands = {test_id: again.reproduce_command(result) for test_id, result in again.state.results.items()}
-    _present(
+    _report_findings(
         findings,
         [*again.causes, *past_causes],
         commands,
-        _warnings(past.header, tested, reference),
+        _list_warnings(past.header, tested, reference),
         tested,
         reference,
         folder,
@@ -129,18 +136,18 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
     return EXIT_CODES[INCOMPLETE] if triage.UNDECIDED in kinds else 0
 
 
-def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
+def _find_tested_target(arguments: argparse.Namespace, past: Report) -> Target:
     for kind in ("module", "container", "python"):
         if (typed := getattr(arguments, f"tested_{kind}")) is not None:
-            return target_of(kind, typed)
+            return build_target(kind, typed)
     provenance, recorded = past.header.provenance, past.header.provenance.target
     if recorded is None:
-        return target_of("python", "python")
+        return build_target("python", "python")
     try:
         # Once `eb` has finished, its test installation is gone and the module is there.
         if provenance.module and not os.path.exists(recorded.name):
-            return target_of("module", " ".join(provenance.modules_to_load or [provenance.module]))
-        return target_of(*recorded)
+            return build_target("module", " ".join(provenance.modules_to_load or [provenance.module]))
+        return build_target(*recorded)
     except InputError as error:
         cause = str(error).split(". ")[0]
         raise InputError(
@@ -148,7 +155,7 @@ def _tested_target(arguments: argparse.Namespace, past: Report) -> Target:
         ) from None
 
 
-def _test_dir(arguments: argparse.Namespace, software: Software, past: Report) -> Path | None:
+def _find_test_dir(arguments: argparse.Namespace, software: Software, past: Report) -> Path | None:
     if arguments.test_dir:
         return arguments.test_dir
     recorded = past.header.provenance.test_dir
@@ -176,9 +183,9 @@ def _is_same_build(one: Installation, other: Installation) -> bool:
     return bool(one.contents.fingerprint) and places[0] == places[1]
 
 
-def _warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
+def _list_warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
     warnings = []
-    if release_of(tested.facts.version) != release_of(reference.facts.version):
+    if extract_release(tested.facts.version) != extract_release(reference.facts.version):
         warnings.append(
             f"the versions differ: {tested.facts.version} is tested and the reference is {reference.facts.version}, "
             "so a difference may come from the version and not from the build"
@@ -191,7 +198,7 @@ def _warnings(past: Header, tested: Installation, reference: Installation) -> li
     return warnings
 
 
-def _present(
+def _report_findings(
     findings: Sequence[triage.Finding],
     causes: Sequence[Cause],
     commands: dict[str, str],
@@ -211,14 +218,14 @@ def _present(
         *(f"Note that {warning}" for warning in warnings),
     ]
     texts = {
-        "known-failures.yml": triage.known_failures(
-            findings, f"the reference {reference.facts.version}", release_of(tested.facts.version)
+        "known-failures.yml": triage.format_known_failures(
+            findings, f"the reference {reference.facts.version}", extract_release(tested.facts.version)
         ),
-        "issue.md": triage.issue_text(
+        "issue.md": triage.format_issue(
             findings, causes, f"Test failures of {tested.software} {tested.facts.version}", facts, commands
         ),
     }
-    progress.say("\n".join(triage.overview(findings, causes)))
+    progress.say("\n".join(triage.describe_findings(findings, causes)))
     for name, text in texts.items():
         if text or (folder / name).exists():
             (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")

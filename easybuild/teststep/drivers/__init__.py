@@ -31,7 +31,7 @@ class SuiteSearch:
 
     def find_sources(self) -> Path | None:
         """Return the top of the sources that have the suite's `folder`, or None if no sources are available."""
-        top = next((each for each in self._candidates() if (each / self.spec.folder).is_dir()), None)
+        top = next((each for each in self._list_candidates() if (each / self.spec.folder).is_dir()), None)
         if top is None and self.test_dir:
             raise InputError(
                 f"{self.test_dir} has no folder '{self.spec.folder}'. Name the sources, or correct 'folder'."
@@ -43,7 +43,7 @@ class SuiteSearch:
     def describe_missing_sources(self) -> str:
         return f"the folder '{self.spec.folder}' of {self.name} is not available; name its sources with --test-dir"
 
-    def _candidates(self) -> Iterator[Path]:
+    def _list_candidates(self) -> Iterator[Path]:
         spec, test_dir, scratch = self.spec, self.test_dir, self.session.scratch
         if test_dir is None:
             if spec.declared_in:

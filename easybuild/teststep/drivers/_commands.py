@@ -14,8 +14,8 @@ from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.results import COMMANDS
-from easybuild.teststep.shell import after_prefix
-from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.shell import add_prefix
+from easybuild.teststep.targets.environment import add_thread_limit
 from easybuild.teststep.worker.redaction import redact
 
 LIST_FOLDER = "TESTSTEP_LIST_DIR"
@@ -35,16 +35,16 @@ class CommandDriver(Driver):
     def run(self, job: Job) -> Events:
         group = job.choice.group
         command = self._name_commands(group)[job.begin_test(has_default_limit=False)]
-        variables = {**self.private_variables, LIST_FOLDER: group.list_folder, **self._variables(group)}
-        job.start_command(self._arguments(command), variables, self.options.command_folder)
+        variables = {**self.private_variables, LIST_FOLDER: group.list_folder, **self._build_variables(group)}
+        job.start_command(self._build_argv(command), variables, self.options.command_folder)
         yield (yield from job.wait_for_exit())
 
     def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
-        command, variables = self._name_commands(choice.group)[name], self._variables(choice.group)
+        command, variables = self._name_commands(choice.group)[name], self._build_variables(choice.group)
         if LIST_FOLDER in command:
             variables[LIST_FOLDER] = choice.group.list_folder
         start = ["env", *(f"{name}={value}" for name, value in variables.items())] if variables else []
-        return session.target.shell_line([*start, *self._arguments(command)], self.options.command_folder)
+        return session.target.format_shell_line([*start, *self._build_argv(command)], self.options.command_folder)
 
     def _name_commands(self, group: Group) -> dict[str, str]:
         """Return a group's commands by their test names. The same command may be listed twice."""
@@ -55,12 +55,12 @@ class CommandDriver(Driver):
                 named[f"{name} #{len(named) + 1}" if name in named else name] = command
         return self._named[group.name]
 
-    def _arguments(self, command: str) -> list[str]:
-        return ["bash", "-c", after_prefix(self.options.command_prefix, command)]
+    def _build_argv(self, command: str) -> list[str]:
+        return ["bash", "-c", add_prefix(self.options.command_prefix, command)]
 
-    def _variables(self, group: Group) -> dict[str, str]:
+    def _build_variables(self, group: Group) -> dict[str, str]:
         spec = self.options.test_list.suite
-        return with_thread_limit(dict(spec.variables) if spec else {}, group.threads)
+        return add_thread_limit(dict(spec.variables) if spec else {}, group.threads)
 
 
 def build_command_suite(options: Options, private_variables: Mapping[str, str]) -> Suite:

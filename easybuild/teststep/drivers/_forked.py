@@ -16,7 +16,7 @@ from easybuild.teststep.job import Job
 from easybuild.teststep.lists.model import FOLDER_OF_FILE
 from easybuild.teststep.processes.pool import Process, ServerSpec
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.environment import make_private_folders, name_private_folders, with_thread_limit
+from easybuild.teststep.targets.environment import add_thread_limit, make_private_folders, name_private_folders
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class ServerSetup:
     arguments: tuple[str, ...] = ()
 
     def make_spec(self, runner: str, threads: int | None) -> ServerSpec:
-        variables = tuple(sorted(with_thread_limit(self.variables, threads).items()))
+        variables = tuple(sorted(add_thread_limit(self.variables, threads).items()))
         return ServerSpec(self.preload, variables, self.arguments, self.provided, runner)
 
 

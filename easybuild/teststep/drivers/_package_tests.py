@@ -13,11 +13,11 @@ from easybuild.teststep.drivers import SuiteSearch
 from easybuild.teststep.drivers._forked import ForkedDriver, ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.lists.model import FOLDER_OF_FILE, SuiteSpec
-from easybuild.teststep.paths import python_files
+from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.targets.environment import add_thread_limit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
 # Many a conftest.py imports hypothesis, which EasyBuild's modules lack. hypothesis needs sortedcontainers.
@@ -75,7 +75,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
         search.name,
         replace(driver, discovered=frozenset(files), **settings),
         place.root,
-        files=sorted({*files, *python_files(place.root)}),
+        files=sorted({*files, *list_python_files(place.root)}),
         collected=None if search.is_broken else frozenset(files),
         default_files=files,
         whole_files=not spec.split,
@@ -116,9 +116,9 @@ def _discover(driver: ForkedDriver, session: Session) -> tuple[list[str], dict[s
     """Return the test files, and the driver's field `settings` if the runner has a file of settings."""
     output = session.scratch / "discovered.json"
     output.unlink(missing_ok=True)
-    order = {**driver.describe_runner(), "lent": session.pool.lend(driver.server.provided)}
+    order = {**driver.describe_runner(), "provided": session.pool.provide_tools(driver.server.provided)}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
-    finished = session.run_python(arguments, Timeouts().server, with_thread_limit(driver.server.variables, 1))
+    finished = session.run_python(arguments, Timeouts().server, add_thread_limit(driver.server.variables, 1))
     if output.exists():
         answer = json.loads(output.read_text())
         return answer["files"], {"settings": Path(answer["settings"])} if answer["settings"] else {}

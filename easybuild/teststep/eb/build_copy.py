@@ -14,10 +14,10 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from easybuild.teststep.eb.kept_build import KeptBuild, compiled_files, copy_files, executable_files
+from easybuild.teststep.eb.kept_build import KeptBuild, copy_files, list_compiled_files, list_executables
 from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Manifest
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import file_digest, tree_digests
+from easybuild.teststep.paths import digest_file, digest_tree
 
 _NAMES_SHOWN = 5
 
@@ -30,7 +30,7 @@ class BuildCopy:
         self._prefix = manifest.made_in
         try:
             self._copy = KeptBuild(Path(tempfile.mkdtemp(prefix="kept-build-", dir=build_folder)))
-            self._take(manifest)
+            self._copy_installation(manifest)
             self._restore_build_files(manifest, build_folder)
         except OSError as error:
             raise InputError(
@@ -38,18 +38,18 @@ class BuildCopy:
                 f"free some space or correct the permissions, and try again. Otherwise, {COMPILE_AGAIN}"
             ) from None
 
-    def _take(self, manifest: Manifest) -> None:
+    def _copy_installation(self, manifest: Manifest) -> None:
         kept, copy = self._kept, self._copy
         # Byte code has no digests and records the path of its source, so it is compiled again.
         copy_files(kept.installation, copy.installation, without="__pycache__")
-        self._compiled = compiled_files(kept.installation) if manifest.compiled is None else manifest.compiled
+        self._compiled = list_compiled_files(kept.installation) if manifest.compiled is None else manifest.compiled
         self._executables = manifest.executables
         if self._executables is None:
-            self._executables = executable_files(copy.installation)
-        self._refuse(self._changed_files())
+            self._executables = list_executables(copy.installation)
+        self._refuse_changes(self._find_changed_files())
         shutil.copyfile(kept.build_output, copy.build_output)
-        if manifest.output_digest not in ("", file_digest(copy.build_output)):
-            self._refuse([kept.build_output.name])
+        if manifest.output_digest not in ("", digest_file(copy.build_output)):
+            self._refuse_changes([kept.build_output.name])
         self.output = copy.build_output.read_text()
         # `cp` applies this run's umask to these modes.
         executables = {copy.installation / name for name in self._executables}
@@ -64,26 +64,26 @@ class BuildCopy:
     def _restore_build_files(self, manifest: Manifest, build_folder: Path) -> None:
         if manifest.build_files:
             copy_files(self._kept.build_files, self._copy.build_files)
-            self._refuse(_differences(tree_digests(self._copy.build_files), manifest.build_files))
+            self._refuse_changes(_find_differences(digest_tree(self._copy.build_files), manifest.build_files))
         for name in (*manifest.removed_files, *manifest.build_files):
             (build_folder / name).unlink(missing_ok=True)
         for name in manifest.build_files:
             (build_folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._copy.build_files / name).rename(build_folder / name)
 
-    def _changed_files(self) -> list[str]:
+    def _find_changed_files(self) -> list[str]:
         folder = self._copy.installation
-        modes = set(executable_files(folder)) ^ set(self._executables or ())
-        return sorted({*_differences(tree_digests(folder), self._files), *modes})
+        modes = set(list_executables(folder)) ^ set(self._executables or ())
+        return sorted({*_find_differences(digest_tree(folder), self._files), *modes})
 
-    def _refuse(self, changed: list[str]) -> None:
+    def _refuse_changes(self, changed: list[str]) -> None:
         if changed:
             raise InputError(f"{_describe(changed, self._kept.path)}. Restore them, or {COMPILE_AGAIN}")
 
     def verify(self) -> None:
         """Raise InputError if the copy has changed since it was made."""
         try:
-            problem = _describe(changed, self._copy.path) if (changed := self._changed_files()) else ""
+            problem = _describe(changed, self._copy.path) if (changed := self._find_changed_files()) else ""
         except OSError as error:
             problem = f"The copy of the build in {self._copy.path} cannot be read ({error})"
         if problem:
@@ -115,7 +115,7 @@ class BuildCopy:
                 old = path.read_bytes()
                 new = old.replace(os.fsencode(self._prefix), os.fsencode(prefix))
                 self._rewrite(path, new)
-                records[_record_entry(old)] = _record_entry(new)
+                records[_format_record_entry(old)] = _format_record_entry(new)
         if records:
             for path in [folder / name for name in self._files if name.endswith(".dist-info/RECORD")]:
                 text = path.read_bytes()
@@ -129,7 +129,7 @@ class BuildCopy:
         self._files[str(path.relative_to(self._copy.installation))] = hashlib.sha256(content).hexdigest()
 
 
-def _differences(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+def _find_differences(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     return sorted({name for name, _ in one.items() ^ other.items()})
 
 
@@ -150,6 +150,6 @@ def _contains(path: Path, text: str) -> bool:
     return False
 
 
-def _record_entry(content: bytes) -> bytes:
+def _format_record_entry(content: bytes) -> bytes:
     """Return a file's digest and size as a RECORD file has them."""
     return b"sha256=%s,%d" % (base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"="), len(content))

@@ -11,7 +11,7 @@ def is_bundle(block_class: type) -> bool:
     return is_kind_of(block_class, "Bundle")
 
 
-def modules_to_load(block: Any) -> list[str]:
+def list_modules_to_load(block: Any) -> list[str]:
     """Return what a user loads to get this software. In a hierarchy, the toolchain's module comes first."""
     owner = block.master if block.is_extension else block
     if owner.short_mod_name == owner.full_mod_name or owner.toolchain.is_system_toolchain():

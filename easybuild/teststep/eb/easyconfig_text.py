@@ -31,7 +31,7 @@ def _parse(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def _assignments(text: str, name: str) -> list[ast.Assign]:
+def _find_assignments(text: str, name: str) -> list[ast.Assign]:
     return [
         each
         for each in _parse(text).body
@@ -39,10 +39,10 @@ def _assignments(text: str, name: str) -> list[ast.Assign]:
     ]
 
 
-def literal(text: str, name: str) -> Any:
+def read_literal(text: str, name: str) -> Any:
     """Return a parameter's value if it is written as a literal, else None."""
     try:
-        return ast.literal_eval(_assignments(text, name)[-1].value)
+        return ast.literal_eval(_find_assignments(text, name)[-1].value)
     except (IndexError, ValueError, TypeError):
         return None
 
@@ -54,9 +54,9 @@ def find_versioned_names(text: str) -> list[tuple[str, str]]:
     return [(pair[0], pair[1]) for pair in literals if len(pair) == 2]
 
 
-def named_lists(text: str) -> list[str]:
+def find_named_lists(text: str) -> list[str]:
     """Return the literal file names in the `test_step_input` of the easyconfig, its extensions and its components."""
-    values = [each.value for each in _assignments(text, "test_step_input")]
+    values = [each.value for each in _find_assignments(text, "test_step_input")]
     for options in (node for node in ast.walk(_parse(text)) if isinstance(node, ast.Dict)):
         pairs = zip(options.keys, options.values)
         values += (value for key, value in pairs if getattr(key, "value", "") == "test_step_input")
@@ -70,7 +70,7 @@ def is_experimental(path: str | os.PathLike[str]) -> bool:
         text = read_text(path)
     except OSError:
         return False  # EasyBuild reports the error if it ever needs the file.
-    return bool(_MAY_SET_PARAMETER.search(text)) and literal(text, "experimental") is True
+    return bool(_MAY_SET_PARAMETER.search(text)) and read_literal(text, "experimental") is True
 
 
 def may_be_experimental(path: str | os.PathLike[str]) -> bool:
@@ -79,7 +79,7 @@ def may_be_experimental(path: str | os.PathLike[str]) -> bool:
     if not _MAY_SET_PARAMETER.search(text):
         return False
     uses = sum(isinstance(node, ast.Name) and node.id == "experimental" for node in ast.walk(_parse(text)))
-    return uses > 1 or (uses == 1 and literal(text, "experimental") is not False)
+    return uses > 1 or (uses == 1 and read_literal(text, "experimental") is not False)
 
 
 def digest(text: str) -> str:
@@ -96,8 +96,8 @@ def digest(text: str) -> str:
 def describe(file_name: str, text: str, parsed: Any = None) -> dict[str, Any]:
     """Return the easyconfig's entry for report.json. `parsed` is EasyBuild's EasyConfig, which has more values."""
     if parsed is None:
-        values = {name: literal(text, name) for name in ("name", "version")}
-        values["experimental"] = literal(text, "experimental") is True
+        values = {name: read_literal(text, name) for name in ("name", "version")}
+        values["experimental"] = read_literal(text, "experimental") is True
     else:
         values = {name: parsed[name] for name in ("name", "version", "versionsuffix", "toolchain", "experimental")}
     return {"file": file_name, **values, "digest": digest(text)}

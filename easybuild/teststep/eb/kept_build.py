@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.eb.build_files import BuildFiles
-from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Inputs, Manifest, hide_secrets, secrets_of
+from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Inputs, Manifest, collect_secrets, hide_secrets
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import file_digest, files_below, tree_digests
+from easybuild.teststep.paths import digest_file, digest_tree, walk_files
 from easybuild.teststep.worker.redaction import redact
 
 _UNFINISHED = ".unfinished"
@@ -61,7 +61,7 @@ class KeptBuild:
     def exists(self) -> bool:
         return os.path.isfile(self._manifest)
 
-    def for_other_prefixes(self) -> list[KeptBuild]:
+    def find_for_other_prefixes(self) -> list[KeptBuild]:
         pattern = glob.escape(self.path.name[:-_PREFIX_DIGITS]) + "[0-9a-f]" * _PREFIX_DIGITS
         return [KeptBuild(path) for path in sorted(self.path.parent.glob(pattern)) if path != self.path]
 
@@ -79,20 +79,20 @@ class KeptBuild:
             for name in written:
                 (new.build_files / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(files.folder / name, new.build_files / name, follow_symlinks=False)
-            new.build_output.write_text(redact(output, secrets_of(inputs)))
+            new.build_output.write_text(redact(output, collect_secrets(inputs)))
             yield new
             hidden, hashes = hide_secrets(inputs)
             Manifest(
                 created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
                 inputs=hidden,
-                files=tree_digests(new.installation),
+                files=digest_tree(new.installation),
                 hashes=hashes,
                 made_in=installation,
-                executables=executable_files(new.installation),
-                compiled=compiled_files(new.installation),
-                build_files=tree_digests(new.build_files) if written else {},
+                executables=list_executables(new.installation),
+                compiled=list_compiled_files(new.installation),
+                build_files=digest_tree(new.build_files) if written else {},
                 removed_files=removed,
-                output_digest=file_digest(new.build_output),
+                output_digest=digest_file(new.build_output),
             ).write(new._manifest)
             if self.path.exists():
                 shutil.rmtree(self.path)
@@ -126,13 +126,13 @@ class KeptBuild:
         except InputError:
             return False
 
-    def size_and_date(self) -> str:
-        size = sum(os.lstat(path).st_size for path in files_below(self.path))
+    def describe_size_and_date(self) -> str:
+        size = sum(os.lstat(path).st_size for path in walk_files(self.path))
         amount = f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / 2**20:.1f} MB"
         return f"{amount}, from {datetime.date.fromtimestamp(self.path.stat().st_mtime)}"
 
 
-def kept_builds(store: Path) -> list[KeptBuild]:
+def list_kept_builds(store: Path) -> list[KeptBuild]:
     """Return all builds in the store, including those that a killed `eb` left unfinished."""
     pattern = "*-" + "[0-9a-f]" * _PREFIX_DIGITS
     whole = filter(KeptBuild.exists, map(KeptBuild, sorted(store.glob(pattern))))
@@ -147,16 +147,18 @@ def copy_files(source: Path, target: Path, without: str = "") -> None:
         raise OSError(error.args[0][0][2]) from None
 
 
-def executable_files(folder: Path) -> list[str]:
-    files = (path for path in files_below(folder) if not path.is_symlink() and path.parent.name != "__pycache__")
+def list_executables(folder: Path) -> list[str]:
+    files = (path for path in walk_files(folder) if not path.is_symlink() and path.parent.name != "__pycache__")
     return sorted(str(path.relative_to(folder)) for path in files if path.stat().st_mode & stat.S_IXUSR)
 
 
-def compiled_files(folder: Path) -> list[str]:
+def list_compiled_files(folder: Path) -> list[str]:
     """Return the Python files that have byte code, by their paths in the folder."""
-    names = ((path.parent.parent, re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name)) for path in _byte_code(folder))
+    names = (
+        (path.parent.parent, re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name)) for path in _find_byte_code(folder)
+    )
     return sorted({str((parent / name).relative_to(folder)) for parent, name in names})
 
 
-def _byte_code(folder: Path) -> Iterator[Path]:
-    return (path for path in files_below(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")
+def _find_byte_code(folder: Path) -> Iterator[Path]:
+    return (path for path in walk_files(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")

@@ -32,14 +32,14 @@ def run_list(step: Step, test_list: TestList, is_installed: bool) -> None:
     if step.block.dry_run:
         return
     suite = test_list.suite if test_list.has_test_files else None
-    for _ in _each_of_multi_deps(step.block, is_whole_installation=is_installed and not step.is_part):
-        with _surroundings(step, is_installed) as environment:
-            package = suite.package.partition(".")[0] if suite else python_package.import_name(step.block)
-            folder = _command_folder(step, package, is_installed)
+    for _ in _iterate_multi_deps(step.block, is_whole_installation=is_installed and not step.is_part):
+        with _set_up_environment(step, is_installed) as environment:
+            package = suite.package.partition(".")[0] if suite else python_package.get_import_name(step.block)
+            folder = _choose_command_folder(step, package, is_installed)
             (_run_suite if suite else _run_commands)(step, test_list, environment, folder)
 
 
-def _each_of_multi_deps(block: Any, is_whole_installation: bool) -> Iterator[None]:
+def _iterate_multi_deps(block: Any, is_whole_installation: bool) -> Iterator[None]:
     """Yield once for each set of `multi_deps`, with that set as the build dependencies, as the sanity check does."""
     cfg = block.cfg
     if not is_whole_installation or not cfg.multi_deps:
@@ -59,19 +59,19 @@ def _each_of_multi_deps(block: Any, is_whole_installation: bool) -> Iterator[Non
 
 
 @contextmanager
-def _surroundings(step: Step, is_installed: bool) -> Iterator[dict[str, str]]:
+def _set_up_environment(step: Step, is_installed: bool) -> Iterator[dict[str, str]]:
     """Yield the variables for using the installed software, or the variables of its build."""
     block = step.block
     if not is_installed:
-        yield python_package.test_environment(block)
+        yield python_package.prepare_test_environment(block)
     elif step.is_part:
-        yield python_package.with_prefix(os.environ, block.installdir)
+        yield python_package.prepend_prefix(os.environ, block.installdir)
     else:
         with block.fake_module_environment(with_build_deps=True):
             yield dict(os.environ)
 
 
-def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
+def _choose_command_folder(step: Step, package: str, is_installed: bool) -> Path:
     """Return the folder in which the stock test command would run. Hide a part's sources from Python there."""
     block = step.block
     if not step.is_part:
@@ -87,7 +87,7 @@ def _command_folder(step: Step, package: str, is_installed: bool) -> Path:
     return mirror
 
 
-def _python(block: Any, environment: dict[str, str]) -> str:
+def _choose_python(block: Any, environment: dict[str, str]) -> str:
     with refusing():
         return getattr(block, "python_cmd", None) or find_python(environment) or sys.executable
 
@@ -95,11 +95,11 @@ def _python(block: Any, environment: dict[str, str]) -> str:
 def _run_suite(step: Step, test_list: TestList, environment: dict[str, str], folder: Path) -> None:
     block, owner = step.block, step.build_tests.owner
     software = choose_software(test_list.manifest, test_list.suite, block.name)
-    target = python_package.after_pretestopts(block, _python(block, environment), environment)
-    target = python_package.as_the_build_set_up(block, target, software.patterns("dropped_variables"))
-    target, sources = software.drop_launcher_variables(target), _sources(block, test_list.suite or SuiteSpec())
+    target = python_package.capture_target(block, _choose_python(block, environment), environment)
+    target = python_package.drop_shell_settings(block, target, software.patterns("dropped_variables"))
+    target, sources = software.drop_launcher_variables(target), _find_sources(block, test_list.suite or SuiteSpec())
     if build_option("ignore_test_failure"):
-        name, kept_sources = python_package.module_name(owner), None
+        name, kept_sources = python_package.name_module_target(owner), None
     else:
         launcher = python_package.write_launcher(Path(tempfile.mkdtemp(), "python-under-test"), owner, target)
         name, kept_sources = TargetName("python", str(launcher)), sources
@@ -113,11 +113,11 @@ def _run_suite(step: Step, test_list: TestList, environment: dict[str, str], fol
     step.conclude(step.run(Request(software, target, options, sources)))
 
 
-def _sources(block: Any, suite: SuiteSpec) -> Path | None:
+def _find_sources(block: Any, suite: SuiteSpec) -> Path | None:
     """Return the unpacked sources that have the suite's folder: those of the software or of one of its parts."""
     parts = [*getattr(block, "ext_instances", ()), *(each for _, each in getattr(block, "comp_instances", ()))]
-    names = (suite.package.partition(".")[0].lower(), python_package.import_name(block).lower())
-    named = (part for part in parts if python_package.import_name(part).lower() in names)
+    names = (suite.package.partition(".")[0].lower(), python_package.get_import_name(block).lower())
+    named = (part for part in parts if python_package.get_import_name(part).lower() in names)
     trees = (Path(each.cfg["start_dir"]) for each in (*named, block) if each.cfg["start_dir"])
     return next((tree for tree in trees if suite.folder and (tree / suite.folder).is_dir()), None)
 
@@ -127,7 +127,10 @@ def _run_commands(step: Step, test_list: TestList, environment: dict[str, str], 
     options = step.make_options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
     # `eb` sets this variable for itself. It would remove the assertions from tests written in Python.
     environment.pop("PYTHONOPTIMIZE", None)
-    software, target = _SoftwareInBuild(test_list.manifest, step), Target(_python(block, environment), environment)
+    software, target = (
+        _SoftwareInBuild(test_list.manifest, step),
+        Target(_choose_python(block, environment), environment),
+    )
     step.conclude(step.run(Request(software, target, options, checks_machine=False, is_private=False)))
 
 

@@ -57,7 +57,7 @@ class Manifest:
 
     def describe_changes(self, now: Inputs) -> Iterator[str]:
         """Yield a line for each input that differs. No line shows a secret."""
-        secrets = secrets_of(now) + secrets_of(self.inputs)
+        secrets = collect_secrets(now) + collect_secrets(self.inputs)
         for kind in {**self.inputs, **now}:
             old, new = self.inputs.get(kind, {}), now.get(kind, {})
             for name in {**old, **new}:
@@ -83,7 +83,7 @@ def _describe_value(text: str, secrets: list[str]) -> str:
 
 def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:
     """Return the `inputs` and the `hashes` of a manifest."""
-    secrets = secrets_of(inputs)
+    secrets = collect_secrets(inputs)
     hidden = {kind: {name: redact(text, secrets) for name, text in named.items()} for kind, named in inputs.items()}
     hashes = {
         kind: {name: _hash(text, token_hex(16)) for name, text in named.items() if text != hidden[kind][name]}
@@ -92,7 +92,7 @@ def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:
     return hidden, hashes
 
 
-def secrets_of(inputs: Inputs) -> list[str]:
+def collect_secrets(inputs: Inputs) -> list[str]:
     """Return the secrets of the environment, and those that only the inputs show, as in NAME=VALUE before a command."""
     secrets = find_secrets(os.environ)
     for named in inputs.values():

@@ -16,11 +16,11 @@ from easybuild.easyblocks.generic.configuremake import ConfigureMake
 from easybuild.easyblocks.generic.mesonninja import MesonNinja
 from easybuild.easyblocks.generic.pythonpackage import PythonPackage
 from easybuild.framework.easyblock import INSTALL_STEP
-from easybuild.teststep.eb.easyblocks import modules_to_load
+from easybuild.teststep.eb.easyblocks import list_modules_to_load
 from easybuild.teststep.paths import replacing
-from easybuild.teststep.targets.callers_shell import added_to, without_callers
-from easybuild.teststep.targets.environment import startup_environment
-from easybuild.teststep.targets.local import Target, TargetName, snapshot_arguments, target_from_snapshot
+from easybuild.teststep.targets.callers_shell import drop_inherited, find_added_variables
+from easybuild.teststep.targets.environment import read_startup_environment
+from easybuild.teststep.targets.local import Target, TargetName, format_snapshot_arguments, read_target_snapshot
 from easybuild.teststep.worker.redaction import find_secrets, redact
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.run import run_shell_cmd
@@ -36,33 +36,33 @@ def has_test_installation(block: Any) -> bool:
     return is_python_package(block) and is_installed and not isinstance(block, ConfigureMake)
 
 
-def import_name(block: Any) -> str:
+def get_import_name(block: Any) -> str:
     name = getattr(block, "options", {}).get("modulename")
     return (name if isinstance(name, str) else block.name.lower().replace("-", "_")).partition(".")[0]
 
 
-def test_environment(block: Any) -> dict[str, str]:
+def prepare_test_environment(block: Any) -> dict[str, str]:
     """Make a test installation if possible. Return the build's variables, with that installation first."""
     if not has_test_installation(block):
         return dict(os.environ)
     if isinstance(block, MesonNinja) and getattr(block, "use_meson", True):
         # pip would compile the package again, and without the easyblock's options.
         stage = tempfile.mkdtemp()
-        with changed_parameters(block.cfg, preinstallopts=f"export DESTDIR={stage} && {block.cfg['preinstallopts']}"):
+        with override_parameters(block.cfg, preinstallopts=f"export DESTDIR={stage} && {block.cfg['preinstallopts']}"):
             MesonNinja.install_step(block)
-        return with_prefix(os.environ, stage + block.installdir)
+        return prepend_prefix(os.environ, stage + block.installdir)
     block.testinstall = True
-    with changed_parameters(block.cfg, pretestopts=""):
+    with override_parameters(block.cfg, pretestopts=""):
         return dict(install_for_tests(block, ()).environment)
 
 
-def package_folders(prefix: Path) -> list[Path]:
+def find_package_folders(prefix: Path) -> list[Path]:
     return [*prefix.glob("lib*/*/*-packages"), *prefix.glob("local/lib*/*/*-packages")]
 
 
-def with_prefix(environment: Mapping[str, str], prefix: str) -> dict[str, str]:
+def prepend_prefix(environment: Mapping[str, str], prefix: str) -> dict[str, str]:
     """Return the environment with an installation's programs and Python packages first on the search paths."""
-    folders = {"PATH": [Path(prefix, "bin")], "PYTHONPATH": package_folders(Path(prefix))}
+    folders = {"PATH": [Path(prefix, "bin")], "PYTHONPATH": find_package_folders(Path(prefix))}
     paths = {name: filter(None, [*map(str, own), environment.get(name)]) for name, own in folders.items() if own}
     return {**environment, **{name: os.pathsep.join(path) for name, path in paths.items()}}
 
@@ -73,26 +73,26 @@ def install_for_tests(block: Any, settings: Sequence[str]) -> Target:
     `settings` are variables for the tests, as NAME=VALUE.
     """
     snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
-    command = " ".join([*settings, block.python_cmd, snapshot_arguments(snapshot)])
-    with changed_parameters(block.cfg, runtest=command.replace("%", "%%"), testopts=""):
+    command = " ".join([*settings, block.python_cmd, format_snapshot_arguments(snapshot)])
+    with override_parameters(block.cfg, runtest=command.replace("%", "%%"), testopts=""):
         PythonPackage.test_step(block)
-    return _target_from(snapshot, block.python_cmd)
+    return _read_snapshot(snapshot, block.python_cmd)
 
 
-def module_name(block: Any) -> TargetName:
-    return TargetName("module", " ".join(modules_to_load(block)))
+def name_module_target(block: Any) -> TargetName:
+    return TargetName("module", " ".join(list_modules_to_load(block)))
 
 
-def loaded_target(block: Any) -> Target:
+def capture_loaded_target(block: Any) -> Target:
     """Return the target for the modules that are loaded now."""
     python = getattr(block, "python_cmd", None) or "python"
-    return replace(after_pretestopts(block, python, os.environ), name=module_name(block))
+    return replace(capture_target(block, python, os.environ), name=name_module_target(block))
 
 
-def after_pretestopts(block: Any, python: str, environment: Mapping[str, str]) -> Target:
+def capture_target(block: Any, python: str, environment: Mapping[str, str]) -> Target:
     snapshot = Path(tempfile.mkdtemp(), "surroundings.json")
-    run_shell_cmd(f"{block.cfg['pretestopts']} {python} {snapshot_arguments(snapshot)}", env=dict(environment))
-    return _target_from(snapshot, python)
+    run_shell_cmd(f"{block.cfg['pretestopts']} {python} {format_snapshot_arguments(snapshot)}", env=dict(environment))
+    return _read_snapshot(snapshot, python)
 
 
 def write_launcher(path: Path, block: Any, target: Target, is_shared: bool = False) -> Path:
@@ -119,18 +119,18 @@ def _is_private(name: str, value: str, secrets: list[str]) -> bool:
     return value.startswith(os.path.join(tempfile.gettempdir(), "")) or redact(value, secrets) != value
 
 
-def as_the_build_set_up(block: Any, target: Target, settings: Sequence[str]) -> Target:
+def drop_shell_settings(block: Any, target: Target, settings: Sequence[str]) -> Target:
     """Return the target without the settings that come only from the shell in which `eb` was started."""
     # `eb` sets PYTHONOPTIMIZE for itself.
-    caller = {name: value for name, value in startup_environment().items() if name != "PYTHONOPTIMIZE"}
+    caller = {name: value for name, value in read_startup_environment().items() if name != "PYTHONOPTIMIZE"}
     texts = (block.cfg.get_ref(name) for name in ("pretestopts", "runtest", "modextravars"))
     words = set(re.findall(r"\w+", " ".join(map(str, texts))))
     written = {name: value for name, value in target.environment.items() if name in words}
-    return without_callers(target, settings, caller, {**written, **added_to(caller, target.environment)})
+    return drop_inherited(target, settings, caller, {**written, **find_added_variables(caller, target.environment)})
 
 
 @contextmanager
-def changed_parameters(cfg: Any, **values: object) -> Iterator[None]:
+def override_parameters(cfg: Any, **values: object) -> Iterator[None]:
     before = {name: cfg.get_ref(name) for name in values}
     try:
         for name, value in values.items():
@@ -141,7 +141,7 @@ def changed_parameters(cfg: Any, **values: object) -> Iterator[None]:
             cfg[name] = value
 
 
-def _target_from(snapshot: Path, python: str) -> Target:
+def _read_snapshot(snapshot: Path, python: str) -> Target:
     if not snapshot.exists():
         raise EasyBuildError("'pretestopts' kept the test command from running. It should end in '&& '.")
-    return target_from_snapshot(snapshot, python)
+    return read_target_snapshot(snapshot, python)

@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from easybuild.teststep.eb import easyconfig_text
-from easybuild.teststep.eb.easyblocks import is_bundle, modules_to_load
+from easybuild.teststep.eb.easyblocks import is_bundle, list_modules_to_load
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.watchdog import Watchdog
 from easybuild.teststep.modes import MINIMAL
 from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.reports import markdown
-from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.teststep.units import format_duration
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
@@ -51,7 +51,7 @@ class BuildTests:
         self.directories: list[Path] = []
         self._log = owner.logfile
 
-    def new_directory(self, part: str = "") -> Path:
+    def name_new_directory(self, part: str = "") -> Path:
         stem = f"{os.path.splitext(self._log)[0]}-tests" + (part and f"-{re.sub(r'[^A-Za-z0-9_.+-]+', '-', part)}")
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         self.directories.append(next(path for path in map(Path, names) if path not in self.directories))
@@ -75,7 +75,7 @@ class Step:
 
     def __post_init__(self) -> None:
         if self.test_list:
-            self.mode = self.test_list.mode_or(self.mode)
+            self.mode = self.test_list.resolve_mode(self.mode)
 
     @property
     def is_part(self) -> bool:
@@ -116,14 +116,14 @@ class Step:
             str(test_dir) if test_dir else None,
             {**easyconfig, **more.pop("easyconfig", {})},
             owner.full_mod_name,
-            modules_to_load(owner),
+            list_modules_to_load(owner),
         )
-        output_dir = self.build_tests.new_directory(self.block.name if self.is_part else "")
+        output_dir = self.build_tests.name_new_directory(self.block.name if self.is_part else "")
         given = {"mode": self.mode, "test_list": self.test_list or TestList(()), **more}
         return Options(output_dir=output_dir, provenance=provenance, **given)
 
     @contextmanager
-    def handing_over(self) -> Iterator[None]:
+    def delegate_to_engine(self) -> Iterator[None]:
         """Let the engine enforce the time limit. After a signal, the engine writes its report before `eb` stops."""
         with refusing(), self.build_tests.watchdog.paused():
             yield
@@ -142,7 +142,7 @@ class Step:
         progress = Progress(self.block.log.info if is_repeat else self._say, live=is_live)
         time_left = self.build_tests.watchdog.time_left
         max_time = None if is_repeat or time_left == math.inf else max(0.0, time_left)
-        with self.handing_over():
+        with self.delegate_to_engine():
             finished = run_tests(replace(request, max_time=max_time), progress)
             # `eb` moves the directory into the installation, if there is going to be one, and then says where it is.
             will_move = finished.verdict.name != FAILED or build_option("ignore_test_failure")
@@ -154,16 +154,16 @@ class Step:
         print_msg(text, log=self.block.log, silent=build_option("silent"), prefix=False)
         sys.stdout.flush()
 
-    def put_on_record(self, finished: FinishedRun) -> str:
+    def log_verdict(self, finished: FinishedRun) -> str:
         """Write what ran and the verdict to the build log and to EasyBuild's test report. Return that text."""
         from easybuild.teststep.reports.content import describe_counts, describe_skips
 
         verdict = finished.verdict
         details = [describe_counts(verdict.totals), *verdict.explanations, describe_skips(finished.state)]
         statement = f"{finished.state.header.title}, verdict {verdict.name} ({'; '.join(filter(None, details))})"
-        causes = [f"{markdown.plain(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
+        causes = [f"{markdown.escape(cause.summary)} [{len(cause.tests)} failure(s)]" for cause in finished.causes]
         whose = f"{self.block.name}: " if self.is_part else ""
-        lines = [markdown.plain(whose + statement), *first_few(causes, _CAUSES_ON_RECORD)]
+        lines = [markdown.escape(whose + statement), *shorten_list(causes, _CAUSES_ON_RECORD)]
         self.statements.append("\n   * ".join(lines))
         print_msg(f"Tests of {self.block.name}: {statement}", log=self.block.log, silent=build_option("silent"))
         return statement
@@ -173,7 +173,7 @@ class Step:
         from easybuild.teststep.processes.clock import TIME_LIMIT
         from easybuild.teststep.reports.causes import describe_causes
 
-        statement = self.put_on_record(finished)
+        statement = self.log_verdict(finished)
         if finished.write_error:
             raise EasyBuildError("%s, but %s. Free some space there.", statement, finished.storage_problem)
         if finished.verdict.name == verdict.INCOMPLETE and finished.state.stopped == TIME_LIMIT:
@@ -200,5 +200,5 @@ def describe_step(
     for group in test_list.groups:
         entries = [*(selector.text for selector in group.tests), *group.commands]
         required = " (required)" if group.required else ""
-        lines.append(f"  group {group.name}{required}: {', '.join(first_few(entries, 3, 'and {} more'))}")
+        lines.append(f"  group {group.name}{required}: {', '.join(shorten_list(entries, 3, 'and {} more'))}")
     return lines

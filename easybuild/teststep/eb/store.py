@@ -21,21 +21,21 @@ def store() -> Path:
     return Path(os.path.abspath(build_option("test_step_keep_path") or Path(install_path(), ".kept-builds")))
 
 
-def prefix_of(ec: Any) -> str:
+def find_prefix(ec: Any) -> str:
     return os.path.join(os.path.abspath(install_path()), ActiveMNS().det_install_subdir(ec))
 
 
-def place_for(ec: Any) -> KeptBuild:
-    return KeptBuild.for_prefix(store(), f"{ec['name']}-{det_full_ec_version(ec)}", prefix_of(ec))
+def locate_kept_build(ec: Any) -> KeptBuild:
+    return KeptBuild.for_prefix(store(), f"{ec['name']}-{det_full_ec_version(ec)}", find_prefix(ec))
 
 
 def find_build(ec: Any) -> KeptBuild | None:
     """Return the kept build of an easyconfig. Refuse one that is damaged, or was made for another prefix."""
-    place = place_for(ec)
+    place = locate_kept_build(ec)
     if place.exists():
         place.read_manifest()
         return place
-    if others := [str(other.path) for other in place.for_other_prefixes()]:
+    if others := [str(other.path) for other in place.find_for_other_prefixes()]:
         raise InputError(
             f"the build in {', '.join(others)} was made for another installation prefix, and its libraries record "
             "that. Repeat that run's --prefix, --installpath and naming scheme, or compile without this option."

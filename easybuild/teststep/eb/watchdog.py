@@ -41,7 +41,7 @@ class Watchdog:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """When the time is up, end every descendant that was started inside this block."""
-        spare = {entry.pid for entry in process_tree.descendants(os.getpid())}
+        spare = {entry.pid for entry in process_tree.list_descendants(os.getpid())}
         done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done, spare), daemon=True)
         self.expired, self._since = False, (start := STOPWATCH.now())
@@ -55,7 +55,7 @@ class Watchdog:
             if self.expired:
                 process_tree.end_descendants(0, spare)
             process_tree.adopt_orphans(False)
-            _reap(_zombies() - spare)
+            _reap(_find_zombies() - spare)
             self._used, self._since = self._used + STOPWATCH.now() - start, None
 
     @contextmanager
@@ -76,18 +76,18 @@ class Watchdog:
             if self._is_paused:
                 continue
             if self.time_left <= 0 and any(
-                not entry.zombie for entry in process_tree.descendants(os.getpid(), spare=spare)
+                not entry.zombie for entry in process_tree.list_descendants(os.getpid(), spare=spare)
             ):
                 self.expired = True
                 process_tree.end_descendants(_TERM_GRACE, spare)
             # A test may wait until its daemon is gone. A zombie that is seen twice does not belong to a new Popen.
-            zombies = _zombies()
+            zombies = _find_zombies()
             _reap(zombies & earlier - handled)
             earlier, handled = zombies, spare | (zombies & earlier)
 
 
-def _zombies() -> set[int]:
-    return {entry.pid for entry in process_tree.children_by_parent().get(os.getpid(), ()) if entry.zombie}
+def _find_zombies() -> set[int]:
+    return {entry.pid for entry in process_tree.read_process_table().get(os.getpid(), ()) if entry.zombie}
 
 
 def _reap(pids: set[int]) -> None:

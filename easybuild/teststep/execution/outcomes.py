@@ -12,9 +12,9 @@ _FULL_MESSAGES = 1000
 _SHORT_MESSAGE = 160
 
 
-def final_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
+def finalise_result(result: Result, state: RunState, known_failures: KnownFailures, may_retry: bool = False) -> Result:
     earlier = state.results.get(result.id)
-    known = known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
+    known = known_failures.find_entry(result.file, result.name, only_by_name=result.is_outside_tests)
     if earlier is not None and earlier.is_failure and result.outcome == results.SKIPPED:
         result = earlier._replace(retry_due=False)  # Only a pass clears a failure.
     elif result.is_failure and known:

@@ -12,7 +12,7 @@ from easybuild.teststep.lists.selectors import Selector
 from easybuild.teststep.results import AT_IMPORT, COMMANDS, Kind, Result
 
 
-def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -> TestList:
+def build_failure_list(failures: Sequence[Result], groups: Sequence[GroupEntry]) -> TestList:
     """Return a list of the failures, with their threads and time limits. Omit commands: a report is not trusted."""
     settings = {group.name: group for group in groups}
     selectors: dict[str, list[Selector]] = {}
@@ -38,7 +38,7 @@ def list_of_failures(failures: Sequence[Result], groups: Sequence[GroupEntry]) -
     return TestList(tuple(map(group, selectors)), name="the earlier failures")
 
 
-def result_of(failure: Result, rerun: RunState) -> Result | None:
+def find_rerun_result(failure: Result, rerun: RunState) -> Result | None:
     """Return the result of an earlier failure in the second run, or None if there is none."""
     found, software = rerun.results, rerun.header.software
     file = failure.file

@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from easybuild.teststep import results
-from easybuild.teststep.execution.outcomes import final_result
+from easybuild.teststep.execution.outcomes import finalise_result
 from easybuild.teststep.journal.entries import Forgotten, ProcessEnded, Recorded
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.messages import first_line, gist
+from easybuild.teststep.messages import normalise_message, summarise_message
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slicer import Slicer
@@ -153,7 +153,7 @@ class Retries:
         for key in self._files.keys() - retried:
             self._close_unanswered(key)
         if retried:
-            self._spend(now - looked_at)
+            self._count_retry_time(now - looked_at)
             return []  # One at a time, since each may use all cores.
         unfinished = {(each.group, each.file) for each in others}
         for key, file in self._files.items():
@@ -183,7 +183,7 @@ class Retries:
         name, suite = result.name, self._plan.suite(work.group, work.file)
         may_retry = result.is_failure and suite.retry and result.kind is not Kind.PLACEHOLDER
         if may_retry:
-            file = self._file_of(result)
+            file = self._get_file(result)
             # Alone, a test would not meet the fixtures that the tests before it have set up.
             depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
             # With other parameters the test may still be the same case: their order can differ between interpreters.
@@ -198,7 +198,7 @@ class Retries:
         self._add_suspect(_Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain))
 
     def _add_suspect(self, suspect: _Suspect) -> None:
-        self._file_of(suspect.first).waiting[PLAIN][suspect.first.name] = suspect
+        self._get_file(suspect.first).waiting[PLAIN][suspect.first.name] = suspect
         self._suspected_functions.add(suspect.first.id.partition("[")[0])
         self._suspect_count += 1
 
@@ -306,27 +306,27 @@ class Retries:
         return len(self._state.attempt_failures) > self._plan.options.allowed_failures
 
     def _is_worth_confirming(self, result: Result) -> bool:
-        is_known = self._plan.known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
-        is_spared = result.is_failure and (self._is_out_of_time or gist(result) in self._settled)
+        is_known = self._plan.known_failures.find_entry(result.file, result.name, only_by_name=result.is_outside_tests)
+        is_spared = result.is_failure and (self._is_out_of_time or normalise_message(result) in self._settled)
         if is_spared and not is_known:
             self._unconfirmed += 1
         return not is_spared
 
     def _count_confirmed(self, first: Result) -> None:
-        alike = gist(first)
+        alike = normalise_message(first)
         self._confirmed[alike] += 1
         if self._confirmed[alike] >= _ENOUGH_ALIKE and alike not in self._settled and self._has_failed():
             self._settled.add(alike)
-            self._let_stand(lambda suspect: gist(suspect.first) == alike)
+            self._accept_unconfirmed(lambda suspect: normalise_message(suspect.first) == alike)
 
-    def _spend(self, seconds: float) -> None:
+    def _count_retry_time(self, seconds: float) -> None:
         self._seconds += seconds
         allowed = max(_LEAST_SECONDS, _SHARE_OF_TIME * (self._clock.elapsed - self._seconds))
         if self._seconds > allowed and self._has_failed() and not self._is_out_of_time:
             self._is_out_of_time = True
-            self._let_stand(lambda _suspect: True)
+            self._accept_unconfirmed(lambda _suspect: True)
 
-    def _let_stand(self, applies: Callable[[_Suspect], bool]) -> None:
+    def _accept_unconfirmed(self, applies: Callable[[_Suspect], bool]) -> None:
         for file in self._files.values():
             for suspects in (file.waiting[PLAIN], file.running[PLAIN]):
                 for name in [name for name, suspect in suspects.items() if applies(suspect)]:
@@ -336,14 +336,14 @@ class Retries:
     def _repeats_alone(self, group: str, file: str) -> bool:
         return self._plan.suite(group, file).retry_alone
 
-    def _file_of(self, result: Result) -> _File:
+    def _get_file(self, result: Result) -> _File:
         wait = min(_LONGEST_WAIT, _SHARE_OF_TIME_LEFT * self._clock.time_left)
         urgent_at = self._clock.now + (0.0 if self._plan.options.fail_fast else wait)
         return self._files.setdefault((result.group, result.file), _File(urgent_at))
 
     def write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
         """Write a result with its final outcome, or as due for a retry. Return what was written."""
-        result = final_result(result, self._state, self._plan.known_failures, may_retry)
+        result = finalise_result(result, self._state, self._plan.known_failures, may_retry)
         self._journal.write(Recorded(result, self._clock.now, how.process if how else 0, bool(how and how.is_last)))
         return result
 
@@ -351,7 +351,7 @@ class Retries:
         if cleared:
             first, more = cleared[0], f" and {len(cleared) - 1} more" if cleared[1:] else ""
             warning = (
-                f"{first.id}{more} failed at first ({first_line(first)}), but not in a new interpreter without "
+                f"{first.id}{more} failed at first ({summarise_message(first)}), but not in a new interpreter without "
                 "preloading, splitting and thread limits. That result counts"
             )
             self._journal.warn([warning])

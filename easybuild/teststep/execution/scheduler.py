@@ -31,10 +31,10 @@ class Task:
         self._done_seconds = 0.0
         # For the finished tests that have a timing: the recorded time, and the time that they took now.
         self.expected_seconds = self.taken_seconds = 0.0
-        self._account(self.waiting, +1)
+        self._count_tests(self.waiting, +1)
         self._typical_seconds = self.timings.typical_seconds if self._unknown else 0.0
 
-    def _account(self, names: Iterable[str], sign: int) -> None:
+    def _count_tests(self, names: Iterable[str], sign: int) -> None:
         for name in names:
             if name in self.timings.tests:
                 self._known_seconds += sign * self.timings.seconds(name)
@@ -46,7 +46,7 @@ class Task:
 
     def begin_next(self, now: float) -> str:
         self.current, self.since = self.waiting.popleft(), now
-        self._account([self.current], -1)
+        self._count_tests([self.current], -1)
         return self.current
 
     def end_current(self, now: float) -> None:
@@ -57,39 +57,41 @@ class Task:
             self.taken_seconds += now - self.since
         self.current = None
 
-    def _pace(self, now: float) -> float:
+    def _estimate_untimed(self, now: float) -> float:
         """Return the expected time of a test without a timing: the average of the tests so far."""
-        in_flight = now - self.since if self.current else 0.0
-        return (self._done_seconds + in_flight + self._typical_seconds) / (self._done + 1)
+        running_seconds = now - self.since if self.current else 0.0
+        return (self._done_seconds + running_seconds + self._typical_seconds) / (self._done + 1)
 
-    def _seconds(self, name: str, now: float, slowdown: float = 1.0) -> float:
-        return self.timings.seconds(name) * slowdown if name in self.timings.tests else self._pace(now)
+    def _estimate_test(self, name: str, now: float, slowdown: float = 1.0) -> float:
+        return self.timings.seconds(name) * slowdown if name in self.timings.tests else self._estimate_untimed(now)
 
-    def waiting_seconds(self, now: float, slowdown: float = 1.0) -> float:
-        return self._known_seconds * slowdown + self._unknown * self._pace(now)
+    def estimate_waiting(self, now: float, slowdown: float = 1.0) -> float:
+        return self._known_seconds * slowdown + self._unknown * self._estimate_untimed(now)
 
-    def in_flight_seconds(self, now: float, slowdown: float = 1.0) -> float:
+    def estimate_running(self, now: float, slowdown: float = 1.0) -> float:
         """Return the time left for the running test. If it is overdue, expect the same delay again."""
-        return abs(self._seconds(self.current, self.since, slowdown) - (now - self.since)) if self.current else 0.0
+        return (
+            abs(self._estimate_test(self.current, self.since, slowdown) - (now - self.since)) if self.current else 0.0
+        )
 
     def split_off_all(self) -> Task:
         rest = self.with_tests(self.waiting)
-        self._account(self.waiting, -1)
+        self._count_tests(self.waiting, -1)
         self.waiting.clear()
         return rest
 
     def split_off(self, now: float) -> Task | None:
         """Return a task for the last tests, so that both parts end together. None if a new process is not worth it."""
         overhead = self.timings.startup + EXIT_SECONDS
-        waiting = self.waiting_seconds(now)
-        share = min(waiting, (waiting + self.in_flight_seconds(now) - overhead) / 2)
+        waiting = self.estimate_waiting(now)
+        share = min(waiting, (waiting + self.estimate_running(now) - overhead) / 2)
         if share < overhead / 2:
             return None
         tail: deque[str] = deque()
         while len(self.waiting) > (0 if self.current else 1) and share > 0:
-            share -= self._seconds(self.waiting[-1], now)
+            share -= self._estimate_test(self.waiting[-1], now)
             tail.appendleft(self.waiting.pop())
-        self._account(tail, -1)
+        self._count_tests(tail, -1)
         return self.with_tests(tail) if tail else None
 
 
@@ -108,7 +110,7 @@ class Scheduler:
 
     def next(self, now: float) -> Task | None:
         """Start and return the first waiting task that fits, or else the last tests of the longest running task."""
-        if self._free_slots() < 1:
+        if self._count_free_slots() < 1:
             return None
         for waiting in self.queue:
             if self._fits(waiting.demand):
@@ -116,17 +118,17 @@ class Scheduler:
                 return self._place(waiting)
             if waiting.demand.exclusive == OWN_MACHINE:
                 break  # Splitting the running tasks empties the machine sooner.
-            if waiting.demand.slots > self._free_slots():
+            if waiting.demand.slots > self._count_free_slots():
                 return None  # If smaller tasks could pass, this one would wait until the end.
         splittable = (running for running in self.running if running.work.splittable and running.waiting)
-        for running in sorted(splittable, key=lambda running: -running.waiting_seconds(now)):
+        for running in sorted(splittable, key=lambda running: -running.estimate_waiting(now)):
             if self._fits(running.demand) and (tail := running.split_off(now)):
                 return self._place(tail)
         return None
 
     @property
     def has_idle_worker(self) -> bool:
-        return not self.queue and self._free_slots() >= 1
+        return not self.queue and self._count_free_slots() >= 1
 
     def add_late(self, tasks: Iterable[Task], required: Container[str]) -> None:
         """Queue tasks while others run: after the required groups, or last if they need the whole machine."""
@@ -154,15 +156,15 @@ class Scheduler:
     def seconds_left(self, now: float) -> float:
         """Return the time left at the current speed. More workers do not shorten a running test."""
         slowdown = self.slowdown
-        in_flight = {each: each.in_flight_seconds(now, slowdown) for each in self.running}
+        running_seconds = {each: each.estimate_running(now, slowdown) for each in self.running}
         starts = {each: each.timings.startup * slowdown for each in self.queue}
         work = sum(
-            (seconds + each.waiting_seconds(now, slowdown)) * each.demand.slots
-            for each, seconds in {**in_flight, **starts}.items()
+            (seconds + each.estimate_waiting(now, slowdown)) * each.demand.slots
+            for each, seconds in {**running_seconds, **starts}.items()
         )
-        return max([work / self.capacity.slots, *in_flight.values()])
+        return max([work / self.capacity.slots, *running_seconds.values()])
 
-    def _free_slots(self) -> int:
+    def _count_free_slots(self) -> int:
         if any(running.demand.exclusive == OWN_MACHINE for running in self.running):
             return 0
         return self.capacity.slots - sum(running.demand.slots for running in self.running)
@@ -173,13 +175,13 @@ class Scheduler:
         memory = demand.memory_mb + sum(running.demand.memory_mb for running in self.running)
         return (
             demand.exclusive != OWN_MACHINE
-            and demand.slots <= self._free_slots()
+            and demand.slots <= self._count_free_slots()
             and memory <= self.capacity.memory_mb
             and not (demand.lock and any(running.demand.lock == demand.lock for running in self.running))
-            and self._gpus_for(demand) is not None
+            and self._choose_gpus(demand) is not None
         )
 
-    def _gpus_for(self, demand: Demand) -> tuple[int, ...] | None:
+    def _choose_gpus(self, demand: Demand) -> tuple[int, ...] | None:
         """Return the GPUs that a process may see, its own first. Return None if the process has to wait."""
         users = dict.fromkeys(range(self.capacity.gpus), 0)
         if not users or not (demand.uses_gpu or demand.exclusive == OWN_GPU):
@@ -199,5 +201,5 @@ class Scheduler:
     def _place(self, starting: Task) -> Task:
         taken = {placement.worker for placement in self.running.values()}
         worker = next(number for number in itertools.count() if number not in taken)
-        self.running[starting] = Placement(worker, self._gpus_for(starting.demand) or ())
+        self.running[starting] = Placement(worker, self._choose_gpus(starting.demand) or ())
         return starting

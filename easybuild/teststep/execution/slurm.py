@@ -126,7 +126,7 @@ class JobArray:
             return
         numbers = ",".join(str(shard.number) for shard in shards)
         output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
-        done = _slurm(
+        done = _run_slurm(
             *("sbatch", f"--job-name={self.job_name}", "--nodes=1", *self.sbatch_options),
             *("--parsable", f"--array={numbers}", f"--output={output}", "--open-mode=append"),
             str(self.folder / "job.sh"),
@@ -139,21 +139,21 @@ class JobArray:
         for shard in shards:
             shard.job = SlurmJob(f"{job[1]}_{shard.number}", cluster)
             shard.is_finished, shard.results_since_start = False, 0
-        self.progress.say(f"Submitted job {job[1]}{_on(cluster)} for shard(s) {numbers} of {self.count}")
+        self.progress.say(f"Submitted job {job[1]}{_describe_cluster(cluster)} for shard(s) {numbers} of {self.count}")
 
-    def _jobs_by_cluster(self) -> dict[str, list[str]]:
+    def _group_jobs_by_cluster(self) -> dict[str, list[str]]:
         jobs: dict[str, list[str]] = {}
         for job in filter(None, (shard.job for shard in self.shards)):
             jobs.setdefault(job.cluster, []).append(job.id)
         return jobs
 
-    def _queue(self) -> dict[SlurmJob, str] | None:
+    def _read_queue(self) -> dict[SlurmJob, str] | None:
         """Return the state of each of our jobs that has not ended, or None if Slurm does not answer."""
         states = {}
-        for cluster, jobs in self._jobs_by_cluster().items():
+        for cluster, jobs in self._group_jobs_by_cluster().items():
             arrays = ",".join({job.partition("_")[0] for job in jobs})
             options = ("--noheader", "--all", "--array", f"--jobs={arrays}", "--format=%i %T")
-            done = _slurm("squeue", *_cluster_option(cluster), *options)
+            done = _run_slurm("squeue", *_select_cluster(cluster), *options)
             if done.returncode and "Invalid job id" not in done.stderr:
                 return None
             states.update({SlurmJob(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
@@ -164,14 +164,14 @@ class JobArray:
         queue: dict[SlurmJob, str] | None = {}
         while any(shard.job for shard in self.shards) and not is_interrupted():
             if time.monotonic() >= due:
-                queue = self._queue()
+                queue = self._read_queue()
                 for shard in self.shards:
                     shard.read()
                 ended = [shard for shard in self.shards if shard.job and queue is not None and shard.job not in queue]
                 self._submit([shard for shard in ended if self._needs_another_start(shard)])
                 gap = min(_LONGEST_POLL, gap * 1.1)
                 due = time.monotonic() + gap
-            self.progress.update(lambda: self._status(queue or {}))  # noqa: B023 (called at once)
+            self.progress.update(lambda: self._describe_status(queue or {}))  # noqa: B023 (called at once)
             time.sleep(0.1)
 
     def _needs_another_start(self, shard: ShardWatch) -> bool:
@@ -184,7 +184,7 @@ class JobArray:
         self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
         return not gives_up
 
-    def _status(self, queue: dict[SlurmJob, str]) -> str:
+    def _describe_status(self, queue: dict[SlurmJob, str]) -> str:
         states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
         outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
         return (
@@ -194,21 +194,21 @@ class JobArray:
         )
 
     def _cancel(self) -> None:
-        for cluster, jobs in self._jobs_by_cluster().items():
-            done = _slurm("scancel", *_cluster_option(cluster), *jobs)
+        for cluster, jobs in self._group_jobs_by_cluster().items():
+            done = _run_slurm("scancel", *_select_cluster(cluster), *jobs)
             what = "Could not cancel" if done.returncode else "Cancelled"
-            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_on(cluster)}")
+            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_describe_cluster(cluster)}")
         # The shards write their last results while they stop.
         end = time.monotonic() + _WAIT_AFTER_CANCEL
-        while time.monotonic() < end and self._queue():
+        while time.monotonic() < end and self._read_queue():
             time.sleep(_FIRST_POLL)
 
 
-def _on(cluster: str) -> str:
+def _describe_cluster(cluster: str) -> str:
     return f" on cluster {cluster}" if cluster else ""
 
 
-def _cluster_option(cluster: str) -> list[str]:
+def _select_cluster(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
@@ -218,7 +218,7 @@ def check_slurm() -> None:
             raise InputError(f"--slurm needs `{tool}`, which is not on $PATH. Start it on a login node.")
 
 
-def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
+def _run_slurm(*command: str) -> subprocess.CompletedProcess[str]:
     # A user's defaults for these commands would filter our jobs out, which then seem to have ended.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:

@@ -17,7 +17,7 @@ from easybuild.teststep.execution.scheduler import Scheduler, Task
 from easybuild.teststep.job import Job
 from easybuild.teststep.journal.entries import ProcessEnded, Span
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.lists.model import OWN_MACHINE
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slicer import Slicer
@@ -28,7 +28,7 @@ from easybuild.teststep.processes.pool import Message, Process
 from easybuild.teststep.processes.session import POLL_INTERVAL, Session, describe_exit
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.machine import out_of_memory_kills
+from easybuild.teststep.targets.machine import count_memory_kills
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker import process_tree
 
@@ -58,7 +58,7 @@ class _Running:
     stopped: str | None = None
     startup: float | None = None
     test_seconds: float = 0.0
-    memory_kills_before: int = field(default_factory=out_of_memory_kills)
+    memory_kills_before: int = field(default_factory=count_memory_kills)
     # True if the process was told to exit before its last test. Its exit then says nothing about the file.
     ends_early: bool = False
 
@@ -156,7 +156,7 @@ class Supervisor:
             choice=choice,
             queue=task,
             planned=self._journal.state.planned.get((work.group, work.file), ()),
-            log=self._log_root / log_name(work.file),
+            log=self._log_root / name_log(work.file),
             threads=plan.threads(work.group) if has_limit else None,
             gpu_variables=self._choose_gpus(self._scheduler.running[task].gpus),
             secrets=plan.options.secrets,
@@ -274,7 +274,7 @@ class Supervisor:
             self._journal.write(ProcessEnded(running.number))
         else:
             was_killed = exited.code == -signal.SIGKILL and not running.stopped
-            lacked_memory = was_killed and out_of_memory_kills() > running.memory_kills_before
+            lacked_memory = was_killed and count_memory_kills() > running.memory_kills_before
             # If the process is the test, its exit is not judged separately.
             number = 0 if exited.is_outcome else running.number
             how = Circumstances(number, was_killed=was_killed, lacked_memory=lacked_memory)
@@ -312,10 +312,10 @@ class Supervisor:
         if len(self._running) < 2 or self._clock.now - self._memory_checked < _MEMORY_INTERVAL:
             return
         self._memory_checked = self._clock.now
-        table = process_tree.children_by_parent()
+        table = process_tree.read_process_table()
         used = {
             process: sum(
-                process_tree.private_memory_mb(each.pid) for each in process_tree.descendants(process.pid, table)
+                process_tree.read_private_mb(each.pid) for each in process_tree.list_descendants(process.pid, table)
             )
             for process, running in self._running.items()
             if process.pid and not running.stopped

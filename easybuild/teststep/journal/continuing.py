@@ -8,7 +8,7 @@ from easybuild.teststep import results
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
-from easybuild.teststep.journal.identity import Aspect, Difference, difference
+from easybuild.teststep.journal.identity import Aspect, Difference, find_difference
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.planning.options import RERUN_FAILED, Options
 
@@ -57,7 +57,7 @@ class Rerun:
         return cls(frozenset(ids), frozenset(whole), frozenset(failures.values()), frozenset(crashed))
 
 
-def why_anew(earlier: RunState, header: Header, options: Options) -> str:
+def explain_restart(earlier: RunState, header: Header, options: Options) -> str:
     """Return why the earlier results are not valid, or "" if they are. Refuse to continue a different run."""
     before = earlier.header
     if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
@@ -67,7 +67,7 @@ def why_anew(earlier: RunState, header: Header, options: Options) -> str:
     if before.is_of_older_release:
         return "An older release began this run, and its results cannot be matched with this installation"
     is_mixed = any(problem.code == reasons.CHANGED for problem in earlier.problems)
-    found = difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
+    found = find_difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
     if found is None:
         return ""
     change = f"The {_ASPECTS[found.aspect].format(file=found.file)} has changed since the run in {options.output_dir}"

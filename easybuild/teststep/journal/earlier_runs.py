@@ -23,13 +23,13 @@ class EarlierRuns:
 
     folder: Path
 
-    def _runs(self) -> list[Path]:
+    def _list_runs(self) -> list[Path]:
         return sorted(
             (path for path in self.folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name)
         )
 
     def latest(self) -> Path | None:
-        return next(reversed(self._runs()), None)
+        return next(reversed(self._list_runs()), None)
 
     def add(self, run: Path, conditions: Conditions) -> None:
         latest = self.latest()
@@ -43,17 +43,17 @@ class EarlierRuns:
         latest = self.latest()
         return describe_change(_read_conditions(latest), conditions) if latest else ""
 
-    def under(self, conditions: Conditions) -> list[Path]:
+    def find_matching(self, conditions: Conditions) -> list[Path]:
         """Return the runs since the conditions last changed, oldest first."""
         runs: list[Path] = []
-        for run in self._runs():
+        for run in self._list_runs():
             runs = [] if describe_change(_read_conditions(run), conditions) else [*runs, run]
         return runs
 
     def passes(self, conditions: Conditions) -> dict[str, EarlierPass]:
         """Return the passes that still count, by file."""
         passes: dict[str, EarlierPass] = {}
-        for run in self.under(conditions):
+        for run in self.find_matching(conditions):
             try:
                 add_passes(passes, read_journal(RunDirectory(run).journal))
             except (InputError, OSError):

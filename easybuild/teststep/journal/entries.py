@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Union
 
-from easybuild.teststep.journal.header import Attempt, Header, with_stored
+from easybuild.teststep.journal.header import Attempt, Header, apply_stored
 from easybuild.teststep.results import Result
 
 FORMAT = 3
@@ -131,13 +131,13 @@ def decode(stored: Mapping[str, Any]) -> Entry:
     """Return the entry for a stored object. Raise KeyError or TypeError if the object is not an entry."""
     kind = _TYPES[stored["type"]]
     if kind is Recorded:
-        return Recorded(_from_fields(Result, stored), stored.get("at", 0.0), stored.get("process", 0), "last" in stored)
+        return Recorded(_read_fields(Result, stored), stored.get("at", 0.0), stored.get("process", 0), "last" in stored)
     if kind is Diagnosis:
         return Diagnosis(list(map(Cause.from_stored, stored["causes"])), stored["origins"])
     if kind is Header:
         return Header.from_stored(stored)
-    return with_stored(Attempt(), stored) if kind is Attempt else _from_fields(kind, stored)
+    return apply_stored(Attempt(), stored) if kind is Attempt else _read_fields(kind, stored)
 
 
-def _from_fields(kind: Any, stored: Mapping[str, Any]) -> Any:
+def _read_fields(kind: Any, stored: Mapping[str, Any]) -> Any:
     return kind(**{name: stored[name] for name in kind._fields if name in stored})

@@ -104,17 +104,17 @@ class Header:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Header:
-        header = with_stored(cls(), stored)
-        shard = with_stored(ShardEntry(), stored["shard"]) if stored.get("shard") else None
-        provenance = with_stored(Provenance(), stored["provenance"])
+        header = apply_stored(cls(), stored)
+        shard = apply_stored(ShardEntry(), stored["shard"]) if stored.get("shard") else None
+        provenance = apply_stored(Provenance(), stored["provenance"])
         target = stored["provenance"].get("target")
         return replace(
             header,
-            list=with_stored(ListEntry(), stored.get("list")),
-            hardware=with_stored(UNKNOWN_HARDWARE, stored.get("hardware")),
+            list=apply_stored(ListEntry(), stored.get("list")),
+            hardware=apply_stored(UNKNOWN_HARDWARE, stored.get("hardware")),
             provenance=replace(provenance, target=target and TargetName(target["kind"], target["name"])),
-            shard=shard and replace(shard, groups=_stored_groups(stored["shard"])),
-            groups=_stored_groups(stored),
+            shard=shard and replace(shard, groups=_read_groups(stored["shard"])),
+            groups=_read_groups(stored),
         )
 
     def to_stored(self) -> dict[str, Any]:
@@ -130,12 +130,12 @@ class Header:
         return self.installation.get("version", "")
 
 
-def with_stored(record: T, stored: Mapping[str, Any] | None) -> T:
+def apply_stored(record: T, stored: Mapping[str, Any] | None) -> T:
     """Return a copy of a dataclass with the stored values. Ignore unknown keys, which later releases may add."""
     known = {name: value for name, value in (stored or {}).items() if name in vars(record) and value is not None}
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in known.items()}
     return replace(record, **values)  # type: ignore[type-var]
 
 
-def _stored_groups(stored: Mapping[str, Any]) -> tuple[GroupEntry, ...]:
-    return tuple(with_stored(GroupEntry(group["name"]), group) for group in stored.get("groups", ()))
+def _read_groups(stored: Mapping[str, Any]) -> tuple[GroupEntry, ...]:
+    return tuple(apply_stored(GroupEntry(group["name"]), group) for group in stored.get("groups", ()))

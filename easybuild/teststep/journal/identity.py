@@ -63,18 +63,18 @@ class Difference(NamedTuple):
     file: str = ""
 
 
-def difference(one: Header, other: Header, aspects: Iterable[Aspect]) -> Difference | None:
+def find_difference(one: Header, other: Header, aspects: Iterable[Aspect]) -> Difference | None:
     """Return the first of these aspects in which two runs differ."""
     for aspect in aspects:
         if aspect == Aspect.TEST_FILES:
-            if file := changed_file(one.test_files, other.test_files):
+            if file := find_changed_file(one.test_files, other.test_files):
                 return Difference(aspect, file)
-        elif _values(one, aspect) != _values(other, aspect):
+        elif _get_values(one, aspect) != _get_values(other, aspect):
             return Difference(aspect)
     return None
 
 
-def changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mapping[str, str]]) -> str:
+def find_changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mapping[str, str]]) -> str:
     """Return a file that differs in a suite of both runs, or "". Most new files are ignored: tests write files too."""
     for suite in one.keys() & other.keys():
         first, second = one[suite], other[suite]
@@ -85,7 +85,7 @@ def changed_file(one: Mapping[str, Mapping[str, str]], other: Mapping[str, Mappi
     return ""
 
 
-def _values(header: Header, aspect: Aspect) -> tuple[object, ...]:
+def _get_values(header: Header, aspect: Aspect) -> tuple[object, ...]:
     shard, groups = header.shard or ShardEntry(), header.groups
     values: dict[Aspect, tuple[object, ...]] = {
         Aspect.INSTALLATION: (header.fingerprint,),
@@ -145,7 +145,7 @@ class EarlierPass:
     # By the number of threads, and the names of all tests that ran together.
     selections: dict[tuple[int, tuple[str, ...]], list[Result]] = field(default_factory=dict)
 
-    def results_for(self, group: GroupEntry, names: Sequence[str]) -> list[Result]:
+    def select_results(self, group: GroupEntry, names: Sequence[str]) -> list[Result]:
         """Return the passes that count for a group. It must run the same tests, with the same threads and in time."""
         passes = self.selections.get((group.threads, tuple(names)), [])
         return passes if all(result.seconds <= (group.timeout or math.inf) for result in passes) else []
@@ -177,6 +177,6 @@ def has_finished(state: RunState, group: str, file: str) -> bool:
     return ids <= state.results.keys() and all(map(ids.isdisjoint, state.open_processes.values()))
 
 
-def files_to_restart(state: RunState) -> frozenset[str]:
+def find_files_to_restart(state: RunState) -> frozenset[str]:
     """Return the files that --rerun-failed started to run whole but did not finish. They must start again."""
     return frozenset(file for group, file in state.restarted if not has_finished(state, group, file))

@@ -14,9 +14,9 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.entries import AttemptEnded, Diagnosis, Planned, Problem, Recorded
 from easybuild.teststep.journal.file import Journal, read_journal
 from easybuild.teststep.journal.header import GroupEntry, Header, ShardEntry
-from easybuild.teststep.journal.identity import Aspect, difference
+from easybuild.teststep.journal.identity import Aspect, find_difference
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.run_directory import RunDirectory, log_name
+from easybuild.teststep.journal.run_directory import RunDirectory, name_log
 from easybuild.teststep.results import FAILURES, FLAKY, NOT_RUN, Result
 
 Runs = dict[Path, RunState]
@@ -53,12 +53,12 @@ def read_runs(paths: Sequence[Path]) -> Runs:
     # Compare each run with all runs before it: the first may not record the files in which two others differ.
     known = first
     for path, header in ((path, state.header) for path, state in runs.items()):
-        if found := difference(known, header, refusals):
+        if found := find_difference(known, header, refusals):
             names = " and ".join(f"{each.version} in {each.installation.get('location')}" for each in (first, header))
             raise InputError(f"{first_path} and {path} {refusals[found.aspect].format(names=names, file=found.file)}")
         if header.shard and numbers.setdefault(number := header.shard.number, path) != path:
             raise InputError(f"{numbers[number]} and {path} are both shard {number}. Leave one out.")
-        known = _with_test_files_of(known, header)
+        known = _merge_test_files(known, header)
     return runs
 
 
@@ -69,28 +69,28 @@ def _read(path: Path) -> RunState:
         raise InputError(f"{path} has no readable journal ({error.strerror}). Name run directories.") from None
 
 
-def _with_test_files_of(header: Header, other: Header) -> Header:
+def _merge_test_files(header: Header, other: Header) -> Header:
     return replace(header, test_files={**other.test_files, **header.test_files})
 
 
 def write_merged(runs: Runs, directory: RunDirectory) -> RunState:
     """Write the merged journal and logs, and return the state. The caller must lock the directory."""
     states = list(runs.values())
-    header = _header([state.header for state in states])
+    header = _merge_headers([state.header for state in states])
     files = {file for group in header.groups for file in group.files}
     directory.set_earlier_run_aside(files)
     with closing(Journal(directory.journal)) as journal:
         journal.write(header)
         _write_entries(journal, states)
     for path in runs:
-        for name in filter(lambda name: (path / name).is_file(), map(log_name, files)):
+        for name in filter(lambda name: (path / name).is_file(), map(name_log, files)):
             (directory.path / name).parent.mkdir(parents=True, exist_ok=True)
             with open(path / name, "rb") as part, open(directory.path / name, "ab") as whole:
                 shutil.copyfileobj(part, whole)
     return journal.state
 
 
-def _groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
+def _merge_groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
     groups = {group.name: group for group in (headers[0].shard or ShardEntry()).groups}
     for group in (group for header in headers for group in header.groups):
         known = groups.get(group.name, group)
@@ -103,12 +103,12 @@ def _groups(headers: Sequence[Header]) -> tuple[GroupEntry, ...]:
     return tuple(groups.values())
 
 
-def _header(headers: Sequence[Header]) -> Header:
+def _merge_headers(headers: Sequence[Header]) -> Header:
     first = headers[0]
     merged = replace(
-        functools.reduce(_with_test_files_of, headers),
+        functools.reduce(_merge_test_files, headers),
         shard=None,
-        groups=_groups(headers),
+        groups=_merge_groups(headers),
         workers=sum(header.workers for header in headers),
         allowed_failures=min(header.allowed_failures for header in headers),
         is_foreign=all(header.is_foreign for header in headers),
@@ -131,7 +131,7 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
     _write_plan(journal, states)
     workers = 0
     for state in states:
-        unconfirmed = {result.id for result in state.awaiting_exit()}
+        unconfirmed = {result.id for result in state.list_awaiting_exit()}
         for result in state.results.values():
             earlier = journal.state.results.get(journal.stored_id(result))
             if result.id not in unconfirmed and _is_worse(result, earlier):

@@ -44,7 +44,7 @@ class RunState:
     warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
-    # The causes from all diagnoses, the latest first. `completed` selects those of the current failures.
+    # The causes from all diagnoses, the latest first. `complete_causes` selects those of the current failures.
     causes: list[Cause] = field(default_factory=list)
     origins: Sequence[Mapping[str, str]] = field(default_factory=list)
     seconds: float = 0.0
@@ -158,7 +158,7 @@ class RunState:
     def failures(self) -> list[Result]:
         return [result for result in self.results.values() if result.is_failure]
 
-    def awaiting_exit(self) -> list[Result]:
+    def list_awaiting_exit(self) -> list[Result]:
         """Return the good results of processes that ran their last test, but may have hung before their exit."""
         ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
         found = filter(None, map(self.results.get, ids))
@@ -172,7 +172,7 @@ class RunState:
                 for name in self.planned.get((group.name, file), [f"<tests of group {group.name}>"]):
                     if (test_id := f"{file}::{name}") not in self.results:
                         yield Result(test_id, group.name, NOT_RUN)
-        exits = {f"{result.file}::{AT_EXIT}": result.group for result in self.awaiting_exit()}
+        exits = {f"{result.file}::{AT_EXIT}": result.group for result in self.list_awaiting_exit()}
         for test_id in sorted(exits.keys() - self.results.keys()):
             yield Result(test_id, exits[test_id], NOT_RUN, message="its process was not seen to end")
 

@@ -19,7 +19,7 @@ from easybuild.teststep.lock import DirectoryLock
 SHARDS = "shards"
 
 
-def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
+def _split_safely(file: str, reserved: Collection[str] = ()) -> list[str]:
     """Return the path components for a test file. Stock EasyBuild reads a dot in a report's name as a slash."""
     stem = file.removesuffix(".py")
     parts = [re.sub(r"[^A-Za-z0-9_+-]", "_", part) or "_" for part in stem.split("/")]
@@ -29,13 +29,13 @@ def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
     return parts
 
 
-def log_name(file: str) -> str:
-    return "/".join(["logs", *_safe_parts(file)]) + ".log"
+def name_log(file: str) -> str:
+    return "/".join(["logs", *_split_safely(file)]) + ".log"
 
 
-def xml_name(file: str, reserved: Collection[str] = ()) -> str:
+def name_xml_report(file: str, reserved: Collection[str] = ()) -> str:
     """Return the path of a file's JUnit report. The layout is a released format, and the same for all software."""
-    suite = ".".join(_safe_parts(file, reserved))
+    suite = ".".join(_split_safely(file, reserved))
     return f"test-reports/python-pytest/{suite}/{suite}-0.xml"
 
 
@@ -74,7 +74,7 @@ class RunDirectory:
             earlier = read_journal(self.journal)
             files.update(file for group in earlier.groups.values() for file in group.files)
             reserved.update(earlier.header.reserved_reports)
-        names = [name for file in files for name in (log_name(file), xml_name(file, reserved))]
+        names = [name for file in files for name in (name_log(file), name_xml_report(file, reserved))]
         names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
         needed = ["logs", self.test_reports.name, "earlier"] if present else ["logs", self.test_reports.name]

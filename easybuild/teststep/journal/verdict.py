@@ -47,13 +47,13 @@ def judge(state: RunState) -> Verdict:
             ran[state.groups[result.group].files.get(result.file)] += 1
     totals: Counter[str] = sum(counts.values(), Counter())
     failures, not_run = sum(totals[outcome] for outcome in results.FAILURES), totals[results.NOT_RUN]
-    found = [*state.problems, *_failures(state, failures), *_flakiness(state, totals)]
-    found += _required(state, counts, with_evidence)
+    found = [*state.problems, *_judge_failures(state, failures), *_judge_flakiness(state, totals)]
+    found += _judge_required_groups(state, counts, with_evidence)
     # A shard may get only tests that skip. `min_tests` applies to the merged run.
-    if not ran and (not state.header.shard or not_run) and not _failed_imports(state):
+    if not ran and (not state.header.shard or not_run) and not _list_failed_imports(state):
         found.append(Reason(reasons.NO_TESTS, "no test ran"))
     elif not not_run and not state.header.shard and not found:
-        found += _floors(state, ran)
+        found += _judge_min_tests(state, ran)
     if found:
         return Verdict(FAILED, tuple(found), counts)
     if not_run:
@@ -70,22 +70,22 @@ def _is_evidence(result: Result) -> bool:
     return has_run and not result.is_outside_tests and not is_excused_runner
 
 
-def _failed_imports(state: RunState) -> list[str]:
+def _list_failed_imports(state: RunState) -> list[str]:
     return [result.id for result in state.failures() if result.kind is Kind.IMPORT]
 
 
-def _failures(state: RunState, failures: int) -> Iterator[Reason]:
+def _judge_failures(state: RunState, failures: int) -> Iterator[Reason]:
     allowed = state.header.allowed_failures
     if failures > allowed:
         yield Reason(
             reasons.FAILURES, f"{failures} unexpected failure(s)" + (f", {allowed} allowed" if allowed else "")
         )
-    elif unloaded := _failed_imports(state):
+    elif unloaded := _list_failed_imports(state):
         text = f"no allowance covers a failure that hides a whole file's tests: {', '.join(unloaded[:5])}"
         yield Reason(reasons.FAILED_IMPORT, text)
 
 
-def _flakiness(state: RunState, totals: Counter[str]) -> Iterator[Reason]:
+def _judge_flakiness(state: RunState, totals: Counter[str]) -> Iterator[Reason]:
     tests = sum(totals.values()) - totals[results.SKIPPED]
     ceiling = min(_MOST_FLAKY, max(_FLAKY_IN_ANY_RUN, tests // _TESTS_PER_FLAKY))
     if totals[results.FLAKY] > ceiling and not state.header.is_foreign:
@@ -93,7 +93,9 @@ def _flakiness(state: RunState, totals: Counter[str]) -> Iterator[Reason]:
         yield Reason(reasons.TOO_FLAKY, text)
 
 
-def _required(state: RunState, counts: Mapping[str, Counter[str]], with_evidence: set[str]) -> Iterator[Reason]:
+def _judge_required_groups(
+    state: RunState, counts: Mapping[str, Counter[str]], with_evidence: set[str]
+) -> Iterator[Reason]:
     required = [group for group in state.groups.values() if group.required]
     if unfinished := [group.name for group in required if counts[group.name][results.NOT_RUN]]:
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) not finished: {', '.join(unfinished)}")
@@ -112,7 +114,7 @@ def _required(state: RunState, counts: Mapping[str, Counter[str]], with_evidence
         yield Reason(reasons.REQUIRED_GROUP, f"required group(s) in which every test skipped: {', '.join(skipped)}")
 
 
-def _floors(state: RunState, ran: Counter[str | None]) -> Iterator[Reason]:
+def _judge_min_tests(state: RunState, ran: Counter[str | None]) -> Iterator[Reason]:
     for suite, floor in state.header.min_tests.items():
         if ran[suite] < floor:
             text = f"only {ran[suite]} of the '{suite}' tests really ran; the list asks for {floor}"

@@ -33,8 +33,8 @@ class FileChoice:
         if self.is_whole and not exclusions:
             return list(names)
         for name in watch([name for name in names if name not in self._is_selected]):
-            is_named = self.is_whole or any(self.selectors.of_name(self.parts, name))
-            is_wanted = is_named and not any(any(each.covering(parts, name)) for each, parts in exclusions)
+            is_named = self.is_whole or any(self.selectors.match_name(self.parts, name))
+            is_wanted = is_named and not any(any(each.match_test(parts, name)) for each, parts in exclusions)
             self._is_selected[name] = is_wanted or Kind.of(name) is Kind.PLACEHOLDER
         return [name for name in names if self._is_selected[name]]
 

@@ -73,25 +73,33 @@ class Knowledge:
 def load_knowledge(path: Path, including: Sequence[Path] = ()) -> Knowledge:
     """Return the checked content of a causes.yml, including the file that it extends."""
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
-    keys = fields.mapping(root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml")
+    keys = fields.read_mapping(
+        root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml"
+    )
     base = _load_base(keys["extends"], [*including, path.resolve()]) if "extends" in keys else Knowledge()
-    parts = {fields.text(name): _texts(symbols) for name, symbols in fields.pairs(keys.get("parts"), "'parts'")}
+    parts = {
+        fields.read_text(name): _read_texts(symbols)
+        for name, symbols in fields.read_pairs(keys.get("parts"), "'parts'")
+    }
     return Knowledge(
-        optional=_texts(keys["optional"]) if "optional" in keys else base.optional,
-        variables=fields.pattern(keys["variables"]) if "variables" in keys else base.variables,
+        optional=_read_texts(keys["optional"]) if "optional" in keys else base.optional,
+        variables=fields.read_pattern(keys["variables"]) if "variables" in keys else base.variables,
         parts=parts or base.parts,
-        experiments=[*(_read(Experiment, each) for each in fields.items(keys.get("experiments"))), *base.experiments],
-        causes=[*map(_read_cause, fields.items(keys.get("causes"))), *base.causes],
+        experiments=[
+            *(_read(Experiment, each) for each in fields.read_items(keys.get("experiments"))),
+            *base.experiments,
+        ],
+        causes=[*map(_read_cause, fields.read_items(keys.get("causes"))), *base.causes],
     )
 
 
 def _load_base(value: Value, including: Sequence[Path]) -> Knowledge:
     # A site's file finds the shipped one as `../causes.yml` too.
     folders = (value.path.parent, TEST_SUITES / value.path.parent.name)
-    paths = (Path(os.path.normpath(folder / fields.text(value))) for folder in folders)
+    paths = (Path(os.path.normpath(folder / fields.read_text(value))) for folder in folders)
     path = next((each for each in paths if each.is_file() and each.resolve() not in including), None)
     if path is None:
-        raise value.error(f"there is no other file {fields.text(value)} to extend. Correct the path.")
+        raise value.error(f"there is no other file {fields.read_text(value)} to extend. Correct the path.")
     return load_knowledge(path, including)
 
 
@@ -109,25 +117,25 @@ def _read_cause(value: Value) -> KnownCause:
 def _read(kind: type[T], value: Value) -> T:
     """Return an instance of a dataclass, given an entry whose keys are its fields."""
     known = dataclasses.fields(kind)  # type: ignore[arg-type]
-    keys = fields.mapping(value, [each.name for each in known], "this entry")
+    keys = fields.read_mapping(value, [each.name for each in known], "this entry")
     required = (each.name for each in known if each.default is each.default_factory is dataclasses.MISSING)
     if missing := [name for name in required if name not in keys]:
         raise value.error(f"this entry has no '{missing[0]}'. Add it.")
-    return kind(**{key: _READERS.get(key, fields.text)(each) for key, each in keys.items()})
+    return kind(**{key: _READERS.get(key, fields.read_text)(each) for key, each in keys.items()})
 
 
-def _texts(value: Value) -> tuple[str, ...]:
-    return tuple(map(fields.text, fields.items(value)))
+def _read_texts(value: Value) -> tuple[str, ...]:
+    return tuple(map(fields.read_text, fields.read_items(value)))
 
 
-def _variables(value: Value) -> dict[str, str | None]:
-    named = fields.named(value, "'variables'")
-    return {name: None if each.content is None else fields.text(each) for name, each in named.items()}
+def _read_variables(value: Value) -> dict[str, str | None]:
+    named = fields.read_named(value, "'variables'")
+    return {name: None if each.content is None else fields.read_text(each) for name, each in named.items()}
 
 
 _READERS: dict[str, Callable[[Value], object]] = {
-    **dict.fromkeys(("test", "message", "finding", "library", "not_for"), fields.pattern),
-    "shows": _texts,
-    "variables": _variables,
-    "is_removal": fields.boolean,
+    **dict.fromkeys(("test", "message", "finding", "library", "not_for"), fields.read_pattern),
+    "shows": _read_texts,
+    "variables": _read_variables,
+    "is_removal": fields.read_boolean,
 }

@@ -87,7 +87,7 @@ def load_list(path: Path, manifest: SuiteManifest | None = None, search_path: Se
     )
 
 
-def list_of(
+def build_list(
     names: Sequence[str], origin: str, manifest: SuiteManifest | None = None, suite: SuiteSpec | None = None
 ) -> TestList:
     """Return a list with just these selectors."""
@@ -123,28 +123,32 @@ class _Loader:
         self.digest.update(text.encode() + b"\0")
         root = yaml_nodes.parse(text, path, self.alias_allowance)
         if not root.is_mapping:
-            if tests := _tests(root, self.folder):
-                self.add(Group(self.unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin), root)
+            if tests := _read_tests(root, self.folder):
+                self.add(
+                    Group(self.find_unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin), root
+                )
             return
         _check_format(root)
-        keys = fields.mapping(root, _LIST_KEYS, "a test list")
+        keys = fields.read_mapping(root, _LIST_KEYS, "a test list")
         # Read `suite` before the includes, to find the package's shipped lists, and again to overrule theirs.
         self.read_suite(keys.get("suite"))
-        for entry in fields.items(keys.get("include")):
+        for entry in fields.read_items(keys.get("include")):
             self.include(entry, (*including, path))
         self.read_suite(keys.get("suite"))
         if "suite" in keys and not self.suite:
             raise keys["suite"].error("this suite has no 'package'. Add 'package: NAME', with the name to import.")
         folder = os.path.abspath(path.parent)
-        for entry in fields.items(keys.get("groups")):
-            self.add(replace(_group(entry, self.folder), shipped=is_shipped(path), list_folder=folder), entry)
-        self.known_failures += (_known_failure(each, self.folder) for each in fields.items(keys.get("known_failures")))
-        self.exclude += _selectors(keys.get("exclude"), self.folder)
-        for source, value in fields.mapping(keys.get("min_tests"), None, "'min_tests'").items():
-            self.min_tests[source] = fields.count(value)
+        for entry in fields.read_items(keys.get("groups")):
+            self.add(replace(_read_group(entry, self.folder), shipped=is_shipped(path), list_folder=folder), entry)
+        self.known_failures += (
+            _read_known_failure(each, self.folder) for each in fields.read_items(keys.get("known_failures"))
+        )
+        self.exclude += _read_selectors(keys.get("exclude"), self.folder)
+        for source, value in fields.read_mapping(keys.get("min_tests"), None, "'min_tests'").items():
+            self.min_tests[source] = fields.read_count(value)
 
     def read_suite(self, value: Value | None) -> None:
-        given = fields.mapping(value, SUITE_KEYS, "'suite'")
+        given = fields.read_mapping(value, SUITE_KEYS, "'suite'")
         package, earlier = read_package(given), read_package(self.suite_keys)
         if package and earlier and package != earlier:
             raise given["package"].error(f"a list tests one package, and this one has {earlier} too. Write two lists.")
@@ -158,10 +162,10 @@ class _Loader:
         here = including[-1]
         # A site's basic.yml may build on the shipped list of the same name.
         shipped = [self.manifest.folder] if self.manifest else []
-        extends_shipped = fields.text(entry) == here.name and any((each / here.name).is_file() for each in shipped)
+        extends_shipped = fields.read_text(entry) == here.name and any((each / here.name).is_file() for each in shipped)
         folders = [*([] if extends_shipped else [here.parent]), *shipped, *self.search_path]
-        flat_in = None if os.path.basename(fields.text(entry)) == here.name else here.parent
-        path = fields.converted(entry, lambda name: find_list(name, folders, flat_in))
+        flat_in = None if os.path.basename(fields.read_text(entry)) == here.name else here.parent
+        path = fields.convert_text(entry, lambda name: find_list(name, folders, flat_in))
         if path.resolve() in [earlier.resolve() for earlier in including]:
             chain = " -> ".join(link.name for link in (*including, path))
             raise entry.error(f"the includes form a loop ({chain}). Remove this one.")
@@ -171,8 +175,8 @@ class _Loader:
             raise entry.error(f"includes may span {MAX_FILES} files, {MAX_INCLUDE_DEPTH} deep. Join some of the lists.")
         self.read(path, including)
 
-    def unused_name(self, name: str) -> str:
-        return self.unused_name(name + "+") if name in self.groups else name
+    def find_unused_name(self, name: str) -> str:
+        return self.find_unused_name(name + "+") if name in self.groups else name
 
     def add(self, group: Group, entry: Value) -> None:
         if group.name in self.groups:
@@ -183,48 +187,50 @@ class _Loader:
 
 
 def _check_format(root: Value) -> None:
-    value = fields.mapping(root, None, "a test list").get("format")
-    if value is not None and fields.count(value, 1) > FORMAT:
-        raise value.error(f"test list format {fields.text(value)} is newer than {FORMAT}. Upgrade easybuild-teststep.")
+    value = fields.read_mapping(root, None, "a test list").get("format")
+    if value is not None and fields.read_count(value, 1) > FORMAT:
+        raise value.error(
+            f"test list format {fields.read_text(value)} is newer than {FORMAT}. Upgrade easybuild-teststep."
+        )
 
 
-def _selector(value: Value, folder: str) -> Selector:
-    return fields.converted(value, lambda typed: Selector.parse(typed, value.origin, folder))
+def _read_selector(value: Value, folder: str) -> Selector:
+    return fields.convert_text(value, lambda typed: Selector.parse(typed, value.origin, folder))
 
 
-def _selectors(value: Value | None, folder: str) -> tuple[Selector, ...]:
-    return tuple(_selector(entry, folder) for entry in fields.items(value))
+def _read_selectors(value: Value | None, folder: str) -> tuple[Selector, ...]:
+    return tuple(_read_selector(entry, folder) for entry in fields.read_items(value))
 
 
-def _tests(value: Value | None, folder: str) -> tuple[Selector, ...]:
-    for entry in fields.items(value):
+def _read_tests(value: Value | None, folder: str) -> tuple[Selector, ...]:
+    for entry in fields.read_items(value):
         if entry.is_mapping:
             raise entry.error("a test name is expected here. Groups go under a top-level 'groups:' key.")
-    selectors = _selectors(value, folder)
+    selectors = _read_selectors(value, folder)
     for selector in selectors:
         if re.search(r"[\s,;]", selector.file):
             raise InputError(f"{selector.origin}: '{selector.text}' is not one test name. Give each its own entry.")
     return selectors
 
 
-def _group(value: Value, folder: str) -> Group:
-    keys = fields.mapping(value, _GROUP_KEYS, "a group")
-    name = fields.text(keys["name"]) if "name" in keys else ""
+def _read_group(value: Value, folder: str) -> Group:
+    keys = fields.read_mapping(value, _GROUP_KEYS, "a group")
+    name = fields.read_text(keys["name"]) if "name" in keys else ""
     if not name:
         raise value.error("this group has no name. Add one, like 'name: linalg'.")
     if "::" in name or len(name) > 100:
         raise value.error("a group's name cannot have '::' or more than 100 characters. Rename it.")
     group = Group(
         name=name,
-        tests=_tests(keys.get("tests"), folder),
-        commands=tuple(map(fields.text, fields.items(keys.get("commands")))),
-        exclude=_selectors(keys.get("exclude"), folder),
-        when=_condition(keys.get("when")),
-        needs=_needs(keys.get("needs")),
-        timeout=fields.converted(keys["timeout"], parse_duration) if "timeout" in keys else None,
-        required=fields.boolean(keys.get("required")),
-        threads=fields.count(keys.get("threads"), 1) or None,
-        exclusive=_exclusive(keys.get("exclusive")),
+        tests=_read_tests(keys.get("tests"), folder),
+        commands=tuple(map(fields.read_text, fields.read_items(keys.get("commands")))),
+        exclude=_read_selectors(keys.get("exclude"), folder),
+        when=_read_condition(keys.get("when")),
+        needs=_read_needs(keys.get("needs")),
+        timeout=fields.convert_text(keys["timeout"], parse_duration) if "timeout" in keys else None,
+        required=fields.read_boolean(keys.get("required")),
+        threads=fields.read_count(keys.get("threads"), 1) or None,
+        exclusive=_read_exclusive(keys.get("exclusive")),
         origin=value.origin,
     )
     if not group.tests and not group.commands:
@@ -232,49 +238,51 @@ def _group(value: Value, folder: str) -> Group:
     return group
 
 
-def _exclusive(value: Value | None) -> str:
-    if value is not None and fields.text(value).lower() == OWN_GPU:
+def _read_exclusive(value: Value | None) -> str:
+    if value is not None and fields.read_text(value).lower() == OWN_GPU:
         return OWN_GPU
-    return OWN_MACHINE if fields.boolean(value) else SHARED
+    return OWN_MACHINE if fields.read_boolean(value) else SHARED
 
 
-def _condition(value: Value | None) -> Condition:
-    keys = fields.mapping(value, ("version", "arch", "accelerator", "packages"), "'when'")
-    packages = fields.mapping(keys.get("packages"), None, "'packages'")
+def _read_condition(value: Value | None) -> Condition:
+    keys = fields.read_mapping(value, ("version", "arch", "accelerator", "packages"), "'when'")
+    packages = fields.read_mapping(keys.get("packages"), None, "'packages'")
     return Condition(
-        version=fields.converted(keys["version"], _version_range) if "version" in keys else None,
-        arch=fields.choices(keys.get("arch"), _ARCHITECTURES, "architecture"),
-        accelerator=fields.choices(keys.get("accelerator"), _ACCELERATORS, "accelerator"),
-        packages=tuple((name, fields.converted(versions, _version_range)) for name, versions in packages.items()),
+        version=fields.convert_text(keys["version"], _parse_version_range) if "version" in keys else None,
+        arch=fields.read_choices(keys.get("arch"), _ARCHITECTURES, "architecture"),
+        accelerator=fields.read_choices(keys.get("accelerator"), _ACCELERATORS, "accelerator"),
+        packages=tuple(
+            (name, fields.convert_text(versions, _parse_version_range)) for name, versions in packages.items()
+        ),
     )
 
 
-def _version_range(typed: str) -> SpecifierSet:
+def _parse_version_range(typed: str) -> SpecifierSet:
     try:
         return SpecifierSet(f"=={typed}.*" if re.fullmatch(r"[0-9.]+", typed) else typed)
     except InvalidSpecifier:
         raise InputError(f"""'{typed}' is not a range of versions. Write it like 2.7 or ">=2.3,<2.8".""") from None
 
 
-def _needs(value: Value | None) -> Needs:
-    keys = fields.mapping(value, ("gpus", "cpus", "memory", "modules"), "'needs'")
+def _read_needs(value: Value | None) -> Needs:
+    keys = fields.read_mapping(value, ("gpus", "cpus", "memory", "modules"), "'needs'")
     return Needs(
-        gpus=fields.count(keys.get("gpus")),
-        cpus=fields.count(keys.get("cpus")),
-        memory_mb=fields.converted(keys["memory"], parse_megabytes) if "memory" in keys else 0,
-        modules=tuple(map(fields.text, fields.items(keys.get("modules")))),
+        gpus=fields.read_count(keys.get("gpus")),
+        cpus=fields.read_count(keys.get("cpus")),
+        memory_mb=fields.convert_text(keys["memory"], parse_megabytes) if "memory" in keys else 0,
+        modules=tuple(map(fields.read_text, fields.read_items(keys.get("modules")))),
     )
 
 
-def _known_failure(value: Value, folder: str) -> KnownFailure:
-    keys = fields.mapping(value, ("test", "reason", "link", "when", "flaky"), "a known failure")
+def _read_known_failure(value: Value, folder: str) -> KnownFailure:
+    keys = fields.read_mapping(value, ("test", "reason", "link", "when", "flaky"), "a known failure")
     for key in ("test", "reason"):
-        if key not in keys or not fields.text(keys[key]):
+        if key not in keys or not fields.read_text(keys[key]):
             raise value.error(f"this known failure has no '{key}'. Each needs a 'test' and a 'reason'.")
     return KnownFailure(
-        test=_selector(keys["test"], folder),
-        reason=fields.text(keys["reason"]),
-        link=fields.text(keys["link"]) if "link" in keys else "",
-        when=_condition(keys.get("when")),
-        flaky=fields.boolean(keys.get("flaky")),
+        test=_read_selector(keys["test"], folder),
+        reason=fields.read_text(keys["reason"]),
+        link=fields.read_text(keys["link"]) if "link" in keys else "",
+        when=_read_condition(keys.get("when")),
+        flaky=fields.read_boolean(keys.get("flaky")),
     )

@@ -14,7 +14,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.selectors import FileParts
 from easybuild.teststep.lists.yaml_nodes import Value
-from easybuild.teststep.paths import SUITES_VARIABLE, TEST_SUITES, suite_folders
+from easybuild.teststep.paths import SUITES_VARIABLE, TEST_SUITES, list_suite_folders
 from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
 
 # These can also stand in the `suite` of a list.
@@ -44,7 +44,7 @@ class SuiteManifest:
 
     @property
     def package(self) -> str:
-        return fields.text(self.suite_keys["package"]) if "package" in self.suite_keys else ""
+        return fields.read_text(self.suite_keys["package"]) if "package" in self.suite_keys else ""
 
     def covers(self, version: str) -> bool:
         """Return True if the lists are for this version. A version that cannot be parsed counts as new."""
@@ -67,34 +67,34 @@ def read_manifest(folder: Path) -> SuiteManifest:
     """Return the manifest in a folder's suite.yml. A folder without that file gets the defaults."""
     path = folder / "suite.yml"
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path) if path.is_file() else None
-    keys = fields.mapping(root, (*SUITE_KEYS, *_OWN_KEYS), "a suite")
-    texts = {key: fields.text(keys[key]) for key in ("name", "since", "adapter") if key in keys}
-    by_pattern = fields.pairs(keys.get("files"), "'files'")
+    keys = fields.read_mapping(root, (*SUITE_KEYS, *_OWN_KEYS), "a suite")
+    texts = {key: fields.read_text(keys[key]) for key in ("name", "since", "adapter") if key in keys}
+    by_pattern = fields.read_pairs(keys.get("files"), "'files'")
     return SuiteManifest(
         folder,
         texts.get("name") or folder.name,
-        tuple(map(fields.text, fields.items(keys.get("aliases")))),
+        tuple(map(fields.read_text, fields.read_items(keys.get("aliases")))),
         texts.get("since", ""),
         texts.get("adapter", ""),
-        {fields.text(pattern).removesuffix(".py"): _read_rules(rules) for pattern, rules in by_pattern},
-        {key: tuple(map(fields.pattern, fields.items(keys.get(key)))) for key in _PATTERN_KEYS},
+        {fields.read_text(pattern).removesuffix(".py"): _read_rules(rules) for pattern, rules in by_pattern},
+        {key: tuple(map(fields.read_pattern, fields.read_items(keys.get(key)))) for key in _PATTERN_KEYS},
         {key: value for key, value in keys.items() if key in SUITE_KEYS},
     )
 
 
 def _read_rules(value: Value) -> dict[str, Any]:
-    keys = fields.mapping(value, ("needs", "gpu", "split"), "the rules of a file")
+    keys = fields.read_mapping(value, ("needs", "gpu", "split"), "the rules of a file")
     rules = {
-        "needs": ("needs", fields.choices(keys.get("needs"), _NEEDS, "need")),
-        "gpu": ("uses_gpu", fields.boolean(keys.get("gpu"))),
-        "split": ("divisible", fields.boolean(keys.get("split"))),
+        "needs": ("needs", fields.read_choices(keys.get("needs"), _NEEDS, "need")),
+        "gpu": ("uses_gpu", fields.read_boolean(keys.get("gpu"))),
+        "split": ("divisible", fields.read_boolean(keys.get("split"))),
     }
     return dict(rules[key] for key in keys)
 
 
 def list_manifests() -> Iterator[SuiteManifest]:
     """Yield the manifests in the site's folders, and then the shipped ones."""
-    for parent in suite_folders():
+    for parent in list_suite_folders():
         for folder in sorted({path.parent for path in parent.glob("*/*.yml")}):
             shipped = TEST_SUITES / folder.name.lower()
             if parent != TEST_SUITES and shipped.is_dir() and read_manifest(shipped).adapter:

@@ -123,18 +123,18 @@ class TestList:
         """The modules and packages that have to be looked up in the target."""
         return sorted(self.packages.union(*(group.needs.modules for group in self.groups)))
 
-    def mode_or(self, chosen: str) -> str:
+    def resolve_mode(self, chosen: str) -> str:
         """Return the list's own mode if it is the shipped list of a mode, and otherwise `chosen`."""
         stem = self.path.stem if self.path and self.shipped else ""
         return stem if stem in modes.TESTING_MODES else chosen
 
     def title(self, mode: str) -> str:
         """Return a title for the run. Only a mode's own list and the stock step are named after the mode."""
-        if self.name or self.path is None or self.mode_or(""):
+        if self.name or self.path is None or self.resolve_mode(""):
             return self.name or f"mode {mode}"
         return f"list {self.path.name}"
 
-    def narrowed(self, keeps_file: Callable[[str], bool]) -> TestList:
+    def filter_files(self, keeps_file: Callable[[str], bool]) -> TestList:
         """Return a copy with only the selectors whose file part `keeps_file` accepts."""
         groups = (
             replace(group, tests=tuple(selector for selector in group.tests if keeps_file(selector.file)))

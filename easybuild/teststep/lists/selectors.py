@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.lists.wildcards import WildcardIndex, compiled, has_wildcard
+from easybuild.teststep.lists.wildcards import WildcardIndex, compile_pattern, has_wildcard
 
 # Stands for the files that the software's own runner would select.
 DEFAULT_SELECTION = "@default"
@@ -47,7 +47,7 @@ class Selector:
     def covers(self, file: str, name: str) -> bool:
         """Return True if the selector excludes or excuses a test. For many selectors, use a SelectorSet."""
         alone = SelectorSet([self], bare_names=True)
-        return any(alone.covering(alone.files.matching(file), name))
+        return any(alone.match_test(alone.files.matching(file), name))
 
 
 class FileParts:
@@ -64,7 +64,7 @@ class FileParts:
     def matching(self, file: str) -> Set[str]:
         if file not in self._known:
             stem = file.removesuffix(".py")
-            matches = (each for each in self._wildcards.candidates(stem) if compiled(each).match(stem))
+            matches = (each for each in self._wildcards.candidates(stem) if compile_pattern(each).match(stem))
             self._known[file] = {*self._plain.get(stem.lower(), ()), *matches}
         return self._known[file]
 
@@ -89,12 +89,12 @@ class SelectorSet:
         self._plain = {name for name in self._by_name if not has_wildcard(name)}
         self._wildcards = WildcardIndex(filter(has_wildcard, self._by_name))
 
-    def of_whole_file(self, parts: Set[str]) -> Iterator[Selector]:
+    def match_whole_file(self, parts: Set[str]) -> Iterator[Selector]:
         for part in self._whole.keys() & parts:
             yield from self._whole[part]
 
-    def of_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
-        plain = self._plain and self._plain.intersection(_plain_forms(name))
+    def match_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        plain = self._plain and self._plain.intersection(_list_name_forms(name))
         for pattern in (*plain, *self._wildcards.candidates(name)):
             by_file = self._by_name[pattern]
             in_file = by_file.keys() & parts
@@ -102,12 +102,12 @@ class SelectorSet:
                 for part in (*in_file, ""):
                     yield from by_file.get(part, ())
 
-    def covering(self, parts: Set[str], name: str) -> Iterator[Selector]:
-        yield from self.of_whole_file(parts)
-        yield from self.of_name(parts, name)
+    def match_test(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        yield from self.match_whole_file(parts)
+        yield from self.match_name(parts, name)
 
 
-def _plain_forms(name: str) -> list[str]:
+def _list_name_forms(name: str) -> list[str]:
     """Return the forms that name a test: its name, its function and its classes. The class may be omitted."""
     stem, bracket, parameters = name.partition("[")
     parts = stem.split("::")
@@ -116,16 +116,16 @@ def _plain_forms(name: str) -> list[str]:
 
 
 def _matches_name(pattern: str, name: str) -> bool:
-    """Return True if a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
-    if not compiled(f"*{pattern}*").match(name):
+    """Return True if a pattern with wildcards matches one of the forms that `_list_name_forms` lists."""
+    if not compile_pattern(f"*{pattern}*").match(name):
         return False  # This quick check rejects most names.
-    match = compiled(pattern).match
+    match = compile_pattern(pattern).match
     ends = [each.start() for each in _END_OF_PART.finditer(name)]
     starts = [0] if "::" in pattern else [0, *(end + 2 for end in ends if name.startswith("::", end))]
     return any(match(name, start, end) for start in starts for end in ends if start <= end)
 
 
-def without_match(
+def find_unmatched(
     selectors: Iterable[Selector], files: Iterable[tuple[Set[str], Iterable[str]]], bare_names: bool = False
 ) -> set[Selector]:
     """Return the selectors that cover none of these tests, given as the file parts and the names of each file."""
@@ -135,7 +135,7 @@ def without_match(
         if not left:
             break
         for name in names:
-            found = list(current.covering(parts, name))
+            found = list(current.match_test(parts, name))
             left.difference_update(found)
             if not left:
                 return left

@@ -22,14 +22,14 @@ Keys = Mapping[str, Value]
 
 
 def read_package(keys: Keys) -> str:
-    return _module(keys["package"]) if "package" in keys else ""
+    return _read_module(keys["package"]) if "package" in keys else ""
 
 
 def read_suite_spec(manifest: SuiteManifest | None, given: Keys) -> SuiteSpec | None:
     """Return None if the keys name no tests: for pytest and unittest, that takes a package."""
     keys = {**(manifest.suite_keys if manifest else {}), **given}
     runners = [each.name for each in pkgutil.iter_modules([_DRIVERS]) if not each.name.startswith("_")]
-    runner = fields.choice(keys["runner"], runners, "runner") if "runner" in keys else PYTEST
+    runner = fields.read_choice(keys["runner"], runners, "runner") if "runner" in keys else PYTEST
     if "package" not in keys and runner in (PYTEST, UNITTEST):
         return None
     if runner != PYTEST and (unusable := [key for key in _ONLY_FOR_PYTEST if key in given]):
@@ -39,32 +39,32 @@ def read_suite_spec(manifest: SuiteManifest | None, given: Keys) -> SuiteSpec | 
     return SuiteSpec(
         package=read_package(keys),
         runner=runner,
-        folder=_path(keys.get("folder")),
-        working_folder=_working_folder(keys.get("working_folder")),
-        settings=_path(keys.get("settings")),
-        options=_words(keys.get("options")),
-        plugins=_words(keys["plugins"]) if "plugins" in keys else None,
-        skip_exceptions=tuple(map(_exception, fields.items(keys.get("skip_exceptions")))),
-        split=fields.boolean(keys.get("split")),
-        preload=tuple(map(_module, fields.items(keys["preload"]))) if "preload" in keys else None,
-        lend=tuple(_module(each).partition(".")[0] for each in fields.items(keys.get("lend"))),
+        folder=_read_path(keys.get("folder")),
+        working_folder=_read_working_folder(keys.get("working_folder")),
+        settings=_read_path(keys.get("settings")),
+        options=_read_words(keys.get("options")),
+        plugins=_read_words(keys["plugins"]) if "plugins" in keys else None,
+        skip_exceptions=tuple(map(_read_exception, fields.read_items(keys.get("skip_exceptions")))),
+        split=fields.read_boolean(keys.get("split")),
+        preload=tuple(map(_read_module, fields.read_items(keys["preload"]))) if "preload" in keys else None,
+        lend=tuple(_read_module(each).partition(".")[0] for each in fields.read_items(keys.get("lend"))),
         variables=tuple(
-            (name, "" if value.content is None else fields.text(value))
-            for name, value in fields.named(keys.get("variables"), "'variables'").items()
+            (name, "" if value.content is None else fields.read_text(value))
+            for name, value in fields.read_named(keys.get("variables"), "'variables'").items()
         ),
         declared_in=next((value.path for value in given.values() if not is_shipped(value.path)), None),
     )
 
 
-def _module(value: Value) -> str:
-    typed = fields.text(value)
+def _read_module(value: Value) -> str:
+    typed = fields.read_text(value)
     if not all(map(str.isidentifier, typed.split("."))):
         raise value.error(f"Python cannot import '{typed}'. Give the name that follows `import` in Python code.")
     return typed
 
 
-def _exception(value: Value) -> str:
-    typed = fields.text(value)
+def _read_exception(value: Value) -> str:
+    typed = fields.read_text(value)
     if not all(map(str.isidentifier, typed.split("."))):
         raise value.error(f"'{typed}' is not the name of an exception. Write a name such as mypackage.testing.Skipped.")
     if typed.removeprefix("builtins.") in _GENERAL_EXCEPTIONS:
@@ -72,21 +72,21 @@ def _exception(value: Value) -> str:
     return typed
 
 
-def _working_folder(value: Value | None) -> str:
-    path = _path(value)
+def _read_working_folder(value: Value | None) -> str:
+    path = _read_path(value)
     if value and (os.path.isabs(path) or path.split("/")[0] == ".."):
         raise value.error(f"'{path}' is outside the tests. Give a path from the top of the sources, or \"@file\".")
     return path
 
 
-def _path(value: Value | None) -> str:
-    return os.path.normpath(os.path.expanduser(fields.text(value).replace("\\", "/"))) if value else ""
+def _read_path(value: Value | None) -> str:
+    return os.path.normpath(os.path.expanduser(fields.read_text(value).replace("\\", "/"))) if value else ""
 
 
-def _words(value: Value | None) -> tuple[str, ...]:
+def _read_words(value: Value | None) -> tuple[str, ...]:
     """Return the words of a list, or of a text as a shell would split it."""
     if value is None or not isinstance(value.content, str):
-        return tuple(map(fields.text, fields.items(value)))
+        return tuple(map(fields.read_text, fields.read_items(value)))
     try:
         return tuple(shlex.split(value.content))
     except ValueError as error:

@@ -19,7 +19,7 @@ def has_wildcard(pattern: str) -> bool:
 
 
 @functools.cache
-def compiled(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str) -> re.Pattern[str]:
     # Brackets are part of the names of parametrised tests.
     return re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
 
@@ -28,7 +28,7 @@ class WildcardIndex:
     """Indexes each pattern by its rarest piece of plain text. A text must contain that piece to match."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        pieces = {pattern: _pieces(pattern) for pattern in patterns}
+        pieces = {pattern: _cut_pieces(pattern) for pattern in patterns}
         counts = Counter(piece for each in pieces.values() for piece in each)
         by_key: dict[str, list[str]] = {}
         for pattern, each in pieces.items():
@@ -39,7 +39,7 @@ class WildcardIndex:
         self._under = {
             key: [pattern for end in range(len(key)) for pattern in by_key.get(key[: end + 1], ())] for key in by_key
         }
-        self._search = re.compile(f"(?=({_any_of(sorted(by_key))}))") if by_key else None
+        self._search = re.compile(f"(?=({_build_tree_pattern(sorted(by_key))}))") if by_key else None
 
     def candidates(self, text: str) -> Iterable[str]:
         """Return every pattern that matches the text or a part of it, and a few that do not."""
@@ -47,15 +47,15 @@ class WildcardIndex:
         return itertools.chain(self._always, *map(self._under.__getitem__, set(keys))) if keys else self._always
 
 
-def _pieces(pattern: str) -> list[str]:
+def _cut_pieces(pattern: str) -> list[str]:
     plain = filter(None, re.split("[*?]", pattern))
     return [text[start : start + _KEY_LENGTH] for text in plain for start in range(max(1, len(text) - _KEY_LENGTH + 1))]
 
 
-def _any_of(keys: Sequence[str]) -> str:
+def _build_tree_pattern(keys: Sequence[str]) -> str:
     """Return a regular expression for sorted keys, as a tree. A flat one would try every key at every position."""
     branches = [
-        re.escape(first) + _any_of([key[1:] for key in group]) if first else ""
+        re.escape(first) + _build_tree_pattern([key[1:] for key in group]) if first else ""
         for first, group in itertools.groupby(keys, lambda key: key[:1])
     ]
     return branches[0] if len(branches) == 1 else f"(?:{'|'.join(reversed(branches))})"

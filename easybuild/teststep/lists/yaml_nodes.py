@@ -40,7 +40,7 @@ class Value:
 
     @property
     def origin(self) -> str:
-        return _origin(self.path, self.node.start_mark)
+        return _format_origin(self.path, self.node.start_mark)
 
     @property
     def is_mapping(self) -> bool:
@@ -66,7 +66,7 @@ class AliasAllowance:
     bytes_left: int = MAX_ALIAS_BYTES
 
 
-def _origin(path: Path, mark: Any) -> str:
+def _format_origin(path: Path, mark: Any) -> str:
     return f"{path}, line {mark.line + 1}" if mark else str(path)
 
 
@@ -81,17 +81,17 @@ def read_text(path: Path) -> str:
     try:
         text = data.decode(json.detect_encoding(data), "surrogateescape")
     except UnicodeDecodeError as error:
-        raise _not_text(path, error.object[: error.start].decode(error.encoding, "replace")) from None
+        raise _make_encoding_error(path, error.object[: error.start].decode(error.encoding, "replace")) from None
     text = text.translate(_STRAY_BYTES).translate(_INVISIBLE).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     if undefined := re.search(r"[\udc00-\udcff]", text):
-        raise _not_text(path, text[: undefined.start()])
+        raise _make_encoding_error(path, text[: undefined.start()])
     if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: has the control character {control[0]!r}. Save it as UTF-8 text.")
     return text
 
 
-def _not_text(path: Path, text_before: str) -> InputError:
+def _make_encoding_error(path: Path, text_before: str) -> InputError:
     line = text_before.count("\n") + 1
     return InputError(f"{path}, line {line}: is not text in a known encoding. Save it as UTF-8.")
 
@@ -103,16 +103,16 @@ def parse(text: str, path: Path, allowance: AliasAllowance | None = None) -> Val
     if len(entries) > MAX_VALUES:
         raise InputError(f"{path}: has more than {MAX_VALUES} entries. Use wildcards instead of single names.")
     if not any(_YAML_SYNTAX.match(line) for _, line in entries):
-        return Value(yaml.SequenceNode("", [_plain_line(number, line) for number, line in entries]), path)
+        return Value(yaml.SequenceNode("", [_make_line_node(number, line) for number, line in entries]), path)
     try:
-        return _Composer(text, path, allowance or AliasAllowance()).only_document()
+        return _Composer(text, path, allowance or AliasAllowance()).read_only_document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, path) from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: is not valid YAML ({str(error).splitlines()[0]}). Save it as UTF-8 text.") from None
 
 
-def _plain_line(number: int, line: str) -> yaml.Node:
+def _make_line_node(number: int, line: str) -> yaml.Node:
     return yaml.ScalarNode("", line.strip("'\""), yaml.Mark("", 0, number - 1, 0, None, 0), style='"')
 
 
@@ -149,7 +149,7 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
         # How many values and bytes each node with an anchor stands for.
         self._sizes: dict[yaml.Node, tuple[int, int]] = {}
 
-    def only_document(self) -> Value:
+    def read_only_document(self) -> Value:
         values = []
         # The C parser has methods with these names too, which would bypass `compose_node`.
         while yaml.composer.Composer.check_node(self):
@@ -198,4 +198,4 @@ class _Composer(_Parser, yaml.composer.Composer):  # type: ignore[misc, valid-ty
             self._refuse(event, f"aliases add more than {limit} of text here. Use shorter values, or fewer aliases.")
 
     def _refuse(self, event: yaml.Event, problem: str) -> NoReturn:
-        raise InputError(f"{_origin(self._path, event.start_mark)}: {problem}")
+        raise InputError(f"{_format_origin(self._path, event.start_mark)}: {problem}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from easybuild.teststep.paths import file_digest
+from easybuild.teststep.paths import digest_file
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.worker.probe import stamp
@@ -38,4 +38,4 @@ def find_change(installation: Installation) -> str:
 
 
 def _digest(path: Path) -> str:
-    return file_digest(path)[:_DIGITS] if path.is_file() and os.access(path, os.R_OK) else ""
+    return digest_file(path)[:_DIGITS] if path.is_file() and os.access(path, os.R_OK) else ""

@@ -23,10 +23,10 @@ from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.planning.installation import Contents, Facts, Installation
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.planning.selection import check_floors
-from easybuild.teststep.planning.suite import Suite, suite_of
+from easybuild.teststep.planning.selection import check_min_tests
+from easybuild.teststep.planning.suite import Suite, find_suite_of
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.callers_shell import module_variable
+from easybuild.teststep.targets.callers_shell import name_module_variable
 from easybuild.teststep.targets.hardware import detect_hardware, find_gpus
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.targets.machine import Machine, check_machine
@@ -62,7 +62,7 @@ class Examined(NamedTuple):
 
 def examine(request: Request, session: Session) -> Examined:
     software, test_list, target = request.software, request.options.test_list, session.target
-    check_floors(test_list, software.suite_names)
+    check_min_tests(test_list, software.suite_names)
     knowledge = software.load_knowledge()
     machine = check_machine(session.scratch, target.limits) if request.checks_machine else Machine()
     # A container has to wait for the run directory: only a folder that exists can be bound.
@@ -111,9 +111,11 @@ def _collect_facts(request: Request, session: Session, found: Probe, machine: Ma
     if found.knows_devices:
         accelerator, gpus = found.accelerator, found.gpus
     else:
-        accelerator = next((name for name in ("cuda", "rocm") if module_variable("ROOT", name) in environment), "none")
+        accelerator = next(
+            (name for name in ("cuda", "rocm") if name_module_variable("ROOT", name) in environment), "none"
+        )
         gpus = find_gpus(environment) if any(group.needs.gpus for group in request.options.test_list.groups) else ()
-    provided = session.pool.lend(request.software.provided) if request.software.package else {}
+    provided = session.pool.provide_tools(request.software.provided) if request.software.package else {}
     return Facts(
         found.version,
         replace(hardware, cpus=cpus, gpus=gpus),
@@ -142,7 +144,7 @@ def _find_used(test_list: TestList, suites: Sequence[Suite]) -> Iterable[tuple[S
     """Return the suites that the list selects from, each with the first group that does."""
     used: dict[str, tuple[Suite, Group]] = {}
     for group in test_list.groups:
-        for suite in filter(None, (suite_of(selector.file, suites) for selector in group.tests)):
+        for suite in filter(None, (find_suite_of(selector.file, suites) for selector in group.tests)):
             used.setdefault(suite.name, (suite, group))
     return used.values()
 

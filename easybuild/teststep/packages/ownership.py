@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.packages.probe import Question, ask
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.callers_shell import is_in_a_module, module_variable
+from easybuild.teststep.targets.callers_shell import is_in_a_module, name_module_variable
 from easybuild.teststep.targets.local import Target
 
 
@@ -23,8 +23,8 @@ def check_ownership(session: Session, software: str, package: str, location: str
     own, environment = alone["location"], target.environment
     if own and os.path.realpath(own) == os.path.realpath(location):
         search_path = [target.own_search_paths[name] for name in ("PYTHONPATH", "EBPYTHONPREFIXES")]
-        if target.borrows_python and any(search_path) and not _is_below(location, search_path):
-            raise _refusal(target, package, None, location, f"it is that of {target.python}", "Repair the module")
+        if target.lacks_own_python and any(search_path) and not _is_below(location, search_path):
+            raise _make_error(target, package, None, location, f"it is that of {target.python}", "Repair the module")
         return []
     is_named_python = target.name is not None and target.name.kind == "python"
     # The user has loaded a module and named its Python, or a virtual environment made from that Python.
@@ -34,14 +34,16 @@ def check_ownership(session: Session, software: str, package: str, location: str
         and all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
     ):
         return []
-    is_module_missed = module_variable("ROOT", software) in environment and not is_in_a_module(location, environment)
+    is_module_missed = name_module_variable("ROOT", software) in environment and not is_in_a_module(
+        location, environment
+    )
     if is_named_python and not alone["is_environment"] and not is_module_missed:
         return [f"{location} is tested, and it hides this Python's own {own}"] if own else []
     if _is_below(location, [environment.get("PYTHONPATH", "")]):
-        raise _refusal(target, package, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
+        raise _make_error(target, package, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
     if _is_below(location, [environment.get("EBPYTHONPREFIXES", "")]):
-        raise _refusal(target, package, own, location, "another module brings it", "Unload that module")
-    raise _refusal(target, package, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
+        raise _make_error(target, package, own, location, "another module brings it", "Unload that module")
+    raise _make_error(target, package, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
 
 
 def _is_below(location: str, search_paths: Iterable[str]) -> bool:
@@ -49,7 +51,7 @@ def _is_below(location: str, search_paths: Iterable[str]) -> bool:
     return location.startswith(tuple(os.path.abspath(folder) + os.sep for folder in folders))
 
 
-def _refusal(target: Target, package: str, own: str | None, location: str, cause: str, fix: str) -> InputError:
+def _make_error(target: Target, package: str, own: str | None, location: str, cause: str, fix: str) -> InputError:
     name = " ".join(target.options) or "The build"
     state = f"has its {package} in {own}" if own else f"has no {package} of its own, or a broken one"
     return InputError(

@@ -17,10 +17,10 @@ from easybuild.teststep.lists.selectors import Selector
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.packages.probe import Probe, Question, probe
 from easybuild.teststep.packages.software import Software
-from easybuild.teststep.paths import python_files
+from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.planning.selection import matching_files
+from easybuild.teststep.planning.selection import match_files
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.variables import join_patterns
@@ -79,7 +79,7 @@ class Package(Software):
         if self.checks:
             # The checks share the server of the package's own tests.
             driver = PytestDriver(self.checks, describe_server(self.spec), f"{CHECKS}/")
-            files = python_files(self.checks, driver.prefix)
+            files = list_python_files(self.checks, driver.prefix)
             suites.insert(0, Suite(CHECKS, driver, self.checks, prefix=driver.prefix, files=files))
         return suites
 
@@ -93,7 +93,7 @@ class Package(Software):
         is_shipped = all(group.shipped for group, _ in selected)
         # Where a distribution leaves the tests out, a stray file may remain.
         if own.is_installed and is_shipped and not found.problem:
-            has_files = any(matching_files({selector.file for _, selector in selected}, own).values())
+            has_files = any(match_files({selector.file for _, selector in selected}, own).values())
             own = own if has_files else Suite(search.name, absent=describe_absence(self.spec, own.root))
         if own.root is None and options.mode == FULL:
             raise InputError(f"Mode full cannot run: {own.absent}.")

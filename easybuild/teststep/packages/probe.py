@@ -69,7 +69,10 @@ class Probe:
 
     @property
     def problem_on_one_line(self) -> str:
-        return self.failed_step and f"{self.failed_step} failed (the process {self.ending}{_last(self.last_lines)})"
+        return (
+            self.failed_step
+            and f"{self.failed_step} failed (the process {self.ending}{_quote_last_line(self.last_lines)})"
+        )
 
 
 class Question(NamedTuple):
@@ -118,7 +121,9 @@ def probe(
     ending = "never ended" if finished.code is None else describe_exit(finished.code)
     last_lines = finished.output.strip().splitlines()[-7:]
     if not found:
-        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}{_last(last_lines)}). Name one.")
+        raise InputError(
+            f"{target} is not a working Python 3.8 or newer (it {ending}{_quote_last_line(last_lines)}). Name one."
+        )
     if not found["location"]:
         raise InputError(f"{target} has no {package}. Name an installation with --python, --module or --container.")
     unanswered = questions[[each.step for each in questions].index(found.pop("last_step")) + 1 :]
@@ -127,5 +132,5 @@ def probe(
     return Probe(found)
 
 
-def _last(lines: Sequence[str]) -> str:
+def _quote_last_line(lines: Sequence[str]) -> str:
     return f": {lines[-1]}" if lines else ""

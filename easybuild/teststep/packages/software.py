@@ -20,9 +20,9 @@ from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.json_report import Report, read_report
-from easybuild.teststep.targets.callers_shell import as_it_is_set_up, drop_variables, module_variable
+from easybuild.teststep.targets.callers_shell import drop_caller_settings, drop_variables, name_module_variable
 from easybuild.teststep.targets.local import Target
-from easybuild.teststep.worker.probe import identity
+from easybuild.teststep.worker.probe import stamp_installation
 
 PROGRAM = "eb-test"
 
@@ -54,7 +54,7 @@ class Software:
 
     def prepare_target(self, target: Target) -> Target:
         """Return the target without the settings that only the caller's shell brings."""
-        return as_it_is_set_up(self.drop_launcher_variables(target), self.patterns("dropped_variables"))
+        return drop_caller_settings(self.drop_launcher_variables(target), self.patterns("dropped_variables"))
 
     def load_knowledge(self) -> Knowledge:
         own = self.manifest and self.manifest.folder / "causes.yml"
@@ -86,12 +86,14 @@ class Software:
     def probe(self, session: Session, test_list: TestList, knowledge: Knowledge) -> Probe:
         """Return a description of the target's module. If the target names several, the last one counts."""
         target, environment = session.target, session.target.environment
-        root = environment.get(module_variable("ROOT", self.name), "")
+        root = environment.get(name_module_variable("ROOT", self.name), "")
         # A module that only stands for the system's software has /usr as its root.
-        files = identity(root if root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated else "")
+        files = stamp_installation(
+            root if root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated else ""
+        )
         return Probe(
             {
-                "version": environment.get(module_variable("VERSION", self.name), ""),
+                "version": environment.get(name_module_variable("VERSION", self.name), ""),
                 "location": root or (target.name.name if target.name and target.name.kind != "python" else ""),
                 # This distinguishes targets whose files are not known.
                 "target": target.name,

@@ -20,7 +20,7 @@ class Cost:
         return max(self.work / workers, self.longest)
 
 
-def fitting(costs: Mapping[str, Cost], seconds: float, workers: int) -> Sequence[str]:
+def choose_fitting(costs: Mapping[str, Cost], seconds: float, workers: int) -> Sequence[str]:
     """Return the groups that fit into the time, in order. Skip a group that is too long, and try later ones."""
     chosen = []
     total = Cost()

@@ -14,8 +14,8 @@ class KnownFailures:
         self._position = {entry.test: position for position, entry in reversed(list(enumerate(entries)))}
         self._selectors = SelectorSet(self._position, bare_names=True)
 
-    def excusing(self, file: str, name: str, only_by_name: bool = False) -> KnownFailure | None:
+    def find_entry(self, file: str, name: str, only_by_name: bool = False) -> KnownFailure | None:
         """Return the first entry that covers a test. With `only_by_name`, wildcards and whole files do not count."""
-        covering = self._selectors.covering(self._selectors.files.matching(file), name)
+        covering = self._selectors.match_test(self._selectors.files.matching(file), name)
         positions = [self._position[each] for each in covering if not only_by_name or each.name == name]
         return self._entries[min(positions)] if positions else None

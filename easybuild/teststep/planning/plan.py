@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 
 from easybuild.teststep.errors import PlanningStopped
 from easybuild.teststep.lists.choice import FileChoice
-from easybuild.teststep.lists.selectors import Selector, SelectorSet, without_match
-from easybuild.teststep.paths import suite_folders
+from easybuild.teststep.lists.selectors import Selector, SelectorSet, find_unmatched
+from easybuild.teststep.paths import list_suite_folders
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.known_failures import KnownFailures
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.planning.selection import check_floors, check_needs, holds, select_groups
+from easybuild.teststep.planning.selection import check_min_tests, check_needs, is_met, select_groups
 from easybuild.teststep.planning.sharding import FileWork, ShardAssignment
 from easybuild.teststep.planning.slices import Capacity
 from easybuild.teststep.planning.suite import FileRules, Suite
@@ -35,10 +35,10 @@ class Plan:
         self._timings, self._is_stopped, self._matched = timings, is_stopped, itertools.count(1)
         self.options, self.installation = options, installation
         facts, test_list = installation.facts, options.test_list
-        check_floors(test_list, (suite.name for suite in installation.suites))
+        check_min_tests(test_list, (suite.name for suite in installation.suites))
         selection = select_groups(test_list, installation, options.excluded_files, options.secrets)
         self.groups = {each.group.name: each for each in selection}
-        self.known_failures = KnownFailures([known for known in test_list.known_failures if holds(known.when, facts)])
+        self.known_failures = KnownFailures([known for known in test_list.known_failures if is_met(known.when, facts)])
         per_gpu = max(1, min(_MOST_PER_GPU, facts.gpu_memory_mb // _GPU_MB_PER_PROCESS))
         self.capacity = Capacity(
             slots=min(options.jobs or max(1, facts.hardware.cpus // options.threads), facts.machine.max_workers),
@@ -82,7 +82,7 @@ class Plan:
         files = ((file, self.suite(group, file)) for group in self.groups for file in self.files(group))
         check_needs(files, self.installation.facts.machine)
 
-    def known_tests(self, group: str, file: str) -> Sequence[str] | None:
+    def list_known_tests(self, group: str, file: str) -> Sequence[str] | None:
         """Return the tests of a file that needs no listing, or None."""
         return self.suite(group, file).driver_of(file).list_tests(self.choice(group, file))
 
@@ -95,30 +95,30 @@ class Plan:
         """Return the estimated time of the tests without a timing. Return 0 unless the file is selected whole."""
         return self.timings(file).untimed_seconds if self.choice(group, file).is_whole else 0.0
 
-    def describe_idle_exclusions(self, listed: Mapping[str, Sequence[str]]) -> list[str]:
+    def describe_unused_exclusions(self, listed: Mapping[str, Sequence[str]]) -> list[str]:
         """Return a warning for each exclusion of the user's that matches nothing, given all listed tests by file."""
         used = set().union(*(selected.used_exclusions for selected in self.groups.values()))
         tests: dict[SelectorSet, dict[str, Collection[str]]] = {}
         for group, selected in self.groups.items():
             for file, choice in selected.files.items():
-                known = self.known_tests(group, file) or ()
+                known = self.list_known_tests(group, file) or ()
                 if any(Kind.of(name) is Kind.PLACEHOLDER for name in known):
                     used.update(choice.find_plain_exclusions())
                 for exclusions in choice.exclusions:
                     tests.setdefault(exclusions, {})[file] = known or listed.get(file, ())
-        shipped = tuple(map(str, suite_folders()))
+        shipped = tuple(map(str, list_suite_folders()))
         idle: set[Selector] = set()
         for exclusions, files in tests.items():
             due = (each for each in exclusions.selectors if not (each in used or each.origin.startswith(shipped)))
             given = ((exclusions.files.matching(file), self.watch(names)) for file, names in files.items())
-            idle |= without_match(due, given, bare_names=True)
+            idle |= find_unmatched(due, given, bare_names=True)
         return sorted(f"{each.origin}: the exclusion '{each.text}' matches nothing that is selected" for each in idle)
 
     def _weigh_files(self) -> dict[str, FileWork]:
         work: dict[str, FileWork] = {}
         for group, selected in self.groups.items():
             for file, choice in selected.files.items():
-                timings, known = self.timings(file), self.known_tests(group, file)
+                timings, known = self.timings(file), self.list_known_tests(group, file)
                 timed = [name for name in known or timings.tests if name in timings.tests]
                 names = timed if known else choice.select(timed, self.watch)
                 earlier = work.get(file, FileWork({}))

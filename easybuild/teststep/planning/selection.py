@@ -11,10 +11,10 @@ from packaging.version import InvalidVersion, Version
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.lists.choice import FileChoice, Watch
 from easybuild.teststep.lists.model import Condition, Group, Needs, TestList
-from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, FileParts, Selector, SelectorSet, without_match
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, FileParts, Selector, SelectorSet, find_unmatched
 from easybuild.teststep.lists.wildcards import has_wildcard
 from easybuild.teststep.planning.installation import Facts, Installation
-from easybuild.teststep.planning.suite import Suite, suite_of
+from easybuild.teststep.planning.suite import Suite, find_suite_of
 from easybuild.teststep.results import COMMANDS
 from easybuild.teststep.targets.machine import Machine
 from easybuild.teststep.worker.redaction import HiddenNames
@@ -42,10 +42,10 @@ class SelectedGroup:
                 files_of.setdefault(part, []).append(file)
         begun = {part for part, files in files_of.items() if any(file in listed for file in files)}
         due = [each for each in self.group.tests if each.file in begun and each.file != DEFAULT_SELECTION]
-        left = without_match(due, ((each.parts, watch(listed.get(file, ()))) for file, each in self.files.items()))
+        left = find_unmatched(due, ((each.parts, watch(listed.get(file, ()))) for file, each in self.files.items()))
         return {selector: files_of[selector.file] for selector in due if selector in left}
 
-    def unmatched_tests(
+    def report_unmatched(
         self, unmatched: Mapping[Selector, Sequence[str]], listed: Mapping[str, Sequence[str]]
     ) -> Iterator[str]:
         """Yield a warning, or raise, for each selector without a test. Skip those with a file that was not listed."""
@@ -58,10 +58,10 @@ class SelectedGroup:
                 depth = selector.name.count("::") + 1
                 names = (name.split("::") for file in files for name in listed[file])
                 choices = ("::".join(part) for parts in names for part in (parts[:depth], parts[-depth:]))
-                yield _unmatched(self.group, selector, "test", choices)
+                yield _report_unmatched(self.group, selector, "test", choices)
 
 
-def holds(condition: Condition, facts: Facts) -> bool:
+def is_met(condition: Condition, facts: Facts) -> bool:
     if condition.arch and facts.hardware.arch not in condition.arch:
         return False
     if condition.accelerator and facts.accelerator not in condition.accelerator:
@@ -79,7 +79,7 @@ def _is_in(version: str, versions: SpecifierSet) -> bool:
         raise InputError(f"Version '{version}' cannot be compared. Remove that condition from 'when'.") from None
 
 
-def _unmet(needs: Needs, facts: Facts) -> str:
+def _describe_unmet(needs: Needs, facts: Facts) -> str:
     hardware = facts.hardware
     for wanted, present, what in (
         (needs.gpus, len(hardware.gpus), "GPU(s)"),
@@ -92,10 +92,10 @@ def _unmet(needs: Needs, facts: Facts) -> str:
     return f"needs the Python module(s) {', '.join(missing)}" if missing else ""
 
 
-def due_selectors(test_list: TestList, facts: Facts) -> Iterator[Selector]:
+def list_active_selectors(test_list: TestList, facts: Facts) -> Iterator[Selector]:
     """Yield the selectors of the groups that apply and whose needs are met."""
     for group in test_list.groups:
-        if holds(group.when, facts) and not _unmet(group.needs, facts):
+        if is_met(group.when, facts) and not _describe_unmet(group.needs, facts):
             yield from group.tests
 
 
@@ -104,20 +104,20 @@ def select_groups(
 ) -> list[SelectedGroup]:
     """Return each group that applies, with its files. Required groups come first."""
     exclusions, names = SelectorSet(test_list.exclude, bare_names=True), HiddenNames(list(secrets))
-    applicable = (group for group in test_list.groups if holds(group.when, installation.facts))
+    applicable = (group for group in test_list.groups if is_met(group.when, installation.facts))
     selected = []
     for listed in sorted(applicable, key=lambda group: not group.required):
         # Tests, logs and XML files are named after the group.
         group = replace(listed, name=names.hide(listed.name))
-        if unmet := _unmet(group.needs, installation.facts):
-            selected.append(_skipped_group(group, installation.suites, unmet))
+        if unmet := _describe_unmet(group.needs, installation.facts):
+            selected.append(_skip_group(group, installation.suites, unmet))
         else:
             own_exclusions = SelectorSet(group.exclude, bare_names=True)
             selected.append(_select_files(group, installation, (exclusions, own_exclusions), tuple(excluded_files)))
     return selected
 
 
-def check_floors(test_list: TestList, suite_names: Iterable[str]) -> None:
+def check_min_tests(test_list: TestList, suite_names: Iterable[str]) -> None:
     """Refuse a name in `min_tests` that is not a kind of test."""
     names = [*suite_names, COMMANDS]
     for name in test_list.min_tests:
@@ -135,9 +135,9 @@ def check_needs(files: Iterable[tuple[str, Suite]], machine: Machine) -> None:
             raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[lacking[0]]}.")
 
 
-def _skipped_group(group: Group, suites: Sequence[Suite], unmet: str) -> SelectedGroup:
+def _skip_group(group: Group, suites: Sequence[Suite], unmet: str) -> SelectedGroup:
     # Meeting its needs would not help a group whose tests are absent.
-    used = filter(None, (suite_of(selector.file, suites) for selector in group.tests))
+    used = filter(None, (find_suite_of(selector.file, suites) for selector in group.tests))
     return SelectedGroup(group, skipped=next((each.absent for each in used if each.root is None), unmet))
 
 
@@ -146,10 +146,10 @@ def _select_files(
 ) -> SelectedGroup:
     suites = installation.suites
     # A pasted list names the same few files thousands of times.
-    suite_by_part = {part: suite_of(part, suites) for part in dict.fromkeys(each.file for each in group.tests)}
+    suite_by_part = {part: find_suite_of(part, suites) for part in dict.fromkeys(each.file for each in group.tests)}
     matches: dict[str, Sequence[str]] = {}
     for present in (each for each in suites if each.root):
-        matches.update(matching_files([part for part, each in suite_by_part.items() if each is present], present))
+        matches.update(match_files([part for part, each in suite_by_part.items() if each is present], present))
     skipped, warnings = "", []
     for selector in group.tests:
         suite = suite_by_part[selector.file]
@@ -161,30 +161,30 @@ def _select_files(
             skipped = suite.absent
         elif not matches[selector.file] and selector.file != DEFAULT_SELECTION:
             choices = (file.removesuffix(".py") for file in suite.files)
-            warnings.append(_unmatched(group, selector, "test file", choices))
+            warnings.append(_report_unmatched(group, selector, "test file", choices))
     files: dict[str, set[str]] = {}
     for part in suite_by_part:
         for file in matches.get(part, ()):
             files.setdefault(file, set()).add(part)
     selectors, kept, used = SelectorSet(group.tests), {}, set()
     for file, parts in files.items():
-        covering = [selector for each in exclusions for selector in each.of_whole_file(each.files.matching(file))]
+        covering = [selector for each in exclusions for selector in each.match_whole_file(each.files.matching(file))]
         used.update(covering)
         if not covering and not file.startswith(excluded_prefixes):
-            kept[file] = FileChoice(group, file, any(selectors.of_whole_file(parts)), parts, selectors, exclusions)
+            kept[file] = FileChoice(group, file, any(selectors.match_whole_file(parts)), parts, selectors, exclusions)
     if group.required and files and not kept and not group.commands:
         raise InputError(
             f"{group.origin}: the required group '{group.name}' has no tests left once "
             f"{'exclude' if used else 'excluded_tests'} is applied. Exclude less, or list a known failure."
         )
-    owners = {file: suite for file in kept if (suite := suite_of(file, suites))}
+    owners = {file: suite for file in kept if (suite := find_suite_of(file, suites))}
     if group.commands and installation.commands:
         file = f"{COMMANDS}/{group.name}"
         kept[file], owners[file] = FileChoice(group, file, True, set(), selectors, exclusions), installation.commands
     return SelectedGroup(group, kept, owners, skipped, frozenset(used), warnings)
 
 
-def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:
+def match_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[str]]:
     """Return the files that each file part matches. A name that matches no file is tried as a folder."""
     if not parts:
         return {}
@@ -204,7 +204,7 @@ def matching_files(parts: Collection[str], suite: Suite) -> dict[str, Sequence[s
     return named
 
 
-def _unmatched(group: Group, selector: Selector, what: str, choices: Iterable[str]) -> str:
+def _report_unmatched(group: Group, selector: Selector, what: str, choices: Iterable[str]) -> str:
     """Return the warning for a shipped list, which serves many versions. For a user's list, raise InputError."""
     if group.shipped:
         return f"'{selector.text}' of group {group.name} matches no {what} in this version"

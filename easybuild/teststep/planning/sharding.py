@@ -49,12 +49,12 @@ class ShardAssignment:
         for file, work in files.items():
             most = 2 * count if work.untimed_seconds else min(2 * count, len(work.tests))
             pieces = max(1, min(math.ceil(work.seconds / piece_seconds), most)) if work.divisible else 1
-            self._piece_of[file] = _spread(work.tests, pieces) if pieces > 1 else {}
+            self._piece_of[file] = _assign_bins(work.tests, pieces) if pieces > 1 else {}
             sizes.update({(file, piece): work.untimed_seconds / pieces for piece in range(pieces)})
             for name, seconds in sorted(work.tests.items()):
                 sizes[file, self._piece_of[file].get(name, 0)] += seconds
         self.shards_of: dict[str, list[int]] = {file: [] for file in sorted(files)}
-        for (file, _), index in sorted(_spread(sizes, count).items()):
+        for (file, _), index in sorted(_assign_bins(sizes, count).items()):
             self.shards_of[file].append(index + 1)
 
     @property
@@ -70,7 +70,7 @@ class ShardAssignment:
         return [name for name in names if self.shard_of(file, name) == shard]
 
 
-def _spread(sizes: Mapping, bins: int) -> dict:
+def _assign_bins(sizes: Mapping, bins: int) -> dict:
     """Return a bin for each key. The largest key is assigned first, each to the emptiest bin."""
     loads = [(0.0, 0, index) for index in range(bins)]
     placed = {}

@@ -37,7 +37,7 @@ class Slicer:
 
     def cut(self, group: str, file: str, names: Sequence[str], whole: bool = False) -> Iterator[Slice]:
         """Yield slices of a file's tests. Unless `whole`, tests that need the machine or much memory get their own."""
-        plan, timings, demand = self._plan, self.timings(file), self._demand(group, file)
+        plan, timings, demand = self._plan, self.timings(file), self._compute_demand(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, plan.capacity.memory_mb // plan.capacity.slots)
         kinds: dict[tuple[bool, bool], list[str]] = {}
         for name in names:
@@ -57,7 +57,11 @@ class Slicer:
         for file, listed in tests.items():
             if listed is not None and not listed:
                 continue
-            timings, demand, known = self.timings(file), self._demand(group, file), plan.known_tests(group, file)
+            timings, demand, known = (
+                self.timings(file),
+                self._compute_demand(group, file),
+                plan.list_known_tests(group, file),
+            )
             seconds = timings.estimates(listed or plan.select_tests(group, file, known or timings.tests))
             overhead = timings.startup + EXIT_SECONDS if known is None else 0.0
             untimed = plan.untimed_seconds(group, file) if listed is None else 0.0
@@ -66,7 +70,7 @@ class Slicer:
             total += Cost((sum(seconds) + untimed + starts * overhead) * slots, max(seconds, default=0.0) + overhead)
         return total
 
-    def _demand(self, group: str, file: str) -> Demand:
+    def _compute_demand(self, group: str, file: str) -> Demand:
         plan = self._plan
         listed, rules = plan.groups[group].group, plan.rules(group, file)
         wishes = (listed.exclusive, rules.exclusive, OWN_GPU if listed.needs.gpus > 1 else SHARED)

@@ -68,7 +68,7 @@ class Slice:
         return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False)
 
 
-def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
+def separate_long_tests(slices: Sequence[Slice], slots: int) -> list[Slice]:
     """Return the slices with each long test in its own slice. Otherwise it would start late and delay the end."""
     share = _LONG_SHARE * sum(each.seconds * each.demand.slots for each in slices) / slots
     apart = []
@@ -81,7 +81,7 @@ def with_long_tests_apart(slices: Sequence[Slice], slots: int) -> list[Slice]:
     return apart
 
 
-def longest_first(
+def sort_longest_first(
     slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
 ) -> list[Slice]:
     """Return the slices in order: required groups first, and group by group if an order is given.

@@ -81,7 +81,7 @@ class Suite:
         return self.rules_of(file).driver or self.driver
 
 
-def suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:
+def find_suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:
     """Return the suite with the longest matching prefix."""
     matching = [suite for suite in suites if file.startswith(suite.prefix)]
     return max(matching, key=lambda suite: len(suite.prefix), default=None)

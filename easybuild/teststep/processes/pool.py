@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.environment import lend_test_tools, startup_environment
+from easybuild.teststep.targets.environment import provide_test_tools, read_startup_environment
 from easybuild.teststep.targets.local import BOOT_SCRIPT, Target
 from easybuild.teststep.worker.channel import encode
 
@@ -32,7 +32,7 @@ class ServerSpec:
     preload: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     arguments: tuple[str, ...]
-    lent: tuple[str, ...]
+    provided: tuple[str, ...]
     runner: str
     # True if the server does not fork: it runs one file itself, and then ends.
     is_plain: bool = False
@@ -99,7 +99,7 @@ class Pool:
         )
         process.popen = subprocess.Popen(
             [sys.executable, "-ISB", str(BOOT_SCRIPT), "keeper", self._address, process.name],
-            env=startup_environment(),
+            env=read_startup_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
@@ -107,10 +107,10 @@ class Pool:
         self._popens = [popen for popen in self._popens if popen.poll() is None] + [process.popen]
         return process
 
-    def lend(self, tools: Sequence[str]) -> dict[str, str]:
+    def provide_tools(self, tools: Sequence[str]) -> dict[str, str]:
         """Provide pytest and these tools to the target. Return the folder of each tool that we have."""
         # Binding our site-packages instead of copies could hide the image's own, which may have the same path.
-        return lend_test_tools(self.scratch, tools, copy=self.target.isolated)
+        return provide_test_tools(self.scratch, tools, copy=self.target.isolated)
 
     def start_server(
         self, module: str, environment: Mapping[str, str], log: Path, python_stacks: bool, **first_order: Any
@@ -128,7 +128,7 @@ class Pool:
                 "unset": list(seed),
                 "preload": spec.preload,
                 "arguments": spec.arguments,
-                "lent": self.lend(spec.lent),
+                "provided": self.provide_tools(spec.provided),
                 "runner": spec.runner,
                 "is_plain": spec.is_plain,
                 "bytecode": str(self.scratch / "bytecode"),
@@ -205,7 +205,7 @@ class Pool:
             self._selector.unregister(connection)
             connection.close()
             if reader.process is not None:
-                self._ended(reader.process, None, "its keeper process was killed")
+                self._record_exit(reader.process, None, "its keeper process was killed")
             return
         reader.unread += data
         if b"\n" in data:
@@ -229,11 +229,11 @@ class Pool:
         if reader.process is None:
             return
         if message["event"] == "exit":
-            self._ended(reader.process, message["code"], message["output"])
+            self._record_exit(reader.process, message["code"], message["output"])
         else:
             self._messages.append((reader.process, message))
 
-    def _ended(self, process: Process, code: int | None, output: str) -> None:
+    def _record_exit(self, process: Process, code: int | None, output: str) -> None:
         if self._alive.pop(process.name, None) is None:
             return
         self._messages.append((process, {"event": "exit", "code": code, "output": output}))
@@ -241,11 +241,13 @@ class Pool:
             if server.keeper is process:
                 del self._servers[spec]
                 for waiting in [other for other in self._alive.values() if other.server is server and not other.pid]:
-                    self._ended(waiting, code, output)
+                    self._record_exit(waiting, code, output)
 
     def _notice_lost_keepers(self) -> None:
         for process in list(self._alive.values()):
             if process.stopped_at is not None and STOPWATCH.now() - process.stopped_at > STOP_TIMEOUT:
-                self._ended(process, None, "")
+                self._record_exit(process, None, "")
             elif process.popen and not process.connection and process.popen.poll() is not None:
-                self._ended(process, process.popen.returncode, f"{sys.executable} could not start a keeper process")
+                self._record_exit(
+                    process, process.popen.returncode, f"{sys.executable} could not start a keeper process"
+                )

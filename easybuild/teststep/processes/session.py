@@ -13,7 +13,7 @@ from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.processes.pool import Pool
 from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.environment import private_environment, scratch_folder
+from easybuild.teststep.targets.environment import build_private_environment, scratch_folder
 from easybuild.teststep.targets.local import Target
 
 POLL_INTERVAL = 0.1
@@ -39,7 +39,7 @@ class Session:
             stack.enter_context(SIGNALS.caught())
             base = self.target.environment
             self.pool = Pool(
-                self.target, private_environment(base, self.scratch) if self._private else base, self.scratch
+                self.target, build_private_environment(base, self.scratch) if self._private else base, self.scratch
             )
             stack.callback(self.pool.close)
             self._cleanup = stack.pop_all()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from easybuild.teststep.journal.entries import UNKNOWN, Cause
-from easybuild.teststep.messages import describe_alike, gist, has_wrong_numbers
+from easybuild.teststep.messages import describe_alike, has_wrong_numbers, normalise_message
 from easybuild.teststep.results import COMMANDS, Result
 
 _WRONG = "wrong results"
@@ -16,7 +16,7 @@ _NO_CLUE = {"test", "tests", "Test", "py"}
 _SHOWN = 8
 
 
-def completed(causes: Iterable[Cause], failures: Sequence[Result]) -> list[Cause]:
+def complete_causes(causes: Iterable[Cause], failures: Sequence[Result]) -> list[Cause]:
     """Return causes for exactly these failures, the largest first. Join equal causes, and add unknown ones."""
     left = {failure.id: failure for failure in failures}
     joined: dict[str, Cause] = {}
@@ -25,34 +25,34 @@ def completed(causes: Iterable[Cause], failures: Sequence[Result]) -> list[Cause
         if tests := tuple(test for test in cause.tests if left.pop(test, None)):
             first = joined.get(cause.summary, replace(cause, tests=()))
             joined[cause.summary] = replace(first, tests=first.tests + tests)
-    found = [*joined.values(), *map(unknown_cause, alike(left.values()))]
+    found = [*joined.values(), *map(build_unknown_cause, group_similar(left.values()))]
     return sorted(found, key=lambda cause: -len(cause.tests))
 
 
-def alike(failures: Iterable[Result]) -> list[list[Result]]:
+def group_similar(failures: Iterable[Result]) -> list[list[Result]]:
     groups: dict[str, list[Result]] = {}
     for failure in failures:
-        groups.setdefault(_symptom(failure), []).append(failure)
+        groups.setdefault(_make_group_key(failure), []).append(failure)
     return list(groups.values())
 
 
-def unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
+def build_unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
     """Return a cause that only says what similar failures have in common."""
     first = failures[0]
     what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
     return Cause(
-        f"{UNKNOWN}: {what}, in {_shared_place(failures)}",
+        f"{UNKNOWN}: {what}, in {_describe_shared_place(failures)}",
         tuple(evidence),
         "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
         tuple(each.id for each in failures),
     )
 
 
-def _symptom(failure: Result) -> str:
-    return _WRONG if has_wrong_numbers(failure) else gist(failure)
+def _make_group_key(failure: Result) -> str:
+    return _WRONG if has_wrong_numbers(failure) else normalise_message(failure)
 
 
-def _shared_place(failures: Sequence[Result]) -> str:
+def _describe_shared_place(failures: Sequence[Result]) -> str:
     if len(failures) == 1:
         return failures[0].id
     files = list(dict.fromkeys(each.file for each in failures))
@@ -63,7 +63,7 @@ def _shared_place(failures: Sequence[Result]) -> str:
     return f"{place}, in tests whose names have {', '.join(words)}" if words else place
 
 
-def headline(causes: Sequence[Cause]) -> str:
+def format_headline(causes: Sequence[Cause]) -> str:
     """Return a line that says how many failures are explained, and by how many causes."""
     known = [cause for cause in causes if cause.is_known]
     explained, total = (sum(len(cause.tests) for cause in each) for each in (known, causes))
@@ -77,16 +77,16 @@ def headline(causes: Sequence[Cause]) -> str:
 def describe_causes(causes: Sequence[Cause]) -> list[str]:
     if not causes:
         return []
-    lines = [headline(causes)]
+    lines = [format_headline(causes)]
     for cause in causes[:_SHOWN]:
         count = f" [{len(cause.tests)} failure(s)]" if len(causes) > 1 else ""
-        lines += [cause.summary + count, *(f"  {line}" for line in details_of(cause))]
+        lines += [cause.summary + count, *(f"  {line}" for line in list_details(cause))]
     if causes[_SHOWN:]:
         lines.append(f"... and {len(causes) - _SHOWN} more causes, in the report")
     return lines
 
 
-def details_of(cause: Cause) -> Iterator[str]:
+def list_details(cause: Cause) -> Iterator[str]:
     yield from cause.evidence
     if cause.advice:
         yield f"Next: {cause.advice}"

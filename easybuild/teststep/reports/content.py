@@ -19,9 +19,9 @@ from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.modes import MINIMAL
-from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.reports.causes import complete_causes
 from easybuild.teststep.results import Kind, Result
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 
 SLOWEST_SHOWN = 10
 
@@ -36,7 +36,7 @@ class FinishedRun:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        return completed(self.state.causes, self.state.failures())
+        return complete_causes(self.state.causes, self.state.failures())
 
     @property
     def storage_problem(self) -> str:
@@ -52,11 +52,11 @@ class FinishedRun:
             return group.commands.get(result.id, "")
         threads = ["--threads", str(group.threads)] if group.threads != 1 else []
         if result.file not in group.files:  # The installation itself is broken.
-            return for_pasting([*start, *threads, "--mode", MINIMAL])
-        return for_pasting([*start, *threads, "--only", result.id if result.kind is Kind.TEST else result.file])
+            return quote_command([*start, *threads, "--mode", MINIMAL])
+        return quote_command([*start, *threads, "--only", result.id if result.kind is Kind.TEST else result.file])
 
 
-def group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
+def build_group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
     seconds: dict[str, float] = dict.fromkeys(state.groups, 0.0)
     for result in state.results.values():
         seconds[result.group] += result.seconds
@@ -100,23 +100,23 @@ def flatten_facts(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
             yield prefix + key, value
 
 
-def as_selector(test_id: str) -> str:
+def make_selector(test_id: str) -> str:
     """Return the id with a wildcard for each byte that is not text, because YAML cannot store such a byte."""
     return test_id.encode(errors="replace").decode()
 
 
-def slowest(state: RunState) -> list[Result]:
+def find_slowest(state: RunState) -> list[Result]:
     tests = (result for result in state.results.values() if result.kind is Kind.TEST)
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
 
 
-def exclude_snippet(tests: list[Result]) -> str:
+def format_exclusions(tests: list[Result]) -> str:
     """Return the YAML that excludes these tests, each with its time as a comment."""
-    ids = (yaml.safe_dump(as_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
+    ids = (yaml.safe_dump(make_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
     return "exclude:\n" + "".join(f"  - {quoted}  # {test.seconds:.1f}s\n" for quoted, test in zip(ids, tests))
 
 
-def utilisation(state: RunState) -> dict[str, float]:
+def compute_utilisation(state: RunState) -> dict[str, float]:
     """Return the shares of the workers' time that were spent on a file (with loading and exit), and in tests."""
     available = state.seconds * state.header.workers or 1.0
     return {

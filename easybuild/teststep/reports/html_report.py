@@ -14,12 +14,12 @@ from typing import Any
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.reports import content
-from easybuild.teststep.reports.causes import details_of, headline
+from easybuild.teststep.reports.causes import format_headline, list_details
 from easybuild.teststep.reports.content import FinishedRun
-from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.teststep.results import Result
 from easybuild.teststep.units import format_duration
 
@@ -40,7 +40,7 @@ _WORST_FIRST = (
 
 def write_html(run: FinishedRun, path: Path) -> None:
     state, verdict, header = run.state, run.verdict, run.state.header
-    slowest = content.slowest(state)
+    slowest = content.find_slowest(state)
     title = f"{header.software} {header.version}, {header.title}"
     notes = [*verdict.explanations, *filter(None, [content.describe_skips(state)])]
     notes += [f"Warning: {warning}" for warning in state.warnings]
@@ -48,89 +48,89 @@ def write_html(run: FinishedRun, path: Path) -> None:
     stored = replace(header, groups=(), shard=None, test_files={}).to_stored()
     facts = {key: stored[key] for key in ("installation", "hardware", "list", "versions", "expectations", "waived")}
     page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
-        style=shared_style(),
-        title=_text(title),
+        style=read_shared_style(),
+        title=_escape(title),
         verdict=verdict.name,
         totals=f"{content.describe_counts(verdict.totals)} in {format_duration(state.seconds)}",
-        notes="".join(f"<li>{_text(note)}</li>" for note in notes),
-        failures="".join(_failures(run)),
-        groups="".join(_groups(state, verdict)),
-        busy=f"{content.utilisation(state)['busy']:.0%}",
-        timeline="".join(_timeline(state)),
-        snippet=_text(content.exclude_snippet(slowest)),
-        facts="".join(_facts({**facts, **stored["provenance"]})),
-        origins="".join(_origins(state)),
-        data=_data(state),
+        notes="".join(f"<li>{_escape(note)}</li>" for note in notes),
+        failures="".join(_render_failures(run)),
+        groups="".join(_render_groups(state, verdict)),
+        busy=f"{content.compute_utilisation(state)['busy']:.0%}",
+        timeline="".join(_render_timeline(state)),
+        snippet=_escape(content.format_exclusions(slowest)),
+        facts="".join(_render_facts({**facts, **stored["provenance"]})),
+        origins="".join(_render_origins(state)),
+        data=_render_data(state),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def shared_style() -> str:
+def read_shared_style() -> str:
     """Return the style sheet that all our pages begin with."""
     return _TEMPLATE.with_name("style.css").read_text(encoding="utf-8")
 
 
-def _text(value: object) -> str:
+def _escape(value: object) -> str:
     return html.escape(str(value)).replace("\0", "\\x00")
 
 
-def _failures(run: FinishedRun) -> Iterator[str]:
+def _render_failures(run: FinishedRun) -> Iterator[str]:
     if run.causes:
-        yield f"<h2>{headline(run.causes)}</h2>"
+        yield f"<h2>{format_headline(run.causes)}</h2>"
     room = _FAILURES_IN_FULL
     for number, cause in enumerate(run.causes[:_FAILURES_IN_FULL], 1):
         # Each later cause keeps room for one failure.
         shown = cause.tests[: max(1, room - (len(run.causes) - number))]
         room -= len(shown)
-        yield f'<section class="cause"><h3>{_text(cause.summary)}</h3><ul>'
-        yield from (f"<li>{_linked(line)}</li>" for line in details_of(cause))
+        yield f'<section class="cause"><h3>{_escape(cause.summary)}</h3><ul>'
+        yield from (f"<li>{_render_link(line)}</li>" for line in list_details(cause))
         yield f"</ul><details{'' if cause.is_known else ' open'}><summary>{len(cause.tests)} failure(s)</summary>"
-        yield from (_failure(run, run.state.results[test]) for test in shown)
+        yield from (_render_failure(run, run.state.results[test]) for test in shown)
         if len(shown) < len(cause.tests):
-            yield f"<pre>{_text(chr(10).join(first_few(cause.tests[len(shown) :], _FAILURES_NAMED)))}</pre>"
+            yield f"<pre>{_escape(chr(10).join(shorten_list(cause.tests[len(shown) :], _FAILURES_NAMED)))}</pre>"
         yield "</details></section>"
     if len(run.state.failures()) > _FAILURES_IN_FULL:
         yield '<p>All failures lead the table of <a href="#tests">tests</a>.</p>'
 
 
-def _linked(line: str) -> str:
-    return re.sub(r"^See (https://[\w./#-]+)$", r'See <a href="\1">\1</a>', _text(line))
+def _render_link(line: str) -> str:
+    return re.sub(r"^See (https://[\w./#-]+)$", r'See <a href="\1">\1</a>', _escape(line))
 
 
-def _failure(run: FinishedRun, failure: Result) -> str:
-    log = log_name(failure.file)
+def _render_failure(run: FinishedRun, failure: Result) -> str:
+    log = name_log(failure.file)
     return (
-        f'<article><h4><span class="{failure.outcome}">{failure.outcome}</span> {_text(failure.id)}</h4>'
-        f'<pre>{_text(failure.message)}</pre><p><a href="{_text(log)}">{_text(log)}</a></p>'
-        f"<code>{_text(run.reproduce_command(failure))}</code></article>"
+        f'<article><h4><span class="{failure.outcome}">{failure.outcome}</span> {_escape(failure.id)}</h4>'
+        f'<pre>{_escape(failure.message)}</pre><p><a href="{_escape(log)}">{_escape(log)}</a></p>'
+        f"<code>{_escape(run.reproduce_command(failure))}</code></article>"
     )
 
 
-def _origins(state: RunState) -> Iterator[str]:
+def _render_origins(state: RunState) -> Iterator[str]:
     if state.origins:
         yield '<details id="origins"><summary>Where its packages and libraries come from</summary><table>'
         yield "<tr><th>Name</th><th>Version</th><th>Owner</th><th>File</th></tr>"
         for each in state.origins:
             file = "; ".join(filter(None, [each["file"], each["hides"] and f"hides {each['hides']}", each["unmet"]]))
             cells = (each["name"], each["version"], each["owner"], file)
-            yield f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>"
+            yield f"<tr>{''.join(f'<td>{_escape(cell)}</td>' for cell in cells)}</tr>"
         yield "</table></details>"
 
 
-def _groups(state: RunState, verdict: Verdict) -> Iterator[str]:
-    rows = content.group_rows(state, verdict)
+def _render_groups(state: RunState, verdict: Verdict) -> Iterator[str]:
+    rows = content.build_group_rows(state, verdict)
     longest = max((row["seconds"] for row in rows), default=0) or 1
     for number, row in enumerate(rows):
         words = [content.describe_counts(Counter(row["counts"])), row["skipped"] and f"skipped: {row['skipped']}"]
         yield (
-            f"<tr><td>{_text(row['name'])}{' (required)' if row['required'] else ''}</td>"
-            f'<td>{_text("; ".join(filter(None, words)))}</td><td class="number">{format_duration(row["seconds"])}</td>'
+            f"<tr><td>{_escape(row['name'])}{' (required)' if row['required'] else ''}</td>"
+            f'<td>{_escape("; ".join(filter(None, words)))}</td><td class="number">{format_duration(row["seconds"])}</td>'
             f'<td class="bar"><i class="c{number % _COLOURS}" style="width:{row["seconds"] / longest:.1%}"></i></td>'
             "</tr>"
         )
 
 
-def _timeline(state: RunState) -> Iterator[str]:
+def _render_timeline(state: RunState) -> Iterator[str]:
     total = state.seconds or 1
     colour = {name: number % _COLOURS for number, name in enumerate(state.groups)}
     lanes: dict[int, list[str]] = {}
@@ -138,21 +138,21 @@ def _timeline(state: RunState) -> Iterator[str]:
         if (width := (span.end - span.start) / total) >= _NARROWEST_BAR:
             lanes.setdefault(span.worker, []).append(
                 f'<i class="c{colour[span.group]}" style="left:{span.start / total:.3%};width:{width:.3%}" '
-                f'title="{_text(span.file)} ({_text(span.group)}), {format_duration(span.end - span.start)}"></i>'
+                f'title="{_escape(span.file)} ({_escape(span.group)}), {format_duration(span.end - span.start)}"></i>'
             )
     for worker in sorted(lanes):
         yield f'<div class="lane"><b>{worker + 1}</b><div>{"".join(lanes[worker])}</div></div>'
     yield f'<div class="axis"><span>0s</span><span>{format_duration(total)}</span></div>'
 
 
-def _facts(facts: Mapping[str, Any]) -> Iterator[str]:
+def _render_facts(facts: Mapping[str, Any]) -> Iterator[str]:
     for name, value in content.flatten_facts(facts):
         if value not in (None, "", [], ()):
             shown = ", ".join(map(str, value)) if isinstance(value, (list, tuple)) else value
-            yield f"<tr><td>{_text(name)}</td><td><pre>{_text(shown)}</pre></td></tr>"
+            yield f"<tr><td>{_escape(name)}</td><td><pre>{_escape(shown)}</pre></td></tr>"
 
 
-def _data(state: RunState) -> str:
+def _render_data(state: RunState) -> str:
     rows: dict[str, list[str]] = {outcome: [] for outcome in _WORST_FIRST}
     for test in state.tests():
         rows[test.outcome].append(json.dumps([test.id, test.group, test.seconds, test.memory_mb, test.message]))

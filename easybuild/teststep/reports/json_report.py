@@ -11,7 +11,7 @@ from typing import Any
 
 from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.journal.header import Attempt, Header, with_stored
+from easybuild.teststep.journal.header import Attempt, Header, apply_stored
 from easybuild.teststep.journal.migrations import upgrade_report
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.reports import content
@@ -41,7 +41,7 @@ class Report:
 
 def write_json(run: FinishedRun, path: Path) -> None:
     state, verdict, header = run.state, run.verdict, run.state.header
-    slowest = content.slowest(state)
+    slowest = content.find_slowest(state)
     head = {
         "format": FORMAT,
         "verdict": verdict.name,
@@ -69,11 +69,11 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "allowed_failures": header.allowed_failures,
         "shard": header.shard and {"number": header.shard.number, "count": header.shard.count},
         "attempts": list(map(asdict, state.attempts)),
-        "workers": {"count": header.workers, **content.utilisation(state)},
+        "workers": {"count": header.workers, **content.compute_utilisation(state)},
         "origins": state.origins,
-        "groups": content.group_rows(state, verdict),
+        "groups": content.build_group_rows(state, verdict),
         "slowest": [result.id for result in slowest],
-        "exclude_slowest": content.exclude_snippet(slowest),
+        "exclude_slowest": content.format_exclusions(slowest),
     }
     # One test per line, written as we go: that greps well and needs no second copy in memory.
     with open(path, "w", encoding="ascii") as file:
@@ -93,7 +93,7 @@ def read_report(path: Path) -> Report:
     try:
         stored = json.loads(file.read_bytes())
         check_format(file, "report format", stored["format"], FORMAT)
-        report = Report(path, {test["id"]: _result(test) for test in stored["tests"]}, stored["verdict"])
+        report = Report(path, {test["id"]: _read_result(test) for test in stored["tests"]}, stored["verdict"])
     except OSError as error:
         raise InputError(
             f"{file} cannot be read ({error.strerror}). Name a run directory or its report.json."
@@ -109,7 +109,7 @@ def read_report(path: Path) -> Report:
             header=Header.from_stored(
                 {**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}
             ),
-            attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
+            attempts=[apply_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
             causes=list(map(Cause.from_stored, stored["causes"])),
         )
 
@@ -123,5 +123,5 @@ def refusing_damage(path: Path) -> Iterator[None]:
         raise InputError(f"{path} has a damaged report ({error!r}). Use report.json as the run wrote it.") from None
 
 
-def _result(test: Mapping[str, Any]) -> Result:
+def _read_result(test: Mapping[str, Any]) -> Result:
     return Result(test["id"], test.get("group", ""), test["outcome"], test.get("seconds", 0), test.get("message", ""))

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.run_directory import xml_name
+from easybuild.teststep.journal.run_directory import name_xml_report
 from easybuild.teststep.paths import replacing
 from easybuild.teststep.results import Result
 
@@ -27,15 +27,15 @@ def write_junit(state: RunState, run_directory: Path) -> None:
     for result in state.tests():
         by_file.setdefault(result.file, []).append(result)
     for file, tests in by_file.items():
-        with replacing(run_directory / xml_name(file, state.header.reserved_reports)) as temporary:
-            ElementTree(_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
+        with replacing(run_directory / name_xml_report(file, state.header.reserved_reports)) as temporary:
+            ElementTree(_build_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
 
 
-def _legal(text: str) -> str:
+def _escape_illegal(text: str) -> str:
     return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _document(file: str, tests: list[Result]) -> Element:
+def _build_document(file: str, tests: list[Result]) -> Element:
     counts = Counter(ELEMENTS.get(test.outcome) for test in tests)
     totals = {
         "tests": len(tests),
@@ -44,19 +44,21 @@ def _document(file: str, tests: list[Result]) -> Element:
         "skipped": counts["skipped"],
     }
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", {"name": _legal(file), **{key: str(count) for key, count in totals.items()}})
+    suite = SubElement(
+        root, "testsuite", {"name": _escape_illegal(file), **{key: str(count) for key, count in totals.items()}}
+    )
     suite.set("time", f"{sum(test.seconds for test in tests):.3f}")
     taken = set()
     for test in tests:
-        full_name = _legal(test.name)
+        full_name = _escape_illegal(test.name)
         owner, separator, _ = full_name.partition("[")[0].rpartition("::")
         name = full_name[len(owner + separator) :]
         owner = owner.replace("::", ".") or "test." + file.removesuffix(".py").replace("/", ".")
         while f"{owner}.{name}" in taken:  # Stock EasyBuild refuses a file with a name twice.
             name += "'"
         taken.add(f"{owner}.{name}")
-        case = SubElement(suite, "testcase", classname=_legal(owner), name=name, time=str(test.seconds))
+        case = SubElement(suite, "testcase", classname=_escape_illegal(owner), name=name, time=str(test.seconds))
         if test.outcome in ELEMENTS:
-            SubElement(case, ELEMENTS[test.outcome], type=test.outcome, message=_legal(test.message))
+            SubElement(case, ELEMENTS[test.outcome], type=test.outcome, message=_escape_illegal(test.message))
         case.tail = "\n"
     return root

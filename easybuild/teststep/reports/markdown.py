@@ -17,40 +17,40 @@ _LIST_MARKER = re.compile(r"[-+=]+|\d+[.)]")
 _CODE_OR_WORD = re.compile(r"(?P<code>`[^`]+`[.,;:]?(?!\S))|\S+")
 
 
-def plain(text: str) -> str:
+def escape(text: str) -> str:
     """Return the text on one line, with each word as code that Markdown or GitHub would act on."""
-    return " ".join(_word(word, is_first=number == 0) for number, word in enumerate(text.split()))
+    return " ".join(_escape_word(word, is_first=number == 0) for number, word in enumerate(text.split()))
 
 
-def plain_with_code(text: str) -> str:
-    """Like `plain`, for a sentence that has code spans of its own."""
+def escape_around_code(text: str) -> str:
+    """Return the same as `escape`, for a sentence that has code spans of its own."""
     words = _CODE_OR_WORD.finditer(" ".join(text.split()))
-    return " ".join(word["code"] or _word(word[0], is_first=word.start() == 0) for word in words)
+    return " ".join(word["code"] or _escape_word(word[0], is_first=word.start() == 0) for word in words)
 
 
-def table_cell(text: str) -> str:
-    return plain(text).replace("|", "\\|")
+def escape_cell(text: str) -> str:
+    return escape(text).replace("|", "\\|")
 
 
-def code(text: str) -> str:
+def format_code(text: str) -> str:
     """Return the text as a code span on one line."""
     shown = _escape_unprintable(" ".join(text.split()))
-    quote = "`" * (_longest_backticks(shown) + 1)
+    quote = "`" * (_count_backticks(shown) + 1)
     return f"{quote} {shown} {quote}" if "`" in shown or not shown else f"{quote}{shown}{quote}"
 
 
-def fenced(text: str) -> str:
+def format_block(text: str) -> str:
     """Return the text as a code block."""
-    fence = "`" * max(3, _longest_backticks(text) + 1)
+    fence = "`" * max(3, _count_backticks(text) + 1)
     return f"{fence}\n{_escape_unprintable(text.strip())}\n{fence}"
 
 
-def _word(word: str, is_first: bool) -> str:
+def _escape_word(word: str, is_first: bool) -> str:
     is_active = _ACTIVE.search(word) or not word.isprintable() or (is_first and _LIST_MARKER.fullmatch(word))
-    return code(word) if is_active else word
+    return format_code(word) if is_active else word
 
 
-def _longest_backticks(text: str) -> int:
+def _count_backticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
 
 

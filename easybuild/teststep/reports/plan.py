@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.planning.budget import Cost, fitting
+from easybuild.teststep.planning.budget import Cost, choose_fitting
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slicer import Slicer
 from easybuild.teststep.reports.content import describe_installation
@@ -21,7 +21,7 @@ class Preview:
     state: RunState
 
 
-def announcement(plan: Plan, state: RunState) -> str:
+def describe_start(plan: Plan, state: RunState) -> str:
     slicer = Slicer(plan, {}, ())
     groups = (group for group in state.groups.values() if group.name in plan.groups)
     estimate = sum((slicer.estimate(group.name, dict.fromkeys(group.files)) for group in groups), Cost())
@@ -44,7 +44,7 @@ def describe_preview(preview: Preview, max_time: float | None) -> Iterator[str]:
     in_time = [name for name in costs if state.groups[name].required or max_time is None]
     if max_time is not None:
         left = max_time - sum((costs[name] for name in in_time), Cost()).seconds(workers)
-        in_time += fitting({name: cost for name, cost in costs.items() if name not in in_time}, left, workers)
+        in_time += choose_fitting({name: cost for name, cost in costs.items() if name not in in_time}, left, workers)
     total = untimed = 0
     table = []
     for name, cost in costs.items():

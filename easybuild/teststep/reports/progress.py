@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.reports.text import print_line, printable
+from easybuild.teststep.reports.text import make_printable, print_line
 from easybuild.teststep.units import format_duration
 
 _LIVE_INTERVAL = 0.25
@@ -31,13 +31,13 @@ class Progress:
 
     def say(self, text: str) -> None:
         self.clear()
-        self._write_line(printable(text))
+        self._write_line(make_printable(text))
 
     def update(self, describe: Callable[[], str]) -> None:
         if time.monotonic() < self._due:
             return
         if self._live:
-            self._draw(printable(describe())[: shutil.get_terminal_size().columns - 1])
+            self._draw(make_printable(describe())[: shutil.get_terminal_size().columns - 1])
         else:
             self.say(describe())
             self._gap = min(_LONGEST_GAP, self._gap * _GAP_GROWTH)
@@ -71,22 +71,22 @@ class RunProgress:
 
     def listing(self, status: Callable[[], Status]) -> None:
         self._name_failures()
-        self._progress.update(lambda: self._listing_line(status()))
+        self._progress.update(lambda: self._describe_listing(status()))
 
     def testing(self, status: Callable[[], Status]) -> None:
         self._name_failures()
-        self._progress.update(lambda: self._testing_line(status()))
+        self._progress.update(lambda: self._describe_testing(status()))
 
     def _name_failures(self) -> None:
         for failure in self._state.attempt_failures[self._named : _FAILURES_SHOWN]:
             self._progress.say(f"{failure.outcome}: {failure.id}")
             self._named += 1
 
-    def _listing_line(self, status: Status) -> str:
+    def _describe_listing(self, status: Status) -> str:
         files = status.waiting_slices + len(status.running_files)
         return f"[{format_duration(status.elapsed)}] listing tests, {files} files to go"
 
-    def _testing_line(self, status: Status) -> str:
+    def _describe_testing(self, status: Status) -> str:
         done, failed = sum(self._state.attempt_counts.values()), len(self._state.attempt_failures)
         busy = ", ".join(itertools.islice(dict.fromkeys(status.running_files), 3))
         # Files that another runner runs add tests that were not planned.

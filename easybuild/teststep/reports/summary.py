@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 
 from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.journal.verdict import Verdict
-from easybuild.teststep.messages import describe_alike, gist
+from easybuild.teststep.messages import describe_alike, normalise_message
 from easybuild.teststep.reports import content
 from easybuild.teststep.reports.causes import describe_causes
 from easybuild.teststep.reports.content import FinishedRun
-from easybuild.teststep.reports.text import first_few
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.teststep.results import Result
 from easybuild.teststep.units import format_duration
 
@@ -27,30 +27,32 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
     """Return the summary. With `will_move`, it has no path into the run directory."""
     state, verdict = run.state, run.verdict
     lines = ["", *describe_causes(run.causes), ""] if run.causes else [""]
-    lines += _group_lines(state, verdict)
+    lines += _describe_groups(state, verdict)
     # One failure of each cause says more than ten of the first.
     in_turns = itertools.chain.from_iterable(itertools.zip_longest(*(cause.tests for cause in run.causes)))
     failures = [state.results[test] for test in in_turns if test]
     for failure in failures[:_SHOWN]:
-        lines += _failure_lines(run, failure, will_move)
+        lines += _describe_failure(run, failure, will_move)
     if failures[_SHOWN:]:
         lines.append(f"\n... and {len(failures) - _SHOWN} more failures, in the report")
     finished = state.results.values()
-    lines += _listed(
+    lines += _format_section(
         "Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY]
     )
-    lines += _listed(
+    lines += _format_section(
         "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
     )
     skips: dict[str, list[Result]] = {}
     for skip in (each for each in finished if each.outcome == results.SKIPPED):
-        skips.setdefault(gist(skip), []).append(skip)
+        skips.setdefault(normalise_message(skip), []).append(skip)
     by_reason = [f"{len(alike):>5}  {describe_alike(alike)}" for alike in sorted(skips.values(), key=len, reverse=True)]
-    lines += _listed("Skipped tests, by reason", by_reason, _REASONS_SHOWN)
+    lines += _format_section("Skipped tests, by reason", by_reason, _REASONS_SHOWN)
     left_out = Counter(test.file for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
-    lines += _listed("Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()])
-    warnings = first_few(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
+    lines += _format_section(
+        "Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()]
+    )
+    warnings = shorten_list(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
     lines += ["", *(f"WARNING: {warning}" for warning in warnings)]
     reasons = f": {'; '.join(verdict.explanations)}" if verdict.reasons else ""
     groups, title = content.describe_skips(state), state.header.title
@@ -67,10 +69,10 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
     return "\n".join(lines)
 
 
-def _group_lines(state: RunState, verdict: Verdict) -> Iterator[str]:
+def _describe_groups(state: RunState, verdict: Verdict) -> Iterator[str]:
     width = max(map(len, state.groups), default=0)
     skipped: dict[str, list[str]] = {}
-    for row in content.group_rows(state, verdict):
+    for row in content.build_group_rows(state, verdict):
         if row["counts"] or not row["skipped"]:
             counts = content.describe_counts(Counter(row["counts"])) or "no tests"
             yield f"  {row['name']:<{width}}  {format_duration(row['seconds']):>6}  {counts}"
@@ -80,14 +82,14 @@ def _group_lines(state: RunState, verdict: Verdict) -> Iterator[str]:
         yield f"  Skipped {', '.join(names)}: {reason}"
 
 
-def _failure_lines(run: FinishedRun, failure: Result, will_move: bool) -> Iterator[str]:
+def _describe_failure(run: FinishedRun, failure: Result, will_move: bool) -> Iterator[str]:
     yield f"\n{failure.outcome.upper()} {failure.id}"
     yield textwrap.indent("\n".join(failure.message.splitlines()[:_MESSAGE_LINES]), "    ")
-    if (log := run.directory.path / log_name(failure.file)).exists():
+    if (log := run.directory.path / name_log(failure.file)).exists():
         yield f"  log: {f'{log.relative_to(run.directory.path)}, in the results' if will_move else log}"
     if command := run.reproduce_command(failure):
         yield f"  reproduce: {command}"
 
 
-def _listed(title: str, entries: Sequence[str], limit: int = _SHOWN) -> list[str]:
-    return [f"\n{title}:", *(f"  {entry}" for entry in first_few(entries, limit))] if entries else []
+def _format_section(title: str, entries: Sequence[str], limit: int = _SHOWN) -> list[str]:
+    return [f"\n{title}:", *(f"  {entry}" for entry in shorten_list(entries, limit))] if entries else []

@@ -24,7 +24,7 @@ def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: st
     return "\n".join((indent + line).rstrip() for line in lines)
 
 
-def first_few(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:
+def shorten_list(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:
     """Return the first entries, and one more that counts the rest."""
     return [*entries[:limit], more.format(len(entries) - limit)] if len(entries) > limit else list(entries)
 
@@ -35,7 +35,7 @@ def print_line(text: str) -> None:
         print(text, flush=True)
 
 
-def printable(text: str) -> str:
+def make_printable(text: str) -> str:
     """Return the text with escapes for what a terminal would act on or cannot show. Tests may print anything."""
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"

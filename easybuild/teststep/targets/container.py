@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 from easybuild.teststep.targets.local import (
     BOOT_SCRIPT,
     Target,
     TargetName,
-    complaint_of,
-    snapshot_arguments,
-    target_from_snapshot,
+    format_snapshot_arguments,
+    read_target_snapshot,
+    run_for_stderr,
 )
 
 _TOOLS = ("apptainer", "singularity")
@@ -48,21 +48,21 @@ class ContainerTarget(Target):
         visible = [path for path in (*shared, folder) if path not in Path(self.python).parents]
         # Set the variables inside the image: the tool overrides $HOME and $PATH, and evaluates the values it passes.
         variables = [f"{name}={value}" for name, value in environment.items()]
-        start = [*self.launcher, *bind_options(visible), "--pwd", str(folder), self.image]
-        return [*start, "env", "-i", *variables, *argv], _host_environment()
+        start = [*self.launcher, *build_bind_options(visible), "--pwd", str(folder), self.image]
+        return [*start, "env", "-i", *variables, *argv], _get_host_environment()
 
-    def shell_line(self, argv: Sequence[str], folder: Path) -> str:
-        return for_pasting([*self.launcher, *bind_options([folder]), "--pwd", str(folder), self.image, *argv])
+    def format_shell_line(self, argv: Sequence[str], folder: Path) -> str:
+        return quote_command([*self.launcher, *build_bind_options([folder]), "--pwd", str(folder), self.image, *argv])
 
 
-def container_target(typed: str) -> ContainerTarget:
+def build_container_target(typed: str) -> ContainerTarget:
     """Return the target for the `python` on the image's own path, with the image's own environment."""
     image = _find_image(typed)
     tool = next(filter(None, map(shutil.which, _TOOLS)), None)
     if tool is None:
         raise InputError("--container needs apptainer or singularity, and neither is on $PATH. Load or install one.")
-    launcher = (os.path.abspath(tool), "--quiet", "--nocolor", "exec", "--cleanenv", *gpu_options())
-    inside = _look_inside(launcher, image)
+    launcher = (os.path.abspath(tool), "--quiet", "--nocolor", "exec", "--cleanenv", *choose_gpu_options())
+    inside = _examine_image(launcher, image)
     environment = {
         **inside.environment,
         **{name: os.environ[name] for name in filter(_FROM_HOST.fullmatch, os.environ)},
@@ -73,11 +73,11 @@ def container_target(typed: str) -> ContainerTarget:
     return ContainerTarget(inside.python, environment, TargetName("container", image), launcher=launcher, image=image)
 
 
-def gpu_options(root: Path = Path("/")) -> list[str]:
+def choose_gpu_options(root: Path = Path("/")) -> list[str]:
     return [option for device, option in _GPU_OPTIONS.items() if (root / device).exists()]
 
 
-def bind_options(folders: Iterable[Path]) -> list[str]:
+def build_bind_options(folders: Iterable[Path]) -> list[str]:
     """Return the options that bind each folder under its given name and under its real name."""
     paths = {path for folder in folders for path in (folder, folder.resolve()) if path.exists()}
     options = []
@@ -103,16 +103,16 @@ def _find_image(typed: str) -> str:
     raise InputError(f"--container {typed} does not exist. Name an image file or a sandbox folder.")
 
 
-def _look_inside(launcher: Sequence[str], image: str) -> Target:
+def _examine_image(launcher: Sequence[str], image: str) -> Target:
     with tempfile.TemporaryDirectory() as folder:
         snapshot, interpreter = Path(folder, "snapshot.json"), Path(folder, "interpreter")
         script = (
             '{ command -v python || command -v python3; } > "$0" && read -r python < "$0" && '
-            f'"$python" -s {snapshot_arguments(snapshot)}'
+            f'"$python" -s {format_snapshot_arguments(snapshot)}'
         )
-        binds = bind_options([Path(folder), BOOT_SCRIPT.parent])
+        binds = build_bind_options([Path(folder), BOOT_SCRIPT.parent])
         command = [*launcher, *binds, "--pwd", folder, image, "/bin/sh", "-c", script, str(interpreter)]
-        complaint = complaint_of(command, _START_TIMEOUT, env=_host_environment(), cwd=folder)[-400:]
+        complaint = run_for_stderr(command, _START_TIMEOUT, env=_get_host_environment(), cwd=folder)[-400:]
         if not interpreter.exists():
             tool = os.path.basename(launcher[0])
             raise InputError(f"{tool} cannot start {image} ({complaint}). Check `{tool} exec {image} true`.")
@@ -123,8 +123,8 @@ def _look_inside(launcher: Sequence[str], image: str) -> Target:
             )
         if not snapshot.exists():
             raise InputError(f"{python} in {image} is not a working Python 3.8 or newer ({complaint}). Use another.")
-        return target_from_snapshot(snapshot, python)
+        return read_target_snapshot(snapshot, python)
 
 
-def _host_environment() -> dict[str, str]:
+def _get_host_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _PID_NAMESPACE.fullmatch(name)}

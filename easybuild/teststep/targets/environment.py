@@ -19,7 +19,17 @@ _MAX_TEMP_PARENT = 32
 _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
 # pytest with its plugin for subtests, and what they need.
-_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli", "pytest_subtests", "attr")
+_PROVIDED = (
+    "pytest",
+    "pluggy",
+    "iniconfig",
+    "packaging",
+    "pygments",
+    "exceptiongroup",
+    "tomli",
+    "pytest_subtests",
+    "attr",
+)
 _ALSO_PART_OF = {
     "pytest": ("_pytest", "py"),
     "attr": ("attrs",),
@@ -85,7 +95,7 @@ def _has_room(folder: str) -> bool:
     return has_bytes and (not disk.f_files or disk.f_favail >= _LEAST_FREE_INODES)
 
 
-def startup_environment() -> dict[str, str]:
+def read_startup_environment() -> dict[str, str]:
     """Return the environment that this Python started in. `eb` has since loaded and unloaded modules."""
     try:
         return parse_environment(Path("/proc/self/environ").read_bytes())
@@ -98,7 +108,7 @@ def parse_environment(data: bytes) -> dict[str, str]:
     return {name: value for name, _, value in entries if name}
 
 
-def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def build_private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:
     dropped = re.compile(join_patterns("launcher_variables", [_DROPPED]))
     environment = {name: value for name, value in base.items() if not dropped.fullmatch(name)}
     # Packages from `pip install --user` stay visible although $HOME moves.
@@ -116,31 +126,31 @@ def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str
     }
 
 
-def thread_environment(threads: int) -> dict[str, str]:
+def build_thread_variables(threads: int) -> dict[str, str]:
     return dict.fromkeys(read_variable_lists()["thread_variables"], str(threads))
 
 
-def with_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
+def add_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
     """Return the variables with our thread limits, unless they have one: some libraries would prefer ours."""
-    limits = thread_environment(threads) if threads else {}
+    limits = build_thread_variables(threads) if threads else {}
     return {**({} if limits.keys() & variables.keys() else limits), **variables}
 
 
-def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
+def provide_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
     """Return a folder for pytest and for each of `more` that we have. It has links to that tool alone, or copies."""
     folders = {}
-    for tool in (*_LENT, *more):
+    for tool in (*_PROVIDED, *more):
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
             spec = importlib.util.find_spec(name)
             if spec is not None and spec.origin:
                 location = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-                lent = scratch / "lent" / tool / location.name
-                folders[tool] = str(lent.parent)
-                if lent.exists():
+                provided = scratch / "provided" / tool / location.name
+                folders[tool] = str(provided.parent)
+                if provided.exists():
                     continue
-                lent.parent.mkdir(parents=True, exist_ok=True)
+                provided.parent.mkdir(parents=True, exist_ok=True)
                 if copy:
-                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, lent)
+                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, provided)
                 else:
-                    lent.symlink_to(location)
+                    provided.symlink_to(location)
     return folders

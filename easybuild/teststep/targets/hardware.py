@@ -31,16 +31,16 @@ class Hardware:
 def detect_hardware(root: Path = Path("/")) -> Hardware:
     cpus = len(os.sched_getaffinity(0))
     meminfo = read_or_empty(root / "proc/meminfo")
-    total = number_field(meminfo, "MemTotal") // 1024
-    free = number_field(meminfo, "MemAvailable") // 1024 or total
-    for folder in cgroup_folders(root):
-        if quota := _cpu_quota(folder):
+    total = read_number(meminfo, "MemTotal") // 1024
+    free = read_number(meminfo, "MemAvailable") // 1024 or total
+    for folder in list_cgroup_folders(root):
+        if quota := _read_cpu_quota(folder):
             cpus = min(cpus, math.ceil(quota))
         limit = read_or_empty(folder / "memory.max") or read_or_empty(folder / "memory.limit_in_bytes")
         if limit.isdigit():
             stat = read_or_empty(folder / "memory.stat")
             # The page cache counts towards the limit, but the kernel frees it when needed.
-            used = number_field(stat, "anon") or number_field(stat, "total_rss")
+            used = read_number(stat, "anon") or read_number(stat, "total_rss")
             total, free = min(total, int(limit) >> 20), min(free, (int(limit) - used) >> 20)
     model = re.search(r"^(?:model name|cpu|CPU part)\s*: (.*)", read_or_empty(root / "proc/cpuinfo"), re.M)
     return Hardware(platform.machine(), model[1] if model else "unknown", cpus, total, free)
@@ -58,7 +58,7 @@ def find_gpus(environment: Mapping[str, str]) -> tuple[str, ...]:
     return ()
 
 
-def cgroup_folders(root: Path) -> Iterator[Path]:
+def list_cgroup_folders(root: Path) -> Iterator[Path]:
     """Yield our cgroups and their ancestors, in v1 and v2. Slurm sets its limits on the job, above the task."""
     for line in read_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -66,14 +66,14 @@ def cgroup_folders(root: Path) -> Iterator[Path]:
             yield root / "sys/fs/cgroup" / controllers / str(group).lstrip("/")
 
 
-def _cpu_quota(folder: Path) -> float | None:
+def _read_cpu_quota(folder: Path) -> float | None:
     words = read_or_empty(folder / "cpu.max").split() or [
         read_or_empty(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")
     ]
     return int(words[0]) / int(words[1]) if all(map(str.isdigit, words)) else None
 
 
-def number_field(text: str, name: str) -> int:
+def read_number(text: str, name: str) -> int:
     match = re.search(rf"^{name}:?\s+(\d+)", text, re.M)
     return int(match[1]) if match else 0
 

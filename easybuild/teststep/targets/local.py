@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from easybuild.teststep import worker
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 from easybuild.teststep.targets.environment import parse_environment
 
 BOOT_SCRIPT = Path(worker.__file__).with_name("boot.py")
@@ -47,7 +47,7 @@ class Target:
     # Python's search paths without what the caller's shell adds. None if they were not examined.
     own_search_paths: Mapping[str, str] | None = None
     # True for a module that has no interpreter of its own.
-    borrows_python: bool = False
+    lacks_own_python: bool = False
     # True if the target has its own file system, and sees only the folders that are shared with it.
     isolated: ClassVar[bool] = False
 
@@ -62,17 +62,17 @@ class Target:
         """Return the command and the environment that run `argv` in the target, in `folder`, with `shared` visible."""
         return list(argv), environment
 
-    def shell_line(self, argv: Sequence[str], folder: Path) -> str:
+    def format_shell_line(self, argv: Sequence[str], folder: Path) -> str:
         """Add names to `excluded_tests` for a block. The policy later counts only those of the easyconfig."""
-        steps = [for_pasting(["cd", str(folder)])]
+        steps = [quote_command(["cd", str(folder)])]
         if self.name and self.name.kind == "module":
-            steps.append(for_pasting(["module", "load", *self.name.name.split()]))
+            steps.append(quote_command(["module", "load", *self.name.name.split()]))
         elif self.name and self.environment.get("PATH") != os.environ.get("PATH"):
-            steps.append(f'export PATH={for_pasting([self.environment["PATH"].partition(os.pathsep)[0]])}:"$PATH"')
-        return f"({' && '.join([*steps, for_pasting(argv)])})"
+            steps.append(f'export PATH={quote_command([self.environment["PATH"].partition(os.pathsep)[0]])}:"$PATH"')
+        return f"({' && '.join([*steps, quote_command(argv)])})"
 
 
-def python_target(typed: str) -> Target:
+def build_python_target(typed: str) -> Target:
     """Return the target for an interpreter, as if its virtual or conda environment were activated."""
     path = os.path.expanduser(typed)
     if os.path.isdir(path):
@@ -95,32 +95,32 @@ def python_target(typed: str) -> Target:
     return Target(str(python), environment, TargetName("python", str(python)))
 
 
-def module_target(name: str) -> Target:
+def build_module_target(name: str) -> Target:
     """Return the target for the `python` of a loaded module. `name` may list several modules, with spaces."""
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot.json")
         # Software that only commands test may be on a machine that has no Python but ours.
         python = f'"$(command -v python || command -v python3 || echo {shlex.quote(sys.executable)})"'
-        script = f"{_loading(name)} && {python} {snapshot_arguments(snapshot)}"
-        complaint = complaint_of(["bash", "-c", script], _MODULE_LOAD_TIMEOUT)
+        script = f"{_format_module_load(name)} && {python} {format_snapshot_arguments(snapshot)}"
+        complaint = run_for_stderr(["bash", "-c", script], _MODULE_LOAD_TIMEOUT)
         if not snapshot.exists():
             raise InputError(
                 f"Module {name} cannot be loaded ({complaint[:400]}). Check `module avail` and $MODULEPATH. "
                 "In a hierarchy, name the toolchain's module first."
             )
-        return target_from_snapshot(snapshot, None, TargetName("module", name))
+        return read_target_snapshot(snapshot, None, TargetName("module", name))
 
 
-def module_environment(name: str, base: Mapping[str, str]) -> dict[str, str] | None:
+def load_module_environment(name: str, base: Mapping[str, str]) -> dict[str, str] | None:
     """Return the variables after loading a module on top of `base`, or None if the module does not load."""
     with tempfile.TemporaryDirectory() as folder:
         snapshot = Path(folder, "snapshot")
-        script = f"{_loading(name)} && /usr/bin/env -0 > {shlex.quote(str(snapshot))}"
-        complaint_of([shutil.which("bash") or "bash", "-c", script], _MODULE_LOAD_TIMEOUT, env=base)
+        script = f"{_format_module_load(name)} && /usr/bin/env -0 > {shlex.quote(str(snapshot))}"
+        run_for_stderr([shutil.which("bash") or "bash", "-c", script], _MODULE_LOAD_TIMEOUT, env=base)
         return parse_environment(snapshot.read_bytes()) if snapshot.exists() else None
 
 
-def _loading(name: str) -> str:
+def _format_module_load(name: str) -> str:
     """Return shell text that loads modules."""
     tool = os.environ.get("LMOD_CMD") or os.environ.get("MODULES_CMD") or shutil.which("modulecmd")
     if not tool:
@@ -130,7 +130,7 @@ def _loading(name: str) -> str:
     return f'code=$({shlex.join([tool, "bash", "load", *name.split()])}) && eval "$code"'
 
 
-def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:
+def run_for_stderr(command: Sequence[str], timeout: float, **options: Any) -> str:
     """Run a command that should write a snapshot, and return its error output on one line."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, **options)
@@ -141,12 +141,12 @@ def complaint_of(command: Sequence[str], timeout: float, **options: Any) -> str:
     return " ".join(done.stderr.decode(errors="replace").split())
 
 
-def snapshot_arguments(path: Path) -> str:
+def format_snapshot_arguments(path: Path) -> str:
     """Return shell text that makes a Python write its surroundings to `path`."""
     return shlex.join(["-B", str(BOOT_SCRIPT), "snapshot", str(path)])
 
 
-def target_from_snapshot(path: Path, python: str | None, name: TargetName | None = None) -> Target:
+def read_target_snapshot(path: Path, python: str | None, name: TargetName | None = None) -> Target:
     state = json.loads(path.read_text())
     python = python or find_python(state["environment"])
     return Target(python or sys.executable, state["environment"], name, state["limits"], state["cpus"])

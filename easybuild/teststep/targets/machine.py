@@ -14,7 +14,7 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.targets.environment import allows_programs
-from easybuild.teststep.targets.hardware import cgroup_folders, number_field, read_or_empty
+from easybuild.teststep.targets.hardware import list_cgroup_folders, read_number, read_or_empty
 
 LOOPBACK, SHARED_MEMORY, PROGRAMS = "loopback", "shared memory", "programs"
 
@@ -64,36 +64,36 @@ def check_machine(scratch: Path, limits: Mapping[str, Sequence[int]]) -> Machine
         raise InputError(f"The limit on open files is {files}, and tests need {_OPEN_FILES}. Raise `ulimit -n`.")
     # Libraries start a thread for each core as they are imported.
     needed = _PROCESSES_TO_BEGIN + len(os.sched_getaffinity(0))
-    free, setting = min(_free_processes(limit("RLIMIT_NPROC")), default=(sys.maxsize, ""))
+    free, setting = min(_count_free_processes(limit("RLIMIT_NPROC")), default=(sys.maxsize, ""))
     if free < needed:
         raise InputError(
             f"The process limit leaves room for {max(0, free)} more processes and threads, and tests need {needed}. "
             f"Raise {setting}."
         )
-    lacks = {LOOPBACK: _no_loopback(), SHARED_MEMORY: _no_shared_memory(), PROGRAMS: _no_programs(scratch)}
+    lacks = {LOOPBACK: _check_loopback(), SHARED_MEMORY: _check_shared_memory(), PROGRAMS: _check_programs(scratch)}
     present = {name: cause for name, cause in lacks.items() if cause}
     return Machine(present, free // _PROCESSES_PER_WORKER, too_low(_MEMORY_LIMITS), too_low(_OTHER_LIMITS))
 
 
-def out_of_memory_kills() -> int:
+def count_memory_kills() -> int:
     """Return how many processes the kernel has killed for memory since it started."""
-    return number_field(read_or_empty(Path("/proc/vmstat")), "oom_kill")
+    return read_number(read_or_empty(Path("/proc/vmstat")), "oom_kill")
 
 
-def _free_processes(user_limit: int) -> Iterator[tuple[int, str]]:
+def _count_free_processes(user_limit: int) -> Iterator[tuple[int, str]]:
     """Yield the room that each limit leaves, with the limit's name."""
-    for folder in cgroup_folders(Path("/")):
+    for folder in list_cgroup_folders(Path("/")):
         most, used = (read_or_empty(folder / f"pids.{name}") for name in ("max", "current"))
         if most.isdigit() and used.isdigit():
             yield int(most) - int(used), f"the job's {folder / 'pids.max'}"
     is_exempt = os.getuid() == 0 and read_or_empty(Path("/proc/self/uid_map")).split()[:2] == ["0", "0"]
     if user_limit < sys.maxsize and not is_exempt:
         statuses = [read_or_empty(Path("/proc", name, "status")) for name in os.listdir("/proc") if name.isdigit()]
-        own = (each for each in statuses if number_field(each, "Uid") == os.getuid())
-        yield user_limit - sum(number_field(each, "Threads") for each in own), "`ulimit -u`"
+        own = (each for each in statuses if read_number(each, "Uid") == os.getuid())
+        yield user_limit - sum(read_number(each, "Threads") for each in own), "`ulimit -u`"
 
 
-def _no_loopback() -> str:
+def _check_loopback() -> str:
     try:
         with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname(), 30):
             return ""
@@ -101,7 +101,7 @@ def _no_loopback() -> str:
         return f"the loopback interface does not work ({error.strerror or error}); bring it up (`ip link set lo up`)"
 
 
-def _no_shared_memory() -> str:
+def _check_shared_memory() -> str:
     try:
         with tempfile.TemporaryFile(dir="/dev/shm") as file:
             os.posix_fallocate(file.fileno(), 0, _SHARED_BYTES)
@@ -112,7 +112,7 @@ def _no_shared_memory() -> str:
     return ""
 
 
-def _no_programs(scratch: Path) -> str:
+def _check_programs(scratch: Path) -> str:
     if allows_programs(scratch):
         return ""
     return "every temporary folder is mounted noexec; set $TMPDIR to a short path where programs can run"

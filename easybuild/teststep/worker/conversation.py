@@ -67,7 +67,7 @@ class Conversation:
         if not self._order["is_plain"]:
             gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
-        size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
+        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
         self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
 
@@ -105,7 +105,7 @@ class Conversation:
             outcome=outcome.name,
             message=outcome.message[:MAX_MESSAGE],
             seconds=seconds,
-            memory_mb=_memory_mb("status", b"VmHWM:"),
+            memory_mb=_read_memory_mb("status", b"VmHWM:"),
             in_teardown=outcome.in_teardown,
         )
 
@@ -126,8 +126,8 @@ class Conversation:
             return
         self._has_matched_names = True
         self._channel.send("question")
-        ours = _by_function(self.tests)
-        for function, names in _by_function(self._receive()["planned"]).items():
+        ours = _group_by_function(self.tests)
+        for function, names in _group_by_function(self._receive()["planned"]).items():
             if len(names) == len(ours.get(function, ())) and set(names) != set(ours[function]):
                 self.tests.update(zip(names, [self.tests.pop(name) for name in ours[function]]))
 
@@ -143,7 +143,7 @@ class Conversation:
         self.is_finished = True
 
 
-def _by_function(names: Iterable[str]) -> dict[str, list[str]]:
+def _group_by_function(names: Iterable[str]) -> dict[str, list[str]]:
     grouped: dict[str, list[str]] = {}
     for name in names:
         grouped.setdefault(name.partition("[")[0], []).append(name)
@@ -156,7 +156,7 @@ def _reset_peak_memory() -> None:
         control.write(b"5")
 
 
-def _memory_mb(file: str, field: bytes) -> int:
+def _read_memory_mb(file: str, field: bytes) -> int:
     with suppress(OSError, IndexError), open(f"/proc/self/{file}", "rb", buffering=0) as figures:
         return int(figures.read(8192).partition(field)[2].split()[0]) // 1024
     return 0

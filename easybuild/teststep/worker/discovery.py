@@ -8,12 +8,12 @@ import os
 import sys
 from pathlib import Path
 
-from .borrowing import borrow
+from .provided_tools import add_missing_tools
 
 
 def main(output: str, order_text: str) -> None:
     order = json.loads(order_text)
-    borrow(order["lent"])
+    add_missing_tools(order["provided"])
     finder = importlib.import_module(f"{__package__}.{order['runner']}_files")
     if (found := finder.find_files(order)) is not None:
         paths, settings = found

@@ -128,7 +128,7 @@ class _Keeper:
     def dump_stacks(self) -> None:
         self.log.feed(b"\n--- stopped; Python stack traces follow ---\n")
         # Forked helpers answer the signal too. The child goes first, as the signal ends any other program.
-        tree = sorted(process_tree.descendants(os.getpid()), key=lambda entry: entry.pid != self.child)
+        tree = sorted(process_tree.list_descendants(os.getpid()), key=lambda entry: entry.pid != self.child)
         for entries in (tree[:1], tree[1:]):
             process_tree.send_signal(entries, STACKS_SIGNAL)
             self.wait_for_child(0.3 if entries else 0)

@@ -26,10 +26,10 @@ class LostTests:
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: Any) -> Any:
         if not isinstance(collector, pytest.Module):
             return None
-        if name == LOAD_TESTS and _takes(obj, 3):
-            suite = _only_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
+        if name == LOAD_TESTS and _takes_arguments(obj, 3):
+            suite = _keep_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
         elif name == TEST_SUITE and is_suite(obj):
-            suite = _only_lost(obj, collector)
+            suite = _keep_lost(obj, collector)
         elif name != TEST_SUITE and not _is_test_file(collector.obj, collector):
             return []  # An __init__.py is collected only for those two.
         else:
@@ -45,7 +45,7 @@ class LostTests:
         @functools.wraps(function)
         def run_returned_suite(*arguments: Any, **fixtures: Any) -> Any:
             returned = function(*arguments, **fixtures)
-            return _run(_only_lost(returned, pyfuncitem.parent), TEST_SUITE) if is_suite(returned) else returned
+            return _run(_keep_lost(returned, pyfuncitem.parent), TEST_SUITE) if is_suite(returned) else returned
 
         if pyfuncitem.name == TEST_SUITE and not inspect.iscoroutinefunction(function):
             pyfuncitem.obj = run_returned_suite
@@ -53,7 +53,7 @@ class LostTests:
         pyfuncitem.obj = function
 
 
-def _takes(function: Any, count: int) -> bool:
+def _takes_arguments(function: Any, count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):
@@ -61,7 +61,7 @@ def _takes(function: Any, count: int) -> bool:
     return True
 
 
-def _only_lost(tests: Any, collector: Any) -> unittest.TestSuite:
+def _keep_lost(tests: Any, collector: Any) -> unittest.TestSuite:
     suite = unittest.TestSuite([tests])
     keep_only(suite, {id(test) for test in flatten(suite) if not _is_collected(test, collector)})
     return suite
@@ -75,12 +75,12 @@ def _is_collected(test: Any, collector: Any) -> bool:
     if not homes or not method.startswith("test") or not getattr(kind, "__test__", True):
         return False
     try:
-        return bool(_state(test) == _state(kind(method)))
+        return bool(_get_state(test) == _get_state(kind(method)))
     except Exception:  # Its class takes parameters, or they cannot be compared.
         return False
 
 
-def _state(test: Any) -> dict[str, Any]:
+def _get_state(test: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(test).items() if name != "_subtest"}
 
 

@@ -26,19 +26,19 @@ _REQUEST = re.compile(r"file=(.+) \[\d+\];  (?:needed|dynamically loaded) by (.+
 def main(output: str, request_text: str) -> None:
     restart_with_changed_variables()
     request = json.loads(request_text)
-    notes, trace = _traced_import(request_text)
+    notes, trace = _trace_import(request_text)
     facts = {key: value for note in notes for key, value in note.items()}
     openers = {note["opened"]: note["by"] for note in reversed(notes) if "opened" in note}
-    requirements = _requirements(request["package"])
-    wanted = {*facts.get("modules", ()), *map(_name_in, requirements), *request["optional"], request["package"]}
-    packages = {name: copies for name, copies in _copies().items() if name in wanted or len(copies) > 1}
+    requirements = _collect_requirements(request["package"])
+    wanted = {*facts.get("modules", ()), *map(_extract_name, requirements), *request["optional"], request["package"]}
+    packages = {name: copies for name, copies in _find_copies().items() if name in wanted or len(copies) > 1}
     own_folders = [copy["file"] for copy in packages.get(request["package"], ())[:1]]
     found = {
         "imports": facts.get("imports", False),
-        "libraries": [_with_hidden(each, own_folders) for each in _libraries(trace, openers)],
+        "libraries": [_add_hidden_file(each, own_folders) for each in _parse_trace(trace, openers)],
         "providers": facts.get("providers", {}),
-        "packages": {name: [_with_version(name, copy) for copy in copies] for name, copies in packages.items()},
-        "requirements": {text: [owner, _version(_name_in(text))] for text, owner in requirements.items()},
+        "packages": {name: [_add_version(name, copy) for copy in copies] for name, copies in packages.items()},
+        "requirements": {text: [owner, _find_version(_extract_name(text))] for text, owner in requirements.items()},
         "variables": {n: v for n, v in os.environ.items() if re.fullmatch(f"{_PLACES}|{request['variables']}", n)},
         "user_site": site.USER_SITE if site.ENABLE_USER_SITE else None,
         "prefix": sys.prefix,
@@ -49,7 +49,7 @@ def main(output: str, request_text: str) -> None:
         json.dump(found, file)
 
 
-def _traced_import(request_text: str) -> tuple[list[dict[str, Any]], str]:
+def _trace_import(request_text: str) -> tuple[list[dict[str, Any]], str]:
     """Return the notes and the loader's trace of an import in a child. Unlike /proc, the trace has unloaded files."""
     with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "notes"), "w+") as notes:
         command = [sys.executable, os.path.join(os.path.dirname(__file__), "boot.py"), "traced_import"]
@@ -62,7 +62,7 @@ def _traced_import(request_text: str) -> tuple[list[dict[str, Any]], str]:
         return list(map(json.loads, notes)), trace
 
 
-def _libraries(trace: str, openers: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _parse_trace(trace: str, openers: dict[str, str]) -> Iterator[dict[str, Any]]:
     name = loaded_by = file = search = ""
     for line in (line.partition(":")[2].strip() for line in trace.splitlines()):
         if request := _REQUEST.match(line):
@@ -77,7 +77,7 @@ def _libraries(trace: str, openers: dict[str, str]) -> Iterator[dict[str, Any]]:
             yield {"name": name, "file": file, "loaded_by": loaded_by, "by_variable": by_variable}
 
 
-def _with_hidden(library: dict[str, Any], own_folders: list[str]) -> dict[str, Any]:
+def _add_hidden_file(library: dict[str, Any], own_folders: list[str]) -> dict[str, Any]:
     """Return the library with its real path, and the file of the same name that $LD_LIBRARY_PATH hides."""
     real = os.path.realpath(library["file"])
     folders = [os.path.dirname(library["loaded_by"]), *own_folders, sys.prefix] if library["by_variable"] else []
@@ -88,7 +88,7 @@ def _with_hidden(library: dict[str, Any], own_folders: list[str]) -> dict[str, A
     return {**library, "real": real, "hides": next(others, "")}
 
 
-def _copies() -> dict[str, list[dict[str, str]]]:
+def _find_copies() -> dict[str, list[dict[str, str]]]:
     """Return the copies of each importable name. The copy that Python imports comes first."""
     copies: dict[str, dict[str, dict[str, str]]] = {}
     for entry in sys.path:
@@ -98,27 +98,27 @@ def _copies() -> dict[str, list[dict[str, str]]]:
     return {name: list(found.values()) for name, found in copies.items()}
 
 
-def _with_version(name: str, copy: dict[str, str]) -> dict[str, str]:
-    return {**copy, "version": _version(name, path=[copy["entry"]]) or ""}
+def _add_version(name: str, copy: dict[str, str]) -> dict[str, str]:
+    return {**copy, "version": _find_version(name, path=[copy["entry"]]) or ""}
 
 
-def _version(name: str, **where: Any) -> str | None:
+def _find_version(name: str, **where: Any) -> str | None:
     return next((each.version for each in importlib.metadata.distributions(name=name, **where)), None)
 
 
-def _name_in(requirement: str) -> str:
+def _extract_name(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement)[0].replace("-", "_").lower()
 
 
-def _requirements(package: str) -> dict[str, str]:
+def _collect_requirements(package: str) -> dict[str, str]:
     """Return the direct and indirect requirements of the package, each with the package that requires it."""
     found: dict[str, str] = {}
     waiting, seen = [package], set()
     while waiting:
         name = waiting.pop()
-        if name not in seen and _version(name):
+        if name not in seen and _find_version(name):
             seen.add(name)
             for text in (each for each in importlib.metadata.requires(name) or () if "extra" not in each):
                 found.setdefault(text, name)
-                waiting.append(_name_in(text))
+                waiting.append(_extract_name(text))
     return found

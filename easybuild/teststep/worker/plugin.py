@@ -47,7 +47,7 @@ class Reporter:
         """Report a conftest.py that skips or fails. pytest would end with a traceback, or as for a wrong option."""
         raised = (yield).excinfo
         if raised and not isinstance(raised[1], pytest.UsageError):
-            error = _unwrapped(raised[1])
+            error = _unwrap(raised[1])
             if isinstance(error, (pytest.skip.Exception, unittest.SkipTest)) or means_skip(error, self.skip_exceptions):
                 self.conversation.report_unloadable("skipped", str(error))
             details = "".join(traceback.format_exception(*raised))
@@ -64,7 +64,7 @@ class Reporter:
     def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
         report = (yield).get_result()
         if self.skip_exceptions and report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
-            self._skip_if_meant(report, collector, _unwrapped(raised.excinfo.value))
+            self._skip_if_meant(report, collector, _unwrap(raised.excinfo.value))
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
@@ -78,10 +78,10 @@ class Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.conversation.report_unloadable("error", _message(report), report.longreprtext)
+            self.conversation.report_unloadable("error", _extract_message(report), report.longreprtext)
         if report.skipped and os.path.isdir(os.path.join(self.top, report.fspath)):
             # pytest would next report that it cannot find the file.
-            self.conversation.report_unloadable("skipped", _message(report), report.longreprtext)
+            self.conversation.report_unloadable("skipped", _extract_message(report), report.longreprtext)
         if report.skipped:
             self.skipped_collectors.append(report)
 
@@ -102,7 +102,7 @@ class Reporter:
     def pytest_runtestloop(self, session: Any) -> bool:
         skipped = self.skipped_collectors
         if skipped and not session.items and not any("::" in report.nodeid for report in skipped):
-            self.conversation.report_unloadable("skipped", _message(skipped[0]), skipped[0].longreprtext)
+            self.conversation.report_unloadable("skipped", _extract_message(skipped[0]), skipped[0].longreprtext)
         self.conversation.announce(self._name_tests(session.items), self._wants_machine)
         while ordered := self.conversation.begin_next():
             self.conversation.report(self._run(*ordered))
@@ -121,7 +121,7 @@ class Reporter:
 
     def _run(self, test: Any, following: Any) -> Outcome:
         if not isinstance(test, pytest.Item):
-            return Outcome("skipped", _message(test))
+            return Outcome("skipped", _extract_message(test))
         if self.exit_message:
             return Outcome("skipped", self.exit_message)
         self.reports = []
@@ -142,7 +142,7 @@ class Reporter:
         return f"a hook stopped pytest: {self.stop_request}" if self.stop_request and not self.has_failures else ""
 
 
-def _unwrapped(error: BaseException) -> BaseException:
+def _unwrap(error: BaseException) -> BaseException:
     """Return the original error. pytest wraps an ImportError, and any error of a conftest.py."""
     return error.__cause__ if error.__cause__ and type(error).__module__.startswith("_pytest.") else error
 
@@ -150,19 +150,21 @@ def _unwrapped(error: BaseException) -> BaseException:
 def _judge(reports: list[Any]) -> Outcome:
     if failed := [report for report in reports if report.failed]:
         when, tracebacks = failed[0].when, [report.longreprtext for report in failed[:20]]
-        return Outcome("failed" if when == "call" else "error", _message(failed[0]), tracebacks, when == "teardown")
+        return Outcome(
+            "failed" if when == "call" else "error", _extract_message(failed[0]), tracebacks, when == "teardown"
+        )
     for report in reports:
         if report.skipped and hasattr(report, "wasxfail"):
             start = EXPECTED_FAILURE if report.when == "call" else EXPECTED_FAILURE_NOT_RUN
             return Outcome("skipped", f"{start} {report.wasxfail.replace('[NOTRUN] ', '') or 'no reason is given'}")
         if report.skipped:
-            return Outcome("skipped", _message(report))
+            return Outcome("skipped", _extract_message(report))
     if not any(report.when == "call" for report in reports):
         return Outcome("error", "pytest reported no result for this test")
     return Outcome("passed")
 
 
-def _message(report: Any) -> str:
+def _extract_message(report: Any) -> str:
     if isinstance(report.longrepr, tuple):
         return str(report.longrepr[2]).replace("Skipped: ", "", 1)
     crash = getattr(report.longrepr, "reprcrash", None)

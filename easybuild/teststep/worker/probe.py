@@ -24,14 +24,14 @@ def is_importable(module: str) -> bool:
         return False
 
 
-def version_of(package: str) -> str | None:
+def find_version(package: str) -> str | None:
     try:
         return importlib.metadata.version(package)
     except Exception:
         return None
 
 
-def files_of(folder: str) -> tuple[list[str], list[str]]:
+def list_files(folder: str) -> tuple[list[str], list[str]]:
     """Return the code files and the headers. Headers are half of all files, and `stat` is slow on a network."""
     files = [folder] if os.path.isfile(folder) else []
     headers: list[str] = []
@@ -50,13 +50,13 @@ def stamp(path: str) -> tuple[str, int, int]:
     return path, status.st_size, status.st_mtime_ns
 
 
-def files_of_packages(names: Iterable[str]) -> list[str]:
+def find_package_files(names: Iterable[str]) -> list[str]:
     """Return the first file of each of these packages that is installed, without importing it."""
     return [getattr(importlib.util.find_spec(name), "origin", "") for name in names if is_importable(name)]
 
 
 def stamp_packages(names: list[str]) -> dict[str, Any]:
-    return {"package_stamps": [stamp(file) for file in files_of_packages(names) if file and is_own(file)]}
+    return {"package_stamps": [stamp(file) for file in find_package_files(names) if file and is_own(file)]}
 
 
 def is_own(path: str) -> bool:
@@ -64,10 +64,10 @@ def is_own(path: str) -> bool:
     return not path.startswith(("/usr/lib", "/lib"))
 
 
-def module_files(package: str) -> list[str]:
+def list_module_files(package: str) -> list[str]:
     """Return the files of the other packages that this one has imported or requires."""
-    required = importlib.metadata.requires(package) if version_of(package) else None
-    files: list[Any] = files_of_packages(
+    required = importlib.metadata.requires(package) if find_version(package) else None
+    files: list[Any] = find_package_files(
         re.split(r"[^\w-]", each)[0].replace("-", "_").lower() for each in required or ()
     )
     own = (package, "__main__", __package__)
@@ -83,7 +83,7 @@ def is_temporary(path: str) -> bool:
     return path.startswith(tuple(form(each) + os.sep for each in folders if each for form in (str, os.path.realpath)))
 
 
-def loaded_libraries() -> list[str]:
+def list_loaded_libraries() -> list[str]:
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         paths = {line.rstrip("\n").split(None, 5)[-1] for line in maps if ".so" in line}
     return sorted(filter(is_own, paths))
@@ -93,7 +93,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def location_of(package: str) -> str | None:
+def locate_package(package: str) -> str | None:
     """Return the package's folder, or its file if it is a single module."""
     spec = importlib.util.find_spec(package) if is_importable(package) else None
     if not spec or not spec.origin:
@@ -101,22 +101,22 @@ def location_of(package: str) -> str | None:
     return os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin
 
 
-def place(package: str) -> dict[str, Any]:
-    return {"python": platform.python_version(), "executable": sys.executable, "location": location_of(package)}
+def describe_place(package: str) -> dict[str, Any]:
+    return {"python": platform.python_version(), "executable": sys.executable, "location": locate_package(package)}
 
 
-def set_up(_: None) -> dict[str, Any]:
+def describe_setup(_: None) -> dict[str, Any]:
     """Return whether this Python is an environment or a wrapper, and not a bare interpreter."""
     is_environment = sys.prefix != sys.base_prefix or os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
     return {"is_environment": is_environment or bool(os.environ.get("PYTHONPATH")), "base_prefix": sys.base_prefix}
 
 
-def settings(pattern: str) -> dict[str, Any]:
+def read_settings(pattern: str) -> dict[str, Any]:
     return {"settings": {name: os.environ[name] for name in sorted(os.environ) if re.fullmatch(pattern, name)}}
 
 
-def identity(location: str) -> dict[str, Any]:
-    files, headers = files_of(location)
+def stamp_installation(location: str) -> dict[str, Any]:
+    files, headers = list_files(location)
     return {"stamps": list(map(stamp, files)), "headers": digest(headers)}
 
 
@@ -124,25 +124,25 @@ def look_up(names: list[str]) -> dict[str, Any]:
     """Return the names that are no importable modules, and the versions of those that are installed packages."""
     return {
         "missing_modules": [name for name in names if not is_importable(name)],
-        "packages": {name: version for name in names if (version := version_of(name))},
+        "packages": {name: version for name in names if (version := find_version(name))},
     }
 
 
 def load(package: str) -> dict[str, Any]:
     module = importlib.import_module(package)
-    others = map(stamp, [*loaded_libraries(), *module_files(package)])
+    others = map(stamp, [*list_loaded_libraries(), *list_module_files(package)])
     version = getattr(module, "__version__", None)
     return {
-        "version": str(version) if isinstance(version, str) else version_of(package) or "",
+        "version": str(version) if isinstance(version, str) else find_version(package) or "",
         "other_stamps": [each for each in others if not is_temporary(each[0])],
     }
 
 
 STEPS: dict[str, Callable[[Any], dict[str, Any]]] = {
-    "place": place,
-    "set_up": set_up,
-    "settings": settings,
-    "identity": lambda package: identity(location_of(package) or ""),
+    "place": describe_place,
+    "set_up": describe_setup,
+    "settings": read_settings,
+    "identity": lambda package: stamp_installation(locate_package(package) or ""),
     **{step.__name__: step for step in (look_up, stamp_packages, load)},
 }
 

@@ -36,7 +36,7 @@ def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def children_by_parent() -> dict[int, list[Entry]]:
+def read_process_table() -> dict[int, list[Entry]]:
     table: dict[int, list[Entry]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -51,16 +51,18 @@ def children_by_parent() -> dict[int, list[Entry]]:
     return table
 
 
-def descendants(root: int, table: dict[int, list[Entry]] | None = None, spare: Collection[int] = ()) -> list[Entry]:
+def list_descendants(
+    root: int, table: dict[int, list[Entry]] | None = None, spare: Collection[int] = ()
+) -> list[Entry]:
     """Return all descendants of `root`, parents first, without the processes in `spare` and their descendants."""
-    table = children_by_parent() if table is None else table
+    table = read_process_table() if table is None else table
     found = [entry for entry in table.get(root, ()) if entry.pid not in spare]
     for entry in found:
         found.extend(child for child in table.get(entry.pid, ()) if child.pid not in spare)
     return found
 
 
-def private_memory_mb(pid: int) -> float:
+def read_private_mb(pid: int) -> float:
     """Return resident memory without the mapped libraries, which all processes share."""
     try:
         with open(f"/proc/{pid}/statm", "rb") as statm:
@@ -80,7 +82,7 @@ def end_descendants(grace: float, spare: Collection[int] = ()) -> bool:
     """Send SIGTERM, and SIGKILL after `grace` seconds. Return whether anything was alive. The caller reaps."""
 
     def alive() -> list[Entry]:
-        return [entry for entry in descendants(os.getpid(), spare=spare) if not entry.zombie]
+        return [entry for entry in list_descendants(os.getpid(), spare=spare) if not entry.zombie]
 
     first = remaining = alive()
     send_signal(remaining, signal.SIGTERM)

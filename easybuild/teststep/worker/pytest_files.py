@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from .newer_settings import read_toml_table
-from .settings import Confinement, pytest_arguments
+from .settings import Confinement, build_pytest_arguments
 from .unittest_suites import is_package_with_suite
 
 # In pytest's order. The first four are always pytest's, and the others if they have a part for it.
@@ -23,19 +23,21 @@ _HEADINGS = {"tox.ini": r"^\[pytest\]", "setup.cfg": r"^\[tool:pytest\]"}
 def find_files(order: dict[str, Any]) -> tuple[set[Path], str] | None:
     """Return the test files and the file of settings, or None if pytest cannot start."""
     root = order["root"]
-    order["settings"] = order["settings"] or _nearest_settings(Path(root), Path(order["top"]))
+    order["settings"] = order["settings"] or _find_nearest_settings(Path(root), Path(order["top"]))
     with suppress(Exception):  # Each file that needs the package reports the error.
         importlib.import_module(order["package"])
     finder = _Finder()
     # The exit status says nothing here: hooks may set it, or fail, because no test is collected.
     try:
-        pytest.main([root, "--collect-only", *pytest_arguments(order)], plugins=[Confinement(root, order), finder])
+        pytest.main(
+            [root, "--collect-only", *build_pytest_arguments(order)], plugins=[Confinement(root, order), finder]
+        )
     except Exception:
         traceback.print_exc()
     return (finder.paths, order["settings"]) if finder.has_walked else None
 
 
-def _nearest_settings(root: Path, top: Path) -> str:
+def _find_nearest_settings(root: Path, top: Path) -> str:
     folders = (folder for folder in (root, *root.parents) if folder == top or top in folder.parents)
     candidates = (folder / name for folder in folders for name in _SETTINGS)
     return next((str(path) for path in candidates if path.is_file() and _is_for_pytest(path)), "")

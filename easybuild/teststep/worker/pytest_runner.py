@@ -17,7 +17,7 @@ import pytest
 from .conversation import Conversation
 from .lost_tests import LostTests
 from .plugin import Reporter
-from .settings import Confinement, borrowed_plugins, pytest_arguments
+from .settings import Confinement, build_pytest_arguments, list_provided_plugins
 
 _pytest_main = pytest.main
 _unittest_main = unittest.main
@@ -28,7 +28,7 @@ def warm_up() -> None:
     for name in getattr(importlib.import_module("_pytest.config"), "default_plugins", ()):
         with suppress(ImportError):
             importlib.import_module(f"_pytest.{name}")
-    for plugin in borrowed_plugins():
+    for plugin in list_provided_plugins():
         importlib.import_module(plugin)
 
 
@@ -38,13 +38,13 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
     if order["as_script"]:
         with open(path, "rb") as file:
             source = file.read()
-        if code := _script_code(source, path):
+        if code := _compile_script(source, path):
             _run_script(conversation, order, source, code)
             return
     _run_pytest(conversation, order, path, None)
 
 
-def _script_code(source: bytes, path: str) -> types.CodeType | None:
+def _compile_script(source: bytes, path: str) -> types.CodeType | None:
     """Return the code of a file with a `__main__` block. Return None for other files, which pytest loads."""
     try:
         code = compile(source, path, "exec", dont_inherit=True) if b"__main__" in source else None
@@ -99,7 +99,7 @@ def _run_pytest(
     reporter = Reporter(conversation, path, script, order)
     plugins = [Confinement(path, order), reporter, *([LostTests()] if order["is_native"] else [])]
     try:
-        status = int(_pytest_main([path, *pytest_arguments(order)], plugins=plugins))
+        status = int(_pytest_main([path, *build_pytest_arguments(order)], plugins=plugins))
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
         # pytest lets through what hooks raise before and after its session.
         message = f"{type(error).__name__}: {error}"

@@ -54,33 +54,33 @@ def find_secrets(environment: Mapping[str, str]) -> list[str]:
     paths = [path for value in environment.values() for path in _PATH_IN_VALUE.findall(value)]
     found: set[str] = set()
     for name, value in environment.items():
-        found.update(_secrets_in(name, value))
+        found.update(_find_in_variable(name, value))
         # A job's identifier is also the name of its folder.
-        found.update(word for word in _random_words(name, value) if not _names_a_folder(word, paths))
+        found.update(word for word in _find_random_words(name, value) if not _names_a_folder(word, paths))
     return sorted(found)
 
 
-def _secrets_in(name: str, value: str) -> Iterator[str]:
-    for user, password in _logins(name, value):
-        yield from _password_forms(password)
-        yield from _forms(base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode().rstrip("="))
+def _find_in_variable(name: str, value: str) -> Iterator[str]:
+    for user, password in _find_logins(name, value):
+        yield from _list_password_forms(password)
+        yield from _list_forms(base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode().rstrip("="))
     # A token may stand in the place of the user.
     for user in _URL_USER.findall(value):
-        yield from _forms(user) if len(user) >= _DISTINCTIVE else [_in_context("://", user, "@")]
+        yield from _list_forms(user) if len(user) >= _DISTINCTIVE else [_add_context("://", user, "@")]
     for assigned in _ASSIGNMENT.findall(value):
-        yield from _forms(assigned)
-        yield from _forms(unquote(assigned))
+        yield from _list_forms(assigned)
+        yield from _list_forms(unquote(assigned))
     if not _SECRET_NAME.search(name) or _SETTING_NAME.search(name) or not value.strip() or _is_location(name, value):
         return
     if _PASSWORD_NAME.search(name) and len(value) < _SHORTEST:
-        yield from _password_forms(value)
-        yield from (_in_context(name + between, value, "") for between in ("=", "': '", '": "'))
+        yield from _list_password_forms(value)
+        yield from (_add_context(name + between, value, "") for between in ("=", "': '", '": "'))
     for line in map(str.strip, value.splitlines()):
         url = _URL.fullmatch(line)
-        yield from _forms(url[1] if url else line)
+        yield from _list_forms(url[1] if url else line)
 
 
-def _logins(name: str, value: str) -> list[tuple[str, str]]:
+def _find_logins(name: str, value: str) -> list[tuple[str, str]]:
     if name.lower().endswith("proxy") and value.count("://") < 2:
         return _PROXY_LOGIN.findall(value)
     if _LICENCE_SERVERS.fullmatch(value) or _is_location(name, value):
@@ -102,7 +102,7 @@ def _is_path(text: str) -> bool:
     return bool(_USUAL_PATH.fullmatch(text) or (top and os.path.exists(top[0])))
 
 
-def _random_words(name: str, value: str) -> list[str]:
+def _find_random_words(name: str, value: str) -> list[str]:
     if _COMMIT_NAME.search(name) and re.fullmatch(r"[\da-f]+", value):
         return []
     return _RANDOM_WORD.findall(_PATH_IN_VALUE.sub(" ", value))
@@ -112,23 +112,23 @@ def _names_a_folder(word: str, paths: Iterable[str]) -> bool:
     return any(word in path and os.path.exists(path) for path in paths)
 
 
-def _password_forms(password: str) -> Iterator[str]:
+def _list_password_forms(password: str) -> Iterator[str]:
     """Yield the forms of a password. A short one is hidden only between a user name and a host."""
     for plain in {password, unquote(password)}:
-        yield from _forms(plain)
-        for form in _spellings(plain):
-            yield from (_in_context(":", form, "@"), _in_context("%3A", form, "%40"))
+        yield from _list_forms(plain)
+        for form in _list_spellings(plain):
+            yield from (_add_context(":", form, "@"), _add_context("%3A", form, "%40"))
 
 
-def _in_context(before: str, secret: str, after: str) -> str:
+def _add_context(before: str, secret: str, after: str) -> str:
     return _MARK.join([before, secret.replace(_MARK, ""), after])
 
 
-def _forms(secret: str) -> set[str]:
-    return _spellings(secret) if len(secret) >= _SHORTEST and _MARK not in secret else set()
+def _list_forms(secret: str) -> set[str]:
+    return _list_spellings(secret) if len(secret) >= _SHORTEST and _MARK not in secret else set()
 
 
-def _spellings(text: str) -> set[str]:
+def _list_spellings(text: str) -> set[str]:
     """Return the text as it is, and as Python, pytest, JSON, a shell and a URL escape it."""
     data = text.encode(errors="surrogateescape")
     escaped = {text, repr(text)[1:-1], repr(data)[2:-1], json.dumps(text)[1:-1], text.encode("unicode_escape").decode()}
@@ -142,9 +142,9 @@ def find_own_secrets() -> list[str]:
 
 def redact(text: str, secrets: list[str]) -> str:
     """Return the text with HIDDEN for each secret. Redacting the result changes nothing."""
-    anchors = _anchors(tuple(secrets))
+    anchors = _list_anchors(tuple(secrets))
     while found := [secret for anchor, secret in anchors if anchor in text]:
-        hidden = _hide(text, [span for secret in set(found) for span in _spans(text, secret)])
+        hidden = _hide(text, [span for secret in set(found) for span in _find_spans(text, secret)])
         if hidden == text:
             break
         text = hidden
@@ -167,7 +167,7 @@ class HiddenNames:
 
 
 @functools.lru_cache(maxsize=4)
-def _anchors(secrets: tuple[str, ...]) -> list[tuple[str, str]]:
+def _list_anchors(secrets: tuple[str, ...]) -> list[tuple[str, str]]:
     """Return each secret with texts of which one occurs wherever the secret does. This is a quick first check."""
     return [
         (anchor, secret)
@@ -178,7 +178,7 @@ def _anchors(secrets: tuple[str, ...]) -> list[tuple[str, str]]:
 
 def _hide(text: str, spans: list[tuple[int, int]]) -> str:
     # What is hidden already is replaced by itself, so a secret that is a part of HIDDEN does no harm.
-    earlier = [(start, start + len(HIDDEN)) for start in _places(text, HIDDEN)]
+    earlier = [(start, start + len(HIDDEN)) for start in _find_all(text, HIDDEN)]
     pieces, done = [], 0
     for start, end in sorted(spans + earlier):
         if start >= done:
@@ -187,35 +187,35 @@ def _hide(text: str, spans: list[tuple[int, int]]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
+def _find_spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
     if _MARK in secret:
         before, inner, after = secret.split(_MARK)
         if inner:
-            for start in _places(text, before + inner + after):
+            for start in _find_all(text, before + inner + after):
                 yield start + len(before), start + len(before + inner)
     elif secret.isalpha() and len(secret) < _DISTINCTIVE:
         # The password `postgres` is no reason to rename test_postgres.
         yield from (found.span() for found in re.finditer(rf"(?:\b|(?<=\\[nt])){secret}\b", text))
     else:
-        for start, end in _matching_ends(text, secret):
+        for start, end in _match_ends(text, secret):
             is_cut = text.startswith("...", end) or text.endswith("...", 0, start)
             if is_cut or end - start >= min(len(secret), _DISTINCTIVE) or _LOOKS_RANDOM.search(text, start, end):
                 yield start, end
 
 
-def _matching_ends(text: str, secret: str) -> Iterator[tuple[int, int]]:
-    for start in _places(text, secret[:_END]):
-        yield start, start + _shared_length(text[start : start + len(secret)], secret)
-    for start in _places(text, secret[-_END:]):
+def _match_ends(text: str, secret: str) -> Iterator[tuple[int, int]]:
+    for start in _find_all(text, secret[:_END]):
+        yield start, start + _count_shared(text[start : start + len(secret)], secret)
+    for start in _find_all(text, secret[-_END:]):
         end = start + len(secret[-_END:])
-        yield end - _shared_length(text[max(0, end - len(secret)) : end][::-1], secret[::-1]), end
+        yield end - _count_shared(text[max(0, end - len(secret)) : end][::-1], secret[::-1]), end
 
 
-def _shared_length(one: str, other: str) -> int:
+def _count_shared(one: str, other: str) -> int:
     return next((place for place, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))
 
 
-def _places(text: str, part: str) -> Iterator[int]:
+def _find_all(text: str, part: str) -> Iterator[int]:
     place = -1
     while (place := text.find(part, place + 1)) >= 0:
         yield place

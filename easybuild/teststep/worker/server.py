@@ -10,8 +10,8 @@ import sys
 from typing import Any
 
 from . import change, keeper, preloading
-from .borrowing import borrow
 from .channel import Channel
+from .provided_tools import add_missing_tools
 
 
 def main(address: str, name: str) -> None:
@@ -23,7 +23,7 @@ def main(address: str, name: str) -> None:
         return
     for variable in setup["unset"]:
         os.environ.pop(variable, None)
-    borrow(setup["lent"])
+    add_missing_tools(setup["provided"])
     sys.argv[1:] = setup["arguments"]
     if not setup["is_plain"]:
         # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from . import newer_settings
-from .borrowing import borrowed
+from .provided_tools import provided_names
 from .unittest_suites import is_package_with_suite
 
 _BUILT_IN_EXTRAS = ("cacheprovider", "faulthandler", "stepwise", "junitxml", "doctest", "pastebin")
@@ -24,12 +24,12 @@ _FOR_DEVELOPERS = re.compile(
 )
 
 
-def borrowed_plugins() -> list[str]:
+def list_provided_plugins() -> list[str]:
     """Return the plugins that we provide. Without this one, pytest before 9 ends a test when a subtest skips."""
-    return ["pytest_subtests.plugin"] if "pytest_subtests" in borrowed and newer_settings.IS_OLD_PYTEST else []
+    return ["pytest_subtests.plugin"] if "pytest_subtests" in provided_names and newer_settings.IS_OLD_PYTEST else []
 
 
-def pytest_arguments(order: dict[str, Any]) -> list[str]:
+def build_pytest_arguments(order: dict[str, Any]) -> list[str]:
     settings = order["settings"] if order["settings"] and os.path.isfile(order["settings"]) else os.devnull
     top = order["top"]
     if "$" in top:
@@ -46,12 +46,12 @@ def pytest_arguments(order: dict[str, Any]) -> list[str]:
     arguments += ["-W", "ignore::pytest.PytestAssertRewriteWarning", "-o", "console_output_style=classic"]
     arguments.append(f"--confcutdir={order['conftest_root']}" if order["conftest_root"] else "--noconftest")
     optional = [name for name in order["optional_plugins"] if _has_own(f"pytest_{name}")]
-    arguments += [word for name in (*optional, *borrowed_plugins()) for word in ("-p", name)]
+    arguments += [word for name in (*optional, *list_provided_plugins()) for word in ("-p", name)]
     return [*arguments, *order["options"]]
 
 
 def _has_own(module: str) -> bool:
-    return module not in borrowed and find_spec(module) is not None
+    return module not in provided_names and find_spec(module) is not None
 
 
 class Confinement:

@@ -29,11 +29,11 @@ def main(output: str, request_text: str) -> None:
         note(imports=True)
     finally:
         note(modules=sorted({name.partition(".")[0] for name in sys.modules}))
-    note(providers=_providers(request["package"], request["symbols"]))
+    note(providers=_find_providers(request["package"], request["symbols"]))
     os._exit(0)
 
 
-def _providers(package: str, symbols: list[str]) -> dict[str, str]:
+def _find_providers(package: str, symbols: list[str]) -> dict[str, str]:
     """Return the file that provides each symbol. Globally loaded libraries come before the package's own."""
     import ctypes
 

@@ -39,10 +39,10 @@ def _walk(folder: Path, pattern: str, only_packages: bool) -> Iterator[Path]:
     for entry in folder.iterdir():
         if entry.suffix == ".py" and entry.stem.isidentifier() and fnmatch(entry.name, pattern):
             yield entry
-        elif (entry / "__init__.py").is_file() or (not only_packages and _may_hold_tests(entry)):
+        elif (entry / "__init__.py").is_file() or (not only_packages and _may_have_tests(entry)):
             yield from _walk(entry, pattern, only_packages)
 
 
-def _may_hold_tests(entry: Path) -> bool:
+def _may_have_tests(entry: Path) -> bool:
     is_environment = (entry / "pyvenv.cfg").exists()
     return entry.is_dir() and entry.name.isidentifier() and not entry.is_symlink() and not is_environment

@@ -87,10 +87,10 @@ class ReportingResult(unittest.TestResult):
     def _add(self, test: Any, outcome: Outcome) -> None:
         fixture = None if isinstance(test, unittest.TestCase) else _FIXTURE.fullmatch(str(test))
         if fixture and fixture[1] == "setUp":
-            self._blocked[fixture[2]] = _worse(self._blocked.get(fixture[2]), outcome)
+            self._blocked[fixture[2]] = _choose_worse(self._blocked.get(fixture[2]), outcome)
             self._answer_orders()
         elif self._running is not None or id(test) in self._listed:
-            self._outcome = _worse(self._outcome, outcome)
+            self._outcome = _choose_worse(self._outcome, outcome)
         elif outcome.name in _FAILURES:
             self._report_session_error(test, outcome)
 
@@ -100,13 +100,13 @@ class ReportingResult(unittest.TestResult):
         self._has_session_error = True
 
     def _answer_orders(self) -> None:
-        while self.ordered is not None and (outcome := self._outcome_of(self.ordered)):
+        while self.ordered is not None and (outcome := self._take_outcome(self.ordered)):
             self._conversation.report(outcome)
             self.ordered = self._take_order()
         if self.ordered is None:
             self.stop()
 
-    def _outcome_of(self, test: Any) -> Outcome | None:
+    def _take_outcome(self, test: Any) -> Outcome | None:
         kind = type(test)
         blocked = self._blocked.get(kind.__module__) or self._blocked.get(f"{kind.__module__}.{kind.__qualname__}")
         return self._outcomes.pop(id(test), blocked)
@@ -115,7 +115,7 @@ class ReportingResult(unittest.TestResult):
         return (self._conversation.begin_next() or [None])[0]
 
 
-def _worse(earlier: Outcome | None, later: Outcome) -> Outcome:
+def _choose_worse(earlier: Outcome | None, later: Outcome) -> Outcome:
     if earlier is None or earlier.name not in _FAILURES:
         return later
     return earlier._replace(tracebacks=[*earlier.tracebacks, *later.tracebacks][:20])

@@ -30,7 +30,7 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
         if isinstance(error, unittest.SkipTest) or means_skip(error, order["skip_exceptions"]):
             conversation.report_unloadable("skipped", str(error) or "the file skips itself")
         conversation.report_unloadable("error", f"{type(error).__name__}: {error}", traceback.format_exc())
-    conversation.announce(((_name(test), test) for test in flatten(suite)), lambda _test: False)
+    conversation.announce(((_name_test(test), test) for test in flatten(suite)), lambda _test: False)
     result = ReportingResult(conversation, order["skip_exceptions"])
     if result.ordered:
         keep_only(suite, {id(test) for test in (result.ordered, *conversation.ask_for_waiting_tests())})
@@ -83,7 +83,7 @@ def _load(module: ModuleType, order: dict[str, Any]) -> unittest.TestSuite:
     return unittest.TestSuite([own if is_suite(own) else load_module(loader, module, order["pattern"])])
 
 
-def _name(test: Any) -> str:
+def _name_test(test: Any) -> str:
     """Return `Class::method` as under pytest, or else the test's own id."""
     kind = type(test)
     own_id = test.id() if hasattr(test, "id") else getattr(test, "__name__", kind.__name__)

@@ -11,7 +11,7 @@ from packaging.version import VERSION_PATTERN, Version
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.reports.text import print_line
-from easybuild.teststep.units import release_of
+from easybuild.teststep.units import extract_release
 from easybuild.torchtools.authoring.wheels import ARCHITECTURES, Pip, Wheel, get_system_glibc, parse_wheel_tags
 from easybuild.torchtools.builds.build import NONE, Build, major_minor
 from easybuild.torchtools.builds.wheel import read_wheel
@@ -50,9 +50,9 @@ def read_release_build(path: Path) -> Build:
 
 
 def _extract_numbers(path: Path, name: str, version: str) -> str:
-    if version != NONE and not release_of(version):
+    if version != NONE and not extract_release(version):
         raise _make_version_error(path, name, version)
-    return release_of(version) or NONE
+    return extract_release(version) or NONE
 
 
 def _make_version_error(path: Path, name: str, text: str) -> InputError:

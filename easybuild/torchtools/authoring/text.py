@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from packaging.version import Version
 
 from easybuild.framework.easyconfig.easyconfig import get_module_path
-from easybuild.teststep.paths import file_digest
+from easybuild.teststep.paths import digest_file
 from easybuild.torchtools.authoring.basis import Basis, get_expected_versions
 from easybuild.torchtools.authoring.release import CPU, name_variant
 from easybuild.torchtools.authoring.wheels import Wheel
@@ -99,7 +99,7 @@ def _list_distinct_files(wheels: Wheels) -> list[Wheel]:
 
 def _format_checksums(wheels: Wheels, indent: str) -> str:
     """Return one entry of `checksums`, which maps each file name to its digest."""
-    pairs = [f"{wheel.file!r}: {file_digest(wheel.path)!r}" for wheel in _list_distinct_files(wheels)]
+    pairs = [f"{wheel.file!r}: {digest_file(wheel.path)!r}" for wheel in _list_distinct_files(wheels)]
     lines = (pair if len(indent + pair) < _WIDTH - 3 else pair.replace(": ", f":\n{indent} ") for pair in pairs)
     return indent + "{" + f",\n{indent} ".join(lines) + "},"
 

@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from easybuild.teststep.reports.html_report import shared_style
+from easybuild.teststep.reports.html_report import read_shared_style
 from easybuild.torchtools.benchmark import tables
 from easybuild.torchtools.benchmark.tables import Document, Table
 
@@ -26,7 +26,7 @@ def as_html(report: Document) -> str:
     )
     shown = [tables.tabulate_differences(report), tables.tabulate_speeds(report), *tables.tabulate_overlaps(report)]
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
-        style=shared_style(),
+        style=read_shared_style(),
         verdict=report["verdict"],
         targets="".join(targets),
         reasons="".join(f"<li>{escape(reason)}</li>" for reason in report["reasons"]),

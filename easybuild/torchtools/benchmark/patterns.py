@@ -52,14 +52,14 @@ class Block:
 
 def read_axes(value: Value | None) -> dict[str, Axis]:
     axes = {}
-    for name, source in fields.named(value, "`axes`").items():
-        keys = fields.mapping(source, ("ranks", "group_size", "stride", "environment"), f"axis '{name}'")
-        ranks = tuple(dict.fromkeys(map(fields.count, fields.items(keys.get("ranks")))))
+    for name, source in fields.read_named(value, "`axes`").items():
+        keys = fields.read_mapping(source, ("ranks", "group_size", "stride", "environment"), f"axis '{name}'")
+        ranks = tuple(dict.fromkeys(map(fields.read_count, fields.read_items(keys.get("ranks")))))
         if ranks and keys.keys() & {"group_size", "stride"}:
             raise source.error("an axis takes either `ranks`, or `group_size` and `stride`. Remove one.")
-        variables = fields.named(keys.get("environment"), "`environment`")
-        environment = {key: "" if item.content is None else fields.text(item) for key, item in variables.items()}
-        size, stride = fields.count(keys.get("group_size"), 1, 0), fields.count(keys.get("stride"), 1, 1)
+        variables = fields.read_named(keys.get("environment"), "`environment`")
+        environment = {key: "" if item.content is None else fields.read_text(item) for key, item in variables.items()}
+        size, stride = fields.read_count(keys.get("group_size"), 1, 0), fields.read_count(keys.get("stride"), 1, 1)
         axes[name] = Axis(source, ranks, size, stride, environment)
     return axes
 
@@ -67,15 +67,15 @@ def read_axes(value: Value | None) -> dict[str, Axis]:
 def read_blocks(value: Value | None, axes: Mapping[str, Axis]) -> list[Block]:
     blocks = []
     uses: Counter[str] = Counter()
-    for entry in fields.items(value):
-        keys = fields.mapping(entry, ("op", "axis", "size"), "a block")
+    for entry in fields.read_items(value):
+        keys = fields.read_mapping(entry, ("op", "axis", "size"), "a block")
         if len(keys) < 3:
             raise entry.error("a block needs `op`, `axis` and `size`, like {op: all_reduce, axis: data, size: 4M}.")
-        op, axis = fields.choice(keys["op"], OPERATIONS, "operation"), fields.text(keys["axis"])
+        op, axis = fields.read_choice(keys["op"], OPERATIONS, "operation"), fields.read_text(keys["axis"])
         if axis not in axes:
             raise keys["axis"].error(f"there is no axis '{axis}'.{did_you_mean(axis, axes)} Add it to `axes`.")
         uses[op] += 1
-        size = fields.count(keys["size"], 1) if op == GEMM else fields.byte_count(keys["size"])
+        size = fields.read_count(keys["size"], 1) if op == GEMM else fields.read_byte_count(keys["size"])
         blocks.append(Block(op if uses[op] == 1 else f"{op}-{uses[op]}", op, axis, size))
     return blocks
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from easybuild.teststep.processes.pool import Message
 from easybuild.teststep.processes.session import POLL_INTERVAL, Session, describe_exit
-from easybuild.teststep.targets.environment import thread_environment
+from easybuild.teststep.targets.environment import build_thread_variables
 from easybuild.torchtools.benchmark.workloads import FOLDER
-from easybuild.torchtools.suites.environment import test_environment
+from easybuild.torchtools.suites.environment import build_test_variables
 
 Sample = dict[str, Any]
 # The seconds allowed for an import, or for one workload in addition to its measuring time.
@@ -53,9 +53,11 @@ def _describe_ending(code: int | None, output: str) -> str:
 
 
 def _make_environment(session: Session, threads: int) -> dict[str, str]:
-    caches = {name: value for name, value in test_environment(session.scratch).items() if "SOCKET_IFNAME" not in name}
+    caches = {
+        name: value for name, value in build_test_variables(session.scratch).items() if "SOCKET_IFNAME" not in name
+    }
     heap = {name: session.target.environment.get(name, value) for name, value in _STEADY_HEAP.items()}
-    return {**caches, **heap, **thread_environment(threads)}
+    return {**caches, **heap, **build_thread_variables(threads)}
 
 
 def _read_results(output: Path) -> dict[str, Sample]:

@@ -59,7 +59,7 @@ def load_workloads(files: Sequence[str], only: Sequence[str] = ()) -> list[Workl
     workloads: dict[str, Workload] = {}
     for path in dict.fromkeys(map(_find, files)):
         top = yaml_nodes.parse(yaml_nodes.read_text(path), path)
-        entries = fields.items(fields.mapping(top, ("workloads",), "a workload file").get("workloads"))
+        entries = fields.read_items(fields.read_mapping(top, ("workloads",), "a workload file").get("workloads"))
         if not entries:
             raise InputError(f"{path} has no workloads. List some under `workloads:`, as in {FOLDER}/default.yml.")
         for entry in entries:
@@ -87,14 +87,14 @@ def _find(typed: str) -> Path:
 
 def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Workload:
     all_kinds = [*kinds, *_OWN_KEYS]
-    typed_kind = fields.mapping(entry, None, "a workload").get("kind")
+    typed_kind = fields.read_mapping(entry, None, "a workload").get("kind")
     if typed_kind is None:
         raise entry.error(f"a workload needs a `kind`. Use one of: {', '.join(all_kinds)}.")
-    kind = fields.choice(typed_kind, all_kinds, "kind of workload")
+    kind = fields.read_choice(typed_kind, all_kinds, "kind of workload")
     own_keys = _OWN_KEYS[kind] if kind in _OWN_KEYS else (*kinds[kind], *_NUMERIC_KEYS, "time")
-    keys = fields.mapping(entry, ("name", "kind", *own_keys), f"a workload of kind {kind}")
-    device = fields.choice(keys.get("device"), (CPU, GPU), "device")
-    dtype = fields.choice(keys.get("dtype"), list(_TOLERANCES), "data type")
+    keys = fields.read_mapping(entry, ("name", "kind", *own_keys), f"a workload of kind {kind}")
+    device = fields.read_choice(keys.get("device"), (CPU, GPU), "device")
+    dtype = fields.read_choice(keys.get("dtype"), list(_TOLERANCES), "data type")
     tolerance = _GPU_FLOAT32_TOLERANCE if (device, dtype) == (GPU, "float32") else _TOLERANCES[dtype]
     if kind == OVERLAP:
         details = _read_overlap(entry, keys, device)
@@ -105,21 +105,21 @@ def _read_workload(entry: Value, kinds: Mapping[str, Mapping[str, Any]]) -> Work
     if kind == "lapack" and dtype not in ("float32", "float64"):
         raise keys["dtype"].error(f"LAPACK has no {dtype}. Use float32 or float64.")
     return Workload(
-        name=fields.name(keys["name"]) if "name" in keys else kind,
+        name=fields.read_name(keys["name"]) if "name" in keys else kind,
         kind=kind,
         device=device,
         dtype=dtype,
-        tolerance=fields.positive_number(keys["tolerance"]) if "tolerance" in keys else tolerance,
-        seconds=fields.converted(keys["time"], parse_duration) if "time" in keys else _SECONDS,
+        tolerance=fields.read_positive_number(keys["tolerance"]) if "tolerance" in keys else tolerance,
+        seconds=fields.convert_text(keys["time"], parse_duration) if "time" in keys else _SECONDS,
         **details,
     )
 
 
 def _read_parameters(entry: Value, keys: Mapping[str, Value], defaults: Mapping[str, Any]) -> dict[str, Any]:
     parameters: dict[str, Any] = {
-        key: fields.choice(keys.get(key), default, key)
+        key: fields.read_choice(keys.get(key), default, key)
         if isinstance(default, tuple)
-        else fields.count(keys.get(key), 1, default)
+        else fields.read_count(keys.get(key), 1, default)
         for key, default in defaults.items()
     }
     if parameters.get("channels", 0) % parameters.get("groups", 1):
@@ -133,8 +133,8 @@ def _read_overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[
     if not blocks:
         raise entry.error(f"an overlap pattern needs `axes` and `blocks`. {FOLDER}/overlap.yml has examples.")
     return {
-        "processes": fields.count(keys.get("processes"), 1, 0 if device == GPU else 2),
-        "parameters": {"iterations": fields.count(keys.get("iterations"), 1, 20)},
+        "processes": fields.read_count(keys.get("processes"), 1, 0 if device == GPU else 2),
+        "parameters": {"iterations": fields.read_count(keys.get("iterations"), 1, 20)},
         "axes": axes,
         "blocks": blocks,
     }
@@ -142,13 +142,13 @@ def _read_overlap(entry: Value, keys: Mapping[str, Value], device: str) -> dict[
 
 def _read_transport(keys: Mapping[str, Value]) -> dict[str, Any]:
     sizes = {}
-    for size in fields.items(keys.get("sizes")):
-        if fields.byte_count(size) > _MAX_BATCH_BYTES:
-            raise size.error(f"'{fields.text(size)}' is too large for a micro-batch. Stay under 256M.")
-        sizes[fields.text(size)] = fields.byte_count(size)
+    for size in fields.read_items(keys.get("sizes")):
+        if fields.read_byte_count(size) > _MAX_BATCH_BYTES:
+            raise size.error(f"'{fields.read_text(size)}' is too large for a micro-batch. Stay under 256M.")
+        sizes[fields.read_text(size)] = fields.read_byte_count(size)
     parameters = {
-        "over": fields.choice(keys.get("over"), ("tcpstore", "files", "zeromq"), "transport"),
+        "over": fields.read_choice(keys.get("over"), ("tcpstore", "files", "zeromq"), "transport"),
         "sizes": sizes or {"1M": 2**20},
-        "iterations": fields.count(keys.get("iterations"), 1, 10),
+        "iterations": fields.read_count(keys.get("iterations"), 1, 10),
     }
-    return {"processes": fields.count(keys.get("processes"), 1, 2), "parameters": parameters}
+    return {"processes": fields.read_count(keys.get("processes"), 1, 2), "parameters": parameters}

@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.commands.arguments import (
-    absolute_path,
     add_repeated_target_options,
-    chosen_targets,
-    output_folder,
-    positive_integer,
+    choose_targets,
+    claim_output_folder,
+    parse_path,
+    parse_positive_integer,
 )
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.run_directory import RunDirectory
@@ -42,7 +42,7 @@ from easybuild.torchtools.benchmark.schedule import Candidate, Schedule, assign_
 from easybuild.torchtools.benchmark.tables import as_text
 from easybuild.torchtools.benchmark.workloads import load_workloads
 from easybuild.torchtools.builds.installed import describe_installation
-from easybuild.torchtools.suites.environment import without_ranks
+from easybuild.torchtools.suites.environment import drop_rank_variables
 
 _LABELS = string.ascii_uppercase
 _JSON, _HTML = "benchmark.json", "benchmark.html"
@@ -64,18 +64,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     what.add_argument("--only", action="append", default=[], metavar="NAME", help="a workload or a glob; repeatable")
     how = parser.add_argument_group("how to run it")
-    how.add_argument("--rounds", type=positive_integer, metavar="N", help="default: 8, and more for rows near RATIO")
-    how.add_argument("--threads", type=positive_integer, metavar="N", help="default: the usable cores, at most 8")
+    how.add_argument(
+        "--rounds", type=parse_positive_integer, metavar="N", help="default: 8, and more for rows near RATIO"
+    )
+    how.add_argument("--threads", type=parse_positive_integer, metavar="N", help="default: the usable cores, at most 8")
     how.add_argument("--fail-below", type=_parse_ratio, metavar="RATIO", help="fail below this speed ratio, like 0.8")
-    how.add_argument("--output-dir", type=absolute_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
+    how.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
     nodes = parser.add_argument_group("across nodes (run the same command on each)")
-    nodes.add_argument("--nnodes", type=positive_integer, default=1, metavar="N", help="the number of nodes")
+    nodes.add_argument("--nnodes", type=parse_positive_integer, default=1, metavar="N", help="the number of nodes")
     nodes.add_argument("--node-rank", type=int, metavar="I", help="the number of this node, from 0")
     nodes.add_argument("--rendezvous", metavar="HOST:PORT", help="node 0, and the first of two free ports on it")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with output_folder(arguments.output_dir, "pytorch-benchmark") as folder:
+    with claim_output_folder(arguments.output_dir, "pytorch-benchmark") as folder:
         return _benchmark(arguments, folder)
 
 
@@ -91,7 +93,7 @@ def _benchmark(arguments: argparse.Namespace, output_dir: Path) -> int:
     workloads = load_workloads(arguments.workloads or ["default.yml"], arguments.only)
     nodes = _parse_nodes(arguments)
     _check_output_dir(output_dir, nodes)
-    targets = list(map(without_ranks, chosen_targets(arguments)))
+    targets = list(map(drop_rank_variables, choose_targets(arguments)))
     cpus = _choose_cpus(arguments.threads, targets)
     progress, started, usage = Progress(), time.monotonic(), cores.Usage.now(cpus)
     with ExitStack() as stack:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.policy import markdown
@@ -18,11 +18,11 @@ from easybuild.torchtools.policy.thresholds import ANSWERS, EXPERIMENTAL, MATURE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", type=absolute_path, metavar="RUN", help="a run directory or its report.json")
+    parser.add_argument("runs", nargs="+", type=parse_path, metavar="RUN", help="a run directory or its report.json")
     parser.add_argument(
         "--easyconfig",
         action="append",
-        type=absolute_path,
+        type=parse_path,
         metavar="FILE",
         help="an easyconfig to judge; repeatable (default: the last tested revision of each one in the runs)",
     )
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--policy",
-        type=absolute_path,
+        type=parse_path,
         default=SHIPPED_POLICY,
         metavar="FILE",
         help="a policy file with other thresholds",

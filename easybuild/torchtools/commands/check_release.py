@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.eb.easyconfig_text import is_experimental, may_be_experimental
 from easybuild.teststep.errors import InputError
 
@@ -15,7 +15,7 @@ FOLDER = "experimental"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", type=absolute_path, metavar="FOLDER", help="a tree of easyconfigs")
+    parser.add_argument("folders", nargs="+", type=parse_path, metavar="FOLDER", help="a tree of easyconfigs")
 
 
 def run(arguments: argparse.Namespace) -> int:

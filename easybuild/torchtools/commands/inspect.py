@@ -7,11 +7,11 @@ import dataclasses
 import json
 from collections.abc import Sequence
 
-from easybuild.teststep.commands.arguments import absolute_path, add_target_options, chosen_target, names_target
+from easybuild.teststep.commands.arguments import add_target_options, choose_target, names_target, parse_path
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.reports.text import align, print_line, printable
+from easybuild.teststep.reports.text import align, make_printable, print_line
 from easybuild.torchtools.builds.build import TITLES, Build, Requirement
 from easybuild.torchtools.builds.installed import describe_installation
 from easybuild.torchtools.builds.wheel import read_wheel
@@ -22,7 +22,7 @@ FORMAT = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("wheel", nargs="?", type=absolute_path, metavar="WHEEL", help="a wheel file; it is only read")
+    parser.add_argument("wheel", nargs="?", type=parse_path, metavar="WHEEL", help="a wheel file; it is only read")
     add_target_options(parser, "or the installation to inspect")
     parser.add_argument("--easyconfig", metavar="FILE", help="also show where this easyconfig disagrees")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.wheel:
         build, location, broken = read_wheel(arguments.wheel), str(arguments.wheel), ""
     else:
-        with Session(chosen_target(arguments)) as session:
+        with Session(choose_target(arguments)) as session:
             found = describe_installation(session)
         build, location, broken = found.build, found.location, found.broken
     agreements = compare(build, stack) if stack else []
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             parts.append(f"{broken}, so these values were only read from its files.")
         if stack:
             parts.append(_describe_agreements(agreements, stack))
-        print_line(printable("\n\n".join(parts)))
+        print_line(make_printable("\n\n".join(parts)))
     if broken or any(agreement.status in DISAGREEMENTS for agreement in agreements):
         return EXIT_CODES[FAILED]
     return EXIT_CODES[INCOMPLETE] if stack and stack.toolchain in stack.unread else 0

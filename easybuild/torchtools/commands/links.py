@@ -14,12 +14,12 @@ from typing import Any
 
 import elftools
 
-from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.eb.easyconfig_text import find_versioned_names
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.processes.session import Session, describe_exit
-from easybuild.teststep.reports.text import align, first_few, print_line, printable
-from easybuild.teststep.targets.container import container_target
+from easybuild.teststep.reports.text import align, make_printable, print_line, shorten_list
+from easybuild.teststep.targets.container import build_container_target
 from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.scripts.links import find_links
 
@@ -30,7 +30,7 @@ _MORE_IN_JSON = "    and {} more; --json lists them"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", type=absolute_path, metavar="PATH", help="a software tree, an installation or a file"
+        "paths", nargs="+", type=parse_path, metavar="PATH", help="a software tree, an installation or a file"
     )
     parser.add_argument("--container", metavar="IMAGE", help="the paths are inside this image")
     parser.add_argument("--json", action="store_true", help="print JSON, with every file, instead of text")
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_line(json.dumps({"format": FORMAT, "paths": paths, **found}, indent=1))
     else:
-        print_line(printable("\n".join(_describe(found))))
+        print_line(make_printable("\n".join(_describe(found))))
     return 0
 
 
@@ -57,7 +57,7 @@ def _scan(paths: Sequence[str]) -> dict[str, Any]:
 
 
 def _scan_image(image: str, paths: Sequence[str]) -> dict[str, Any]:
-    with Session(container_target(image)) as session:
+    with Session(build_container_target(image)) as session:
         copies, output = session.scratch / "elf", session.scratch / "links.json"
         shutil.copytree(Path(elftools.__file__).parent, copies / "elftools")
         shutil.copy(SCRIPTS / "links.py", copies)
@@ -92,17 +92,17 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         files = owner["files"]
         rows = [(os.path.relpath(file["path"], owner["prefix"]), _format_reason(file)) for file in files[:_FILES_SHOWN]]
         yield align(rows, indent="    ")
-        yield from first_few([file["path"] for file in files[_FILES_SHOWN:]], 0, _MORE_IN_JSON)
+        yield from shorten_list([file["path"] for file in files[_FILES_SHOWN:]], 0, _MORE_IN_JSON)
         for folder in sorted({os.path.dirname(file["rpath"]) for file in files} - {""}):
             yield f"    RPATH leads to the PyTorch in {folder}"
     yield f"\nOnly import torch ({len(found['import_only'])}):"
     for owner in found["import_only"]:
         names = owner["packages"]
-        shown = ", ".join(first_few(names, _FILES_SHOWN, "..."))
+        shown = ", ".join(shorten_list(names, _FILES_SHOWN, "..."))
         yield f"  {_format_owner(owner)}" + ("" if owner["kind"] == "package" else f": {shown}")
     if found["warnings"]:
         yield f"\nNot scanned ({len(found['warnings'])}):"
-        yield from first_few([f"  {warning}" for warning in found["warnings"]], _FILES_SHOWN, _MORE_IN_JSON)
+        yield from shorten_list([f"  {warning}" for warning in found["warnings"]], _FILES_SHOWN, _MORE_IN_JSON)
 
 
 def _format_owner(owner: dict[str, Any]) -> str:

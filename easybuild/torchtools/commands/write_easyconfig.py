@@ -14,11 +14,11 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from easybuild.teststep.commands.arguments import absolute_path
+from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import file_digest, replacing
+from easybuild.teststep.paths import digest_file, replacing
 from easybuild.teststep.reports.text import align, print_line
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 from easybuild.torchtools.authoring import release as releases
 from easybuild.torchtools.authoring.basis import Basis, derive_basis, find_providers, find_python_version
 from easybuild.torchtools.authoring.release import Release
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--like", metavar="EASYCONFIG", help="whose toolchain, Python and dependencies to take (default: the system's)"
     )
-    parser.add_argument("--output-dir", type=absolute_path, metavar="DIR", help=f"default: ./{'/'.join(_PLACE)}")
-    parser.add_argument("--sourcepath", type=absolute_path, metavar="DIR", help="for the wheels (default: eb's own)")
+    parser.add_argument("--output-dir", type=parse_path, metavar="DIR", help=f"default: ./{'/'.join(_PLACE)}")
+    parser.add_argument("--sourcepath", type=parse_path, metavar="DIR", help="for the wheels (default: eb's own)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -85,13 +85,13 @@ def run(arguments: argparse.Namespace) -> int:
     command = ["eb", os.path.relpath(folder / draft.file), "--use-experimental-easyconfigs", "--robot"]
     if arguments.sourcepath:
         command.append(f"--sourcepath={arguments.sourcepath}")
-    print_line(f"\nWrote {folder / draft.file}\nIts wheels are in {kept[0]}\nNext: {for_pasting(command)}")
+    print_line(f"\nWrote {folder / draft.file}\nIts wheels are in {kept[0]}\nNext: {quote_command(command)}")
     return 0
 
 
 def _parse_wheel_or_version(typed: str) -> Path | Version:
     if typed.endswith(".whl") or os.sep in typed:
-        path = absolute_path(typed)
+        path = parse_path(typed)
         if not path.is_file():
             raise InputError(f"There is no file {path}. Name a wheel of torch, or a version like 2.9.1.")
         return path
@@ -165,7 +165,7 @@ def _resolve_all(release: Release, basis: Basis, pip: Pip) -> dict[str, Resoluti
 def _copy_to_source_path(wheels: list[Wheel], folder: Path) -> None:
     places = {folder / wheel.file: wheel.path for wheel in wheels}
     for place, path in places.items():
-        if os.path.lexists(place) and not (place.is_file() and file_digest(place) == file_digest(path)):
+        if os.path.lexists(place) and not (place.is_file() and digest_file(place) == digest_file(path)):
             raise InputError(f"{place} exists, and differs from the wheel of that name. Move it away.")
     for place, path in places.items():
         if not place.exists():

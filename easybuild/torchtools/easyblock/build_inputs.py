@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.eb.manifest import Inputs
-from easybuild.teststep.paths import file_digest, tree_digests
+from easybuild.teststep.paths import digest_file, digest_tree
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option
 
@@ -36,7 +36,7 @@ _OF_THE_JOB = re.compile(r"\b(MAX_JOBS|VERBOSE)=[0-9]+|ulimit -s \w+ &&")
 _INSTRUCTION_SETS = re.compile(r"(avx|amx|sse|ssse|fma|f16c|bmi|asimd|sve|sme|bf16|i8mm|altivec|vsx).*")
 
 
-def build_inputs(block: Any) -> Inputs:
+def collect_build_inputs(block: Any) -> Inputs:
     """Return the inputs of the build. Call this at the build step, after hooks and the configure step."""
     parameters = {name: value for name, value in block.cfg.asdict().items() if _PARAMETERS.fullmatch(name)}
     # The easyblock has put the options before the commands, where a change is harder to read.
@@ -44,47 +44,49 @@ def build_inputs(block: Any) -> Inputs:
         for option in parameters["custom_opts"]:
             parameters[name] = parameters[name].replace(option, "", 1)
     kinds: Mapping[str, Mapping[str, object]] = {
-        "sources": _files(block.src, ("cmd",)),
-        "patches": _files(block.patches, ("level", "sourcepath", "copy", "opts")),
-        "unpacked source": _unpacked_source(Path(block.start_dir)),
+        "sources": _describe_files(block.src, ("cmd",)),
+        "patches": _describe_files(block.patches, ("level", "sourcepath", "copy", "opts")),
+        "unpacked source": _digest_source(Path(block.start_dir)),
         "dependencies": {
-            **loaded_software(),
+            **list_loaded_software(),
             # An external module may set no variable of EasyBuild's.
             **{f"module {each['full_mod_name']}": "" for each in block.cfg.dependencies() if each["external_module"]},
         },
         "options": {
             **parameters,
             **{f"--{name.replace('_', '-')}": build_option(name, default=None) for name in _OPTIONS},
-            **_variables(_SETUP_VARIABLES),
+            **_select_variables(_SETUP_VARIABLES),
         },
-        "compiler flags": _variables(_COMPILER_VARIABLES),
+        "compiler flags": _select_variables(_COMPILER_VARIABLES),
         "prefix": {"the installation prefix": block.installdir},
         "processor": {
             "the model": f"{systemtools.get_cpu_model()} ({systemtools.get_cpu_architecture()})",
             **dict.fromkeys(filter(_INSTRUCTION_SETS.fullmatch, systemtools.get_cpu_features()), ""),
         },
     }
-    return {kind: {name: on_any_node(block, value) for name, value in values.items()} for kind, values in kinds.items()}
+    return {
+        kind: {name: normalise_value(block, value) for name, value in values.items()} for kind, values in kinds.items()
+    }
 
 
-def _files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dict[str, str]:
+def _describe_files(entries: Sequence[Mapping[str, Any]], settings: Iterable[str]) -> dict[str, str]:
     described = {}
     for entry in entries:
         how = "".join(f", {key} {entry[key]}" for key in settings if entry.get(key) is not None)
-        described[entry["name"]] = f"sha256 {file_digest(Path(entry['path']))[:16]}{how}"
+        described[entry["name"]] = f"sha256 {digest_file(Path(entry['path']))[:16]}{how}"
     return {**described, "their order": " ".join(described)}
 
 
-def _unpacked_source(folder: Path) -> dict[str, str]:
+def _digest_source(folder: Path) -> dict[str, str]:
     """Return a digest of each top-level entry, which shows what a hook has edited. Omit the backups of `patch`."""
     digests: dict[str, Any] = defaultdict(hashlib.sha256)
-    for name, digest in sorted(tree_digests(folder).items()):
+    for name, digest in sorted(digest_tree(folder).items()):
         if not name.endswith(".orig") and ".git" not in name.split("/"):
             digests[name.partition("/")[0]].update(ascii((name, digest)).encode())
     return {name: f"sha256 {digest.hexdigest()[:16]}" for name, digest in digests.items()}
 
 
-def loaded_software() -> dict[str, str]:
+def list_loaded_software() -> dict[str, str]:
     """Return the prefix of each loaded module, by name and version. This includes the toolchain's components."""
     names = sorted(name.removeprefix("EBROOT") for name in os.environ if name.startswith("EBROOT"))
     # A site may load `eb` and this package as modules, and may upgrade them.
@@ -95,11 +97,11 @@ def loaded_software() -> dict[str, str]:
     }
 
 
-def _variables(pattern: re.Pattern[str]) -> dict[str, str]:
+def _select_variables(pattern: re.Pattern[str]) -> dict[str, str]:
     return {f"${name}": os.environ[name] for name in sorted(os.environ) if pattern.fullmatch(name)}
 
 
-def on_any_node(block: Any, value: object) -> str:
+def normalise_value(block: Any, value: object) -> str:
     """Return the value as quoted text, without the parts that differ between jobs and do not affect the build."""
     text = _OF_THE_JOB.sub("", str(value))
     for folder in sorted({block.builddir, os.path.realpath(block.builddir)}, key=len, reverse=True):

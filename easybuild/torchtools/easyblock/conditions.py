@@ -13,11 +13,11 @@ from typing import Any
 from easybuild.teststep.journal.identity import Conditions, digest_conditions
 from easybuild.teststep.packages.contents import digest_test_files
 from easybuild.teststep.packages.package import CHECKS
-from easybuild.teststep.paths import file_digest
+from easybuild.teststep.paths import digest_file
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.worker.probe import digest, stamp
 from easybuild.tools import systemtools
-from easybuild.torchtools.easyblock.build_inputs import loaded_software, on_any_node
+from easybuild.torchtools.easyblock.build_inputs import list_loaded_software, normalise_value
 from easybuild.torchtools.suites.environment import SHIPPED
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
@@ -34,8 +34,8 @@ def collect_conditions(block: Any, environment: Mapping[str, str], settings: Map
     # Such as a script that `pretestopts` reads.
     named = _ABSOLUTE_PATH.findall(" ".join(map(str, [*settings.values(), environment.get("LD_PRELOAD", "")])))
     values: Mapping[str, Mapping[str, object]] = {
-        "the settings": {name: on_any_node(block, value) for name, value in settings.items()},
-        "the files that the settings name": _digest_files(map(Path, _lasting(block, named))),
+        "the settings": {name: normalise_value(block, value) for name, value in settings.items()},
+        "the files that the settings name": _digest_files(map(Path, _drop_temporary(block, named))),
         "the tests": {
             "PyTorch's own": sorted(digest_test_files(Suite(UPSTREAM, root=Path(block.start_dir, "test"))).items()),
             "the checks": list(_digest_files(sorted(checks)).values()),
@@ -47,22 +47,22 @@ def collect_conditions(block: Any, environment: Mapping[str, str], settings: Map
             "stack limit": resource.getrlimit(resource.RLIMIT_STACK)[0],
         },
     }
-    return digest_conditions(values, {name: on_any_node(block, text)[1:-1] for name, text in environment.items()})
+    return digest_conditions(values, {name: normalise_value(block, text)[1:-1] for name, text in environment.items()})
 
 
 def _describe_dependencies(block: Any, environment: Mapping[str, str]) -> dict[str, str]:
     """Return digests of the sizes and times of the dependencies' files, which show a repair or a reinstall."""
-    roots = loaded_software()
+    roots = list_loaded_software()
     described = {name: _digest_stamps(root, re.compile(".*")) for name, root in roots.items()}
     inside = tuple(os.path.join(root, "") for root in roots.values() if not _SYSTEM_FOLDER.fullmatch(root))
     for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
-        folders = _lasting(block, environment.get(name, "").split(os.pathsep))
+        folders = _drop_temporary(block, environment.get(name, "").split(os.pathsep))
         others = (folder for folder in folders if not os.path.join(folder, "").startswith(inside))
         described[f"files in ${name}"] = digest([_digest_stamps(folder, _CODE) for folder in others])
     return described
 
 
-def _lasting(block: Any, paths: Iterable[str]) -> list[str]:
+def _drop_temporary(block: Any, paths: Iterable[str]) -> list[str]:
     """Return the absolute paths that are outside the temporary folders of this `eb`."""
     passing = tuple(os.path.join(folder, "") for folder in (block.builddir, tempfile.gettempdir()))
     return [path for path in paths if os.path.isabs(path) and not os.path.join(path, "").startswith(passing)]
@@ -79,4 +79,4 @@ def _digest_stamps(folder: str, wanted: re.Pattern[str]) -> str:
 
 
 def _digest_files(paths: Iterable[Path]) -> dict[str, str]:
-    return {str(path): file_digest(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)}
+    return {str(path): digest_file(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)}

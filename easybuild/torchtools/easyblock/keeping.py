@@ -19,15 +19,15 @@ from easybuild.teststep.eb.kept_build import KeptBuild
 from easybuild.teststep.eb.manifest import Inputs, Manifest
 from easybuild.teststep.eb.old_installation import OldInstallation
 from easybuild.teststep.eb.printing import print_msg, print_warning
-from easybuild.teststep.eb.python_package import package_folders, write_launcher
-from easybuild.teststep.eb.store import TO_RESUME, place_for
+from easybuild.teststep.eb.python_package import find_package_folders, write_launcher
+from easybuild.teststep.eb.store import TO_RESUME, locate_kept_build
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.identity import Conditions
 from easybuild.teststep.targets.local import Target
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
-from easybuild.torchtools.easyblock.build_inputs import build_inputs
+from easybuild.torchtools.easyblock.build_inputs import collect_build_inputs
 from easybuild.torchtools.suites import archive
 
 # The parameters with commands that run after the compile, and may need what it left in the build folder.
@@ -59,7 +59,7 @@ class BuildKeeper:
         """This installation's kept build, unless it was deleted or replaced in the meantime."""
         if self._manifest is None:
             return None
-        place = place_for(self.block.cfg)
+        place = locate_kept_build(self.block.cfg)
         return place if place.has_manifest(self._manifest) else None
 
     @property
@@ -78,7 +78,7 @@ class BuildKeeper:
         block = self.block
         if not self.applies:
             return
-        place = place_for(block.cfg)
+        place = locate_kept_build(block.cfg)
         if build_option("test_step_resume") and (place in TO_RESUME or place.exists()):
             self._resume(place)
             return
@@ -88,7 +88,7 @@ class BuildKeeper:
             values = [block.cfg.get_ref(name) for name in _LATER_COMMANDS]
             commands = map(str, resolve_template(values, block.cfg.template_values, expect_resolved=False))
             self._files = BuildFiles(Path(block.builddir), Path(block.start_dir), [*commands, *archive.KEPT])
-            self._inputs = build_inputs(block)
+            self._inputs = collect_build_inputs(block)
 
     def after_building(self) -> None:
         if self._files:
@@ -98,7 +98,7 @@ class BuildKeeper:
         block = self.block
         if not block.dry_run:
             with refusing("--test-step-resume: "):
-                manifest = kept.check(build_inputs(block))
+                manifest = kept.check(collect_build_inputs(block))
                 self._copy = BuildCopy(kept, manifest, Path(block.builddir))
             self._manifest = manifest
             # The sanity check searches this output for downloads.
@@ -117,7 +117,7 @@ class BuildKeeper:
         is_for_tests = prefix == block.pypkg_test_installdir
         if is_for_tests and self._files:
             self._files.ignore_changes()
-            return self._saving_output(compose())
+            return self._save_output(compose())
         if not self.is_resumed:
             return compose()
         command = self._copy.prepare_install(prefix, block.python_cmd) if self._copy else "install-kept-build"
@@ -131,7 +131,7 @@ class BuildKeeper:
         finally:
             block.install_cmd = template
 
-    def _saving_output(self, command: str) -> str:
+    def _save_output(self, command: str) -> str:
         """Return the command with its output saved. The stock step drops it, but a resume has to check it."""
         self._pip_output = Path(tempfile.mkdtemp(), "output.txt")
         # EasyBuild names a command by its first word, which is `export` in the stock one too.
@@ -142,14 +142,14 @@ class BuildKeeper:
         block = self.block
         if self._files is None:
             return
-        place = place_for(block.cfg)
+        place = locate_kept_build(block.cfg)
         with _warning_on_error(f"The build cannot be kept in {place.path}", "A failed test will cost the compile"):
             output = block.install_cmd_output + (
                 self._pip_output.read_text(errors="replace") if self._pip_output else ""
             )
             with place.replaced(self._inputs, test_installation, self._files, output) as new:
                 archive.keep_tests(Path(block.start_dir), new.installation / archive.KEPT_TESTS)
-                variables = _pointing_to(place, new, os.environ, test_installation)
+                variables = _redirect_environment(place, new, os.environ, test_installation)
                 write_launcher(new.python, block, Target(block.python_cmd, variables), is_shared=True)
             self._manifest = place.read_manifest()
             self._say(f"Until it is installed, the build is kept in {place.path}, for --test-step-resume")
@@ -158,7 +158,7 @@ class BuildKeeper:
         """Write a script that starts the target's Python with the kept build. Return its path, or None."""
         if kept := self.kept:
             with suppress(OSError):
-                variables = _pointing_to(kept, kept, target.environment, self.block.pypkg_test_installdir)
+                variables = _redirect_environment(kept, kept, target.environment, self.block.pypkg_test_installdir)
                 return write_launcher(kept.python, self.block, Target(target.python, variables), is_shared=True)
         return None
 
@@ -176,13 +176,13 @@ class BuildKeeper:
             self._copy.verify()
         # Otherwise EasyBuild itself keeps the old files.
         if block.cfg["cleanupoldinstall"] and not block.cfg["keeppreviousinstall"]:
-            self._old = self._old_installation()
+            self._old = self._locate_old_installation()
             try:
                 self._old.set_aside()
             except OSError as error:
                 print_warning(f"{block.installdir} cannot be set aside ({error}), so it is replaced without a backup.")
 
-    def _old_installation(self) -> OldInstallation:
+    def _locate_old_installation(self) -> OldInstallation:
         return OldInstallation(Path(self.block.installdir), Path(self.block.mod_filepath))
 
     @contextmanager
@@ -207,24 +207,24 @@ class BuildKeeper:
         try:
             yield
         except BaseException:
-            self._explain()
+            self._describe_kept_build()
             raise
         block = self.block
         if self.is_installed and self.applies and not block.dry_run:
             try:
-                self._old_installation().discard()
+                self._locate_old_installation().discard()
             except (OSError, EasyBuildError) as error:
                 print_warning(f"The old installation is no longer needed, but cannot be removed: {error}")
         if not self.is_installed or block.cfg["stop"]:
-            self._explain()
+            self._describe_kept_build()
         elif not block.dry_run and self.applies:
-            place = place_for(block.cfg)
+            place = locate_kept_build(block.cfg)
             # A build that has replaced ours belongs to another `eb`.
             if self._manifest is None or self.kept or not place.exists():
                 with _warning_on_error(f"{place.path} cannot be removed", "It is no longer needed"):
                     place.remove()
 
-    def _explain(self) -> None:
+    def _describe_kept_build(self) -> None:
         kept, runs = self.kept, self.runs
         if kept is None or runs is None:
             return
@@ -232,7 +232,7 @@ class BuildKeeper:
         test = shlex.join(["eb-pytorch", "run-test-suite", "--python", str(kept.python), "--only", "TEST"])
         lines = [
             f"The build of {self.block.name} is kept, and need not be compiled again.",
-            f"  Where: {kept.path} ({kept.size_and_date()})",
+            f"  Where: {kept.path} ({kept.describe_size_and_date()})",
         ]
         if run and (run / "report.html").exists():
             lines.append(f"  Results: {run / 'report.html'}")
@@ -249,11 +249,11 @@ class BuildKeeper:
         print_msg(text, log=self.block.log, silent=build_option("silent"))
 
 
-def _pointing_to(
+def _redirect_environment(
     place: KeptBuild, content: KeptBuild, environment: Mapping[str, str], test_installation: str
 ) -> dict[str, str]:
     """Return the environment for the build in `place`, whose files are in `content` for now."""
-    found = package_folders(content.installation)
+    found = find_package_folders(content.installation)
     packages = [str(place.installation / folder.relative_to(content.installation)) for folder in found]
     moved = {name: value.replace(test_installation, str(place.installation)) for name, value in environment.items()}
     search_path = dict.fromkeys(filter(None, [*packages, *moved.get("PYTHONPATH", "").split(os.pathsep)]))

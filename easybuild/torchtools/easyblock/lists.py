@@ -13,7 +13,7 @@ from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
 from easybuild.teststep.packages.package import CHECKS
 from easybuild.teststep.planning.installation import Facts, Installation
-from easybuild.teststep.planning.selection import SelectedGroup, check_floors, check_needs, select_groups
+from easybuild.teststep.planning.selection import SelectedGroup, check_min_tests, check_needs, select_groups
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.targets.hardware import detect_hardware
 from easybuild.teststep.targets.machine import Machine
@@ -26,12 +26,12 @@ from easybuild.torchtools.suites.upstream import UPSTREAM
 ITERATED_OPTIONS = ("preconfigopts", "configopts", "prebuildopts", "buildopts", "preinstallopts", "installopts")
 
 
-def source_names(ec: Any) -> list[str]:
+def list_source_names(ec: Any) -> list[str]:
     return [str(entry.get("filename") if isinstance(entry, dict) else entry) for entry in ec.get_ref("sources")]
 
 
 def is_wheel(ec: Any) -> bool:
-    return any(name.endswith(".whl") for name in source_names(ec)[:1])
+    return any(name.endswith(".whl") for name in list_source_names(ec)[:1])
 
 
 def is_bundle(ec: Any) -> bool:
@@ -54,13 +54,13 @@ def is_compiled_once(ec: Any) -> bool:
     return bool(ec["testinstall"]) and not iterates and not is_wheel(ec) and not ec["buildininstalldir"]
 
 
-def parameters_of(ec: Any) -> dict[str, Any]:
+def get_source_parameters(ec: Any) -> dict[str, Any]:
     """Return the parameters that say where torch comes from, with their templates unresolved."""
     names = ("version", "sources", "source_urls", "checksums", "patches", "exts_list", "exts_default_options")
     return {name: ec.get_ref(name) for name in names}
 
 
-def terms_of(ec: Any) -> Terms:
+def get_terms(ec: Any) -> Terms:
     return read_terms({name: ec[name] for name in TERM_PARAMETERS if name in ec}, platform.machine())
 
 
@@ -68,7 +68,7 @@ def is_supported(version: str) -> bool:
     return MANIFEST.covers(version)
 
 
-def default_list(ec: Any, mode: str) -> Path | None:
+def choose_default_list(ec: Any, mode: str) -> Path | None:
     # A wheel has no test command for the stock step to run. A bundle's stock step runs nothing.
     has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
     if (mode == modes.FULL or not is_supported(ec["version"])) and has_stock_step:
@@ -78,15 +78,15 @@ def default_list(ec: Any, mode: str) -> Path | None:
 
 def check_before_fetching(ec: Any, test_list: TestList) -> None:
     PyTorch(MANIFEST, test_list.suite)  # Refuses another suite.
-    only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in source_names(ec))
+    only_wheels = is_wheel(ec) and all(name.endswith(".whl") for name in list_source_names(ec))
     has_tests = not is_bundle(ec) and not only_wheels
-    if not has_tests and test_list.mode_or("") == modes.FULL:
-        raise InputError(f"Mode full cannot test {ec.path}: {why_no_tests(ec)}.")
-    check_floors(test_list, (CHECKS, UPSTREAM))
-    refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, absent=why_no_tests(ec)))
+    if not has_tests and test_list.resolve_mode("") == modes.FULL:
+        raise InputError(f"Mode full cannot test {ec.path}: {explain_missing_tests(ec)}.")
+    check_min_tests(test_list, (CHECKS, UPSTREAM))
+    refuse_unknown_files(ec, test_list, None if has_tests else Suite(UPSTREAM, absent=explain_missing_tests(ec)))
 
 
-def why_no_tests(ec: Any) -> str:
+def explain_missing_tests(ec: Any) -> str:
     fix = "run them later, with run-test-suite --test-dir" if is_bundle(ec) else "add its source archive to 'sources'"
     return f"PyTorch's own tests are not available (a wheel has none); {fix}"
 
@@ -102,12 +102,12 @@ def refuse_unknown_files(ec: Any, test_list: TestList, upstream: Suite | None) -
         # What run_test.py selects depends on the finished build.
         return file != DEFAULT_SELECTION or upstream.root is None
 
-    _select(ec, test_list.narrowed(is_known), known)
+    _select(ec, test_list.filter_files(is_known), known)
 
 
 def refuse_lacking_machine(ec: Any, test_list: TestList, machine: Machine, waived: Collection[str]) -> None:
     checks = _describe_checks(waived)
-    own = test_list.narrowed(lambda file: file.startswith(checks.prefix))
+    own = test_list.filter_files(lambda file: file.startswith(checks.prefix))
     check_needs((each for selected in _select(ec, own, [checks]) for each in selected.suites.items()), machine)
 
 
@@ -118,4 +118,4 @@ def _describe_checks(waived: Collection[str]) -> Suite:
 
 def _select(ec: Any, test_list: TestList, suites: Sequence[Suite]) -> list[SelectedGroup]:
     installation = Installation(MANIFEST.name, Facts(ec["version"], detect_hardware()), suites)
-    return select_groups(test_list, installation, terms_of(ec).excluded_files)
+    return select_groups(test_list, installation, get_terms(ec).excluded_files)

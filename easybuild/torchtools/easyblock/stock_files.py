@@ -29,9 +29,9 @@ class StockFiles:
         self._reports = tests / "test-reports"
         self._run_directory = run_directory
         # The files that are not run again.
-        self.held: list[str] = []
+        self.reused: list[str] = []
 
-    def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
+    def reuse_passed(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
         """Reuse the files that passed in the last run, which includes the files that it has reused itself."""
         passed = {path.name.replace(".", "/"): path for run in runs[-1:] for path in (run / _PASSED).glob("*")}
         files = (path.relative_to(self._tests).as_posix() for path in self._tests.rglob("test_*.py"))
@@ -47,14 +47,14 @@ class StockFiles:
         copy = self._reports / _REPORTS / reports.name
         with suppress(OSError, ValueError):
             if _has_passed(shutil.copytree(reports, copy, dirs_exist_ok=True)):
-                self.held.append(name)
+                self.reused.append(name)
                 return
         shutil.rmtree(copy, ignore_errors=True)
 
     def note_passed(self, output: str) -> None:
         """Copy the reports of the files that passed to the run directory, given what run_test.py printed."""
         failed = set(stock.parse_test_log(output).all_failed_suites)
-        for name in {*self.held, *_ended_whole(output)} - failed:
+        for name in {*self.reused, *_find_finished_files(output)} - failed:
             folder = name.replace("/", ".")
             reports = self._reports / _REPORTS / folder
             # A file with reports elsewhere too is run once for each backend.
@@ -72,7 +72,7 @@ def _has_passed(reports: Path) -> bool:
     return bool(found) and is_clean(found)
 
 
-def _ended_whole(output: str) -> set[str]:
+def _find_finished_files(output: str) -> set[str]:
     found = (match for pattern in _ENDED for match in pattern.findall(output))
     ended = {(name, int(part or 1), int(count or 1)) for name, part, count in found}
     return {name for name, _, count in ended if all((name, part, count) in ended for part in range(1, count + 1))}

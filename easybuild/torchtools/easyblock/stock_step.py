@@ -12,21 +12,21 @@ from pathlib import Path
 from easybuild.easyblocks.p.pytorch import parse_test_log
 from easybuild.teststep import modes
 from easybuild.teststep.eb.printing import print_warning
-from easybuild.teststep.eb.python_package import changed_parameters
+from easybuild.teststep.eb.python_package import override_parameters
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.journal.foreign import ForeignRun
+from easybuild.teststep.journal.external import ExternalRun
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.run import adopt, examining
+from easybuild.teststep.run import examining, record_external_run
 from easybuild.teststep.targets.local import Target
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.torchtools.easyblock.stock_files import StockFiles
 from easybuild.torchtools.easyblock.testing import PyTorchTester
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.environment import without_ranks
-from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
+from easybuild.torchtools.suites.environment import drop_rank_variables
+from easybuild.torchtools.suites.stock_results import classify_stock_error, read_stock_results
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 
@@ -47,13 +47,13 @@ class StockStep:
         with self._tester.keeping_results(options, os.environ, settings) as (runs, conditions):
             files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
             if runs and "%(excluded_tests)s" in str(command):
-                files.take_over(runs.under(conditions), options.excluded_files)
-            if files.held:
+                files.reuse_passed(runs.find_matching(conditions), options.excluded_files)
+            if files.reused:
                 self._tester.say(
-                    f"{len(files.held)} test file(s) had passed on this build before, and are not run again"
+                    f"{len(files.reused)} test file(s) had passed on this build before, and are not run again"
                 )
             try:
-                with self._also_excluding(files.held, options.excluded_files):
+                with self._also_excluding(files.reused, options.excluded_files):
                     stock_step()
             except EasyBuildError as error:
                 self._write_report(options, time.monotonic() - start, error)
@@ -69,7 +69,7 @@ class StockStep:
         """Add names to `excluded_tests` for a block. The policy later counts only those of the easyconfig."""
         excluded = self.cfg.get_ref("excluded_tests")
         try:
-            with changed_parameters(self.cfg, excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):
+            with override_parameters(self.cfg, excluded_tests={**excluded, "": [*excluded.get("", ()), *names]}):
                 yield
         finally:
             self.cfg.template_values["excluded_tests"] = " ".join(["-x", *own]) if own else ""
@@ -81,7 +81,7 @@ class StockStep:
             problem = Reason(reasons.TIME_LIMIT, "the stock test step was ended at the time limit")
         elif failure:
             failed_files = parse_test_log(self.step.stock_output).all_failed_suites
-            problem = stock_problem(failure.msg, found, failed_files, options.allowed_failures)
+            problem = classify_stock_error(failure.msg, found, failed_files, options.allowed_failures)
         if not found and not problem:
             self.step.statements.append("mode full, passed by the stock test step, which left no XML reports")
             print_warning("There is no report.json, as PyTorch's tests need unittest-xml-reporting for that.")
@@ -91,22 +91,22 @@ class StockStep:
         search_path = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
         target = Target(block.python_cmd, {**os.environ, "PYTHONPATH": search_path})
         command = " ".join(filter(None, [self.cfg["runtest"], self.cfg["testopts"]]))
-        name, tests = self._tester.name_for_later(target, Path(block.start_dir))
+        name, tests = self._tester.name_lasting_target(target, Path(block.start_dir))
         provenance = replace(
             options.provenance, target=name, test_dir=str(tests) if tests else None, runner="stock", command=command
         )
         request = Request(
-            PyTorch(), without_ranks(target), replace(options, provenance=provenance), checks_machine=False
+            PyTorch(), drop_rank_variables(target), replace(options, provenance=provenance), checks_machine=False
         )
-        with self.step.handing_over():
+        with self.step.delegate_to_engine():
             try:
                 with examining(request) as examined:
-                    finished = adopt(
-                        examined.options, examined.installation, ForeignRun(UPSTREAM, found, seconds, problem)
+                    finished = record_external_run(
+                        examined.options, examined.installation, ExternalRun(UPSTREAM, found, seconds, problem)
                     )
             except InputError as error:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return
-        self.step.put_on_record(finished)
+        self.step.log_verdict(finished)
         if finished.write_error:
             print_warning(f"There is no report.json: {finished.write_error}", log=block.log)

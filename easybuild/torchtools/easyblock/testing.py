@@ -16,10 +16,10 @@ from easybuild.teststep import modes, results
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.python_package import (
-    as_the_build_set_up,
+    capture_loaded_target,
+    drop_shell_settings,
     install_for_tests,
-    loaded_target,
-    module_name,
+    name_module_target,
     write_launcher,
 )
 from easybuild.teststep.eb.step import Step
@@ -28,10 +28,10 @@ from easybuild.teststep.journal import verdict
 from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.identity import Conditions
 from easybuild.teststep.packages.examine import Request
-from easybuild.teststep.paths import python_files
+from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.suite import Suite
-from easybuild.teststep.targets.environment import private_environment, scratch_folder, thread_environment
+from easybuild.teststep.targets.environment import build_private_environment, build_thread_variables, scratch_folder
 from easybuild.teststep.targets.local import Target, TargetName
 from easybuild.teststep.targets.machine import check_machine
 from easybuild.tools.build_log import EasyBuildError
@@ -44,7 +44,7 @@ from easybuild.torchtools.easyblock.keeping import BuildKeeper
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import archive, expectations
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.environment import MANIFEST, without_ranks
+from easybuild.torchtools.suites.environment import MANIFEST, drop_rank_variables
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
 _STRUCTURAL_GROUP = "structure"
@@ -95,7 +95,7 @@ class PyTorchTester:
             return
         with refusing(), scratch_folder() as folder:
             machine = check_machine(folder, {})
-            lists.refuse_lacking_machine(self.cfg, self.step.test_list, machine, self._expectations()["waived"])
+            lists.refuse_lacking_machine(self.cfg, self.step.test_list, machine, self._build_expectations()["waived"])
         if self._tests:
             with refusing(), tempfile.TemporaryDirectory() as scratch:
                 if not self.from_wheel and not (self._tests / "test" / "run_test.py").is_file():
@@ -105,7 +105,7 @@ class PyTorchTester:
                     )
                 root = archive.locate_tests(self._tests, Path(scratch))
                 lists.refuse_unknown_files(
-                    self.cfg, self.step.test_list, Suite(UPSTREAM, root=root, files=python_files(root))
+                    self.cfg, self.step.test_list, Suite(UPSTREAM, root=root, files=list_python_files(root))
                 )
 
     def run_list(self) -> None:
@@ -116,7 +116,10 @@ class PyTorchTester:
         settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
         request = self._make_request(install_for_tests(self.block, settings), self._tests)
         options = request.options
-        variables = {**private_environment(request.target.environment, Path("SCRATCH")), **thread_environment(1)}
+        variables = {
+            **build_private_environment(request.target.environment, Path("SCRATCH")),
+            **build_thread_variables(1),
+        }
         with self.keeping_results(options, variables, {"runtest": settings}) as (runs, conditions):
             finished = self.step.run(replace(request, earlier_passes=runs.passes(conditions) if runs else {}))
         if reused := sum(result.message == results.REUSED for result in finished.state.results.values()):
@@ -133,7 +136,7 @@ class PyTorchTester:
         if self.block.dry_run:
             return
         with self.block.fake_module_environment(with_build_deps=True):
-            self.step.conclude(self.step.run(self._make_request(loaded_target(self.block), None)))
+            self.step.conclude(self.step.run(self._make_request(capture_loaded_target(self.block), None)))
 
     @contextmanager
     def keeping_results(
@@ -168,8 +171,8 @@ class PyTorchTester:
         groups = tuple(each for each in self.step.test_list.groups if each.shipped and each.name == _STRUCTURAL_GROUP)
         if not groups:
             return
-        with _module_loaded(block):
-            target = Target(block.python_cmd, dict(os.environ), module_name(block))
+        with _load_module(block):
+            target = Target(block.python_cmd, dict(os.environ), name_module_target(block))
             test_list = replace(self.step.test_list, groups=groups, min_tests={}, name=_REPEAT_TITLE)
             request = self._make_request(target, None, test_list=test_list, allowed_failures=0)
             finished = self.step.run(request, is_repeat=True)
@@ -184,14 +187,16 @@ class PyTorchTester:
 
     def _make_request(self, target: Target, tests: Path | None, **changes: Any) -> Request:
         """Return the request for a target. `changes` replace fields of the options."""
-        target = as_the_build_set_up(self.block, target, MANIFEST.patterns["dropped_variables"])
-        options = replace(self.make_options(*self.name_for_later(target, tests)), **changes)
-        return Request(PyTorch(absent=lists.why_no_tests(self.cfg)), without_ranks(target), options, tests)
+        target = drop_shell_settings(self.block, target, MANIFEST.patterns["dropped_variables"])
+        options = replace(self.make_options(*self.name_lasting_target(target, tests)), **changes)
+        return Request(
+            PyTorch(absent=lists.explain_missing_tests(self.cfg)), drop_rank_variables(target), options, tests
+        )
 
-    def name_for_later(self, target: Target, tests: Path | None) -> tuple[TargetName, Path | None]:
+    def name_lasting_target(self, target: Target, tests: Path | None) -> tuple[TargetName, Path | None]:
         """Return a target and tests that still exist after `eb`. A module and a kept build have the tests in them."""
         if build_option("ignore_test_failure"):
-            return module_name(self.block), None
+            return name_module_target(self.block), None
         # With the module loaded, it is the real installation that is tested.
         if not target.name and (python := self.keeper.launcher(target)):
             return TargetName("python", str(python)), None
@@ -199,14 +204,14 @@ class PyTorchTester:
         return TargetName("python", str(python)), tests
 
     def make_options(self, target: TargetName | None, tests: Path | None, mode: str = "") -> Options:
-        terms, mode = lists.terms_of(self.cfg), mode or self.step.mode
-        is_official = installs_official_wheel(lists.parameters_of(self.step.build_tests.owner.cfg))
+        terms, mode = lists.get_terms(self.cfg), mode or self.step.mode
+        is_official = installs_official_wheel(lists.get_source_parameters(self.step.build_tests.owner.cfg))
         return self.step.make_options(
             target,
             tests,
             easyconfig={"official_wheel": is_official},
             mode=mode,
-            expectations=self._expectations(),
+            expectations=self._build_expectations(),
             excluded_files=terms.excluded_files,
             allowed_failures=terms.allowed_failures(mode),
             # With --sanity-check-only, nothing was unpacked.
@@ -214,11 +219,11 @@ class PyTorchTester:
             max_cpus=int(self.cfg.parallel),
         )
 
-    def _expectations(self) -> dict[str, Any]:
+    def _build_expectations(self) -> dict[str, Any]:
         # The loaded modules include the toolchain's components, and exclude build dependencies that were unloaded.
         modules = (part for module in self.block.modules_tool.list() for part in module["mod_name"].split("/"))
         loaded = {name for name in (*modules, *self.cfg.dependency_names()) if get_software_root(name)}
-        return expectations.for_easyconfig(
+        return expectations.build_from_easyconfig(
             version=self.block.version,
             dependencies={name: get_software_version(name) or "" for name in loaded},
             options=self.cfg.get("custom_opts", []),
@@ -228,6 +233,6 @@ class PyTorchTester:
         )
 
 
-def _module_loaded(block: Any) -> AbstractContextManager[None]:
+def _load_module(block: Any) -> AbstractContextManager[None]:
     """Load the module as the sanity check does: the installed one if it is only checked, else a temporary one."""
     return nullcontext(block.load_module()) if build_option("sanity_check_only") else block.fake_module_environment()

@@ -17,7 +17,7 @@ from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.callers_shell import module_variable
+from easybuild.teststep.targets.callers_shell import name_module_variable
 from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.targets.local import Target
 from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, read_stack
@@ -32,21 +32,23 @@ _LISTING_TIMEOUT = 120
 
 def apply_installed_easyconfig(options: Options, session: Session, probed: Probe, facts: Facts) -> Options:
     location = probed.answers.get("location")
-    found = _find(session, Path(location)) if location else None
+    found = _find_easyconfig(session, Path(location)) if location else None
     if found is None:
         return options
     path, copy = found
-    text, stack = easyconfig_text.read_text(copy), _read(path, copy, session.target.environment)
-    written = {name: value for name in TERM_PARAMETERS if (value := easyconfig_text.literal(text, name)) is not None}
+    text, stack = easyconfig_text.read_text(copy), _read_stack(path, copy, session.target.environment)
+    written = {
+        name: value for name in TERM_PARAMETERS if (value := easyconfig_text.read_literal(text, name)) is not None
+    }
     parameters = {"max_failed_tests": _DEFAULT_MAX_FAILED_TESTS, **(stack.config if stack else written)}
     terms = read_terms(parameters, facts.hardware.arch)
     described = easyconfig_text.describe(path.name, text)
     described.update(excluded_tests=terms.excluded_files, max_failed_tests=terms.max_failed_tests)
     if stack:
         described["official_wheel"] = installs_official_wheel(stack.config)
-        expected = expectations.waive(_promised(stack, terms, path, session.target), options.waived)
+        expected = expectations.waive(_build_expectations(stack, terms, path, session.target), options.waived)
     else:
-        expected = expectations.without_switched_off(dict(options.expectations), terms.custom_opts)
+        expected = expectations.waive_switched_off(dict(options.expectations), terms.custom_opts)
     if not stack or (stack.toolchain in stack.unread and not stack.from_wheel):
         described["unread"] = stack.toolchain if stack else path.name
     options = replace(options, expectations=expected, provenance=replace(options.provenance, easyconfig=described))
@@ -55,7 +57,7 @@ def apply_installed_easyconfig(options: Options, session: Session, probed: Probe
     return replace(options, excluded_files=terms.excluded_files, allowed_failures=terms.allowed_failures(options.mode))
 
 
-def _read(path: Path, copy: Path, environment: Mapping[str, str]) -> Stack | None:
+def _read_stack(path: Path, copy: Path, environment: Mapping[str, str]) -> Stack | None:
     # The copies in the tree of installed software know a site's own toolchains too.
     roots = (Path(root, "easybuild") for name, root in environment.items() if name.startswith("EBROOT"))
     try:
@@ -64,47 +66,47 @@ def _read(path: Path, copy: Path, environment: Mapping[str, str]) -> Stack | Non
         return None
 
 
-def _promised(stack: Stack, terms: Terms, path: Path, target: Target) -> expectations.Expectations:
-    capabilities = stack.cuda_compute_capabilities if target.isolated else _capabilities(stack, path.parent)
-    is_loaded = module_variable("ROOT", stack.name) in target.environment
-    dependencies = _dependencies(stack, target.environment, is_loaded)
-    promised = expectations.for_easyconfig(
+def _build_expectations(stack: Stack, terms: Terms, path: Path, target: Target) -> expectations.Expectations:
+    capabilities = stack.cuda_compute_capabilities if target.isolated else _find_capabilities(stack, path.parent)
+    is_loaded = name_module_variable("ROOT", stack.name) in target.environment
+    dependencies = _find_dependencies(stack, target.environment, is_loaded)
+    promised = expectations.build_from_easyconfig(
         stack.config["version"], dependencies, terms.custom_opts, capabilities, stack.from_wheel
     )
-    return promised if is_loaded else expectations.without_modules(promised)
+    return promised if is_loaded else expectations.drop_module_features(promised)
 
 
-def _dependencies(stack: Stack, environment: Mapping[str, str], is_loaded: bool) -> dict[str, str]:
+def _find_dependencies(stack: Stack, environment: Mapping[str, str], is_loaded: bool) -> dict[str, str]:
     """Return the dependencies that imply a feature. A loaded module shows which the site has filtered or replaced."""
     found = {}
     for name in expectations.PROMISING_DEPENDENCIES:
         declared = stack.software.get(canonicalize_name(name))
-        if declared and is_loaded and module_variable("ROOT", name) in environment:
-            found[name] = environment.get(module_variable("VERSION", name), declared.version)
+        if declared and is_loaded and name_module_variable("ROOT", name) in environment:
+            found[name] = environment.get(name_module_variable("VERSION", name), declared.version)
         elif declared and not is_loaded:
             found[name] = declared.version
     return found
 
 
-def _capabilities(stack: Stack, folder: Path) -> Sequence[str]:
+def _find_capabilities(stack: Stack, folder: Path) -> Sequence[str]:
     """Return the compute capabilities. `eb`'s option overrules the easyconfig; the last test report records it."""
     reports = sorted(folder.glob("*_test_report.md"))
     given = re.search(r"^--cuda-compute-capabilities=(.*)", read_or_empty(reports[-1]), re.M) if reports else None
     return re.findall(r"\d+\.\d+[af]?(?:\+PTX)?", given[1]) if given else stack.cuda_compute_capabilities
 
 
-def _find(session: Session, location: Path) -> tuple[Path, Path] | None:
+def _find_easyconfig(session: Session, location: Path) -> tuple[Path, Path] | None:
     """Return the easyconfig's path and a readable copy, given PREFIX/lib/pythonX.Y/site-packages/torch."""
     if len(location.parents) < 4:
         return None
-    paths = _matches(session, glob.escape(str(location.parents[3])) + "/easybuild/*.eb")
+    paths = _glob_in_target(session, glob.escape(str(location.parents[3])) + "/easybuild/*.eb")
     readable = session.readable(Path(paths[0])) if len(paths) == 1 else None
     text = read_or_empty(readable) if readable else ""
     # If pip has put torch into another installation, that easyconfig does not describe torch.
-    return (Path(paths[0]), readable) if readable and easyconfig_text.literal(text, "name") == "PyTorch" else None
+    return (Path(paths[0]), readable) if readable and easyconfig_text.read_literal(text, "name") == "PyTorch" else None
 
 
-def _matches(session: Session, pattern: str) -> list[str]:
+def _glob_in_target(session: Session, pattern: str) -> list[str]:
     if not session.target.isolated:
         return glob.glob(pattern)
     script = "import glob, json, sys; print(); print(json.dumps(glob.glob(sys.argv[1])))"

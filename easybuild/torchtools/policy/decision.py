@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from easybuild.teststep.modes import TESTING_MODES
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 from easybuild.torchtools.policy.evidence import Easyconfig, Evidence
 from easybuild.torchtools.policy.thresholds import ANSWERS, NOT_YET, Level, Policy
 
@@ -125,7 +125,7 @@ def _suggest_command(level: Level, easyconfig: Easyconfig, runs: Sequence[Eviden
     run = next((each for each in runs if each.modules), None)
     if run is None:
         flag = " --use-experimental-easyconfigs" if easyconfig.is_experimental else ""
-        file = for_pasting([easyconfig.file.replace("`", "")])
+        file = quote_command([easyconfig.file.replace("`", "")])
         return f". Run `eb {file} --robot --rebuild{flag} --test-step-mode={level.mode}`"
     needs_sources = not run.pytorch_tests and not (run.is_official_wheel and level.min_checks_of_wheel)
     modules = "".join(f" --module {name}" for name in run.modules)

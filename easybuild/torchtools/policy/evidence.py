@@ -15,9 +15,9 @@ from easybuild.teststep.journal import reasons, verdict
 from easybuild.teststep.journal.entries import Cause
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
 from easybuild.teststep.planning.options import RERUN_FAILED, Provenance
-from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.reports.causes import complete_causes
 from easybuild.teststep.reports.json_report import Report, read_report, refusing_damage
-from easybuild.teststep.units import release_of
+from easybuild.teststep.units import extract_release
 from easybuild.torchtools.policy.stock_command import read_command
 
 _OUR_CHECKS = "checks/"
@@ -105,7 +105,7 @@ def _extract_evidence(name: str, report: Report, mode_of_list: Mapping[str, str]
         modules=_find_modules(header.provenance),
         excluded_files=len(excluded),
         failures=failures,
-        causes=tuple(completed(report.causes, [report.tests[test] for test in failures])),
+        causes=tuple(complete_causes(report.causes, [report.tests[test] for test in failures])),
         passes_in_eb=len(failures) <= allowed and not is_rejected,
         is_broken=any(test.group == BROKEN_INSTALLATION for test in tests),
         flaws=(
@@ -144,7 +144,7 @@ def _check_installation(easyconfig: Easyconfig | None, described: Mapping[str, A
         yield "the run names no easyconfig: this PyTorch was not installed by EasyBuild"
     elif header.version:
         declared = str(described.get("version") or "")
-        if declared and (release_of(declared) or declared) != (release_of(header.version) or header.version):
+        if declared and (extract_release(declared) or declared) != (extract_release(header.version) or header.version):
             yield f"the run tested PyTorch {header.version}, but the easyconfig is for {declared}"
         if easyconfig.is_for_gpus and not _is_gpu_build(header.installation):
             yield "the easyconfig is for GPUs, but the tested PyTorch was built without GPU support"

@@ -53,8 +53,8 @@ class Policy:
 
 def load_policy(path: Path) -> Policy:
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
-    keys = fields.mapping(root, ("format", EXPERIMENTAL, MATURE, "other_lists"), "a policy")
-    if fields.count(keys.get("format"), 1) > FORMAT:
+    keys = fields.read_mapping(root, ("format", EXPERIMENTAL, MATURE, "other_lists"), "a policy")
+    if fields.read_count(keys.get("format"), 1) > FORMAT:
         raise keys["format"].error(f"this format is newer than {FORMAT}. Upgrade easybuild-teststep.")
     levels = tuple(_read_level(name, _require(keys, name, root, "the policy")) for name in (EXPERIMENTAL, MATURE))
     if path == SHIPPED_POLICY:
@@ -62,8 +62,8 @@ def load_policy(path: Path) -> Policy:
     else:
         # A site's policy may be older than this release, and then lacks the digests of the lists shipped since.
         known = load_policy(SHIPPED_POLICY).mode_of_list
-    for mode, digests in fields.mapping(keys.get("other_lists"), modes.TESTING_MODES, "other_lists").items():
-        known.update(dict.fromkeys(map(_read_digest, fields.items(digests)), mode))
+    for mode, digests in fields.read_mapping(keys.get("other_lists"), modes.TESTING_MODES, "other_lists").items():
+        known.update(dict.fromkeys(map(_read_digest, fields.read_items(digests)), mode))
     return Policy(path, levels, known)
 
 
@@ -74,19 +74,21 @@ def _require(keys: dict[str, Value], name: str, parent: Value, what: str) -> Val
 
 
 def _read_level(name: str, value: Value) -> Level:
-    keys = fields.mapping(value, ("mode", *_NUMBERS, _FOR_WHEELS), f"'{name}'")
-    mode = fields.converted(
+    keys = fields.read_mapping(value, ("mode", *_NUMBERS, _FOR_WHEELS), f"'{name}'")
+    mode = fields.convert_text(
         _require(keys, "mode", value, f"'{name}'"), lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)
     )
-    numbers = {key: fields.count(_require(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()}
+    numbers = {
+        key: fields.read_count(_require(keys, key, value, f"'{name}'"), least) for key, least in _NUMBERS.items()
+    }
     if numbers["tolerated_failures"] < numbers["max_failures"]:
         raise keys["tolerated_failures"].error("tolerated_failures is below max_failures. Raise it to that or more.")
     if _FOR_WHEELS in keys:
-        numbers[_FOR_WHEELS] = fields.count(keys[_FOR_WHEELS], 1)
+        numbers[_FOR_WHEELS] = fields.read_count(keys[_FOR_WHEELS], 1)
     return Level(name, mode, **numbers)
 
 
 def _read_digest(value: Value) -> str:
-    if not re.fullmatch("[0-9a-f]{64}", fields.text(value)):
-        raise value.error(f"'{fields.text(value)}' is not a list's digest. Copy list.digest from a report.json.")
-    return fields.text(value)
+    if not re.fullmatch("[0-9a-f]{64}", fields.read_text(value)):
+        raise value.error(f"'{fields.read_text(value)}' is not a list's digest. Copy list.digest from a report.json.")
+    return fields.read_text(value)

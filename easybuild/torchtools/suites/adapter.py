@@ -18,15 +18,15 @@ from easybuild.teststep.packages.package import CHECKS, Package
 from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.planning.selection import due_selectors
+from easybuild.teststep.planning.selection import list_active_selectors
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.json_report import Report
-from easybuild.teststep.units import release_of
+from easybuild.teststep.units import extract_release
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, PROBE_SCRIPT, SCRIPTS
 from easybuild.torchtools.suites import archive, expectations, upstream
 from easybuild.torchtools.suites.checks import build_checks_suite, describe_checks_server
-from easybuild.torchtools.suites.environment import MANIFEST, PROVIDED, PyTorchDriver, test_environment
+from easybuild.torchtools.suites.environment import MANIFEST, PROVIDED, PyTorchDriver, build_test_variables
 from easybuild.torchtools.suites.run_test_driver import RUNNER
 from easybuild.torchtools.suites.stock_results import read_run
 
@@ -58,7 +58,7 @@ class PyTorch(Package):
         return [*super().build_command(options), *(word for feature in waived for word in ("--waive", feature))]
 
     def build_expectations(self, waived: Sequence[str] = ()) -> Mapping[str, Any]:
-        return expectations.waive(expectations.for_any_build(), waived)
+        return expectations.waive(expectations.build_default(), waived)
 
     def start_servers(self, session: Session, threads: int, first_file: str, test_dir: Path | None) -> None:
         if first_file.startswith(f"{CHECKS}/"):
@@ -80,7 +80,9 @@ class PyTorch(Package):
         own = Suite(upstream.UPSTREAM, absent=self._absent)
         if tests:
             selectors = [
-                each for each in due_selectors(options.test_list, facts) if not each.file.startswith(f"{CHECKS}/")
+                each
+                for each in list_active_selectors(options.test_list, facts)
+                if not each.file.startswith(f"{CHECKS}/")
             ]
             root = archive.locate_tests(tests, session.scratch)
             own = upstream.build_upstream_suite(session, root, selectors, not found.problem, bool(found.gpus))
@@ -88,7 +90,7 @@ class PyTorch(Package):
         return [build_checks_suite(session.scratch, options.expectations, warnings), own]
 
     def build_command_variables(self, scratch: Path) -> Mapping[str, str]:
-        return test_environment(scratch)
+        return build_test_variables(scratch)
 
     def read_run(self, path: Path) -> Report:
         return read_run(path)
@@ -105,7 +107,7 @@ def _list_warnings(options: Options, found: Probe, own: Suite) -> Iterator[str]:
     if own.root is None:
         return
     # A patch release often leaves version.txt as it was.
-    tests, tested = release_of(upstream.version_of_tests(own.root)), release_of(found.version)
+    tests, tested = extract_release(upstream.read_tests_version(own.root)), extract_release(found.version)
     if tests and tested and tests.split(".")[:2] != tested.split(".")[:2]:
         yield f"the tests are those of PyTorch {tests}, and the installation is {found.version}; they may not fit it"
     names = [file.removesuffix(".py") for file in own.files]

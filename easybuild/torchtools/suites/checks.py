@@ -9,7 +9,7 @@ from typing import Any
 
 from easybuild.teststep.drivers._forked import ServerSetup
 from easybuild.teststep.packages.package import CHECKS
-from easybuild.teststep.paths import python_files
+from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.targets.machine import LOOPBACK
 from easybuild.torchtools.suites.environment import (
@@ -18,20 +18,20 @@ from easybuild.torchtools.suites.environment import (
     PROVIDED,
     SHIPPED,
     PyTorchDriver,
-    test_environment,
+    build_test_variables,
 )
 
 
 def describe_checks_server(scratch: Path) -> ServerSetup:
     # Checks start more threads than they have cores, which must not spin while they wait.
-    return ServerSetup(("torch",), {**test_environment(scratch), "OMP_WAIT_POLICY": "PASSIVE"}, PROVIDED)
+    return ServerSetup(("torch",), {**build_test_variables(scratch), "OMP_WAIT_POLICY": "PASSIVE"}, PROVIDED)
 
 
 def build_checks_suite(scratch: Path, expectations: Mapping[str, Any], warnings: Sequence[str] = ()) -> Suite:
     root, prefix = SHIPPED / CHECKS, f"{CHECKS}/"
     variables = {"TESTSTEP_EXPECT": json.dumps(expectations, sort_keys=True)}
     driver = PyTorchDriver(root, describe_checks_server(scratch), prefix, file_variables=variables)
-    files, rules = python_files(root, prefix), {}
+    files, rules = list_python_files(root, prefix), {}
     if "distributed" in expectations.get("waived", ()):
         # These then skip themselves, so the machine need not have anything for them.
         rules = {file: FileRules(needs=()) for file in files if LOOPBACK in MANIFEST.rules_for(file).get("needs", ())}

@@ -27,12 +27,12 @@ class PyTorchDriver(PytestDriver):
     starters: tuple[str, ...] = ("run_tests", "run_rank")
 
 
-def without_ranks(target: Target) -> Target:
+def drop_rank_variables(target: Target) -> Target:
     """Return the target without torchrun's variables, which would make tests act as part of a parallel job."""
     return drop_variables(target, MANIFEST.patterns["launcher_variables"])
 
 
-def test_environment(scratch: Path) -> dict[str, str]:
+def build_test_variables(scratch: Path) -> dict[str, str]:
     """Return variables that move PyTorch's caches to the scratch folder. $TRITON_PTXAS_PATH is not changed."""
     caches = ("TORCH_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_HOME", "TRITON_CACHE_DIR")
     caches_too = ("TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR", "CUDA_CACHE_PATH")

@@ -60,14 +60,14 @@ PROMISING_DEPENDENCIES = (
 OFF = ("0", "off", "no", "n", "false")
 
 
-def for_any_build() -> Expectations:
+def build_default() -> Expectations:
     """Return what every normal build has, for an installation whose easyconfig is unknown."""
     required = dict.fromkeys(NORMAL_FEATURES, "every normal build has it")
     required.update(dict.fromkeys(NORMAL_CUDA_FEATURES, "every normal build for CUDA has it"))
     return {"required": required, "waived": {}, "versions": {}, "architectures": [], "blas": [], "openmp": None}
 
 
-def for_easyconfig(
+def build_from_easyconfig(
     version: str,
     dependencies: Mapping[str, str],
     options: Sequence[str],
@@ -75,7 +75,7 @@ def for_easyconfig(
     from_wheel: bool,
 ) -> Expectations:
     """Return the expectations for an easyconfig. For a wheel, libraries and options do not count."""
-    expectations = for_any_build()
+    expectations = build_default()
     expectations["versions"]["torch"] = version
     _require_for(expectations, FEATURE_OF_TOOL, dependencies)
     expectations["packages"] = ["numpy"] if "SciPy-bundle" in dependencies else []
@@ -108,13 +108,13 @@ def waive(expectations: Expectations, features: Sequence[str]) -> Expectations:
     return result
 
 
-def without_modules(expectations: Expectations) -> Expectations:
+def drop_module_features(expectations: Expectations) -> Expectations:
     """Return a copy for a Python that runs without its module, and so without the module's tools and packages."""
     required = {name: why for name, why in expectations["required"].items() if name not in FEATURE_OF_TOOL.values()}
     return {**expectations, "required": required, "packages": []}
 
 
-def without_switched_off(expectations: Expectations, options: Sequence[str]) -> Expectations:
+def waive_switched_off(expectations: Expectations, options: Sequence[str]) -> Expectations:
     """Return a copy in which the features that an easyconfig's custom_opts switch off are not checked."""
     result = waive(expectations, ())
     _drop_switched_off(result, _parse_options(options))

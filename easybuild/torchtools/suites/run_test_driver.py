@@ -13,7 +13,7 @@ from easybuild.teststep.drivers.pytest import PytestDriver
 from easybuild.teststep.events import Events, Found
 from easybuild.teststep.job import Job
 from easybuild.teststep.lists.choice import FileChoice
-from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.targets.environment import add_thread_limit
 from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.suites.stock_results import read_stock_results
 
@@ -38,7 +38,7 @@ class RunTestDriver(Driver):
     def run(self, job: Job) -> Events:
         folder = Path(tempfile.mkdtemp(dir=job.session.scratch))
         arguments = self.build_arguments(job.choice, _name_parts(job.choice)[job.begin_test()])
-        variables = with_thread_limit(self.main.server.variables, job.threads)
+        variables = add_thread_limit(self.main.server.variables, job.threads)
         variables.update(_VARIABLES, **self.main.collect_variables(job))
         job.start_command([job.session.target.python, *arguments], variables, folder)
         exited = yield from job.wait_for_exit(limits_silence=True)

@@ -43,16 +43,16 @@ def read_stock_results(folder: Path) -> list[Result]:
             copy = readable / str(number) / path.parent.parent.name / path.parent.name / path.name
             copy.parent.mkdir(parents=True)
             try:
-                copy.write_bytes(_with_attempts_joined(path.read_bytes()))
+                copy.write_bytes(_join_attempts(path.read_bytes()))
                 for suite in parse_test_result_file(copy)[:1]:
-                    particulars.update(_particulars(copy, suite.name))
+                    particulars.update(_read_details(copy, suite.name))
             except (ValueError, OSError) as error:
                 copy.unlink(missing_ok=True)
                 file, message = path.parent.name.replace(".", "/") + ".py", str(error).replace(str(copy), str(path))
                 found.append(Result(f"{file}::{_UNREADABLE}{path.name}>", GROUP, results.ERROR, message=message))
         for suite in get_test_results(readable).values():
             for case in suite.get_tests():
-                test_id, outcome = _test_id(suite.name, case.name), _OUTCOMES[case.state.value]
+                test_id, outcome = _make_test_id(suite.name, case.name), _OUTCOMES[case.state.value]
                 seconds, message = particulars.get(test_id, (0.0, ""))
                 if outcome == results.PASSED:
                     outcome, message = (results.FLAKY, message) if case.num_reruns else (outcome, "")
@@ -60,7 +60,7 @@ def read_stock_results(folder: Path) -> list[Result]:
     return found
 
 
-def _with_attempts_joined(xml: bytes) -> bytes:
+def _join_attempts(xml: bytes) -> bytes:
     """Return the XML with each test's attempts joined. The stock parser refuses newer pytest-rerunfailures' form."""
     try:
         root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
@@ -79,7 +79,7 @@ def _with_attempts_joined(xml: bytes) -> bytes:
     return ElementTree.tostring(root)
 
 
-def _test_id(suite: str, case: str) -> str:
+def _make_test_id(suite: str, case: str) -> str:
     """Return the test id for 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
     variant, _, rest = suite.partition("/")
     variant, suite = (variant, rest) if rest and "-" in variant else ("", suite)
@@ -94,7 +94,7 @@ def _test_id(suite: str, case: str) -> str:
     return f"{suite}.py::{name}" + (f"[{variant}]" if variant else "")
 
 
-def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
+def _read_details(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
     """Yield the times and messages, which the stock parser does not keep."""
     for case in ElementTree.parse(path).iter("testcase"):
         notes = (each.get("message") or each.text or "" for each in case if each.tag in (*_OUTCOMES, "rerun"))
@@ -102,10 +102,13 @@ def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str
             seconds = float(case.get("time") or 0)
         except ValueError:
             seconds = 0.0
-        yield _test_id(suite, f"{case.get('classname')}.{case.get('name')}"), (seconds, next(notes, "")[:_MAX_MESSAGE])
+        yield (
+            _make_test_id(suite, f"{case.get('classname')}.{case.get('name')}"),
+            (seconds, next(notes, "")[:_MAX_MESSAGE]),
+        )
 
 
-def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
+def classify_stock_error(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
     """Return the stock step's error with a code. That step raises one kind of exception for all problems.
 
     The code is FAILURES only if too many tests failed, and the reports have failures for each file that failed.

@@ -15,13 +15,13 @@ from easybuild.teststep.drivers._forked import ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import OWN_GPU, SHARED
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
-from easybuild.teststep.paths import python_files
-from easybuild.teststep.planning.selection import matching_files
+from easybuild.teststep.paths import list_python_files
+from easybuild.teststep.planning.selection import match_files
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.targets.hardware import read_or_empty
-from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, test_environment
+from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, build_test_variables
 from easybuild.torchtools.suites.run_test_driver import RUNNER, SCRIPT, RunTestDriver
 
 UPSTREAM = "pytorch"
@@ -59,13 +59,13 @@ def build_upstream_suite(
 ) -> Suite:
     """Return the suite. Only the files that the selectors match get rules, because that requires reading them."""
     session.share(root)
-    known, parts = RunnerRules(_written_handlers(root)), {selector.file for selector in selectors}
+    known, parts = RunnerRules(_read_handlers(root)), {selector.file for selector in selectors}
     # Some names that run_test.py takes, such as `doctests`, are not files.
-    files = sorted({*python_files(root), *(f"{name}.py" for name in known.handlers)})
+    files = sorted({*list_python_files(root), *(f"{name}.py" for name in known.handlers)})
     if can_import_torch and DEFAULT_SELECTION in parts:
         known = ask_runner(session, root) or known
     default_files = [f"{name}.py" for name in known.selected]
-    matches = matching_files(parts, Suite(UPSTREAM, files=files, default_files=default_files))
+    matches = match_files(parts, Suite(UPSTREAM, files=files, default_files=default_files))
     texts = {file: _read_if_present(root / file) for files in matches.values() for file in files}
     driver = _make_driver(session.scratch, root, {file for file in texts if _SETS_UP_BEFORE_IMPORT.search(texts[file])})
     return Suite(
@@ -93,7 +93,7 @@ def _make_driver(scratch: Path, root: Path, cold_files: set[str]) -> PyTorchDriv
     server = ServerSetup(
         preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
         # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
-        variables={**test_environment(scratch), "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1"},
+        variables={**build_test_variables(scratch), "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1"},
         provided=PROVIDED,
         arguments=("--use-pytest", *([f"--import-disabled-tests={disabled}"] if disabled.exists() else [])),
     )
@@ -137,12 +137,12 @@ def _write_pytest_settings(root: Path, scratch: Path) -> Path:
     return path
 
 
-def version_of_tests(root: Path) -> str:
+def read_tests_version(root: Path) -> str:
     """Return the version in the source tree's version.txt, or ""."""
     return read_or_empty(root.parent / "version.txt")
 
 
-def _written_handlers(root: Path) -> dict[str, str]:
+def _read_handlers(root: Path) -> dict[str, str]:
     """Return the handlers from run_test.py's text. Importing it takes seconds, and needs further packages."""
     try:
         statements = ast.parse((root / RUNNER).read_bytes()).body

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from easybuild.teststep.causes.conclusions import conclude
-from easybuild.teststep.causes.diagnosis import _suits, diagnose_messages
+from easybuild.teststep.causes.conclusions import derive_causes
+from easybuild.teststep.causes.diagnosis import _can_explain, diagnose_messages
 from easybuild.teststep.causes.origins import Origins, read_origins
 from easybuild.teststep.causes.suspects import UNEXPLAINED, Suspect, find_suspects
 from easybuild.teststep.causes.symptoms import FINDING, Symptom
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.reports.causes import complete_causes
 from easybuild.teststep.results import Result
 from easybuild.torchtools.suites.adapter import PyTorch
 
@@ -43,7 +43,7 @@ def test_the_statements_of_the_experiments_are_python():
 def test_each_failure_is_in_exactly_one_cause(messages, earlier):
     failures = [Result(f"a.py::test_{n}", "a", "failed", message=message) for n, message in enumerate(messages)]
     stale = [Cause("Earlier.", tests=tuple(f"a.py::test_{n}" for n in numbers)) for numbers in earlier]
-    causes = completed([*diagnose_messages(failures[::2], SHIPPED), *stale], failures)
+    causes = complete_causes([*diagnose_messages(failures[::2], SHIPPED), *stale], failures)
     assert sorted(test for cause in causes for test in cause.tests) == sorted(each.id for each in failures)
     sizes = [len(cause.tests) for cause in causes]
     assert sizes == sorted(sizes, reverse=True)
@@ -125,7 +125,7 @@ def test_a_reported_error_is_known_by_its_message_alone(message, culprit):
 def test_an_error_that_only_an_experiment_explains_is_shown():
     failure = Result("a.py::test_a", "a", "failed", message="RuntimeError: no primitive\nmore")
     off = next(each for each in SHIPPED.experiments if "oneDNN" in each.change)
-    (cause,) = conclude([Suspect(UNEXPLAINED, [Symptom(failure)], mended_by=off)], Origins(), "torch")
+    (cause,) = derive_causes([Suspect(UNEXPLAINED, [Symptom(failure)], fixed_by=off)], Origins(), "torch")
     assert cause.evidence == ("RuntimeError: no primitive", "They pass with oneDNN switched off.")
 
 
@@ -135,4 +135,4 @@ def test_no_experiment_slows_the_loop_that_blas_is_timed_against():
         Suspect(UNEXPLAINED, [Symptom(Result(f"checks/{test}", "a", "failed", message="assert 0.3 < 0.1"))])
         for test in ("test_speed.py::test_blas_beats_elementwise_arithmetic[float32]", "test_pointwise.py::test_values")
     )
-    assert [(_suits(each, slow), _suits(each, wrong)) for each in slowing] == [(False, True)] * 2
+    assert [(_can_explain(each, slow), _can_explain(each, wrong)) for each in slowing] == [(False, True)] * 2

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.lists.loader import build_list
 from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.run import run_tests
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 
@@ -24,12 +24,12 @@ SLOW_TO_LIST = """
 
 def run(suite, shipped, required):
     suite.write("test_quick.py", "def test_x(): note('quick')")
-    test_list = list_of(["test_slow"], "")
+    test_list = build_list(["test_slow"], "")
     slow = replace(test_list.groups[0], name="slow", shipped=shipped, required=required)
-    quick = replace(list_of(["test_quick"], "").groups[0], name="quick", shipped=True)
-    expected = expectations.for_any_build()
+    quick = replace(build_list(["test_quick"], "").groups[0], name="quick", shipped=True)
+    expected = expectations.build_default()
     options = Options("full", replace(test_list, groups=(slow, quick)), suite.out, jobs=2, expectations=expected)
-    finished = run_tests(Request(PyTorch(), python_target(str(suite.python)), options, suite.tests), Progress())
+    finished = run_tests(Request(PyTorch(), build_python_target(str(suite.python)), options, suite.tests), Progress())
     assert (finished.verdict.name, list(finished.state.warnings)) == ("passed", [])
     return suite.notes()
 

@@ -4,11 +4,11 @@ import signal
 
 import pytest
 
-from easybuild.teststep.lists.loader import list_of
+from easybuild.teststep.lists.loader import build_list
 from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.run import examining
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from easybuild.torchtools.suites.adapter import PyTorch
 from test.support.standin import eb_pytorch, is_alive, wait_until
 
@@ -54,8 +54,10 @@ def test_the_tests_after_a_lost_gpu_get_a_new_process(suite):
 
 
 def test_our_own_checks_also_get_a_new_process_after_a_lost_gpu(suite):
-    options = Options("basic", list_of(["checks/test_gpu"], ""), suite.out, expectations=PyTorch().build_expectations())
-    request = Request(PyTorch(), python_target(str(suite.python)), options, uses_installed_easyconfig=True)
+    options = Options(
+        "basic", build_list(["checks/test_gpu"], ""), suite.out, expectations=PyTorch().build_expectations()
+    )
+    request = Request(PyTorch(), build_python_target(str(suite.python)), options, uses_installed_easyconfig=True)
     with examining(request) as examined:
         assert "CUDA error: " in examined.installation.suites[0].lasting_errors
 

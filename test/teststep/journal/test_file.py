@@ -49,7 +49,7 @@ def test_an_entry_that_makes_no_sense_is_named(tmp_path):
 def test_format_2_opens_whole():
     state = read_journal(ROOT / "test/stored/format-2/journal.jsonl")
     assert judge(state).totals == {"passed": 4, "failed": 1, "not-run": 1}
-    assert [result.id for result in state.awaiting_exit()] == ["test_hangs.py::test_x"]
+    assert [result.id for result in state.list_awaiting_exit()] == ["test_hangs.py::test_x"]
     assert (state.header.title, len(state.header.test_files["pytorch"])) == ("list list.yml", 3)
     assert state.groups["site"].commands == {"commands/site::true": "(cd /tmp/stored && bash -c true)"}
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from hypothesis import given
 from hypothesis import strategies as st
 
-from easybuild.teststep.lists.selectors import Selector, SelectorSet, without_match
+from easybuild.teststep.lists.selectors import Selector, SelectorSet, find_unmatched
 
 WORDS = st.text("ab.", min_size=1, max_size=4)
 PATTERNS = st.text("aab.*?", min_size=1, max_size=5)
@@ -31,7 +31,7 @@ def name_of(test):
 def test_the_index_misses_and_adds_nothing(selectors, tests):
     index = SelectorSet(selectors)
     for test in tests:
-        found = index.covering(index.files.matching(f"{test[0]}.py"), name_of(test))
+        found = index.match_test(index.files.matching(f"{test[0]}.py"), name_of(test))
         assert set(found) == {selector for selector in selectors if covers(selector, *test)}
     given = [(index.files.matching(f"{test[0]}.py"), [name_of(test)]) for test in tests]
-    assert without_match(selectors, given) == {each for each in selectors if not any(covers(each, *t) for t in tests)}
+    assert find_unmatched(selectors, given) == {each for each in selectors if not any(covers(each, *t) for t in tests)}

@@ -2,13 +2,13 @@ import json
 import re
 
 from easybuild.teststep.history import write_snapshot
-from easybuild.teststep.planning.budget import Cost, fitting
+from easybuild.teststep.planning.budget import Cost, choose_fitting
 from easybuild.teststep.planning.timings import FileTimings
 
 
 def test_a_group_that_is_too_long_makes_way_for_later_ones():
     costs = {"a": Cost(40, 1), "huge": Cost(500, 1), "one_long_test": Cost(70, 70), "b": Cost(60, 1), "c": Cost(30, 1)}
-    assert fitting(costs, seconds=60, workers=2) == ["a", "b"]
+    assert choose_fitting(costs, seconds=60, workers=2) == ["a", "b"]
 
 
 def known_times(suite, **seconds):

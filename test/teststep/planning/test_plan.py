@@ -1,7 +1,7 @@
 import pytest
 
 from easybuild.teststep.lists.model import OWN_MACHINE
-from easybuild.teststep.planning.slices import Demand, Slice, longest_first, with_long_tests_apart
+from easybuild.teststep.planning.slices import Demand, Slice, separate_long_tests, sort_longest_first
 from easybuild.teststep.planning.timings import FileTimings
 
 SECONDS = {"quick": 1, "long": 50, "brief": 2, "longer": 60}
@@ -11,7 +11,7 @@ TIMINGS = FileTimings(0.5, {name: (seconds, 0) for name, seconds in SECONDS.item
 def parts(slots, others=0, **options):
     other = Slice("g", "other", FileTimings(others))
     work = Slice("g", "f", TIMINGS, tests=tuple(SECONDS), **options)
-    return [each.tests for each in with_long_tests_apart([work, other], slots) if each.file == "f"]
+    return [each.tests for each in separate_long_tests([work, other], slots) if each.file == "f"]
 
 
 def test_long_tests_start_in_processes_of_their_own():
@@ -39,5 +39,5 @@ def test_a_few_quick_tests_do_not_put_a_large_file_last():
         return Slice("g", name, FileTimings(0.1, dict.fromkeys(names[:timed], (seconds, 0))), tests=names)
 
     files = [file("quick", 90, 0.01), file("known", 100, 0.05), file("sampled", 1, 0.01), file("slow", 1, 2.0)]
-    assert [each.file for each in longest_first(files, None)] == ["slow", "sampled", "known", "quick"]
+    assert [each.file for each in sort_longest_first(files, None)] == ["slow", "sampled", "known", "quick"]
     assert files[-1].seconds == pytest.approx(200.1)

@@ -4,7 +4,7 @@ import pytest
 
 from easybuild.teststep.drivers._commands import build_command_suite
 from easybuild.teststep.errors import InputError, PlanningStopped
-from easybuild.teststep.lists.loader import list_of, load_list
+from easybuild.teststep.lists.loader import build_list, load_list
 from easybuild.teststep.planning.installation import Facts, Installation
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.plan import Plan
@@ -29,14 +29,14 @@ def select(folder, text, shipped=False, excluded=()):
     plan = Plan(options, Installation("it", FACTS, [suite], build_command_suite(options, {})), {})
     groups = plan.groups.values()
     warnings = [warning for each in groups for warning in each.warnings]
-    warnings += [warning for each in groups for warning in each.unmatched_tests(each.unmatched(FILES, iter), FILES)]
+    warnings += [warning for each in groups for warning in each.report_unmatched(each.unmatched(FILES, iter), FILES)]
     names = [
         name
         for each in groups
         for file in each.files
         for name in plan.select_tests(each.group.name, file, FILES.get(file, ()))
     ]
-    return names, [*warnings, *plan.describe_idle_exclusions(FILES)]
+    return names, [*warnings, *plan.describe_unused_exclusions(FILES)]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
 
 def test_matching_gives_way_to_a_signal_or_the_time_limit(tmp_path):
     suite = Suite("pytorch", root=tmp_path, files=["test_a.py"])
-    options = Options("basic", list_of(["test_a::*7*"], "--only"), tmp_path)
+    options = Options("basic", build_list(["test_a::*7*"], "--only"), tmp_path)
     plan = Plan(options, Installation("it", FACTS, [suite]), {}, is_stopped=lambda: True)
     with pytest.raises(PlanningStopped):
         plan.select_tests("tests", "test_a.py", [f"test_{number}" for number in range(1000)])

@@ -24,17 +24,17 @@ def check(source, words, tags):
 @given(TEXTS)
 def test_text_stays_text(text):
     words = text.split()
-    check(f"- {markdown.plain(text)}", words, {"ul", "li"})
-    check(f"- {markdown.code(text)}", words, {"ul", "li"})
-    check(f"- {markdown.plain_with_code(text)}", None, {"ul", "li"})
-    check(f"{markdown.fenced(text)}\n\nend", [*words, "end"], {"pre", "p"})
-    check(f"| {markdown.table_cell(text)} | end |\n|---|---|", [*words, "end"], {"table", "thead", "tr", "th"})
+    check(f"- {markdown.escape(text)}", words, {"ul", "li"})
+    check(f"- {markdown.format_code(text)}", words, {"ul", "li"})
+    check(f"- {markdown.escape_around_code(text)}", None, {"ul", "li"})
+    check(f"{markdown.format_block(text)}\n\nend", [*words, "end"], {"pre", "p"})
+    check(f"| {markdown.escape_cell(text)} | end |\n|---|---|", [*words, "end"], {"table", "thead", "tr", "th"})
 
 
 def test_ordinary_text_is_unchanged():
     text = "list my_list.yml, verdict failed (2 passed, 1 failed; a time limit: 10%)"
-    assert markdown.plain(text) == text
+    assert markdown.escape(text) == text
 
 
 def test_control_characters_and_undecodable_bytes_are_escaped():
-    assert markdown.plain("a\x1b[0m \udce9") == r"`a\x1b[0m` `\udce9`"
+    assert markdown.escape("a\x1b[0m \udce9") == r"`a\x1b[0m` `\udce9`"

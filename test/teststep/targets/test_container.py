@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.targets.container import bind_options, container_target, gpu_options
+from easybuild.teststep.targets.container import build_bind_options, build_container_target, choose_gpu_options
 from test.support import containers
 from test.support.standin import eb_pytorch, is_alive
 
@@ -40,17 +40,17 @@ def apptainer(monkeypatch):
 
 
 def test_a_gpus_driver_adds_its_option(tmp_path):
-    assert gpu_options(tmp_path) == []
+    assert choose_gpu_options(tmp_path) == []
     (tmp_path / "dev").mkdir()
     (tmp_path / "dev/nvidiactl").touch()
-    assert gpu_options(tmp_path) == ["--nv"]
+    assert choose_gpu_options(tmp_path) == ["--nv"]
 
 
 def test_folders_are_bound_once_under_both_their_names(tmp_path):
     (tmp_path / "real/inner").mkdir(parents=True)
     (tmp_path / "link").symlink_to("real")
     folders = [tmp_path / name for name in ("link", "real/inner", "absent")]
-    assert bind_options(folders) == ["--bind", str(tmp_path / "link"), "--bind", str(tmp_path / "real")]
+    assert build_bind_options(folders) == ["--bind", str(tmp_path / "link"), "--bind", str(tmp_path / "real")]
 
 
 def test_what_is_no_image_is_refused_with_the_way_out(tmp_path, monkeypatch):
@@ -61,16 +61,16 @@ def test_what_is_no_image_is_refused_with_the_way_out(tmp_path, monkeypatch):
         (str(tmp_path), "neither is on"),
     ):
         with pytest.raises(InputError, match=complaint):
-            container_target(typed)
+            build_container_target(typed)
 
 
 @pytest.mark.slow
 def test_an_image_that_does_not_start_or_has_no_python_is_refused(apptainer, tmp_path):
     (tmp_path / "cut.sif").write_text("not an image")
     with pytest.raises(InputError, match=r"apptainer cannot start .*cut\.sif \(.*format not recognized"):
-        container_target(str(tmp_path / "cut.sif"))
+        build_container_target(str(tmp_path / "cut.sif"))
     with pytest.raises(InputError, match="has no python on its"):
-        container_target(str(containers.bare_sandbox(tmp_path / "bare")))
+        build_container_target(str(containers.bare_sandbox(tmp_path / "bare")))
 
 
 @pytest.mark.slow
@@ -79,7 +79,7 @@ def test_a_folder_with_any_name_is_seen_inside(apptainer, tmp_path, monkeypatch)
     folder = tmp_path / 'a, b: "c" $d'
     folder.mkdir()
     (folder / "file").write_text("seen ")
-    target = container_target(str(containers.sandbox()))
+    target = build_container_target(str(containers.sandbox()))
     argv, environment = target.command(
         ["sh", "-c", 'cat file; echo "$ODD"'], {"PATH": "/bin", "ODD": "$(x) 'y'"}, folder, []
     )
@@ -93,7 +93,7 @@ def test_singularity_serves_where_there_is_no_apptainer(apptainer, tmp_path, mon
     (tmp_path / "singularity").write_text(f'#!/bin/sh\nPATH="{path}" exec "{shutil.which("apptainer")}" "$@"\n')
     (tmp_path / "singularity").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert container_target(str(image)).python == f"{containers.PREFIX}/bin/python"
+    assert build_container_target(str(image)).python == f"{containers.PREFIX}/bin/python"
 
 
 @pytest.mark.slow

@@ -11,14 +11,14 @@ import pytest
 
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.journal import reasons
-from easybuild.teststep.journal.foreign import ForeignRun
+from easybuild.teststep.journal.external import ExternalRun
 from easybuild.teststep.journal.reasons import Reason
-from easybuild.teststep.lists.loader import list_of, load_list
+from easybuild.teststep.lists.loader import build_list, load_list
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.planning.installation import Contents, Facts, Installation
 from easybuild.teststep.planning.options import Options, Provenance
 from easybuild.teststep.results import Result
-from easybuild.teststep.run import adopt
+from easybuild.teststep.run import record_external_run
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.torchtools.cli import main
 from easybuild.torchtools.policy.stock_command import read_command
@@ -65,7 +65,7 @@ def report(tmp_path):
         )
         found = [Result(f"test_nn.py::T::test_{n}", "", "failed" if n < failed else "passed") for n in range(tests)]
         found += [Result(name, "", outcome) for name, outcome in more]
-        path = adopt(options, tested, ForeignRun("pytorch", found, 1.0, problem)).directory.report
+        path = record_external_run(options, tested, ExternalRun("pytorch", found, 1.0, problem)).directory.report
         path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
         return options.output_dir
 
@@ -119,7 +119,7 @@ def test_shipped_thresholds_apply_by_default(report, capsys):
         ({"more": [("test_x.py::T::test_late", "not-run")]}, "the run is incomplete"),
         ({"stopped": "killed"}, "the run is incomplete (killed"),
         ({"problem": Reason(reasons.TIME_LIMIT, "it was ended at the time limit")}, "ended at the time limit"),
-        ({"test_list": list_of(["test_nn"], "--only")}, "a custom list"),
+        ({"test_list": build_list(["test_nn"], "--only")}, "a custom list"),
         ({"list": {"shipped": True, "digest": "0" * 64}}, "differs from the one shipped here"),
         ({"shard": {"number": 1, "count": 4}}, "only shard 1 of 4"),
         ({"waived": ["lapack"]}, "the run waived lapack"),
@@ -151,7 +151,7 @@ def test_a_run_counts_by_its_list_and_not_by_its_mode(report, check):
 
 
 def test_the_policy_can_accept_another_list(report, check, policy):
-    other = list_of(["test_nn"], "--only")
+    other = build_list(["test_nn"], "--only")
     policy.write_text(policy.read_text().replace("  basic:\n", f"  basic:\n    - {other.digest}\n"))
     assert check(report(test_list=other))[0] == "experimental"
 

@@ -6,7 +6,7 @@ import pytest
 
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.suites import expectations
-from easybuild.torchtools.suites.expectations import FEATURES, for_any_build, for_easyconfig, waive
+from easybuild.torchtools.suites.expectations import FEATURES, build_default, build_from_easyconfig, waive
 
 FOSS = {"GCC": "13.3.0", "OpenBLAS": "0.3.27", "FlexiBLAS": "3.4.4", "OpenMPI": "5.0.3", "CMake": "3.29.3"}
 CUDA = {**FOSS, "CUDA": "12.6.0", "cuDNN": "9.5.0.50", "NCCL": "2.22.3", "magma": "2.9.0", "Triton": "3.3.1"}
@@ -14,11 +14,11 @@ PROBES = Path(__file__).resolve().parents[3] / "test-suites/pytorch/checks/suppo
 
 
 def from_source(dependencies, *options):
-    return for_easyconfig("2.7.1", dependencies, options, ["8.0", "9.0a"], from_wheel=False)
+    return build_from_easyconfig("2.7.1", dependencies, options, ["8.0", "9.0a"], from_wheel=False)
 
 
 def test_any_build_needs_the_normal_features_and_no_tools():
-    required = for_any_build()["required"]
+    required = build_default()["required"]
     assert {"lapack", "openmp", "onednn", "numpy", "gloo"} <= set(required)
     assert not {"compiler", "cmake", "cuda", "mkl"} & set(required)
 
@@ -94,29 +94,31 @@ def test_debug_build_may_be_slow():
 
 
 def test_wheel_takes_only_tools_from_the_easyconfig():
-    found = for_easyconfig("2.13.0", CUDA, ["USE_MKLDNN=0"], ["8.0"], from_wheel=True)
-    assert set(found["required"]) - set(for_any_build()["required"]) == {"cmake", "compiler", "triton"}
+    found = build_from_easyconfig("2.13.0", CUDA, ["USE_MKLDNN=0"], ["8.0"], from_wheel=True)
+    assert set(found["required"]) - set(build_default()["required"]) == {"cmake", "compiler", "triton"}
     assert (found["versions"], found["blas"], found["waived"]) == ({"torch": "2.13.0"}, [], {})
 
 
 def test_waive_leaves_the_original_alone():
-    original = for_any_build()
+    original = build_default()
     waived = waive(original, ["onednn"])
     assert "onednn" in waived["waived"] and "onednn" not in waived["required"]
-    assert original == for_any_build()
+    assert original == build_default()
 
 
 @pytest.mark.parametrize("name, meant", [("lapak", "lapack"), ("MKLDNN", "onednn"), ("OpenMP", "openmp")])
 def test_waive_suggests_a_name(name, meant):
     with pytest.raises(InputError, match=f"Did you mean '{meant}'"):
-        waive(for_any_build(), [name])
+        waive(build_default(), [name])
 
 
 def test_waive_lists_the_features_when_nothing_is_close():
     with pytest.raises(InputError, match="The features are: cmake, compiler"):
-        waive(for_any_build(), ["zzz"])
+        waive(build_default(), ["zzz"])
 
 
 def test_only_a_dependency_promises_that_numpy_is_installed():
-    assert expectations.for_easyconfig("2.7.1", {"SciPy-bundle": "2024.05"}, [], [], True)["packages"] == ["numpy"]
-    assert not expectations.for_easyconfig("2.7.1", {}, [], [], True)["packages"]
+    assert expectations.build_from_easyconfig("2.7.1", {"SciPy-bundle": "2024.05"}, [], [], True)["packages"] == [
+        "numpy"
+    ]
+    assert not expectations.build_from_easyconfig("2.7.1", {}, [], [], True)["packages"]

@@ -1,7 +1,7 @@
 import pytest
 
 from easybuild.teststep.results import Result
-from easybuild.torchtools.suites.stock_results import read_stock_results, stock_problem
+from easybuild.torchtools.suites.stock_results import classify_stock_error, read_stock_results
 
 RERUN = '<rerun message="at first"/>'
 ATTEMPTS = [("bad", RERUN), ("bad", RERUN), ("bad", '<failure message="still"/>'), ("flaky", RERUN), ("flaky", "")]
@@ -31,4 +31,4 @@ def test_attempts_that_are_written_as_test_cases_count_once(tmp_path):
 )
 def test_the_stock_steps_error_gets_its_code_from_the_results(failed, failed_files, code):
     found = [Result("test_c.py::z", "full", "passed"), *(Result(each, "full", "failed") for each in failed)]
-    assert stock_problem("Too many failed tests", found, failed_files, allowed=1).code == code
+    assert classify_stock_error("Too many failed tests", found, failed_files, allowed=1).code == code

@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from easybuild.teststep.lists.loader import list_of, load_list
+from easybuild.teststep.lists.loader import build_list, load_list
 from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.run import examining
-from easybuild.teststep.targets.local import python_target
+from easybuild.teststep.targets.local import build_python_target
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 from easybuild.torchtools.suites.environment import SHIPPED
@@ -55,9 +55,11 @@ def test_full_selects_the_files_that_run_test_would(reference, tmp_path):
         load_list(SHIPPED / "full.yml"),
         tmp_path,
         excluded_files=excluded,
-        expectations=expectations.for_any_build(),
+        expectations=expectations.build_default(),
     )
-    with examining(Request(PyTorch(), python_target(str(reference.python)), options, reference.sources)) as examined:
+    with examining(
+        Request(PyTorch(), build_python_target(str(reference.python)), options, reference.sources)
+    ) as examined:
         plan = Plan(options, examined.installation, {})
     assert {file for group in plan.groups.values() for file in group.files} == theirs
 
@@ -85,8 +87,8 @@ def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite)
 @pytest.mark.slow
 def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path):
     file, found = "distributed/test_distributed_spawn.py", []
-    test_list = list_of([f"{file}::test_get_backend", f"{file}::test_get_future"], "")
-    options, target = Options("full", test_list, tmp_path), python_target(str(reference.python))
+    test_list = build_list([f"{file}::test_get_backend", f"{file}::test_get_future"], "")
+    options, target = Options("full", test_list, tmp_path), build_python_target(str(reference.python))
     with examining(Request(PyTorch(), target, options, reference.sources)) as examined:
         plan = Plan(options, examined.installation, {})
         driver = plan.suite("tests", file).driver_of(file)

@@ -16,7 +16,7 @@ from easybuild.teststep.results import Result
 
 
 @dataclass(frozen=True)
-class ForeignRun:
+class ExternalRun:
     # The suite that the tests belong to.
     suite: str
     results: Sequence[Result]
@@ -25,16 +25,16 @@ class ForeignRun:
     problem: Reason | None = None
 
 
-def write_foreign(journal: Journal, options: Options, installation: Installation, foreign: ForeignRun) -> None:
-    files = dict.fromkeys((result.file for result in foreign.results), foreign.suite)
+def write_external_run(journal: Journal, options: Options, installation: Installation, external: ExternalRun) -> None:
+    files = dict.fromkeys((result.file for result in external.results), external.suite)
     group = GroupEntry(options.mode, files=files)
     journal.write(replace(describe_run(options, installation), groups=(group,), is_foreign=True))
     journal.write(Attempt.starting(NEW, installation.contents.fingerprint, None))
     for file in files:
         journal.write(Planned(group.name, file))
-    for result in foreign.results:
-        journal.write(Recorded(result._replace(group=group.name), foreign.seconds))
+    for result in external.results:
+        journal.write(Recorded(result._replace(group=group.name), external.seconds))
     journal.warn(installation.warnings)
-    if foreign.problem:
-        journal.write(Problem(*foreign.problem))
-    journal.write(AttemptEnded(None, round(foreign.seconds, 2)))
+    if external.problem:
+        journal.write(Problem(*external.problem))
+    journal.write(AttemptEnded(None, round(external.seconds, 2)))
