@@ -13,12 +13,12 @@ _JOINS_COMMANDS = re.compile(r"[;&|\n(]")
 
 def quote_command(words: Iterable[str]) -> str:
     """Return a command as one line of plain ASCII, which no log, locale or terminal alters."""
-    return " ".join(
-        shlex.quote(word) if word.isascii() and word.isprintable() else _escape_word(word) for word in words
-    )
+    return " ".join(map(_quote_word, words))
 
 
-def _escape_word(word: str) -> str:
+def _quote_word(word: str) -> str:
+    if word.isascii() and word.isprintable():
+        return shlex.quote(word)
     named = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
     characters = map(chr, os.fsencode(word))
     return "$'" + "".join(named.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in characters) + "'"

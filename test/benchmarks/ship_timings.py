@@ -14,7 +14,7 @@ from easybuild.torchtools.suites.environment import MANIFEST, SHIPPED
 from test.benchmarks import modes
 
 TIMINGS = SHIPPED / "timings.json.gz"
-RULES = build_checks_suite(Path(), {}).with_rules(MANIFEST).rules
+RULES = build_checks_suite(Path(), {}).apply_rules(MANIFEST).rules
 
 
 def ship(measured):

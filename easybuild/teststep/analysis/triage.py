@@ -96,14 +96,13 @@ def format_known_failures(findings: Sequence[Finding], reference: str, version: 
     entries = []
     for finding in (each for each in findings if each.kind in (REFERENCE_TOO, FLAKY)):
         why = "Passes when run again" if finding.kind == FLAKY else f"Fails on {reference} too"
-        entries.append(
-            {
-                "test": make_selector(finding.failure.id),
-                "reason": f"{why}: {summarise_message(finding.failure)}".encode(errors="backslashreplace").decode(),
-                **({"when": {"version": f"=={version}"}} if version else {}),
-                **({"flaky": True} if finding.kind == FLAKY else {}),
-            }
-        )
+        reason = f"{why}: {summarise_message(finding.failure)}".encode(errors="backslashreplace").decode()
+        entry: dict[str, object] = {"test": make_selector(finding.failure.id), "reason": reason}
+        if version:
+            entry["when"] = {"version": f"=={version}"}
+        if finding.kind == FLAKY:
+            entry["flaky"] = True
+        entries.append(entry)
     return yaml.safe_dump({"known_failures": entries}, sort_keys=False, width=math.inf) if entries else ""
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+import statistics
 from collections.abc import Iterator, Sequence
 
 from easybuild.teststep.causes.origins import Origins
@@ -29,10 +29,8 @@ def derive_causes(suspects: Sequence[Suspect], origins: Origins, package: str) -
             unexplained.append(suspect)
         else:
             groups[id(suspect)] = [suspect]
-    return [
-        *(_build_cause(group, origins) for group in groups.values()),
-        *_build_unknown_causes(unexplained, origins, package),
-    ]
+    known = [_build_cause(group, origins) for group in groups.values()]
+    return [*known, *_build_unknown_causes(unexplained, origins, package)]
 
 
 def _get_fix(suspect: Suspect) -> Experiment | None:
@@ -62,10 +60,9 @@ def _build_unknown_causes(suspects: Sequence[Suspect], origins: Origins, package
     members = {each.result.id: (each, suspect) for suspect in suspects for each in suspect.symptoms}
     for failures in group_similar(symptom.result for symptom, _ in members.values()):
         symptoms, own = zip(*(members[each.id] for each in failures))
-        frames = Counter(each.last_frame for each in symptoms if not has_wrong_numbers(each.result))
+        frames = [each.last_frame for each in symptoms if not has_wrong_numbers(each.result)]
         evidence = []
-        frame = max(frames, key=frames.__getitem__, default="")
-        if frame and (ends_in := origins.find_package_of_file(frame)):
+        if frames and (ends_in := origins.find_package_of_file(frame := statistics.mode(frames))):
             evidence.append(f"The traceback ends in {ends_in.title}, in {frame.rpartition('-packages/')[2]}.")
             if ends_in.name != package:
                 evidence += origins.describe([f"{re.escape(ends_in.name)}$"])

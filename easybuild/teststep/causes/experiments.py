@@ -54,18 +54,15 @@ def _try_removing_folders(knowledge: Knowledge, origins: Origins) -> Iterator[tu
         yield _build_removal(USER_SITE, {"PYTHONNOUSERSITE": "1"}, users, advice), any(each.hides for each in users)
     for variable, kind in ((PYTHON_PATH, PACKAGE), (LIBRARY_PATH, LIBRARY)):
         folders = split_search_path(origins.variables.get(variable, ""))
+        on_path = [each for each in origins.things if each.kind == kind and each.entry]
         for folder in dict.fromkeys(folders):
-            things = [e for e in origins.things if e.kind == kind and e.entry and _is_same(e.entry, folder)]
+            things = [each for each in on_path if os.path.abspath(each.entry) == os.path.abspath(folder)]
             hides = any(each.hides for each in things)
             is_outside = not is_in_a_module(folder, origins.variables) and (things or kind == PACKAGE)
             if own not in things and (hides or is_outside):
                 rest = os.pathsep.join(each for each in folders if each != folder) or None
                 advice = f"take that folder out of {variable}, {_WHERE}."
                 yield _build_removal(f"{folder} in {variable}", {variable: rest}, things, advice), hides
-
-
-def _is_same(one: str, other: str) -> bool:
-    return os.path.abspath(one) == os.path.abspath(other)
 
 
 def _build_removal(place: str, variables: dict[str, str | None], things: Sequence[Origin], advice: str) -> Experiment:

@@ -57,10 +57,9 @@ def find_suspects(
 
 def _make_group_key(symptom: Symptom) -> tuple[str, ...]:
     """Return a key for failures that one experiment represents. Wrong numbers are grouped by test function."""
-    result = symptom.result
-    return (
-        (result.id.partition("[")[0],) if has_wrong_numbers(result) else (normalise_message(result), symptom.last_frame)
-    )
+    if has_wrong_numbers(symptom.result):
+        return (symptom.result.id.partition("[")[0],)
+    return normalise_message(symptom.result), symptom.last_frame
 
 
 def match_signature(

@@ -109,7 +109,7 @@ class Trials:
                 driver.warm_up(self._session, self._plan.threads(failure.group), failure.file)
 
     def _change_driver(self, failure: Result, variables: Mapping[str, str]) -> Driver | None:
-        return self._plan.suite(failure.group, failure.file).driver_of(failure.file).with_changes(variables, ())
+        return self._plan.suite(failure.group, failure.file).get_driver(failure.file).with_changes(variables, ())
 
     def _run(
         self, failures: Sequence[Result], environment: Mapping[str, str], options: tuple[str, ...], seconds: float
@@ -117,10 +117,9 @@ class Trials:
         if not failures or seconds <= 0:
             return []
         session, installation = self._session, self._plan.installation
+        test_list = build_failure_list(failures, self._groups)
         plan = Plan(
-            replace(
-                self._plan.options, test_list=build_failure_list(failures, self._groups), shard=None, fail_fast=False
-            ),
+            replace(self._plan.options, test_list=test_list, shard=None, fail_fast=False),
             replace(installation, suites=[_change_suite(suite, environment, options) for suite in installation.suites]),
             {file: self._plan.timings(file) for file in {each.file for each in failures}},
         )

@@ -27,7 +27,7 @@ _KINDS = {
 REPEATABLE = "repeat it to load several, in order"
 
 
-def make_argument_type(convert: Callable[[str], T]) -> Callable[[str], T]:
+def wrap_parser(convert: Callable[[str], T]) -> Callable[[str], T]:
     """Return an argument type that makes argparse put the option's name before our error message."""
 
     def argument_type(typed: str) -> T:
@@ -39,7 +39,7 @@ def make_argument_type(convert: Callable[[str], T]) -> Callable[[str], T]:
     return argument_type
 
 
-def parse_positive_integer(typed: str) -> int:
+def parse_count(typed: str) -> int:
     if not re.fullmatch("[0-9]{1,6}", typed.strip()) or int(typed) < 1:
         raise argparse.ArgumentTypeError(f"'{typed}' is not a whole number of 1 or more. Give one, like 4.")
     return int(typed)

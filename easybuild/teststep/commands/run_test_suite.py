@@ -13,9 +13,9 @@ from easybuild.teststep.commands.arguments import (
     add_target_options,
     choose_target,
     claim_output_folder,
-    make_argument_type,
+    parse_count,
     parse_path,
-    parse_positive_integer,
+    wrap_parser,
 )
 from easybuild.teststep.commands.choice import choose_list, choose_software_of_list
 from easybuild.teststep.errors import InputError
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tests = parser.add_argument_group("what to run")
     tests.add_argument(
         "--mode",
-        type=make_argument_type(lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)),
+        type=wrap_parser(lambda typed: modes.parse_mode(typed, modes.TESTING_MODES)),
         metavar="minimal|basic|full",
         help="which shipped list (default: basic)",
     )
@@ -53,12 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how = parser.add_argument_group("how to run it")
     how.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./NAME-tests-DATE-TIME")
     how.add_argument(
-        "--max-time", type=make_argument_type(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
+        "--max-time", type=wrap_parser(parse_duration), metavar="TIME", help="a time budget, like 90s or 1h30m"
     )
-    how.add_argument("--jobs", type=parse_positive_integer, metavar="N", help="workers (default: the usable cores)")
-    how.add_argument(
-        "--threads", type=parse_positive_integer, default=1, metavar="N", help="threads per worker (default: 1)"
-    )
+    how.add_argument("--jobs", type=parse_count, metavar="N", help="workers (default: the usable cores)")
+    how.add_argument("--threads", type=parse_count, default=1, metavar="N", help="threads per worker (default: 1)")
     how.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
     how.add_argument("--no-experiments", action="store_true", help="run no failed test again to find its cause")
     how.add_argument(
@@ -67,11 +65,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     nodes = parser.add_argument_group("more than one machine")
     either = nodes.add_mutually_exclusive_group()
     either.add_argument(
-        "--shard", type=make_argument_type(Shard.parse), metavar="I/N", help="run only this share of the tests"
+        "--shard", type=wrap_parser(Shard.parse), metavar="I/N", help="run only this share of the tests"
     )
-    either.add_argument(
-        "--slurm", type=parse_positive_integer, metavar="N", help="run N shards as a job array, and merge"
-    )
+    either.add_argument("--slurm", type=parse_count, metavar="N", help="run N shards as a job array, and merge")
     nodes.add_argument(
         "--sbatch-options",
         action="append",

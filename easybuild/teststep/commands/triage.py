@@ -19,10 +19,10 @@ from easybuild.teststep.commands.arguments import (
     build_target,
     choose_target,
     claim_output_folder,
-    make_argument_type,
     names_target,
+    parse_count,
     parse_path,
-    parse_positive_integer,
+    wrap_parser,
 )
 from easybuild.teststep.commands.choice import choose_software_by_name, choose_software_of_run
 from easybuild.teststep.errors import InputError
@@ -55,10 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--test-dir", type=parse_path, metavar="DIR", help="the tests (default: the run's)")
     parser.add_argument("--input", metavar="FILE", help="a list with the run's suite (default: the run's)")
     parser.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./NAME-triage-DATE-TIME")
-    parser.add_argument(
-        "--max-time", type=make_argument_type(parse_duration), metavar="TIME", help="a budget for both reruns"
-    )
-    parser.add_argument("--jobs", type=parse_positive_integer, metavar="N", help="workers (default: the usable cores)")
+    parser.add_argument("--max-time", type=wrap_parser(parse_duration), metavar="TIME", help="a budget for both reruns")
+    parser.add_argument("--jobs", type=parse_count, metavar="N", help="workers (default: the usable cores)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -94,15 +92,15 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
         provenance = Provenance(target.name, str(test_dir) if test_dir else None)
         return Request(software, target, replace(options, provenance=provenance), test_dir, seconds)
 
-    with examining(
-        request(target, options, _find_test_dir(arguments, software, past), max_time and max_time / 2)
-    ) as here:
+    test_dir = _find_test_dir(arguments, software, past)
+    with examining(request(target, options, test_dir, max_time and max_time / 2)) as here:
         tested = here.installation
         used = (find_suite_of(each.file, tested.suites) for group in test_list.groups for each in group.tests)
         if absent := next((suite.absent for suite in used if suite and suite.root is None), ""):
             raise InputError(f"The failures cannot be run again: {absent}.")
         with examining(request(reference_target, replace(options, test_list=TestList(())), None)) as trial:
-            _check_reference(trial.installation, tested, _is_same_environment(target, reference_target))
+            is_same = (target.python, target.environment) == (reference_target.python, reference_target.environment)
+            _check_reference(trial.installation, tested, is_same)
         again = run_attempt(*here, progress)
         # Stay inside the first session, which may have unpacked the tests into its scratch folder.
         tests = next((suite.test_dir for suite in tested.suites if suite.test_dir), None)
@@ -110,26 +108,13 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
         with examining(request(reference_target, for_reference, tests, time_left)) as there:
             reference, on_reference = there.installation, run_attempt(*there, progress)
 
-    findings = [
-        triage.classify_failure(
-            each,
-            find_rerun_result(each, again.state),
-            find_rerun_result(each, on_reference.state),
-            _is_same_build(tested, reference),
-        )
-        for each in failures
-    ]
+    findings, is_same_build = [], _is_same_build(tested, reference)
+    for failure in failures:
+        reruns = find_rerun_result(failure, again.state), find_rerun_result(failure, on_reference.state)
+        findings.append(triage.classify_failure(failure, *reruns, is_same_build))
     commands = {test_id: again.reproduce_command(result) for test_id, result in again.state.results.items()}
-    _report_findings(
-        findings,
-        [*again.causes, *past_causes],
-        commands,
-        _list_warnings(past.header, tested, reference),
-        tested,
-        reference,
-        folder,
-        progress,
-    )
+    causes, warnings = [*again.causes, *past_causes], _list_warnings(past.header, tested, reference)
+    _report_findings(findings, causes, commands, warnings, tested, reference, folder, progress)
     kinds = {finding.kind for finding in findings}
     if triage.ONLY_HERE in kinds:
         return EXIT_CODES[FAILED]
@@ -172,10 +157,6 @@ def _check_reference(reference: Installation, tested: Installation, is_same_envi
             "The reference is the tested installation itself. Name another, such as the official wheel, "
             "or this one through a module or a wrapper script that changes its environment."
         )
-
-
-def _is_same_environment(one: Target, other: Target) -> bool:
-    return (one.python, one.environment) == (other.python, other.environment)
 
 
 def _is_same_build(one: Installation, other: Installation) -> bool:

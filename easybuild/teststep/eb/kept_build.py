@@ -154,11 +154,6 @@ def list_executables(folder: Path) -> list[str]:
 
 def list_compiled_files(folder: Path) -> list[str]:
     """Return the Python files that have byte code, by their paths in the folder."""
-    names = (
-        (path.parent.parent, re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name)) for path in _find_byte_code(folder)
-    )
-    return sorted({str((parent / name).relative_to(folder)) for parent, name in names})
-
-
-def _find_byte_code(folder: Path) -> Iterator[Path]:
-    return (path for path in walk_files(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")
+    caches = (path for path in walk_files(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")
+    sources = (path.parents[1] / re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name) for path in caches)
+    return sorted({str(path.relative_to(folder)) for path in sources})

@@ -127,10 +127,8 @@ def _run_commands(step: Step, test_list: TestList, environment: dict[str, str], 
     options = step.make_options(jobs=1, command_prefix=block.cfg["pretestopts"], command_folder=folder)
     # `eb` sets this variable for itself. It would remove the assertions from tests written in Python.
     environment.pop("PYTHONOPTIMIZE", None)
-    software, target = (
-        _SoftwareInBuild(test_list.manifest, step),
-        Target(_choose_python(block, environment), environment),
-    )
+    software = _SoftwareInBuild(test_list.manifest, step)
+    target = Target(_choose_python(block, environment), environment)
     step.conclude(step.run(Request(software, target, options, checks_machine=False, is_private=False)))
 
 

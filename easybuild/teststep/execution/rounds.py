@@ -71,9 +71,8 @@ class Rounds:
         self._to_run += sum(len(each.tests) - len(each.repeated) for each in slices)
         self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
         slices = separate_long_tests(slices, self._plan.capacity.slots)
-        return sort_longest_first(
-            slices, groups if self._runs_in_list_order(groups) else None, self._filter_required(groups)
-        )
+        order = groups if self._runs_in_list_order(groups) else None
+        return sort_longest_first(slices, order, self._filter_required(groups))
 
     def _choose_rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time, so groups that may never run are not listed early."""
@@ -81,11 +80,8 @@ class Rounds:
             groups = self._waiting
             if self._clock.max_time is not None:
                 # If no whole group fits, use the time for a part of the first group that is left.
-                groups = (
-                    self._filter_required(groups)
-                    or list(self._choose_fitting(groups, self._clock.time_left))
-                    or groups[:1]
-                )
+                required = self._filter_required(groups)
+                groups = required or list(self._choose_fitting(groups, self._clock.time_left)) or groups[:1]
             if self._plan.options.fail_fast:
                 # The first required group does not wait for the others to be listed.
                 is_first = groups[0] in self._filter_required(list(self._plan.groups))[:1]
@@ -179,7 +175,7 @@ class Rounds:
                 has_news = False
                 with suppress(PlanningStopped):  # The supervisor has to end its processes first.
                     self._start_early(to_start)
-            (self._progress.testing if self._queued else self._progress.listing)(self._build_status)
+            self._progress.update(self._build_status, is_testing=bool(self._queued))
         supervisor.finish()
 
     def _start_early(self, groups: Sequence[str]) -> None:
@@ -241,7 +237,7 @@ class Rounds:
             yield replace(self._slicer.make_plain(each) if is_plain else each, repeated=repeated)
 
     def _build_status(self) -> Status:
-        activity = self._supervisor.activity()
+        activity = self._supervisor.describe_activity()
         later = 0.0
         with suppress(PlanningStopped):  # The supervisor has to end its processes first.
             later = sum(map(self._estimate_cost, self._waiting), Cost()).seconds(self._plan.capacity.slots)

@@ -41,7 +41,7 @@ class Task:
             else:
                 self._unknown += sign
 
-    def with_tests(self, names: Iterable[str]) -> Task:
+    def copy_with_tests(self, names: Iterable[str]) -> Task:
         return Task(replace(self.work, tests=tuple(names)))
 
     def begin_next(self, now: float) -> str:
@@ -70,12 +70,12 @@ class Task:
 
     def estimate_running(self, now: float, slowdown: float = 1.0) -> float:
         """Return the time left for the running test. If it is overdue, expect the same delay again."""
-        return (
-            abs(self._estimate_test(self.current, self.since, slowdown) - (now - self.since)) if self.current else 0.0
-        )
+        if not self.current:
+            return 0.0
+        return abs(self._estimate_test(self.current, self.since, slowdown) - (now - self.since))
 
     def split_off_all(self) -> Task:
-        rest = self.with_tests(self.waiting)
+        rest = self.copy_with_tests(self.waiting)
         self._count_tests(self.waiting, -1)
         self.waiting.clear()
         return rest
@@ -92,7 +92,7 @@ class Task:
             share -= self._estimate_test(self.waiting[-1], now)
             tail.appendleft(self.waiting.pop())
         self._count_tests(tail, -1)
-        return self.with_tests(tail) if tail else None
+        return self.copy_with_tests(tail) if tail else None
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ class Supervisor:
         """End the processes that listed a file and were not needed to run it."""
         self._parking.end_all()
 
-    def activity(self) -> Activity:
+    def describe_activity(self) -> Activity:
         scheduler = self._scheduler
         running = [task.work.file for task in scheduler.running]
         return Activity(running, len(scheduler.queue), scheduler.seconds_left(self._clock.now), scheduler.slowdown)
@@ -167,7 +167,7 @@ class Supervisor:
             timeouts=self._timeouts,
             parking=self._parking if may_park else None,
         )
-        events = plan.suite(work.group, work.file).driver_of(work.file).run(job)
+        events = plan.suite(work.group, work.file).get_driver(work.file).run(job)
         self._advance(_Running(task, job, events, next(self._numbers)), None)
 
     def _choose_gpus(self, gpus: Sequence[int]) -> dict[str, str]:
@@ -236,9 +236,8 @@ class Supervisor:
     def _record(self, running: _Running, ended: TestEnded, how: Circumstances) -> None:
         task, work = running.task, running.task.work
         test_id = f"{work.file}::{running.job.doing}"
-        self.retries.record(
-            work, Result(test_id, work.group, ended.outcome, ended.seconds, ended.message, ended.memory_mb), how
-        )
+        result = Result(test_id, work.group, ended.outcome, ended.seconds, ended.message, ended.memory_mb)
+        self.retries.record(work, result, how)
         if task.current:
             running.test_seconds += ended.seconds
             task.end_current(self._clock.now)
@@ -280,7 +279,7 @@ class Supervisor:
             how = Circumstances(number, was_killed=was_killed, lacked_memory=lacked_memory)
             self._record(running, TestEnded(outcome, message, self._clock.now - task.since if task.current else 0), how)
         if task.waiting and self.retries.is_still_needed(task.work):
-            self._scheduler.queue.appendleft(task.with_tests(task.waiting))
+            self._scheduler.queue.appendleft(task.copy_with_tests(task.waiting))
 
     def _release(self, running: _Running) -> None:
         task, work, now = running.task, running.task.work, round(self._clock.now, 2)

@@ -24,15 +24,14 @@ class EarlierRuns:
     folder: Path
 
     def _list_runs(self) -> list[Path]:
-        return sorted(
-            (path for path in self.folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name)
-        )
+        numbered = (path for path in self.folder.glob("*") if path.name.isdecimal())
+        return sorted(numbered, key=lambda path: int(path.name))
 
-    def latest(self) -> Path | None:
+    def find_latest(self) -> Path | None:
         return next(reversed(self._list_runs()), None)
 
     def add(self, run: Path, conditions: Conditions) -> None:
-        latest = self.latest()
+        latest = self.find_latest()
         copy = self.folder / str(int(latest.name) + 1 if latest else 1)
         shutil.copytree(run, copy)
         # Write this file last, so that no result of a partial copy counts.
@@ -40,7 +39,7 @@ class EarlierRuns:
 
     def describe_change(self, conditions: Conditions) -> str:
         """Return why none of the earlier results counts. Return "" if some may, or if there is no run."""
-        latest = self.latest()
+        latest = self.find_latest()
         return describe_change(_read_conditions(latest), conditions) if latest else ""
 
     def find_matching(self, conditions: Conditions) -> list[Path]:

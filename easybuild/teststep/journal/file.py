@@ -108,7 +108,7 @@ class Journal:
             if self._hide(warning) not in self.state.warnings:
                 self.write(Warned(warning))
 
-    def stored_id(self, result: Result) -> str:
+    def redact_id(self, result: Result) -> str:
         """Return the result's id without secrets. Planned names are already hidden, and must not change."""
         file, name = result.file, result.name
         if self._hide(name) == name or name in self.state.planned.get((result.group, file), ()):
@@ -128,7 +128,7 @@ class Journal:
         if isinstance(entry, Recorded):
             # The password in a URL may come from a configuration file that we do not know.
             message = _URL_PASSWORD.sub(rf"\1{HIDDEN}@", hide(entry.result.message))
-            result = entry.result._replace(id=self.stored_id(entry.result), message=message)
+            result = entry.result._replace(id=self.redact_id(entry.result), message=message)
             return entry._replace(result=result, at=round(entry.at, 2))
         if isinstance(entry, Diagnosis):
             causes = [

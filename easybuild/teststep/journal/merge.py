@@ -133,7 +133,7 @@ def _write_entries(journal: Journal, states: Sequence[RunState]) -> None:
     for state in states:
         unconfirmed = {result.id for result in state.list_awaiting_exit()}
         for result in state.results.values():
-            earlier = journal.state.results.get(journal.stored_id(result))
+            earlier = journal.state.results.get(journal.redact_id(result))
             if result.id not in unconfirmed and _is_worse(result, earlier):
                 journal.write(Recorded(result))
         for span in state.spans:

@@ -73,7 +73,7 @@ def _collect_commands(plan: Plan, group: GroupEntry, session: Session) -> dict[s
     """Return the drivers' own commands by test id. One with a secret is left out: redacted, it would not work."""
     lines = {}
     for file in group.files:
-        driver, choice = plan.suite(group.name, file).driver_of(file), plan.choice(group.name, file)
+        driver, choice = plan.suite(group.name, file).get_driver(file), plan.choice(group.name, file)
         for name in driver.list_tests(choice) or ():
             lines[f"{file}::{name}"] = driver.reproduce_command(choice, name, session)
     secrets = plan.options.secrets + find_secrets(session.target.environment) if lines else []

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
@@ -39,25 +38,13 @@ def name_xml_report(file: str, reserved: Collection[str] = ()) -> str:
     return f"test-reports/python-pytest/{suite}/{suite}-0.xml"
 
 
-@dataclass(frozen=True)
 class RunDirectory:
-    path: Path
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "journal.jsonl"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.json"
-
-    @property
-    def html(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def test_reports(self) -> Path:
-        return self.path / "test-reports"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal.jsonl"
+        self.report = path / "report.json"
+        self.html = path / "report.html"
+        self.test_reports = path / "test-reports"
 
     def check_writable(self) -> None:
         existing = next(folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder))

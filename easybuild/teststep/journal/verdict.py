@@ -77,9 +77,8 @@ def _list_failed_imports(state: RunState) -> list[str]:
 def _judge_failures(state: RunState, failures: int) -> Iterator[Reason]:
     allowed = state.header.allowed_failures
     if failures > allowed:
-        yield Reason(
-            reasons.FAILURES, f"{failures} unexpected failure(s)" + (f", {allowed} allowed" if allowed else "")
-        )
+        allowance = f", {allowed} allowed" if allowed else ""
+        yield Reason(reasons.FAILURES, f"{failures} unexpected failure(s){allowance}")
     elif unloaded := _list_failed_imports(state):
         text = f"no allowance covers a failure that hides a whole file's tests: {', '.join(unloaded[:5])}"
         yield Reason(reasons.FAILED_IMPORT, text)

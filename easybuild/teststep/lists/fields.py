@@ -45,9 +45,8 @@ def read_items(value: Value | None) -> list[Value]:
     """Return a list without its empty entries. A single value counts as a list of one."""
     if value is None:
         return []
-    entries = (
-        cast("list[Value]", value.content) if isinstance(value.content, list) and not value.is_mapping else [value]
-    )
+    is_list = isinstance(value.content, list) and not value.is_mapping
+    entries = cast("list[Value]", value.content) if is_list else [value]
     return [entry for entry in entries if isinstance(entry.content, list) or (entry.content or "").strip()]
 
 

@@ -15,6 +15,7 @@ from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import TEST_SUITES
 
 T = TypeVar("T")
+_KEYS = ("extends", "optional", "variables", "parts", "experiments", "causes")
 
 
 @dataclass(frozen=True)
@@ -73,22 +74,15 @@ class Knowledge:
 def load_knowledge(path: Path, including: Sequence[Path] = ()) -> Knowledge:
     """Return the checked content of a causes.yml, including the file that it extends."""
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
-    keys = fields.read_mapping(
-        root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml"
-    )
+    keys = fields.read_mapping(root, _KEYS, "causes.yml")
     base = _load_base(keys["extends"], [*including, path.resolve()]) if "extends" in keys else Knowledge()
-    parts = {
-        fields.read_text(name): _read_texts(symbols)
-        for name, symbols in fields.read_pairs(keys.get("parts"), "'parts'")
-    }
+    parts = fields.read_pairs(keys.get("parts"), "'parts'")
+    experiments = [_read(Experiment, each) for each in fields.read_items(keys.get("experiments"))]
     return Knowledge(
         optional=_read_texts(keys["optional"]) if "optional" in keys else base.optional,
         variables=fields.read_pattern(keys["variables"]) if "variables" in keys else base.variables,
-        parts=parts or base.parts,
-        experiments=[
-            *(_read(Experiment, each) for each in fields.read_items(keys.get("experiments"))),
-            *base.experiments,
-        ],
+        parts={fields.read_text(name): _read_texts(symbols) for name, symbols in parts} or base.parts,
+        experiments=[*experiments, *base.experiments],
         causes=[*map(_read_cause, fields.read_items(keys.get("causes"))), *base.causes],
     )
 

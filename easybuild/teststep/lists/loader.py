@@ -124,9 +124,8 @@ class _Loader:
         root = yaml_nodes.parse(text, path, self.alias_allowance)
         if not root.is_mapping:
             if tests := _read_tests(root, self.folder):
-                self.add(
-                    Group(self.find_unused_name(path.stem), tests, shipped=is_shipped(path), origin=root.origin), root
-                )
+                name = self.find_unused_name(path.stem)
+                self.add(Group(name, tests, shipped=is_shipped(path), origin=root.origin), root)
             return
         _check_format(root)
         keys = fields.read_mapping(root, _LIST_KEYS, "a test list")
@@ -140,9 +139,8 @@ class _Loader:
         folder = os.path.abspath(path.parent)
         for entry in fields.read_items(keys.get("groups")):
             self.add(replace(_read_group(entry, self.folder), shipped=is_shipped(path), list_folder=folder), entry)
-        self.known_failures += (
-            _read_known_failure(each, self.folder) for each in fields.read_items(keys.get("known_failures"))
-        )
+        for entry in fields.read_items(keys.get("known_failures")):
+            self.known_failures.append(_read_known_failure(entry, self.folder))
         self.exclude += _read_selectors(keys.get("exclude"), self.folder)
         for source, value in fields.read_mapping(keys.get("min_tests"), None, "'min_tests'").items():
             self.min_tests[source] = fields.read_count(value)
@@ -188,10 +186,8 @@ class _Loader:
 
 def _check_format(root: Value) -> None:
     value = fields.read_mapping(root, None, "a test list").get("format")
-    if value is not None and fields.read_count(value, 1) > FORMAT:
-        raise value.error(
-            f"test list format {fields.read_text(value)} is newer than {FORMAT}. Upgrade easybuild-teststep."
-        )
+    if value is not None and (number := fields.read_count(value, 1)) > FORMAT:
+        raise value.error(f"test list format {number} is newer than {FORMAT}. Upgrade easybuild-teststep.")
 
 
 def _read_selector(value: Value, folder: str) -> Selector:
@@ -251,9 +247,7 @@ def _read_condition(value: Value | None) -> Condition:
         version=fields.convert_text(keys["version"], _parse_version_range) if "version" in keys else None,
         arch=fields.read_choices(keys.get("arch"), _ARCHITECTURES, "architecture"),
         accelerator=fields.read_choices(keys.get("accelerator"), _ACCELERATORS, "accelerator"),
-        packages=tuple(
-            (name, fields.convert_text(versions, _parse_version_range)) for name, versions in packages.items()
-        ),
+        packages=tuple((name, fields.convert_text(each, _parse_version_range)) for name, each in packages.items()),
     )
 
 

@@ -53,7 +53,7 @@ class SuiteManifest:
         except InvalidVersion:
             return True
 
-    def rules_for(self, file: str) -> dict[str, Any]:
+    def find_rules(self, file: str) -> dict[str, Any]:
         matching = self._file_parts.matching(file)
         return {key: value for part, rules in self.files.items() if part in matching for key, value in rules.items()}
 
@@ -105,10 +105,10 @@ def list_manifests() -> Iterator[SuiteManifest]:
 def find_manifest(software: str) -> SuiteManifest | None:
     """Return the manifest with this name, alias or folder, in any letter case, or None."""
     wanted = software.lower()
-    named = (
-        each for each in list_manifests() if wanted in map(str.lower, (each.name, each.folder.name, *each.aliases))
-    )
-    return next(named, None)
+    for manifest in list_manifests():
+        if wanted in map(str.lower, (manifest.name, manifest.folder.name, *manifest.aliases)):
+            return manifest
+    return None
 
 
 def find_manifest_of_package(package: str) -> SuiteManifest | None:

@@ -64,7 +64,7 @@ class FileParts:
     def matching(self, file: str) -> Set[str]:
         if file not in self._known:
             stem = file.removesuffix(".py")
-            matches = (each for each in self._wildcards.candidates(stem) if compile_pattern(each).match(stem))
+            matches = (each for each in self._wildcards.find_candidates(stem) if compile_pattern(each).match(stem))
             self._known[file] = {*self._plain.get(stem.lower(), ()), *matches}
         return self._known[file]
 
@@ -95,7 +95,7 @@ class SelectorSet:
 
     def match_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
         plain = self._plain and self._plain.intersection(_list_name_forms(name))
-        for pattern in (*plain, *self._wildcards.candidates(name)):
+        for pattern in (*plain, *self._wildcards.find_candidates(name)):
             by_file = self._by_name[pattern]
             in_file = by_file.keys() & parts
             if (in_file or "" in by_file) and (pattern in plain or _matches_name(pattern, name)):

@@ -41,7 +41,7 @@ class WildcardIndex:
         }
         self._search = re.compile(f"(?=({_build_tree_pattern(sorted(by_key))}))") if by_key else None
 
-    def candidates(self, text: str) -> Iterable[str]:
+    def find_candidates(self, text: str) -> Iterable[str]:
         """Return every pattern that matches the text or a part of it, and a few that do not."""
         keys = self._search and self._search.findall(text)
         return itertools.chain(self._always, *map(self._under.__getitem__, set(keys))) if keys else self._always

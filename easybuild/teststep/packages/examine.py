@@ -111,9 +111,8 @@ def _collect_facts(request: Request, session: Session, found: Probe, machine: Ma
     if found.knows_devices:
         accelerator, gpus = found.accelerator, found.gpus
     else:
-        accelerator = next(
-            (name for name in ("cuda", "rocm") if name_module_variable("ROOT", name) in environment), "none"
-        )
+        loaded = (name for name in ("cuda", "rocm") if name_module_variable("ROOT", name) in environment)
+        accelerator = next(loaded, "none")
         gpus = find_gpus(environment) if any(group.needs.gpus for group in request.options.test_list.groups) else ()
     provided = session.pool.provide_tools(request.software.provided) if request.software.package else {}
     return Facts(
@@ -137,7 +136,7 @@ def _build_suites(request: Request, session: Session, options: Options, found: P
     for suite in software.build_suites(search, options, found, facts):
         if suite.root and not suite.is_installed:
             session.share(suite.root)
-        yield suite.with_rules(manifest) if manifest and manifest.files else suite
+        yield suite.apply_rules(manifest) if manifest and manifest.files else suite
 
 
 def _find_used(test_list: TestList, suites: Sequence[Suite]) -> Iterable[tuple[Suite, Group]]:

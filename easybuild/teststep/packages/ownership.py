@@ -28,15 +28,11 @@ def check_ownership(session: Session, software: str, package: str, location: str
         return []
     is_named_python = target.name is not None and target.name.kind == "python"
     # The user has loaded a module and named its Python, or a virtual environment made from that Python.
-    if (
-        is_named_python
-        and not own
-        and all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
-    ):
+    are_in_modules = all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
+    if is_named_python and not own and are_in_modules:
         return []
-    is_module_missed = name_module_variable("ROOT", software) in environment and not is_in_a_module(
-        location, environment
-    )
+    is_loaded = name_module_variable("ROOT", software) in environment
+    is_module_missed = is_loaded and not is_in_a_module(location, environment)
     if is_named_python and not alone["is_environment"] and not is_module_missed:
         return [f"{location} is tested, and it hides this Python's own {own}"] if own else []
     if _is_below(location, [environment.get("PYTHONPATH", "")]):

@@ -69,10 +69,8 @@ class Probe:
 
     @property
     def problem_on_one_line(self) -> str:
-        return (
-            self.failed_step
-            and f"{self.failed_step} failed (the process {self.ending}{_quote_last_line(self.last_lines)})"
-        )
+        ending = self.ending + _quote_last_line(self.last_lines)
+        return f"{self.failed_step} failed (the process {ending})" if self.failed_step else ""
 
 
 class Question(NamedTuple):
@@ -121,9 +119,8 @@ def probe(
     ending = "never ended" if finished.code is None else describe_exit(finished.code)
     last_lines = finished.output.strip().splitlines()[-7:]
     if not found:
-        raise InputError(
-            f"{target} is not a working Python 3.8 or newer (it {ending}{_quote_last_line(last_lines)}). Name one."
-        )
+        ending += _quote_last_line(last_lines)
+        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}). Name one.")
     if not found["location"]:
         raise InputError(f"{target} has no {package}. Name an installation with --python, --module or --container.")
     unanswered = questions[[each.step for each in questions].index(found.pop("last_step")) + 1 :]

@@ -88,16 +88,14 @@ class Software:
         target, environment = session.target, session.target.environment
         root = environment.get(name_module_variable("ROOT", self.name), "")
         # A module that only stands for the system's software has /usr as its root.
-        files = stamp_installation(
-            root if root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated else ""
-        )
+        has_own_files = root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated
         return Probe(
             {
                 "version": environment.get(name_module_variable("VERSION", self.name), ""),
                 "location": root or (target.name.name if target.name and target.name.kind != "python" else ""),
                 # This distinguishes targets whose files are not known.
                 "target": target.name,
-                **files,
+                **stamp_installation(root if has_own_files else ""),
                 **look_up(session, test_list.python_names),
             }
         )

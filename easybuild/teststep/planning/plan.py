@@ -62,7 +62,7 @@ class Plan:
         return self.groups[group].suites[file]
 
     def rules(self, group: str, file: str) -> FileRules:
-        return self.suite(group, file).rules_of(file)
+        return self.suite(group, file).get_rules(file)
 
     def is_divisible(self, group: str, file: str) -> bool:
         return self.rules(group, file).divisible and not self.suite(group, file).whole_files
@@ -84,7 +84,7 @@ class Plan:
 
     def list_known_tests(self, group: str, file: str) -> Sequence[str] | None:
         """Return the tests of a file that needs no listing, or None."""
-        return self.suite(group, file).driver_of(file).list_tests(self.choice(group, file))
+        return self.suite(group, file).get_driver(file).list_tests(self.choice(group, file))
 
     def select_tests(self, group: str, file: str, names: Collection[str]) -> list[str]:
         """Return this shard's part of the selected tests."""

@@ -131,7 +131,7 @@ def check_min_tests(test_list: TestList, suite_names: Iterable[str]) -> None:
 def check_needs(files: Iterable[tuple[str, Suite]], machine: Machine) -> None:
     """Refuse files that are certain to fail because of something that the machine lacks."""
     for file, suite in files:
-        if lacking := [need for need in suite.rules_of(file).needs or () if need in machine.lacks]:
+        if lacking := [need for need in suite.get_rules(file).needs or () if need in machine.lacks]:
             raise InputError(f"This machine cannot run {file}, whatever the installation: {machine.lacks[lacking[0]]}.")
 
 

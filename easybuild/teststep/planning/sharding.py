@@ -61,13 +61,13 @@ class ShardAssignment:
     def digest(self) -> str:
         return hashlib.sha256(ascii([self.shards_of, sorted(self._piece_of.items())]).encode()).hexdigest()
 
-    def shard_of(self, file: str, name: str) -> int:
+    def find_shard(self, file: str, name: str) -> int:
         shards = self.shards_of[file]
         piece = self._piece_of[file].get(name)
         return shards[zlib.crc32(ascii(name).encode()) % len(shards) if piece is None else piece]
 
     def tests(self, shard: int, file: str, names: Sequence[str]) -> list[str]:
-        return [name for name in names if self.shard_of(file, name) == shard]
+        return [name for name in names if self.find_shard(file, name) == shard]
 
 
 def _assign_bins(sizes: Mapping, bins: int) -> dict:

@@ -57,11 +57,8 @@ class Slicer:
         for file, listed in tests.items():
             if listed is not None and not listed:
                 continue
-            timings, demand, known = (
-                self.timings(file),
-                self._compute_demand(group, file),
-                plan.list_known_tests(group, file),
-            )
+            timings, demand = self.timings(file), self._compute_demand(group, file)
+            known = plan.list_known_tests(group, file)
             seconds = timings.estimates(listed or plan.select_tests(group, file, known or timings.tests))
             overhead = timings.startup + EXIT_SECONDS if known is None else 0.0
             untimed = plan.untimed_seconds(group, file) if listed is None else 0.0

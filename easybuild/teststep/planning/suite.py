@@ -66,19 +66,19 @@ class Suite:
     test_dir: Path | None = None
     warnings: Sequence[str] = ()
 
-    def rules_of(self, file: str) -> FileRules:
+    def get_rules(self, file: str) -> FileRules:
         return self.rules.get(file, self.default_rules)
 
-    def with_rules(self, manifest: SuiteManifest) -> Suite:
+    def apply_rules(self, manifest: SuiteManifest) -> Suite:
         """Return the suite with the manifest's rules for its files. Rules that an adapter has set win."""
         rules = {}
         for file in self.files:
-            own = {key: value for key, value in vars(self.rules_of(file)).items() if value != getattr(FileRules, key)}
-            rules[file] = FileRules(**{**manifest.rules_for(file), **own})
+            own = {key: value for key, value in vars(self.get_rules(file)).items() if value != getattr(FileRules, key)}
+            rules[file] = FileRules(**{**manifest.find_rules(file), **own})
         return replace(self, rules=rules)
 
-    def driver_of(self, file: str) -> Driver:
-        return self.rules_of(file).driver or self.driver
+    def get_driver(self, file: str) -> Driver:
+        return self.get_rules(file).driver or self.driver
 
 
 def find_suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:

@@ -248,6 +248,5 @@ class Pool:
             if process.stopped_at is not None and STOPWATCH.now() - process.stopped_at > STOP_TIMEOUT:
                 self._record_exit(process, None, "")
             elif process.popen and not process.connection and process.popen.poll() is not None:
-                self._record_exit(
-                    process, process.popen.returncode, f"{sys.executable} could not start a keeper process"
-                )
+                message = f"{sys.executable} could not start a keeper process"
+                self._record_exit(process, process.popen.returncode, message)

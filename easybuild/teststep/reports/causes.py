@@ -32,7 +32,7 @@ def complete_causes(causes: Iterable[Cause], failures: Sequence[Result]) -> list
 def group_similar(failures: Iterable[Result]) -> list[list[Result]]:
     groups: dict[str, list[Result]] = {}
     for failure in failures:
-        groups.setdefault(_make_group_key(failure), []).append(failure)
+        groups.setdefault(_WRONG if has_wrong_numbers(failure) else normalise_message(failure), []).append(failure)
     return list(groups.values())
 
 
@@ -46,10 +46,6 @@ def build_unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()
         "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
         tuple(each.id for each in failures),
     )
-
-
-def _make_group_key(failure: Result) -> str:
-    return _WRONG if has_wrong_numbers(failure) else normalise_message(failure)
 
 
 def _describe_shared_place(failures: Sequence[Result]) -> str:

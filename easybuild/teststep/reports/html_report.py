@@ -12,7 +12,6 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from easybuild.teststep import results
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.journal.verdict import Verdict
@@ -20,7 +19,7 @@ from easybuild.teststep.reports import content
 from easybuild.teststep.reports.causes import format_headline, list_details
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.text import shorten_list
-from easybuild.teststep.results import Result
+from easybuild.teststep.results import FAILURES, FLAKY, KNOWN_FAILURE, NOT_RUN, PASSED, SKIPPED, Result
 from easybuild.teststep.units import format_duration
 
 _TEMPLATE = Path(__file__).with_name("page.html")
@@ -28,14 +27,7 @@ _FAILURES_IN_FULL, _FAILURES_NAMED = 50, 500
 # Narrower bars than this share of the timeline cannot be seen.
 _NARROWEST_BAR = 1 / 4000
 _COLOURS = 8
-_WORST_FIRST = (
-    *results.FAILURES,
-    results.FLAKY,
-    results.KNOWN_FAILURE,
-    results.NOT_RUN,
-    results.PASSED,
-    results.SKIPPED,
-)
+_WORST_FIRST = (*FAILURES, FLAKY, KNOWN_FAILURE, NOT_RUN, PASSED, SKIPPED)
 
 
 def write_html(run: FinishedRun, path: Path) -> None:
@@ -124,7 +116,8 @@ def _render_groups(state: RunState, verdict: Verdict) -> Iterator[str]:
         words = [content.describe_counts(Counter(row["counts"])), row["skipped"] and f"skipped: {row['skipped']}"]
         yield (
             f"<tr><td>{_escape(row['name'])}{' (required)' if row['required'] else ''}</td>"
-            f'<td>{_escape("; ".join(filter(None, words)))}</td><td class="number">{format_duration(row["seconds"])}</td>'
+            f"<td>{_escape('; '.join(filter(None, words)))}</td>"
+            f'<td class="number">{format_duration(row["seconds"])}</td>'
             f'<td class="bar"><i class="c{number % _COLOURS}" style="width:{row["seconds"] / longest:.1%}"></i></td>'
             "</tr>"
         )

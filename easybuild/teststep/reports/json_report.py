@@ -102,13 +102,12 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{file} is not a report of a test run. Name a run directory or its report.json.") from None
     with refusing_damage(path):
         stored = upgrade_report(stored)
+        workers = stored.get("workers", {}).get("count")
         return replace(
             report,
             reasons=list(map(Reason, stored["reason_codes"], stored.get("reasons") or ())),
             stopped=stored.get("stopped"),
-            header=Header.from_stored(
-                {**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}
-            ),
+            header=Header.from_stored({**stored, "provenance": stored, "workers": workers}),
             attempts=[apply_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
             causes=list(map(Cause.from_stored, stored["causes"])),
         )

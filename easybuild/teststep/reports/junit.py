@@ -37,16 +37,10 @@ def _escape_illegal(text: str) -> str:
 
 def _build_document(file: str, tests: list[Result]) -> Element:
     counts = Counter(ELEMENTS.get(test.outcome) for test in tests)
-    totals = {
-        "tests": len(tests),
-        "errors": counts["error"],
-        "failures": counts["failure"],
-        "skipped": counts["skipped"],
-    }
+    totals = {"errors": counts["error"], "failures": counts["failure"], "skipped": counts["skipped"]}
     root = Element("testsuites")
-    suite = SubElement(
-        root, "testsuite", {"name": _escape_illegal(file), **{key: str(count) for key, count in totals.items()}}
-    )
+    suite = SubElement(root, "testsuite", name=_escape_illegal(file), tests=str(len(tests)))
+    suite.attrib.update({key: str(count) for key, count in totals.items()})
     suite.set("time", f"{sum(test.seconds for test in tests):.3f}")
     taken = set()
     for test in tests:

@@ -69,13 +69,10 @@ class RunProgress:
         self._state = state
         self._named = 0
 
-    def listing(self, status: Callable[[], Status]) -> None:
+    def update(self, status: Callable[[], Status], is_testing: bool) -> None:
         self._name_failures()
-        self._progress.update(lambda: self._describe_listing(status()))
-
-    def testing(self, status: Callable[[], Status]) -> None:
-        self._name_failures()
-        self._progress.update(lambda: self._describe_testing(status()))
+        describe = self._describe_testing if is_testing else self._describe_listing
+        self._progress.update(lambda: describe(status()))
 
     def _name_failures(self) -> None:
         for failure in self._state.attempt_failures[self._named : _FAILURES_SHOWN]:

@@ -36,12 +36,10 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
     if failures[_SHOWN:]:
         lines.append(f"\n... and {len(failures) - _SHOWN} more failures, in the report")
     finished = state.results.values()
-    lines += _format_section(
-        "Flaky (failed, then passed alone)", [each.id for each in finished if each.outcome == results.FLAKY]
-    )
-    lines += _format_section(
-        "Known failures that passed (remove them?)", [each.id for each in finished if each.unexpected_pass]
-    )
+    flaky = [each.id for each in finished if each.outcome == results.FLAKY]
+    lines += _format_section("Flaky (failed, then passed alone)", flaky)
+    unexpected = [each.id for each in finished if each.unexpected_pass]
+    lines += _format_section("Known failures that passed (remove them?)", unexpected)
     skips: dict[str, list[Result]] = {}
     for skip in (each for each in finished if each.outcome == results.SKIPPED):
         skips.setdefault(normalise_message(skip), []).append(skip)
@@ -49,9 +47,8 @@ def summarise(run: FinishedRun, will_move: bool = False) -> str:
     lines += _format_section("Skipped tests, by reason", by_reason, _REASONS_SHOWN)
     left_out = Counter(test.file for test in state.tests() if test.outcome == results.NOT_RUN)
     listed = {file for _, file in state.planned}
-    lines += _format_section(
-        "Not run", [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()]
-    )
+    not_run = [f"{file} ({count if file in listed else 'all'})" for file, count in left_out.items()]
+    lines += _format_section("Not run", not_run)
     warnings = shorten_list(list(state.warnings), 3 * _SHOWN, "there are {} more warnings in the report")
     lines += ["", *(f"WARNING: {warning}" for warning in warnings)]
     reasons = f": {'; '.join(verdict.explanations)}" if verdict.reasons else ""

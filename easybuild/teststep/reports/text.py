@@ -15,13 +15,11 @@ def align(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: st
             # A left-aligned last cell needs no padding, and may be a long message.
             if column in right or column < len(row) - 1:
                 widths[column] = max(widths[column], len(cell))
-    lines = (
-        "  ".join(
-            (str.rjust if column in right else str.ljust)(cell, widths[column]) for column, cell in enumerate(row)
-        )
-        for row in rows
-    )
-    return "\n".join((indent + line).rstrip() for line in lines)
+    lines = []
+    for row in rows:
+        cells = (cell.rjust(widths[n]) if n in right else cell.ljust(widths[n]) for n, cell in enumerate(row))
+        lines.append((indent + "  ".join(cells)).rstrip())
+    return "\n".join(lines)
 
 
 def shorten_list(entries: Sequence[str], limit: int, more: str = "... and {} more") -> list[str]:

@@ -63,10 +63,8 @@ def build_container_target(typed: str) -> ContainerTarget:
         raise InputError("--container needs apptainer or singularity, and neither is on $PATH. Load or install one.")
     launcher = (os.path.abspath(tool), "--quiet", "--nocolor", "exec", "--cleanenv", *choose_gpu_options())
     inside = _examine_image(launcher, image)
-    environment = {
-        **inside.environment,
-        **{name: os.environ[name] for name in filter(_FROM_HOST.fullmatch, os.environ)},
-    }
+    from_host = {name: os.environ[name] for name in filter(_FROM_HOST.fullmatch, os.environ)}
+    environment = {**inside.environment, **from_host}
     if "PYTHONUSERBASE" not in environment:
         # The host's home is bound, and a package in its ~/.local would come before the image's.
         environment["PYTHONNOUSERSITE"] = "1"

@@ -19,17 +19,8 @@ _MAX_TEMP_PARENT = 32
 _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
 # pytest with its plugin for subtests, and what they need.
-_PROVIDED = (
-    "pytest",
-    "pluggy",
-    "iniconfig",
-    "packaging",
-    "pygments",
-    "exceptiongroup",
-    "tomli",
-    "pytest_subtests",
-    "attr",
-)
+_PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
+_SUBTESTS = ("pytest_subtests", "attr")
 _ALSO_PART_OF = {
     "pytest": ("_pytest", "py"),
     "attr": ("attrs",),
@@ -139,7 +130,7 @@ def add_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[
 def provide_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
     """Return a folder for pytest and for each of `more` that we have. It has links to that tool alone, or copies."""
     folders = {}
-    for tool in (*_PROVIDED, *more):
+    for tool in (*_PYTEST, *_SUBTESTS, *more):
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
             spec = importlib.util.find_spec(name)
             if spec is not None and spec.origin:

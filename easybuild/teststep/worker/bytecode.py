@@ -11,7 +11,7 @@ _LEAST_FREE_BYTES = 2**30
 
 
 def cache_if_missing(package: str, folder: str) -> None:
-    """Without a cache, every process compiles what it imports. With one, Python ignores the installed byte code."""
+    """Use `folder` as the cache, but only if there is no installed byte code, which Python would then ignore."""
     module = sys.modules.get(package)
     spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
     disk = os.statvfs(os.path.dirname(folder))

@@ -45,7 +45,7 @@ def _make_working_folder(place: str, source: str, path: str, without: Sequence[s
 
 
 def _prefer_installed(package: str) -> None:
-    """A runner puts folders of the sources on the path. Those must not hide the package that is to be tested."""
+    """Keep the source folders that a runner puts on the path from hiding the installed package."""
     if package not in sys.modules and (spec := importlib.util.find_spec(package)):
         sys.meta_path.insert(0, _FixedFinder(spec))
 

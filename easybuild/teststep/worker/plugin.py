@@ -150,9 +150,8 @@ def _unwrap(error: BaseException) -> BaseException:
 def _judge(reports: list[Any]) -> Outcome:
     if failed := [report for report in reports if report.failed]:
         when, tracebacks = failed[0].when, [report.longreprtext for report in failed[:20]]
-        return Outcome(
-            "failed" if when == "call" else "error", _extract_message(failed[0]), tracebacks, when == "teardown"
-        )
+        name = "failed" if when == "call" else "error"
+        return Outcome(name, _extract_message(failed[0]), tracebacks, when == "teardown")
     for report in reports:
         if report.skipped and hasattr(report, "wasxfail"):
             start = EXPECTED_FAILURE if report.when == "call" else EXPECTED_FAILURE_NOT_RUN

@@ -29,9 +29,8 @@ def find_files(order: dict[str, Any]) -> tuple[set[Path], str] | None:
     finder = _Finder()
     # The exit status says nothing here: hooks may set it, or fail, because no test is collected.
     try:
-        pytest.main(
-            [root, "--collect-only", *build_pytest_arguments(order)], plugins=[Confinement(root, order), finder]
-        )
+        arguments = [root, "--collect-only", *build_pytest_arguments(order)]
+        pytest.main(arguments, plugins=[Confinement(root, order), finder])
     except Exception:
         traceback.print_exc()
     return (finder.paths, order["settings"]) if finder.has_walked else None

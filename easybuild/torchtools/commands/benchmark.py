@@ -22,8 +22,8 @@ from easybuild.teststep.commands.arguments import (
     add_repeated_target_options,
     choose_targets,
     claim_output_folder,
+    parse_count,
     parse_path,
-    parse_positive_integer,
 )
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.run_directory import RunDirectory
@@ -64,14 +64,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     what.add_argument("--only", action="append", default=[], metavar="NAME", help="a workload or a glob; repeatable")
     how = parser.add_argument_group("how to run it")
-    how.add_argument(
-        "--rounds", type=parse_positive_integer, metavar="N", help="default: 8, and more for rows near RATIO"
-    )
-    how.add_argument("--threads", type=parse_positive_integer, metavar="N", help="default: the usable cores, at most 8")
+    how.add_argument("--rounds", type=parse_count, metavar="N", help="default: 8, and more for rows near RATIO")
+    how.add_argument("--threads", type=parse_count, metavar="N", help="default: the usable cores, at most 8")
     how.add_argument("--fail-below", type=_parse_ratio, metavar="RATIO", help="fail below this speed ratio, like 0.8")
     how.add_argument("--output-dir", type=parse_path, metavar="DIR", help="default: ./pytorch-benchmark-DATE-TIME")
     nodes = parser.add_argument_group("across nodes (run the same command on each)")
-    nodes.add_argument("--nnodes", type=parse_positive_integer, default=1, metavar="N", help="the number of nodes")
+    nodes.add_argument("--nnodes", type=parse_count, default=1, metavar="N", help="the number of nodes")
     nodes.add_argument("--node-rank", type=int, metavar="I", help="the number of this node, from 0")
     nodes.add_argument("--rendezvous", metavar="HOST:PORT", help="node 0, and the first of two free ports on it")
 

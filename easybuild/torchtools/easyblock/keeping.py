@@ -83,7 +83,7 @@ class BuildKeeper:
             self._resume(place)
             return
         if build_option("test_step_resume"):
-            self._say(f"No build of {block.full_mod_name} is kept, so it is compiled")
+            self.say(f"No build of {block.full_mod_name} is kept, so it is compiled")
         if not block.dry_run:
             values = [block.cfg.get_ref(name) for name in _LATER_COMMANDS]
             commands = map(str, resolve_template(values, block.cfg.template_values, expect_resolved=False))
@@ -109,7 +109,7 @@ class BuildKeeper:
                 )
         self.is_resumed = True
         block.cfg.template_values["python"] = block.python_cmd  # As the stock build step does.
-        self._say(f"Nothing is compiled: using the build in {kept.path}")
+        self.say(f"Nothing is compiled: using the build in {kept.path}")
 
     def install_command(self, prefix: str, compose: Callable[[], str]) -> str:
         """Return the command that installs to a prefix. `compose` returns the stock one."""
@@ -152,7 +152,7 @@ class BuildKeeper:
                 variables = _redirect_environment(place, new, os.environ, test_installation)
                 write_launcher(new.python, block, Target(block.python_cmd, variables), is_shared=True)
             self._manifest = place.read_manifest()
-            self._say(f"Until it is installed, the build is kept in {place.path}, for --test-step-resume")
+            self.say(f"Until it is installed, the build is kept in {place.path}, for --test-step-resume")
 
     def launcher(self, target: Target) -> Path | None:
         """Write a script that starts the target's Python with the kept build. Return its path, or None."""
@@ -196,7 +196,7 @@ class BuildKeeper:
             old, self._old = self._old, None
             try:
                 if old and old.restore():
-                    self._say(f"The existing installation in {self.block.installdir} and its module were put back")
+                    self.say(f"The existing installation in {self.block.installdir} and its module were put back")
             except (OSError, EasyBuildError) as error:
                 print_warning(f"The old installation cannot be put back from {old and old.saved_prefix}: {error}")
             raise
@@ -228,7 +228,7 @@ class BuildKeeper:
         kept, runs = self.kept, self.runs
         if kept is None or runs is None:
             return
-        run = runs.latest()
+        run = runs.find_latest()
         test = shlex.join(["eb-pytorch", "run-test-suite", "--python", str(kept.python), "--only", "TEST"])
         lines = [
             f"The build of {self.block.name} is kept, and need not be compiled again.",
@@ -243,9 +243,9 @@ class BuildKeeper:
             "    and max_failed_tests may change, and --ignore-test-failure may be added.",
             f"  To delete it: rm -r {shlex.quote(str(kept.path))}",
         ]
-        self._say("\n".join(lines))
+        self.say("\n".join(lines))
 
-    def _say(self, text: str) -> None:
+    def say(self, text: str) -> None:
         print_msg(text, log=self.block.log, silent=build_option("silent"))
 
 

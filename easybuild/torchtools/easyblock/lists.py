@@ -64,14 +64,10 @@ def get_terms(ec: Any) -> Terms:
     return read_terms({name: ec[name] for name in TERM_PARAMETERS if name in ec}, platform.machine())
 
 
-def is_supported(version: str) -> bool:
-    return MANIFEST.covers(version)
-
-
 def choose_default_list(ec: Any, mode: str) -> Path | None:
     # A wheel has no test command for the stock step to run. A bundle's stock step runs nothing.
     has_stock_step = isinstance(ec.get_ref("runtest"), str) or not is_wheel(ec)
-    if (mode == modes.FULL or not is_supported(ec["version"])) and has_stock_step:
+    if (mode == modes.FULL or not MANIFEST.covers(ec["version"])) and has_stock_step:
         return None
     return SHIPPED / f"{mode}.yml"
 
@@ -113,7 +109,7 @@ def refuse_lacking_machine(ec: Any, test_list: TestList, machine: Machine, waive
 
 def _describe_checks(waived: Collection[str]) -> Suite:
     """Return the checks to select from. They are not run, so they need no scratch folder."""
-    return build_checks_suite(Path(), {"waived": list(waived)}).with_rules(MANIFEST)
+    return build_checks_suite(Path(), {"waived": list(waived)}).apply_rules(MANIFEST)
 
 
 def _select(ec: Any, test_list: TestList, suites: Sequence[Suite]) -> list[SelectedGroup]:

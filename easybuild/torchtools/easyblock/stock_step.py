@@ -49,9 +49,8 @@ class StockStep:
             if runs and "%(excluded_tests)s" in str(command):
                 files.reuse_passed(runs.find_matching(conditions), options.excluded_files)
             if files.reused:
-                self._tester.say(
-                    f"{len(files.reused)} test file(s) had passed on this build before, and are not run again"
-                )
+                count = len(files.reused)
+                self._tester.keeper.say(f"{count} test file(s) had passed on this build before, and are not run again")
             try:
                 with self._also_excluding(files.reused, options.excluded_files):
                     stock_step()
@@ -95,15 +94,13 @@ class StockStep:
         provenance = replace(
             options.provenance, target=name, test_dir=str(tests) if tests else None, runner="stock", command=command
         )
-        request = Request(
-            PyTorch(), drop_rank_variables(target), replace(options, provenance=provenance), checks_machine=False
-        )
+        options = replace(options, provenance=provenance)
+        request = Request(PyTorch(), drop_rank_variables(target), options, checks_machine=False)
         with self.step.delegate_to_engine():
             try:
                 with examining(request) as examined:
-                    finished = record_external_run(
-                        examined.options, examined.installation, ExternalRun(UPSTREAM, found, seconds, problem)
-                    )
+                    external = ExternalRun(UPSTREAM, found, seconds, problem)
+                    finished = record_external_run(examined.options, examined.installation, external)
             except InputError as error:
                 print_warning(f"There is no report.json: {error}", log=block.log)
                 return

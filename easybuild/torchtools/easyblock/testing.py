@@ -14,7 +14,7 @@ from typing import Any
 from easybuild.easyblocks.p.pytorch import get_test_results
 from easybuild.teststep import modes, results
 from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.eb.printing import print_msg, print_warning
+from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.eb.python_package import (
     capture_loaded_target,
     drop_shell_settings,
@@ -84,7 +84,7 @@ class PyTorchTester:
         if self.step is None or self.step.mode == modes.SKIP:
             return
         if self.step.test_list is None:
-            if self.step.mode != modes.FULL and not lists.is_supported(self.block.version):
+            if self.step.mode != modes.FULL and not MANIFEST.covers(self.block.version):
                 print_warning(
                     f"Mode {self.step.mode} needs PyTorch {MANIFEST.since} or newer, so the stock test step "
                     f"will run for {self.block.version}. That can take a day.",
@@ -116,14 +116,11 @@ class PyTorchTester:
         settings = _VARIABLE_SETTING.findall(str(self.cfg["runtest"]).partition(self.block.python_cmd)[0])
         request = self._make_request(install_for_tests(self.block, settings), self._tests)
         options = request.options
-        variables = {
-            **build_private_environment(request.target.environment, Path("SCRATCH")),
-            **build_thread_variables(1),
-        }
+        variables = build_private_environment(request.target.environment, Path("SCRATCH")) | build_thread_variables(1)
         with self.keeping_results(options, variables, {"runtest": settings}) as (runs, conditions):
             finished = self.step.run(replace(request, earlier_passes=runs.passes(conditions) if runs else {}))
         if reused := sum(result.message == results.REUSED for result in finished.state.results.values()):
-            self.say(f"{reused} test(s) had passed on this build before, and were not run again")
+            self.keeper.say(f"{reused} test(s) had passed on this build before, and were not run again")
         suites = get_test_results(finished.directory.test_reports).values()
         counts = [sum(getattr(suite, kind) for suite in suites) for kind in ("num_tests", "failures", "errors")]
         self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
@@ -147,14 +144,11 @@ class PyTorchTester:
         conditions = collect_conditions(self.block, variables, settings) if self.keeper.applies else {}
         runs = self.keeper.runs if self.keeper.is_resumed else None
         if runs and (change := runs.describe_change(conditions)):
-            self.say(f"All tests run again, because {change}")
+            self.keeper.say(f"All tests run again, because {change}")
         try:
             yield runs, conditions
         finally:
             self.keeper.add_run(options.output_dir, conditions)
-
-    def say(self, text: str) -> None:
-        print_msg(text, log=self.block.log, silent=build_option("silent"))
 
     def keep_tests(self) -> None:
         if self._tests is None or self.block.dry_run:
@@ -178,7 +172,7 @@ class PyTorchTester:
             finished = self.step.run(request, is_repeat=True)
         if finished.verdict.name == verdict.PASSED:
             remove_dir(str(finished.directory.path))  # The log has its summary, and a second report would confuse.
-            self.say("PyTorch's structure is also right with its module loaded")
+            self.keeper.say("PyTorch's structure is also right with its module loaded")
             return
         try:
             self.step.conclude(finished)
@@ -189,9 +183,8 @@ class PyTorchTester:
         """Return the request for a target. `changes` replace fields of the options."""
         target = drop_shell_settings(self.block, target, MANIFEST.patterns["dropped_variables"])
         options = replace(self.make_options(*self.name_lasting_target(target, tests)), **changes)
-        return Request(
-            PyTorch(absent=lists.explain_missing_tests(self.cfg)), drop_rank_variables(target), options, tests
-        )
+        software = PyTorch(absent=lists.explain_missing_tests(self.cfg))
+        return Request(software, drop_rank_variables(target), options, tests)
 
     def name_lasting_target(self, target: Target, tests: Path | None) -> tuple[TargetName, Path | None]:
         """Return a target and tests that still exist after `eb`. A module and a kept build have the tests in them."""

@@ -22,6 +22,7 @@ from easybuild.teststep.planning.selection import list_active_selectors
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.json_report import Report
+from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.units import extract_release
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, PROBE_SCRIPT, SCRIPTS
 from easybuild.torchtools.suites import archive, expectations, upstream
@@ -79,11 +80,8 @@ class PyTorch(Package):
             raise InputError(f"Mode full cannot run: {self._absent}.")
         own = Suite(upstream.UPSTREAM, absent=self._absent)
         if tests:
-            selectors = [
-                each
-                for each in list_active_selectors(options.test_list, facts)
-                if not each.file.startswith(f"{CHECKS}/")
-            ]
+            active = list_active_selectors(options.test_list, facts)
+            selectors = [each for each in active if not each.file.startswith(f"{CHECKS}/")]
             root = archive.locate_tests(tests, session.scratch)
             own = upstream.build_upstream_suite(session, root, selectors, not found.problem, bool(found.gpus))
         warnings = list(_list_warnings(options, found, own))
@@ -107,7 +105,7 @@ def _list_warnings(options: Options, found: Probe, own: Suite) -> Iterator[str]:
     if own.root is None:
         return
     # A patch release often leaves version.txt as it was.
-    tests, tested = extract_release(upstream.read_tests_version(own.root)), extract_release(found.version)
+    tests, tested = extract_release(read_or_empty(own.root.parent / "version.txt")), extract_release(found.version)
     if tests and tested and tests.split(".")[:2] != tested.split(".")[:2]:
         yield f"the tests are those of PyTorch {tests}, and the installation is {found.version}; they may not fit it"
     names = [file.removesuffix(".py") for file in own.files]

@@ -34,7 +34,7 @@ def build_checks_suite(scratch: Path, expectations: Mapping[str, Any], warnings:
     files, rules = list_python_files(root, prefix), {}
     if "distributed" in expectations.get("waived", ()):
         # These then skip themselves, so the machine need not have anything for them.
-        rules = {file: FileRules(needs=()) for file in files if LOOPBACK in MANIFEST.rules_for(file).get("needs", ())}
+        rules = {file: FileRules(needs=()) for file in files if LOOPBACK in MANIFEST.find_rules(file).get("needs", ())}
     return Suite(
         CHECKS, driver, root, prefix=prefix, files=files, rules=rules, lasting_errors=LOST_GPU, warnings=warnings
     )

@@ -102,10 +102,8 @@ def _read_details(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, st
             seconds = float(case.get("time") or 0)
         except ValueError:
             seconds = 0.0
-        yield (
-            _make_test_id(suite, f"{case.get('classname')}.{case.get('name')}"),
-            (seconds, next(notes, "")[:_MAX_MESSAGE]),
-        )
+        test_id = _make_test_id(suite, f"{case.get('classname')}.{case.get('name')}")
+        yield test_id, (seconds, next(notes, "")[:_MAX_MESSAGE])
 
 
 def classify_stock_error(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:

@@ -20,7 +20,6 @@ from easybuild.teststep.planning.selection import match_files
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, build_test_variables
 from easybuild.torchtools.suites.run_test_driver import RUNNER, SCRIPT, RunTestDriver
 
@@ -135,11 +134,6 @@ def _write_pytest_settings(root: Path, scratch: Path) -> Path:
     with open(path, "w", encoding="utf-8") as file:
         kept.write(file)
     return path
-
-
-def read_tests_version(root: Path) -> str:
-    """Return the version in the source tree's version.txt, or ""."""
-    return read_or_empty(root.parent / "version.txt")
 
 
 def _read_handlers(root: Path) -> dict[str, str]:

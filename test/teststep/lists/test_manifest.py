@@ -58,7 +58,7 @@ def test_the_printed_command_names_the_software_and_not_its_import(write, toy):
 
 def test_later_rules_for_a_file_win(write):
     write("toy/suite.yml", "files: {'*': {gpu: false, split: false}, gpu/*: {gpu: true, needs: [shared-memory]}}")
-    rules = find_manifest("Toy").rules_for("gpu/test_a.py")
+    rules = find_manifest("Toy").find_rules("gpu/test_a.py")
     assert rules == {"uses_gpu": True, "divisible": False, "needs": ("shared memory",)}
 
 

@@ -91,7 +91,7 @@ def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path
     options, target = Options("full", test_list, tmp_path), build_python_target(str(reference.python))
     with examining(Request(PyTorch(), target, options, reference.sources)) as examined:
         plan = Plan(options, examined.installation, {})
-        driver = plan.suite("tests", file).driver_of(file)
+        driver = plan.suite("tests", file).get_driver(file)
         environment = {**target.environment, **driver.main.server.variables}
         for part in (1, 2):
             (folder := tmp_path / str(part)).mkdir()
