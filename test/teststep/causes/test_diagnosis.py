@@ -90,7 +90,7 @@ def test_triage_takes_the_same_build_in_another_environment(two_faults, tmp_path
     done = eb_pytorch("triage", two_faults.out, "--python", two_faults.python, "--output-dir", tmp_path)
     assert "Fails only here (4):\n  The setting MKL_FAST=1 is at fault.\n" in done.output
     # The same build failing again clears nothing.
-    assert (done.code, "0 fails on the reference too, 0 flaky, 1 undecided" in done.output) == (1, True)
+    assert (done.code, "0 fail on the reference too, 0 flaky, 1 undecided" in done.output) == (1, True)
     assert "The setting MKL_FAST=1" in (tmp_path / "issue.md").read_text()
 
 
