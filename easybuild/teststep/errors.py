@@ -16,25 +16,31 @@ class InputError(Exception):
 
 
 class StorageError(Exception):
-    """The run directory stopped taking writes."""
+    """The run directory can no longer be written."""
 
 
 class PlanningStopped(Exception):
     """A signal or the time limit came while tests were being chosen."""
 
 
+def check_format(path: object, kind: str, stored: int, newest: int) -> None:
+    """Refuse a file that a later release has written."""
+    if stored > newest:
+        raise InputError(f"{path} has {kind} {stored}, newer than {newest}. Upgrade easybuild-teststep.")
+
+
 def did_you_mean(typed: str, choices: Iterable[str]) -> str:
-    """A sentence with a leading space, or nothing if no choice is close."""
+    """Return a suggestion with a leading space, or "" if no choice is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     word = typed.lower()
     # Comparing with all of a large suite's tests would take minutes. A typo leaves the start or the end intact.
-    near = {*_neighbours(word, by_lower_case)}
-    near.update(each[::-1] for each in _neighbours(word[::-1], (each[::-1] for each in by_lower_case)))
+    near = {*_find_neighbours(word, by_lower_case)}
+    near.update(each[::-1] for each in _find_neighbours(word[::-1], (each[::-1] for each in by_lower_case)))
     close = difflib.get_close_matches(word, near, n=1)
     return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""
 
 
-def _neighbours(word: str, others: Iterable[str]) -> list[str]:
+def _find_neighbours(word: str, others: Iterable[str]) -> list[str]:
     ordered = sorted(others)
     place = bisect.bisect(ordered, word)
     return ordered[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]

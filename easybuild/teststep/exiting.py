@@ -1,4 +1,4 @@
-"""How a command ends. Exit code 1 is a verdict, so no trouble of our own may give it."""
+"""Ends a command. Exit code 1 means failed tests, so an error in the runner must never return it."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ def run_command(program: str, command: Callable[[], int]) -> int:
     try:
         return command()
     except (KeyboardInterrupt, PlanningStopped) as stop:
-        _complain(f"{program}: {'stopped while planning' if isinstance(stop, PlanningStopped) else 'interrupted'}")
+        _print_error(f"{program}: {'stopped while planning' if isinstance(stop, PlanningStopped) else 'interrupted'}")
         return UNFINISHED
     except Exception as error:
-        _complain(f"{program}: error: {_explain(error)}")
+        _print_error(f"{program}: error: {_explain(error)}")
         return BAD_USAGE
     finally:
         _drop_unwritable_output()
@@ -41,13 +41,13 @@ def _explain(error: Exception) -> str:
     return f"a fault in the runner itself ({type(error).__name__}: {text}; {place}). Please report it."
 
 
-def _complain(text: str) -> None:
+def _print_error(text: str) -> None:
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try to write it once more as it exits, and then change the exit code to 120."""
+    """Redirect unwritable streams to /dev/null: a failed final flush would exit with 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

@@ -1,7 +1,7 @@
 """Stores timings: the shipped ones, and the site's history.
 
-The history takes no locks, which network file systems handle badly. Each run adds a snapshot that holds all it
-found plus its own figures, then removes the snapshots it has absorbed. Concurrent runs leave one snapshot each.
+The history takes no locks, which network file systems handle badly. Each run adds a snapshot with all timings that
+it found and its own, and then removes the snapshots that it has read. Concurrent runs leave one snapshot each.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import time
 import zlib
 from pathlib import Path
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.lists.manifest import SuiteManifest
 from easybuild.teststep.paths import replacing
 from easybuild.teststep.planning.timings import FileTimings, Timings, update
@@ -30,15 +30,12 @@ def read_snapshot(path: Path) -> Timings:
     data = path.read_bytes()
     try:
         content = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
-        if content["format"] > FORMAT:
-            raise InputError(
-                f"{path} has timings format {content['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
-            )
+        check_format(path, "timings format", content["format"], FORMAT)
         return {
             file: FileTimings(
-                _amount(entry["startup"]),
-                {name: (_amount(s), int(_amount(mb))) for name, (s, mb) in entry["tests"].items()},
-                int(_amount(entry["count"])),
+                _read_amount(entry["startup"]),
+                {name: (_read_amount(s), int(_read_amount(mb))) for name, (s, mb) in entry["tests"].items()},
+                int(_read_amount(entry["count"])),
             )
             for file, entry in content["files"].items()
         }
@@ -46,7 +43,7 @@ def read_snapshot(path: Path) -> Timings:
         raise InputError(f"{path} is not a timings file. Remove it, or give --timings a folder.") from None
 
 
-def _amount(stored: float) -> float:
+def _read_amount(stored: float) -> float:
     if not 0 <= float(stored) <= _LARGEST:
         raise ValueError(stored)
     return float(stored)
@@ -59,7 +56,7 @@ def write_snapshot(path: Path, timings: Timings) -> None:
         temporary.write_bytes(gzip.compress(text.encode(), compresslevel=4, mtime=0))
 
 
-def default_history() -> Path:
+def locate_default_history() -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get(HISTORY_VARIABLE) or Path(cache, "easybuild-teststep", "timings"))
 
@@ -70,14 +67,14 @@ class History:
     def __init__(self, location: Path, software: str, version: str, hardware: Hardware) -> None:
         self._frozen = location if location.is_file() else None
         machine = "-".join([hardware.arch, hardware.processor, *hardware.gpus[:1]])
-        self.folder = location / _slug(f"{software}-{version}") / _slug(machine)
+        self.folder = location / _make_folder_name(f"{software}-{version}") / _make_folder_name(machine)
         self.warnings: list[str] = []
 
     def load(self) -> Timings:
         return read_snapshot(self._frozen) if self._frozen else self._read(self.folder)[0]
 
     def load_any_hardware(self) -> Timings:
-        """Read the timings of all processors. That of a login node need not be that of the nodes it submits to."""
+        """Return the timings of all processors. A login node may have another processor than the compute nodes."""
         if self._frozen:
             return self.load()
         timings: Timings = {}
@@ -99,25 +96,27 @@ class History:
 
     def _read(self, folder: Path) -> tuple[Timings, list[Path]]:
         timings: Timings = {}
-        absorbed = []
-        for path in sorted(folder.glob("*.json.gz")) if os.access(folder, os.R_OK) else ():
+        absorbed: list[Path] = []
+        if not os.access(folder, os.R_OK):
+            return timings, absorbed
+        for path in sorted(folder.glob("*.json.gz")):
             try:
                 update(timings, read_snapshot(path))
                 absorbed.append(path)
             except FileNotFoundError:
                 if not path.is_symlink():
-                    return self._read(folder)  # Another run has just absorbed it.
+                    return self._read(folder)  # Another run has just replaced the snapshot.
             except (InputError, OSError) as error:
                 self.warnings.append(f"ignoring a part of the timing history: {error}")
         return timings, absorbed
 
 
-def _slug(text: str) -> str:
+def _make_folder_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.+_]+", "-", text).strip("-")[:120]
 
 
 def load_timings(history: History, manifest: SuiteManifest | None) -> Timings:
-    """Read the site's timings over the shipped ones."""
+    """Return the shipped timings, updated with those of the site."""
     shipped = manifest and manifest.folder / "timings.json.gz"
     known = read_snapshot(shipped) if shipped and shipped.exists() else {}
     update(known, history.load())

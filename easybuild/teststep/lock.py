@@ -1,7 +1,7 @@
-"""Keeps two runs out of one directory, also where `flock` fails or holds for one node only, as on Lustre and NFS.
+"""Keeps two runs out of one directory, also where `flock` fails or works on one node only, as on Lustre and NFS.
 
-Each run first makes a file of its own there, and then gives way if that of another run is alive. On its own node a
-run is alive while its process is. From another node it is while it keeps writing to its file.
+Each run first creates its own file there, and withdraws if the file of another run is alive. On the same node, a run
+is alive while its process exists. Seen from another node, a run is alive while it keeps updating its file.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _TRIES = 3
 class DirectoryLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._own = folder / f"{_STEM}{_node()}-{os.getpid()}-{_start_time(os.getpid())}"
+        self._own = folder / f"{_STEM}{_identify_node()}-{os.getpid()}-{_read_start_time(os.getpid())}"
         self._checked = time.monotonic()
 
     def __enter__(self) -> DirectoryLock:
@@ -55,7 +55,7 @@ class DirectoryLock:
         self._cleanup.close()
 
     def check_held(self) -> None:
-        """Refuse to write on once another node has taken a long suspension for this run's death."""
+        """Raise InputError if the lock is lost, as when another node mistook a long suspension for the run's end."""
         if time.monotonic() - self._checked > _BEAT:
             if not self._own.exists():
                 raise InputError(f"{self._folder} was removed, or taken over by another run. Run the tests again.")
@@ -67,7 +67,7 @@ class DirectoryLock:
             if not any(_is_alive(path) for path in self._folder.glob(f"{_STEM}*") if path != self._own):
                 return self._own.exists()
             self._release()
-            time.sleep(random.uniform(0, 0.2))  # Two that start together both give way.
+            time.sleep(random.uniform(0, 0.2))  # Two that start together both withdraw.
         return False
 
     def _release(self) -> None:
@@ -88,26 +88,26 @@ def _flock(descriptor: int) -> bool:
     return True
 
 
-def _node() -> str:
-    """A name for the set of processes whose ids we can look up."""
+def _identify_node() -> str:
+    """Return a name for the set of processes whose ids we can look up."""
     names = (read_or_empty(Path("/proc/sys/kernel/random/boot_id")), os.readlink("/proc/self/ns/pid"), os.uname()[1])
     return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
 
 
-def _start_time(pid: object) -> str:
-    """Tells a process from a later one with its id. Empty if it has ended."""
+def _read_start_time(pid: object) -> str:
+    """Return the start time, which tells a process from a later one with the same id. Return "" if it has ended."""
     fields = read_or_empty(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
     return fields[19] if fields and fields[0] != "Z" else ""
 
 
 def _is_alive(path: Path) -> bool:
-    """Whether the run that made this file still is. If not, remove the file."""
+    """Return True if the run that made this file is still running. Otherwise remove the file."""
     node, _, process = path.name.removeprefix(_STEM).partition("-")
     pid, _, started = process.partition("-")
     try:
         # /proc may hide the processes of other users.
-        is_visible = node == _node() and path.stat().st_uid == os.getuid()
-        if _start_time(pid) == started if is_visible else _is_beating(path):
+        is_visible = node == _identify_node() and path.stat().st_uid == os.getuid()
+        if _read_start_time(pid) == started if is_visible else _is_beating(path):
             return True
         path.unlink()
     except FileNotFoundError:

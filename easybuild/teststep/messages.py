@@ -15,23 +15,26 @@ _WRONG_NUMBERS = re.compile(
 _VARYING = re.compile(r"(?:/[\w.+-]+){2,}|0x[0-9a-f]+|(?<![A-Za-z_0-9])[-+]?[0-9][0-9.]*(?:e[-+]?[0-9]+)?")
 
 
-def first_line(result: Result) -> str:
-    return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)[:160]
+def summarise_message(result: Result) -> str:
+    return _find_first_line(result)[:160]
 
 
-def gist(result: Result) -> str:
-    """The message's first line, without the numbers and paths that vary between failures of one cause.
+def _find_first_line(result: Result) -> str:
+    return next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
 
-    It is for grouping results. To show them, use `describe_alike`.
+
+def normalise_message(result: Result) -> str:
+    """Return the message's first line, without the numbers and paths that vary between failures of one cause.
+
+    Use this to group results. To show them, use `describe_alike`.
     """
-    first = next(filter(None, map(str.strip, result.message.splitlines())), result.outcome)
-    return _VARYING.sub("#", first)[:160]
+    return _VARYING.sub("#", _find_first_line(result))[:160]
 
 
 def describe_alike(found: Sequence[Result]) -> str:
     """Return the first line of one of these results, and say if others differ from it."""
-    line = first_line(found[0])
-    return line if all(first_line(each) == line for each in found) else f"{line} (and similar)"
+    line = summarise_message(found[0])
+    return line if all(summarise_message(each) == line for each in found) else f"{line} (and similar)"
 
 
 def has_wrong_numbers(result: Result) -> bool:

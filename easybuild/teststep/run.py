@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from easybuild.teststep.attempt import finish, run_attempt
+from easybuild.teststep.attempt import finish_run, run_attempt
 from easybuild.teststep.causes.diagnosis import diagnose_messages
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.entries import Diagnosis
+from easybuild.teststep.journal.external import ExternalRun, write_external_run
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.foreign import ForeignRun, write_foreign
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.packages.examine import Examined, Request, examine
 from easybuild.teststep.planning.installation import Installation
@@ -34,20 +34,20 @@ def examining(request: Request) -> Iterator[Examined]:
 
 
 def check_output_dir(options: Options) -> None:
-    """Refuse an unusable run directory, before the target is even looked at."""
+    """Refuse an unusable run directory. Call it before the target is examined."""
     directory = RunDirectory(options.output_dir)
     directory.check_writable()
     if options.attempt != NEW and not directory.journal.is_file():
         raise InputError(
-            f"{directory.path} holds no run to go on with. Give that run's --output-dir, or drop --{options.attempt}."
+            f"{directory.path} has no run to continue. Give that run's --output-dir, or drop --{options.attempt}."
         )
 
 
-def adopt(options: Options, installation: Installation, foreign: ForeignRun) -> FinishedRun:
-    """Give the results of another runner a run directory of ours."""
+def record_external_run(options: Options, installation: Installation, external: ExternalRun) -> FinishedRun:
+    """Write a run directory for the results of another runner, and return the finished run."""
     directory = RunDirectory(options.output_dir)
     with directory.locked(), closing(Journal(directory.journal)) as journal:
-        write_foreign(journal, options, installation, foreign)
+        write_external_run(journal, options, installation, external)
         if failures := journal.state.failures():
             journal.write(Diagnosis(diagnose_messages(failures, installation.knowledge)))
-        return finish(journal.state, directory)
+        return finish_run(journal.state, directory)

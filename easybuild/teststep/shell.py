@@ -1,4 +1,4 @@
-"""Shell text that does just what it stands for."""
+"""Quotes and joins shell commands."""
 
 from __future__ import annotations
 
@@ -11,19 +11,21 @@ _ENDS_A_COMMAND = re.compile(r"(&&|\|\||[;|&\n])[ \t]*\Z")
 _JOINS_COMMANDS = re.compile(r"[;&|\n(]")
 
 
-def for_pasting(words: Iterable[str]) -> str:
-    """Quote a command as one line of plain ASCII, which no log, locale or terminal alters."""
-    return " ".join(shlex.quote(word) if word.isascii() and word.isprintable() else _escaped(word) for word in words)
+def quote_command(words: Iterable[str]) -> str:
+    """Return a command as one line of plain ASCII, which no log, locale or terminal alters."""
+    return " ".join(map(_quote_word, words))
 
 
-def _escaped(word: str) -> str:
+def _quote_word(word: str) -> str:
+    if word.isascii() and word.isprintable():
+        return shlex.quote(word)
     named = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
     characters = map(chr, os.fsencode(word))
     return "$'" + "".join(named.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in characters) + "'"
 
 
-def after_prefix(prefix: str, command: str) -> str:
-    """Put text such as `cd test && ` or `mpirun ` before a command, so that it governs all of the command's parts."""
+def add_prefix(prefix: str, command: str) -> str:
+    """Return the command after a prefix such as `cd test && ` or `mpirun `, which then applies to all its parts."""
     if not prefix.strip():
         return command
     if not _JOINS_COMMANDS.search(command):

@@ -10,7 +10,7 @@ _SHORTEST_STOP = 1.0
 
 
 class _Stopwatch:
-    """Notices a stop as a gap in a thread's ticks. A frozen cgroup gets no signal, and slow I/O holds up no thread."""
+    """Detects a stop as a gap in a thread's ticks. A frozen cgroup gets no signal; slow I/O leaves no gap."""
 
     def __init__(self) -> None:
         self.stopped_seconds = 0.0
@@ -21,7 +21,7 @@ class _Stopwatch:
     def now(self) -> float:
         last, stopped, now = self._last, self.stopped_seconds, time.monotonic()
         if now - last < _TICK / 2:
-            return now - stopped  # It is asked many times for each test.
+            return now - stopped  # This is called many times for each test.
         with self._lock:
             now, cpu = time.monotonic(), time.process_time()
             if self._thread is None or not self._thread.is_alive():

@@ -1,4 +1,4 @@
-"""Finds the causes of a run's failures: from where things come from, from a watcher, and by experiments."""
+"""Finds the causes of a run's failures from the origins of files, from a watcher, and by experiments."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from easybuild.teststep import results
-from easybuild.teststep.causes.conclusions import conclude
-from easybuild.teststep.causes.experiments import experiments_for
+from easybuild.teststep.causes.conclusions import derive_causes
+from easybuild.teststep.causes.experiments import choose_experiments
 from easybuild.teststep.causes.origins import Origins
-from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, recognise
+from easybuild.teststep.causes.suspects import RECOGNISED, UNEXPLAINED, Suspect, find_suspects, match_signature
 from easybuild.teststep.causes.symptoms import Symptom, read_symptoms
 from easybuild.teststep.causes.trials import UNCHANGED, Trials
 from easybuild.teststep.journal.entries import Cause
@@ -21,7 +21,7 @@ from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.results import Result
 
-# Matching takes time too. When even more fail, the rest is grouped by its messages.
+# Matching signatures takes time. Failures above this number are only grouped by their messages.
 _MOST_FAILURES = 3000
 _SHARE_FOR_WATCHING = 0.5
 _WATCHING_SLOWS, _LEAST_WATCHED_SECONDS = 3, 0.1
@@ -31,29 +31,29 @@ _MOST_PREPARED = 3
 
 def diagnose(session: Session, plan: Plan, failures: Sequence[Result], logs: Path) -> tuple[list[Cause], Origins]:
     knowledge = plan.installation.knowledge
-    trials, symptoms = Trials(session, plan, knowledge), read_symptoms(failures[:_MOST_FAILURES], logs)
+    trials, symptoms = Trials(session, plan), read_symptoms(failures[:_MOST_FAILURES], logs)
     origins, may_repeat = trials.origins(), plan.options.experiments
     watched = _watch(trials, symptoms, knowledge) if may_repeat else {}
     suspects = find_suspects(symptoms, watched, knowledge, origins)
     if may_repeat and origins.things:
-        _experiment(trials, suspects, experiments_for(knowledge, origins))
-    return conclude(suspects, origins, knowledge.package), origins
+        _run_experiments(trials, suspects, choose_experiments(knowledge, origins))
+    return derive_causes(suspects, origins, knowledge.package), origins
 
 
 def diagnose_messages(failures: Sequence[Result], knowledge: Knowledge) -> list[Cause]:
-    """Do what can be done without the installation."""
+    """Return the causes that the messages alone show, without using the installation."""
     symptoms = list(map(Symptom, failures[:_MOST_FAILURES]))
-    return conclude(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
+    return derive_causes(find_suspects(symptoms, {}, knowledge, Origins()), Origins(), knowledge.package)
 
 
 def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) -> dict[str, Symptom]:
-    """Watch as many as there is time for: the quickest of each test function, then the next of each."""
+    """Return symptoms under the watcher, by test id. If time is short, take each function's quickest tests."""
     by_function: dict[str, list[Result]] = {}
     for symptom in sorted(symptoms, key=lambda each: each.result.seconds):
         result = symptom.result
         if result.is_outside_tests or not trials.can_repeat(result):
             continue
-        is_explained = symptom.lacking_package or recognise(symptom, knowledge.causes, Origins())
+        is_explained = symptom.lacking_package or match_signature(symptom, knowledge.causes, Origins())
         if has_wrong_numbers(result) or result.outcome == results.CRASHED or not is_explained:
             by_function.setdefault(result.id.partition("[")[0], []).append(result)
     seconds = trials.time_left * _SHARE_FOR_WATCHING
@@ -65,33 +65,33 @@ def _watch(trials: Trials, symptoms: Sequence[Symptom], knowledge: Knowledge) ->
     return {each.result.id: each for each in trials.watch(chosen, seconds) if each.result.outcome != results.NOT_RUN}
 
 
-def _experiment(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
-    """Note in each suspect the first change that mends it. The control goes first, as a flaky test would mislead."""
-    waiting = _representatives(trials, suspects)
-    waiting = [(suspect, test) for suspect, test in waiting if any(_suits(each, suspect) for each in experiments)]
+def _run_experiments(trials: Trials, suspects: Sequence[Suspect], experiments: Sequence[Experiment]) -> None:
+    """Record the first change that fixes each suspect. Run without a change first, to find flaky tests."""
+    waiting = _pick_representatives(trials, suspects)
+    waiting = [(suspect, test) for suspect, test in waiting if any(_can_explain(each, suspect) for each in experiments)]
     series = [UNCHANGED, *experiments]
     for number, experiment in enumerate(series):
-        due = [(suspect, test) for suspect, test in waiting if _suits(experiment, suspect)]
+        due = [(suspect, test) for suspect, test in waiting if _can_explain(experiment, suspect)]
         if not due or not trials.time_left:
             continue
         tests = [test for _, test in due]
-        later = (each for each in series[number + 1 :] if any(_suits(each, suspect) for suspect, _ in due))
+        later = (each for each in series[number + 1 :] if any(_can_explain(each, suspect) for suspect, _ in due))
         trials.prepare(tests, itertools.islice(later, min(_MOST_PREPARED, trials.workers - 1)))
         outcomes = trials.outcomes(tests, experiment)
-        mended = [test for test in tests if outcomes.get(test.id) == results.PASSED and experiment is not UNCHANGED]
-        by_chance = _by_chance(trials, mended, experiment) if mended else set()
+        fixed = [test for test in tests if outcomes.get(test.id) == results.PASSED and experiment is not UNCHANGED]
+        by_chance = _find_chance_passes(trials, fixed, experiment) if fixed else set()
         for suspect, test in due:
             outcome = outcomes.get(test.id)
             if outcome == results.PASSED:
-                suspect.mended_by = UNCHANGED if test.id in by_chance else experiment
+                suspect.fixed_by = UNCHANGED if test.id in by_chance else experiment
             elif outcome in results.FAILURES and experiment is not UNCHANGED:
                 suspect.tried.append(experiment)
             if outcome == results.PASSED or (experiment is UNCHANGED and outcome not in results.FAILURES):
                 waiting = [pair for pair in waiting if pair[0] is not suspect]
 
 
-def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
-    """Repeat both sides. A test that fails only now and then would sooner or later pass under some change."""
+def _find_chance_passes(trials: Trials, tests: Sequence[Result], experiment: Experiment) -> set[str]:
+    """Return the ids of tests that passed by chance: a flaky test sooner or later passes under some change."""
     changed, unchanged = trials.outcomes(tests, experiment), trials.outcomes(tests, UNCHANGED)
     return {
         test.id
@@ -100,16 +100,16 @@ def _by_chance(trials: Trials, tests: Sequence[Result], experiment: Experiment) 
     }
 
 
-def _suits(experiment: Experiment, suspect: Suspect) -> bool:
-    """Other kernels tell nothing about a missing feature or file. What brought it about is still open."""
+def _can_explain(experiment: Experiment, suspect: Suspect) -> bool:
+    """Return True if the experiment can explain the suspect. Other kernels cannot explain a missing file."""
     if any(re.search(experiment.not_for, each.result.id) for each in suspect.symptoms):
         return False
     is_of_kernels = suspect.standing != RECOGNISED or has_wrong_numbers(suspect.symptoms[0].result)
     return experiment is UNCHANGED or experiment.is_removal or is_of_kernels
 
 
-def _representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
-    """Pick the quickest failure of each suspect, as far as one experiment has time. The largest go first."""
+def _pick_representatives(trials: Trials, suspects: Sequence[Suspect]) -> list[tuple[Suspect, Result]]:
+    """Return the quickest failure of each suspect, largest suspects first, within the time of one experiment."""
     chosen: list[tuple[Suspect, Result]] = []
     room = _SECONDS_PER_EXPERIMENT * trials.workers
     for suspect in sorted(suspects, key=lambda each: (each.standing == UNEXPLAINED, -len(each.symptoms))):

@@ -1,4 +1,4 @@
-"""A failure together with its part of the log, and what can be read from that."""
+"""A symptom: a failure with its part of the log."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 
 # A watcher prints this, and then a JSON object.
 FINDING = "teststep finding: "
 _KEPT_LINES, _LONGEST_LINE = 150, 2000
-# As Python and as pytest write a frame.
+# A frame of a traceback, as Python or pytest prints it.
 _FRAME = re.compile(r'^(?:E\s+)?\s*File "(.+)", line \d+, in |^(\S+\.py):\d+: in ', re.MULTILINE)
 _LACKING = re.compile(r"(?:module '|No module named '|cannot import name '\w+' from (?:partially [a-z ]+)?')(\w+)")
 _LINE_START = re.compile(r"^(E\s+)?(Failed: |\w+Error: )?")
@@ -35,7 +35,7 @@ class Symptom:
     def findings(self) -> list[dict[str, Any]]:
         found = []
         for line in (line for line in self.log.splitlines() if line.startswith(FINDING)):
-            with suppress(ValueError):  # A crash may have cut it short.
+            with suppress(ValueError):  # A crash may have truncated the line.
                 found.append(json.loads(line.removeprefix(FINDING)))
         return found
 
@@ -47,35 +47,35 @@ class Symptom:
 
     @property
     def lacking_package(self) -> str:
-        """The package that the error says is missing, or lacks a name."""
+        """The package that is missing or lacks a name, according to the error."""
         found = _LACKING.search(self.result.message)
         return found[1] if found else ""
 
     @property
     def first_words(self) -> set[str]:
-        """How its lines begin."""
+        """The first word of each line."""
         return {word for line in self.text.splitlines() for word in _LINE_START.sub("", line.strip()).split()[:1]}
 
     @property
     def numeric_lines(self) -> set[str]:
-        """The lines that report numbers, cut to three decimals. Two failures that share one have gone the same way."""
+        """The lines with numbers, cut to three decimals. Failures that share such a line have the same cause."""
         lines = (_LINE_START.sub("", line.strip()) for line in self.text.splitlines())
         return {re.sub(r"(\.\d{3})\d+", r"\1", line) for line in lines if len(re.findall(r"\d\.\d{4}", line)) > 1}
 
 
 def read_symptoms(results: Iterable[Result], folder: Path) -> list[Symptom]:
-    """Pair results with the end of what each printed last in the logs below `folder`."""
+    """Return each result with the end of its latest section in the logs below `folder`."""
     by_file: dict[str, dict[str, Result]] = {}
     for result in results:
         by_file.setdefault(result.file, {})[result.name] = result
     symptoms = []
     for file, named in by_file.items():
-        sections = _sections(folder / log_name(file), named)
+        sections = _read_sections(folder / name_log(file), named)
         symptoms += [Symptom(result, "".join(sections.get(name, ()))) for name, result in named.items()]
     return symptoms
 
 
-def _sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
+def _read_sections(log: Path, names: Iterable[str]) -> dict[str, list[str]]:
     wanted = set(names)
     sections: dict[str, list[str]] = {}
     lines: list[str] | None = None

@@ -1,4 +1,4 @@
-"""Which software a command is about: by --software, by the `suite` of a list, or by what a run has recorded."""
+"""Chooses the software for a command: from --software, the `suite` of a list, or the header of a run."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from easybuild.teststep import modes
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.journal.header import Header
-from easybuild.teststep.lists.loader import find_list, list_of, load_list
+from easybuild.teststep.lists.loader import build_list, find_list, load_list
 from easybuild.teststep.lists.manifest import SuiteManifest, find_list_folders, find_manifest, list_manifests
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.suite_spec import read_suite_spec
@@ -20,14 +20,14 @@ def choose_list(arguments: argparse.Namespace) -> TestList:
     if arguments.input is None:
         manifest = _require_manifest(arguments.software)
         if arguments.only:
-            return list_of(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
+            return build_list(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
         return load_list(find_list(f"{arguments.mode or modes.BASIC}.yml", [manifest.folder]), manifest)
     test_list = _load_named_list(arguments)
     if not arguments.only:
         return test_list
     if not (test_list.suite and test_list.suite.declared_in):
         raise InputError("--only is not allowed with --input, unless that list has a 'suite'. Leave one of them out.")
-    return list_of(arguments.only, "--only", test_list.manifest, test_list.suite)
+    return build_list(arguments.only, "--only", test_list.manifest, test_list.suite)
 
 
 def _load_named_list(arguments: argparse.Namespace) -> TestList:
@@ -49,7 +49,7 @@ def choose_software_of_list(arguments: argparse.Namespace, test_list: TestList) 
     if suite and named and named.package and suite.package != named.package:
         fix = "Run it with eb-test." if arguments.is_software_fixed else "Leave --software out."
         raise InputError(f"{test_list.path} tests {suite.package}, not {name}. {fix}")
-    # In a hierarchy a module's name is short too, and the last module is the software.
+    # The last module is the software. A hierarchy also uses short module names.
     module = (arguments.module or "").rpartition(" ")[2].partition("/")[0]
     return choose_software(test_list.manifest, suite, name or module or "software")
 
@@ -60,7 +60,7 @@ def choose_software_by_name(name: str | None) -> Software:
 
 
 def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Software:
-    """A report must not decide what code runs, so the `suite` is read from the list itself."""
+    """Return the run's software. The `suite` comes from the list, since a report must not choose what code runs."""
     recorded = dict(zip(header.reproduce[2::2], header.reproduce[3::2])).get("--input")
     if arguments.input is not None:
         test_list = _load_named_list(arguments)

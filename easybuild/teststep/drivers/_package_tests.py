@@ -1,4 +1,4 @@
-"""Finds the tests that a Python package ships, or has in its sources. Its runner says which files those are."""
+"""Finds the tests that a Python package installs, or has in its sources. The runner selects the files."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from easybuild.teststep.drivers import SuiteSearch
 from easybuild.teststep.drivers._forked import ForkedDriver, ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError, PlanningStopped
 from easybuild.teststep.lists.model import FOLDER_OF_FILE, SuiteSpec
-from easybuild.teststep.paths import python_files
+from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.targets.environment import add_thread_limit
 from easybuild.teststep.targets.local import BOOT_SCRIPT
 
-# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. It needs the other one.
+# Many a conftest.py imports hypothesis, which EasyBuild's modules lack. hypothesis needs sortedcontainers.
 PROVIDED = ("hypothesis", "sortedcontainers")
 
 
@@ -43,7 +43,7 @@ def describe_absence(spec: SuiteSpec, location: Path | None) -> str:
 
 
 def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDriver]) -> Suite:
-    """`make_driver` gets the place of the tests, and as keywords the fields that all forked drivers have."""
+    """Return the suite. `make_driver` gets the place of the tests, and the fields of ForkedDriver as keywords."""
     spec, location = search.spec, search.location
     is_installed = not spec.folder and not search.test_dir
     if is_installed:
@@ -66,7 +66,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
         imports={spec.package: str(location)},
         skip_exceptions=spec.skip_exceptions,
     )
-    # If no test can run, the other files only keep a list's selectors from being taken for mistakes.
+    # If no test can run, files are only listed so that the selectors are not reported as mistakes.
     files, settings = ([], {}) if search.is_broken else _discover(driver, search.session)
     if is_installed and not files and not search.is_broken:
         return Suite(search.name, absent=absent)
@@ -75,7 +75,7 @@ def build_package_suite(search: SuiteSearch, make_driver: Callable[..., ForkedDr
         search.name,
         replace(driver, discovered=frozenset(files), **settings),
         place.root,
-        files=sorted({*files, *python_files(place.root)}),
+        files=sorted({*files, *list_python_files(place.root)}),
         collected=None if search.is_broken else frozenset(files),
         default_files=files,
         whole_files=not spec.split,
@@ -116,9 +116,9 @@ def _discover(driver: ForkedDriver, session: Session) -> tuple[list[str], dict[s
     """Return the test files, and the driver's field `settings` if the runner has a file of settings."""
     output = session.scratch / "discovered.json"
     output.unlink(missing_ok=True)
-    order = {**driver.describe_runner(), "lent": session.pool.lend(driver.server.provided)}
+    order = {**driver.describe_runner(), "provided": session.pool.provide_tools(driver.server.provided)}
     arguments = [str(BOOT_SCRIPT), "discovery", str(output), json.dumps(order)]
-    finished = session.run_python(arguments, Timeouts().server, with_thread_limit(driver.server.variables, 1))
+    finished = session.run_python(arguments, Timeouts().server, add_thread_limit(driver.server.variables, 1))
     if output.exists():
         answer = json.loads(output.read_text())
         return answer["files"], {"settings": Path(answer["settings"])} if answer["settings"] else {}

@@ -1,4 +1,4 @@
-"""A kept build: what a compile produced, stored so that a failed test step need not be followed by another compile."""
+"""A kept build: the result of a compile, stored so that a failed test step needs no second compile."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.eb.build_files import BuildFiles
-from easybuild.teststep.eb.manifest import START_ANEW, Inputs, Manifest, hide_secrets, secrets_of
+from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Inputs, Manifest, collect_secrets, hide_secrets
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.paths import file_digest, files_below, tree_digests
+from easybuild.teststep.paths import digest_file, digest_tree, walk_files
 from easybuild.teststep.worker.redaction import redact
 
 _UNFINISHED = ".unfinished"
@@ -30,7 +30,7 @@ class KeptBuild:
 
     @classmethod
     def for_prefix(cls, store: Path, name: str, prefix: str) -> KeptBuild:
-        """The one place for an installation prefix. So the builds of one easyconfig replace each other."""
+        """Return the place for an installation prefix. Builds of the same easyconfig replace each other there."""
         digits = hashlib.sha256(os.fsencode(prefix)).hexdigest()[:_PREFIX_DIGITS]
         return cls(store / f"{name.replace('/', '-')}-{digits}")
 
@@ -61,38 +61,38 @@ class KeptBuild:
     def exists(self) -> bool:
         return os.path.isfile(self._manifest)
 
-    def for_other_prefixes(self) -> list[KeptBuild]:
+    def find_for_other_prefixes(self) -> list[KeptBuild]:
         pattern = glob.escape(self.path.name[:-_PREFIX_DIGITS]) + "[0-9a-f]" * _PREFIX_DIGITS
         return [KeptBuild(path) for path in sorted(self.path.parent.glob(pattern)) if path != self.path]
 
     @contextmanager
     def replaced(self, inputs: Inputs, installation: str, files: BuildFiles, output: str) -> Iterator[KeptBuild]:
-        """Yield a new build to add to. It takes this one's place only once it is whole."""
+        """Yield a new build for the caller to add files to. It replaces this build only when it is complete."""
         new = self._unfinished
         shutil.rmtree(new.path, ignore_errors=True)
         try:
             new.path.mkdir(parents=True)
             copy_files(Path(installation), new.installation)
-            # That was a private temporary folder, and a colleague may be the one to go on.
+            # The source was a private temporary folder, but a colleague may resume the build.
             shutil.copymode(new.path, new.installation)
             written, removed = files.changes()
             for name in written:
                 (new.build_files / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(files.folder / name, new.build_files / name, follow_symlinks=False)
-            new.build_output.write_text(redact(output, secrets_of(inputs)))
+            new.build_output.write_text(redact(output, collect_secrets(inputs)))
             yield new
             hidden, hashes = hide_secrets(inputs)
             Manifest(
                 created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
                 inputs=hidden,
-                files=tree_digests(new.installation),
+                files=digest_tree(new.installation),
                 hashes=hashes,
                 made_in=installation,
-                executables=executable_files(new.installation),
-                compiled=compiled_files(new.installation),
-                build_files=tree_digests(new.build_files) if written else {},
+                executables=list_executables(new.installation),
+                compiled=list_compiled_files(new.installation),
+                build_files=digest_tree(new.build_files) if written else {},
                 removed_files=removed,
-                output_digest=file_digest(new.build_output),
+                output_digest=digest_file(new.build_output),
             ).write(new._manifest)
             if self.path.exists():
                 shutil.rmtree(self.path)
@@ -106,7 +106,7 @@ class KeptBuild:
 
     def read_manifest(self) -> Manifest:
         if not self.exists():
-            raise InputError(f"The build in {self.path} was deleted after this `eb` had started. {START_ANEW}")
+            raise InputError(f"The build in {self.path} was deleted after this `eb` had started, so {COMPILE_AGAIN}")
         return Manifest.read(self._manifest)
 
     def check(self, inputs: Inputs) -> Manifest:
@@ -114,26 +114,26 @@ class KeptBuild:
         manifest = self.read_manifest()
         if changes := list(manifest.describe_changes(inputs)):
             raise InputError(
-                f"The build in {self.path} cannot be used, because what shapes it has changed since "
-                f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or start anew: {START_ANEW}"
+                f"The build in {self.path} cannot be used, because its inputs have changed since "
+                f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or {COMPILE_AGAIN}"
             )
         return manifest
 
     def has_manifest(self, manifest: Manifest) -> bool:
-        """Return False if that build was deleted, or another has replaced it."""
+        """Return False if the build with this manifest was deleted or replaced."""
         try:
             return self.read_manifest() == manifest
         except InputError:
             return False
 
-    def size_and_date(self) -> str:
-        size = sum(os.lstat(path).st_size for path in files_below(self.path))
+    def describe_size_and_date(self) -> str:
+        size = sum(os.lstat(path).st_size for path in walk_files(self.path))
         amount = f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / 2**20:.1f} MB"
         return f"{amount}, from {datetime.date.fromtimestamp(self.path.stat().st_mtime)}"
 
 
-def kept_builds(store: Path) -> list[KeptBuild]:
-    """All that is in the store, including what a kill left unfinished."""
+def list_kept_builds(store: Path) -> list[KeptBuild]:
+    """Return all builds in the store, including those that a killed `eb` left unfinished."""
     pattern = "*-" + "[0-9a-f]" * _PREFIX_DIGITS
     whole = filter(KeptBuild.exists, map(KeptBuild, sorted(store.glob(pattern))))
     return [*whole, *map(KeptBuild, sorted(store.glob(pattern + _UNFINISHED)))]
@@ -143,20 +143,17 @@ def copy_files(source: Path, target: Path, without: str = "") -> None:
     try:
         shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(without))
     except shutil.Error as error:
-        # It lists every file, all with the same cause.
+        # The error lists every file, each with the same cause.
         raise OSError(error.args[0][0][2]) from None
 
 
-def executable_files(folder: Path) -> list[str]:
-    files = (path for path in files_below(folder) if not path.is_symlink() and path.parent.name != "__pycache__")
+def list_executables(folder: Path) -> list[str]:
+    files = (path for path in walk_files(folder) if not path.is_symlink() and path.parent.name != "__pycache__")
     return sorted(str(path.relative_to(folder)) for path in files if path.stat().st_mode & stat.S_IXUSR)
 
 
-def compiled_files(folder: Path) -> list[str]:
+def list_compiled_files(folder: Path) -> list[str]:
     """Return the Python files that have byte code, by their paths in the folder."""
-    names = ((path.parent.parent, re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name)) for path in _byte_code(folder))
-    return sorted({str((parent / name).relative_to(folder)) for parent, name in names})
-
-
-def _byte_code(folder: Path) -> Iterator[Path]:
-    return (path for path in files_below(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")
+    caches = (path for path in walk_files(folder) if path.parent.name == "__pycache__" and path.suffix == ".pyc")
+    sources = (path.parents[1] / re.sub(r"\.[^.]+(\.opt-\d)?\.pyc$", ".py", path.name) for path in caches)
+    return sorted({str(path.relative_to(folder)) for path in sources})

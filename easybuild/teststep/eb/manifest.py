@@ -1,4 +1,4 @@
-"""build.json: what shaped a kept build, and the digests of its files."""
+"""build.json: the inputs of a kept build, and the digests of its files."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from secrets import token_hex
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.worker.redaction import find_secrets, redact
 
 FORMAT = 2
-START_ANEW = "Compile again without --test-step-resume, which replaces it."
+COMPILE_AGAIN = "compile again without --test-step-resume."
 _ASSIGNMENT = re.compile(r"""(\w+)=["']?([^\s"']+)""")
 _HASH_ROUNDS = 200_000
 
-# By kind, such as "patches", the named values that shaped a build.
+# The inputs of a build: by kind, such as "patches", and then by name.
 Inputs = Mapping[str, Mapping[str, str]]
 
 
@@ -31,11 +31,11 @@ class Manifest:
     inputs: Inputs
     # The digest of each file of the installation, by its path there.
     files: Mapping[str, str]
-    # For each input in which a secret is hidden, a salted hash of its true value.
+    # For each input with a hidden secret, a salted hash of the true value.
     hashes: Inputs = field(default_factory=dict)
     # The temporary prefix in which the installation was made.
     made_in: str = ""
-    # Those of `files` that are executable, and those that had byte code. None if only the files themselves can tell.
+    # The `files` that are executable, and those that had byte code. None if that was not recorded.
     executables: Sequence[str] | None = None
     compiled: Sequence[str] | None = None
     # By their paths in the build folder: the digests of the kept files, and the files that the compile removed.
@@ -47,29 +47,28 @@ class Manifest:
     def read(cls, path: Path) -> Manifest:
         try:
             fields = json.loads(path.read_text())
-            if (number := fields.pop("format")) > FORMAT:
-                raise InputError(f"{path} has format {number}, newer than {FORMAT}. Upgrade easybuild-teststep.")
+            check_format(path, "format", fields.pop("format"), FORMAT)
             return cls(**fields)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error}). {START_ANEW}") from None
+            raise InputError(f"{path} is damaged ({error}), so {COMPILE_AGAIN}") from None
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
 
     def describe_changes(self, now: Inputs) -> Iterator[str]:
         """Yield a line for each input that differs. No line shows a secret."""
-        secrets = secrets_of(now) + secrets_of(self.inputs)
+        secrets = collect_secrets(now) + collect_secrets(self.inputs)
         for kind in {**self.inputs, **now}:
             old, new = self.inputs.get(kind, {}), now.get(kind, {})
             for name in {**old, **new}:
                 if name not in old or name not in new:
                     yield f"{kind}: {name} {'is new' if name in new else 'is gone'}"
                 elif not self._is_same(kind, name, new[name]):
-                    before, after = redact(old[name], secrets), redact(new[name], secrets)
-                    change = (
-                        "has changed in its hidden part" if before == after else f"was {before}, and is now {after}"
-                    )
-                    yield f"{kind}: {name} {change}"
+                    before, after = (_describe_value(text, secrets) for text in (old[name], new[name]))
+                    if before == after:
+                        yield f"{kind}: {name} has changed in its hidden part"
+                    else:
+                        yield f"{kind}: {name} was {before}, and is now {after}"
 
     def _is_same(self, kind: str, name: str, value: str) -> bool:
         if stored := self.hashes.get(kind, {}).get(name):
@@ -77,9 +76,14 @@ class Manifest:
         return value == self.inputs[kind][name]
 
 
+def _describe_value(text: str, secrets: list[str]) -> str:
+    # This is how all releases have stored an option without a value.
+    return "not set" if text == "'None'" else redact(text, secrets)
+
+
 def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:
     """Return the `inputs` and the `hashes` of a manifest."""
-    secrets = secrets_of(inputs)
+    secrets = collect_secrets(inputs)
     hidden = {kind: {name: redact(text, secrets) for name, text in named.items()} for kind, named in inputs.items()}
     hashes = {
         kind: {name: _hash(text, token_hex(16)) for name, text in named.items() if text != hidden[kind][name]}
@@ -88,7 +92,7 @@ def hide_secrets(inputs: Inputs) -> tuple[Inputs, Inputs]:
     return hidden, hashes
 
 
-def secrets_of(inputs: Inputs) -> list[str]:
+def collect_secrets(inputs: Inputs) -> list[str]:
     """Return the secrets of the environment, and those that only the inputs show, as in NAME=VALUE before a command."""
     secrets = find_secrets(os.environ)
     for named in inputs.values():

@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from easybuild.teststep import results
-from easybuild.teststep.execution.outcomes import final_result
+from easybuild.teststep.execution.outcomes import finalise_result
 from easybuild.teststep.journal.entries import Forgotten, ProcessEnded, Recorded
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.messages import first_line, gist
+from easybuild.teststep.messages import normalise_message, summarise_message
 from easybuild.teststep.modes import FULL
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slicer import Slicer
@@ -27,22 +27,22 @@ from easybuild.teststep.planning.slices import CONTROL, PLAIN, Slice
 from easybuild.teststep.processes.clock import FAIL_FAST, Clock
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Kind, Result
 
-# Once the run has failed for certain, confirming ends for a message that was confirmed so often. It ends for all
-# when it has taken both these seconds and this share of the time of the rest.
+# Once the run has certainly failed, failures with a message that was confirmed this often are not run again.
+# All retries stop when they have taken both these seconds and this share of the time of the other tests.
 _ENOUGH_ALIKE = 10
 _LEAST_SECONDS, _SHARE_OF_TIME = 60.0, 0.5
-# For one file: how often it runs plainly, and how many of its tests get an interpreter to themselves.
+# For one file: the most plain runs, and the most tests that get their own interpreter.
 _MOST_PLAIN_RUNS, _MOST_ALONE = 3, 10
 # A plain run waits for an empty machine, but not longer than this, or than this share of the time that is left.
 _LONGEST_WAIT, _SHARE_OF_TIME_LEFT = 300.0, 0.25
-# Nor with so many suspects, of which most can then be spared their second run.
+# With this many suspects, a plain run does not wait: most of them will then need no second run.
 _MANY_SUSPECTS = 100
 
 
 class Circumstances(NamedTuple):
-    """What is known of a result beside its outcome."""
+    """What is known about a result beside its outcome."""
 
-    # The journal's number of its process, and whether that has no more tests to run.
+    # The number of the process in the journal, and whether the process has no more tests to run.
     process: int = 0
     is_last: bool = False
     in_teardown: bool = False
@@ -70,7 +70,7 @@ class _File:
     waiting: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
     running: dict[str, dict[str, _Suspect]] = field(default_factory=lambda: {PLAIN: {}, CONTROL: {}})
     plain_runs: int = 0
-    # Whether the present plain run has passed a suspect. Then the rest of that run has to be seen too.
+    # True if a suspect has passed in the current plain run. Then that run must continue to its end.
     has_plain_pass: bool = False
     cleared: list[Result] = field(default_factory=list)
 
@@ -85,7 +85,7 @@ class Retries:
         self._suspect_count = 0
         # The ids of the tests that ended their process.
         self._fatal: set[str] = set()
-        # Both by gist.
+        # Both by normalised message.
         self._confirmed: Counter[str] = Counter()
         self._settled: set[str] = set()
         self._unconfirmed = 0
@@ -93,7 +93,7 @@ class Retries:
         self._is_out_of_time = False
 
     def record(self, work: Slice, result: Result, how: Circumstances) -> None:
-        """Take the result of a test, or of the end of a process, and write what is known of it so far."""
+        """Judge and write the result of a test, or of the exit of a process."""
         name, file = result.name, self._files.get((work.group, work.file))
         is_failure = result.is_failure
         if result.outcome in (results.CRASHED, results.TIMEOUT):
@@ -103,7 +103,7 @@ class Retries:
         if file and work.retry and (suspect := file.running[work.retry].pop(name, None)):
             self._judge_retry(file, work.retry, suspect, None if how.is_missing else result)
         elif work.retry or name in work.repeated or name == AT_EXIT:
-            # It has a result, or needs none. Only a new failure matters.
+            # The test already has a result, or needs none. Only a new failure matters.
             earlier = self._state.results.get(result.id)
             was_good = earlier is None or earlier.outcome in (results.PASSED, results.SKIPPED)
             if is_failure and was_good and work.retry != CONTROL and not how.is_missing:
@@ -114,11 +114,11 @@ class Retries:
             self._judge_first(work, result, how)
 
     def resume(self, result: Result) -> None:
-        """Take up a suspect of an earlier attempt."""
+        """Add a suspect from an earlier attempt."""
         self._add_suspect(_Suspect(result, self._may_be_flaky(result, Circumstances())))
 
     def record_import(self, work: Slice, result: Result) -> bool:
-        """Take the result of a file that did not load. Return True if it is to be loaded again, plainly."""
+        """Record the result of a file that did not load. Return True if the file must be loaded again, plainly."""
         if result.outcome == results.SKIPPED and work.is_plain:
             self._forget_suspect(result.id)
         suite = self._plan.suite(work.group, work.file)
@@ -137,7 +137,7 @@ class Retries:
                 self._warn_of_cleared([earlier])
 
     def is_still_needed(self, work: Slice) -> bool:
-        """Whether the rest of a slice has to run."""
+        """Return True if the rest of a slice has to run."""
         file = self._files.get((work.group, work.file))
         if not work.retry or (file and file.has_plain_pass):
             return True
@@ -153,7 +153,7 @@ class Retries:
         for key in self._files.keys() - retried:
             self._close_unanswered(key)
         if retried:
-            self._spend(now - looked_at)
+            self._count_retry_time(now - looked_at)
             return []  # One at a time, since each may use all cores.
         unfinished = {(each.group, each.file) for each in others}
         for key, file in self._files.items():
@@ -164,7 +164,7 @@ class Retries:
         return []
 
     def finish(self, stop_reason: str | None) -> None:
-        """Write what is still open, when nothing runs any more."""
+        """Write the results that are still undecided. Call it when nothing runs any more."""
         suspects = 0
         for file in self._files.values():
             for suspect in (*file.waiting[CONTROL].values(), *file.running[CONTROL].values()):
@@ -183,10 +183,10 @@ class Retries:
         name, suite = result.name, self._plan.suite(work.group, work.file)
         may_retry = result.is_failure and suite.retry and result.kind is not Kind.PLACEHOLDER
         if may_retry:
-            file = self._file_of(result)
+            file = self._get_file(result)
             # Alone, a test would not meet the fixtures that the tests before it have set up.
             depends_on_others = self._repeats_alone(work.group, work.file) and (how.in_teardown or name == AT_EXIT)
-            # With other parameters it may still be the same case: their order can differ between interpreters.
+            # With other parameters the test may still be the same case: their order can differ between interpreters.
             is_suspected = result.id.partition("[")[0] in self._suspected_functions
             has_had_chances = work.retry and (is_suspected or file.plain_runs >= _MOST_PLAIN_RUNS)
             may_retry = not depends_on_others and not has_had_chances and self._is_worth_confirming(result)
@@ -198,12 +198,12 @@ class Retries:
         self._add_suspect(_Suspect(written, self._may_be_flaky(result, how), needs_machine, work.is_plain))
 
     def _add_suspect(self, suspect: _Suspect) -> None:
-        self._file_of(suspect.first).waiting[PLAIN][suspect.first.name] = suspect
+        self._get_file(suspect.first).waiting[PLAIN][suspect.first.name] = suspect
         self._suspected_functions.add(suspect.first.id.partition("[")[0])
         self._suspect_count += 1
 
     def _may_be_flaky(self, result: Result, how: Circumstances) -> bool:
-        # The curated lists hold no test that crashes now and then on a healthy build.
+        # The curated lists have no test that crashes now and then on a healthy build.
         return result.outcome != results.CRASHED or how.lacked_memory or self._plan.options.mode == FULL
 
     def _judge_retry(self, file: _File, stage: str, suspect: _Suspect, result: Result | None) -> None:
@@ -214,7 +214,7 @@ class Retries:
         first = suspect.first
         file_name, name = first.file, first.name
         if result and result.outcome == results.TIMEOUT != first.outcome and not suspect.needs_machine:
-            # Its threads may have been waiting for cores that other tests had.
+            # The test's threads may have waited for cores that other tests were using.
             suspect.needs_machine = True
             file.waiting[PLAIN][name] = suspect
             return
@@ -267,7 +267,8 @@ class Retries:
         if not suspects:
             return []
         file.waiting[stage], file.has_plain_pass = {}, False
-        file.plain_runs += stage == PLAIN
+        if stage == PLAIN:
+            file.plain_runs += 1
         needs_machine = is_idle or any(suspect.needs_machine for suspect in suspects.values())
         for suspect in suspects.values():
             suspect.needs_machine = needs_machine
@@ -287,13 +288,13 @@ class Retries:
         return [each.as_retry(stage) for each in slices]
 
     def can_be_repeated(self, test_id: str) -> bool:
-        """Whether a test has run before, and left its process fit for the tests after it."""
+        """Return True if a test has run before, and did not end its process."""
         earlier = self._state.results.get(test_id)
         is_fatal = test_id in self._fatal or (earlier and earlier.outcome in (results.CRASHED, results.TIMEOUT))
         return earlier is not None and earlier.outcome != results.NOT_RUN and not is_fatal
 
     def _close_unanswered(self, key: tuple[str, str], keep: bool = False) -> None:
-        """Settle the suspects whose retry has ended without them, and forget a file that has none left."""
+        """Judge the suspects that their retry did not reach. Forget the file if no suspect is left."""
         file = self._files[key]
         for stage, suspects in file.running.items():
             while suspects:
@@ -305,26 +306,27 @@ class Retries:
         return len(self._state.attempt_failures) > self._plan.options.allowed_failures
 
     def _is_worth_confirming(self, result: Result) -> bool:
-        is_known = self._plan.known_failures.excusing(result.file, result.name, only_by_name=result.is_outside_tests)
-        is_spared = result.is_failure and (self._is_out_of_time or gist(result) in self._settled)
-        self._unconfirmed += is_spared and not is_known
+        is_known = self._plan.known_failures.find_entry(result.file, result.name, only_by_name=result.is_outside_tests)
+        is_spared = result.is_failure and (self._is_out_of_time or normalise_message(result) in self._settled)
+        if is_spared and not is_known:
+            self._unconfirmed += 1
         return not is_spared
 
     def _count_confirmed(self, first: Result) -> None:
-        alike = gist(first)
+        alike = normalise_message(first)
         self._confirmed[alike] += 1
         if self._confirmed[alike] >= _ENOUGH_ALIKE and alike not in self._settled and self._has_failed():
             self._settled.add(alike)
-            self._let_stand(lambda suspect: gist(suspect.first) == alike)
+            self._accept_unconfirmed(lambda suspect: normalise_message(suspect.first) == alike)
 
-    def _spend(self, seconds: float) -> None:
+    def _count_retry_time(self, seconds: float) -> None:
         self._seconds += seconds
         allowed = max(_LEAST_SECONDS, _SHARE_OF_TIME * (self._clock.elapsed - self._seconds))
         if self._seconds > allowed and self._has_failed() and not self._is_out_of_time:
             self._is_out_of_time = True
-            self._let_stand(lambda _suspect: True)
+            self._accept_unconfirmed(lambda _suspect: True)
 
-    def _let_stand(self, applies: Callable[[_Suspect], bool]) -> None:
+    def _accept_unconfirmed(self, applies: Callable[[_Suspect], bool]) -> None:
         for file in self._files.values():
             for suspects in (file.waiting[PLAIN], file.running[PLAIN]):
                 for name in [name for name, suspect in suspects.items() if applies(suspect)]:
@@ -334,14 +336,14 @@ class Retries:
     def _repeats_alone(self, group: str, file: str) -> bool:
         return self._plan.suite(group, file).retry_alone
 
-    def _file_of(self, result: Result) -> _File:
+    def _get_file(self, result: Result) -> _File:
         wait = min(_LONGEST_WAIT, _SHARE_OF_TIME_LEFT * self._clock.time_left)
         urgent_at = self._clock.now + (0.0 if self._plan.options.fail_fast else wait)
         return self._files.setdefault((result.group, result.file), _File(urgent_at))
 
     def write(self, result: Result, may_retry: bool = False, how: Circumstances | None = None) -> Result:
         """Write a result with its final outcome, or as due for a retry. Return what was written."""
-        result = final_result(result, self._state, self._plan.known_failures, may_retry)
+        result = finalise_result(result, self._state, self._plan.known_failures, may_retry)
         self._journal.write(Recorded(result, self._clock.now, how.process if how else 0, bool(how and how.is_last)))
         return result
 
@@ -349,7 +351,7 @@ class Retries:
         if cleared:
             first, more = cleared[0], f" and {len(cleared) - 1} more" if cleared[1:] else ""
             warning = (
-                f"{first.id}{more} failed at first ({first_line(first)}), but not in a new interpreter without "
+                f"{first.id}{more} failed at first ({summarise_message(first)}), but not in a new interpreter without "
                 "preloading, splitting and thread limits. That result counts"
             )
             self._journal.warn([warning])

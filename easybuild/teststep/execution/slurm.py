@@ -1,4 +1,4 @@
-"""Runs the shards of a run as a Slurm job array, and starts again those that were cut short."""
+"""Runs the shards of a run as a Slurm job array, and restarts shards that were stopped early."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from easybuild.teststep.processes.clock import INTERRUPTED
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.units import format_duration
 
-# A shard that gets somewhere each time, as under a short time limit, is started again as often as it takes.
+# A shard that makes progress each time, as under a short time limit, is restarted as often as needed.
 _MAX_FRUITLESS_STARTS = 3
 # Sites ask for squeue to be called sparingly.
 _FIRST_POLL, _LONGEST_POLL = 1.0, 30.0
@@ -36,7 +36,7 @@ _QUEUE_LINE = re.compile(r"^ *([0-9]+_[0-9]+) +(\S+)", re.M)
 class SlurmJob(NamedTuple):
     # As squeue names a task of an array.
     id: str
-    # Empty for the local one. Each cluster numbers its jobs by itself.
+    # Empty for the local cluster. Each cluster has its own job numbers.
     cluster: str
 
 
@@ -47,9 +47,9 @@ class ShardWatch:
         self.number = number
         self.directory = RunDirectory(folder / str(number))
         self.output = folder / f"slurm-{number}.out"
-        # None while it is not in the queue.
+        # None while the shard is not in the queue.
         self.job: SlurmJob | None = None
-        # Whether it came to an end of its own, and whether all its tests had run by then.
+        # Whether the shard ended without an interruption, and whether all its tests had run by then.
         self.is_finished = self.is_complete = False
         self.fruitless_starts = 0
         self.outcomes: dict[str, str] = {}
@@ -62,7 +62,7 @@ class ShardWatch:
             with open(self.directory.journal, "rb") as journal:
                 first_line = journal.readline()
                 size = os.fstat(journal.fileno()).st_size
-            if first_line != self._first_line or size < self._offset:  # It was begun anew.
+            if first_line != self._first_line or size < self._offset:  # The shard has started a new journal.
                 self._first_line, self._offset, self.outcomes = first_line, 0, {}
             lines = JournalLines(self.directory.journal, self._offset)
             entries = [decode(each) for each in lines if each["type"] in ("result", "attempt", "end")]
@@ -76,7 +76,7 @@ class ShardWatch:
             else:
                 self.is_finished = isinstance(entry, AttemptEnded) and entry.stopped != INTERRUPTED
                 self.is_complete = isinstance(entry, AttemptEnded) and entry.stopped is None
-        # What was lost, or left out for its memory, shows only in the whole state.
+        # Only the whole state shows the tests that were lost, or left out for lack of memory.
         if self.is_complete and entries:
             tests = read_journal(self.directory.journal).tests()
             self.is_complete = all(test.outcome != results.NOT_RUN for test in tests)
@@ -86,7 +86,7 @@ class ShardWatch:
 class JobArray:
     # Runs one shard, given `--shard`, `--output-dir` and perhaps the option for `attempt`.
     command: Sequence[str]
-    # How a shard goes on from its journal.
+    # How a shard continues from its journal.
     attempt: str
     job_name: str
     count: int
@@ -126,15 +126,10 @@ class JobArray:
             return
         numbers = ",".join(str(shard.number) for shard in shards)
         output = f"{str(self.folder).replace('%', '%%')}/slurm-%a.out"
-        done = _slurm(
+        done = _run_slurm(
             *("sbatch", f"--job-name={self.job_name}", "--nodes=1", *self.sbatch_options),
-            *(
-                "--parsable",
-                f"--array={numbers}",
-                f"--output={output}",
-                "--open-mode=append",
-                str(self.folder / "job.sh"),
-            ),
+            *("--parsable", f"--array={numbers}", f"--output={output}", "--open-mode=append"),
+            str(self.folder / "job.sh"),
         )
         job = re.search(r"^([0-9]+)(?:;(.*))?$", done.stdout, re.M)
         if done.returncode or not job:
@@ -144,21 +139,21 @@ class JobArray:
         for shard in shards:
             shard.job = SlurmJob(f"{job[1]}_{shard.number}", cluster)
             shard.is_finished, shard.results_since_start = False, 0
-        self.progress.say(f"Submitted job {job[1]}{_on(cluster)} for shard(s) {numbers} of {self.count}")
+        self.progress.say(f"Submitted job {job[1]}{_describe_cluster(cluster)} for shard(s) {numbers} of {self.count}")
 
-    def _jobs_by_cluster(self) -> dict[str, list[str]]:
+    def _group_jobs_by_cluster(self) -> dict[str, list[str]]:
         jobs: dict[str, list[str]] = {}
         for job in filter(None, (shard.job for shard in self.shards)):
             jobs.setdefault(job.cluster, []).append(job.id)
         return jobs
 
-    def _queue(self) -> dict[SlurmJob, str] | None:
-        """The state of each of our jobs that has not ended. None if Slurm does not answer."""
+    def _read_queue(self) -> dict[SlurmJob, str] | None:
+        """Return the state of each of our jobs that has not ended, or None if Slurm does not answer."""
         states = {}
-        for cluster, jobs in self._jobs_by_cluster().items():
+        for cluster, jobs in self._group_jobs_by_cluster().items():
             arrays = ",".join({job.partition("_")[0] for job in jobs})
             options = ("--noheader", "--all", "--array", f"--jobs={arrays}", "--format=%i %T")
-            done = _slurm("squeue", *_cluster_option(cluster), *options)
+            done = _run_slurm("squeue", *_select_cluster(cluster), *options)
             if done.returncode and "Invalid job id" not in done.stderr:
                 return None
             states.update({SlurmJob(job, cluster): state for job, state in _QUEUE_LINE.findall(done.stdout)})
@@ -169,14 +164,14 @@ class JobArray:
         queue: dict[SlurmJob, str] | None = {}
         while any(shard.job for shard in self.shards) and not is_interrupted():
             if time.monotonic() >= due:
-                queue = self._queue()
+                queue = self._read_queue()
                 for shard in self.shards:
                     shard.read()
                 ended = [shard for shard in self.shards if shard.job and queue is not None and shard.job not in queue]
                 self._submit([shard for shard in ended if self._needs_another_start(shard)])
                 gap = min(_LONGEST_POLL, gap * 1.1)
                 due = time.monotonic() + gap
-            self.progress.update(lambda: self._status(queue or {}))  # noqa: B023 (called at once)
+            self.progress.update(lambda: self._describe_status(queue or {}))  # noqa: B023 (called at once)
             time.sleep(0.1)
 
     def _needs_another_start(self, shard: ShardWatch) -> bool:
@@ -189,7 +184,7 @@ class JobArray:
         self.progress.say(f"Shard {shard.number} ended before its tests did (see {shard.output}); {what_now}")
         return not gives_up
 
-    def _status(self, queue: dict[SlurmJob, str]) -> str:
+    def _describe_status(self, queue: dict[SlurmJob, str]) -> str:
         states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
         outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
         return (
@@ -199,21 +194,21 @@ class JobArray:
         )
 
     def _cancel(self) -> None:
-        for cluster, jobs in self._jobs_by_cluster().items():
-            done = _slurm("scancel", *_cluster_option(cluster), *jobs)
+        for cluster, jobs in self._group_jobs_by_cluster().items():
+            done = _run_slurm("scancel", *_select_cluster(cluster), *jobs)
             what = "Could not cancel" if done.returncode else "Cancelled"
-            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_on(cluster)}")
-        # They write their last results as they go down.
+            self.progress.say(f"{what} job(s) {' '.join(jobs)}{_describe_cluster(cluster)}")
+        # The shards write their last results while they stop.
         end = time.monotonic() + _WAIT_AFTER_CANCEL
-        while time.monotonic() < end and self._queue():
+        while time.monotonic() < end and self._read_queue():
             time.sleep(_FIRST_POLL)
 
 
-def _on(cluster: str) -> str:
+def _describe_cluster(cluster: str) -> str:
     return f" on cluster {cluster}" if cluster else ""
 
 
-def _cluster_option(cluster: str) -> list[str]:
+def _select_cluster(cluster: str) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
@@ -223,11 +218,11 @@ def check_slurm() -> None:
             raise InputError(f"--slurm needs `{tool}`, which is not on $PATH. Start it on a login node.")
 
 
-def _slurm(*command: str) -> subprocess.CompletedProcess[str]:
+def _run_slurm(*command: str) -> subprocess.CompletedProcess[str]:
     # A user's defaults for these commands would filter our jobs out, which then seem to have ended.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
-        # In its own session, or a Ctrl-C could end sbatch after it has submitted, and before it has told us.
+        # Use a new session, or Ctrl-C could end sbatch after it has submitted but before it prints the job id.
         return subprocess.run(
             command,
             env=environment,

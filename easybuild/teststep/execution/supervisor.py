@@ -17,7 +17,7 @@ from easybuild.teststep.execution.scheduler import Scheduler, Task
 from easybuild.teststep.job import Job
 from easybuild.teststep.journal.entries import ProcessEnded, Span
 from easybuild.teststep.journal.file import Journal
-from easybuild.teststep.journal.run_directory import log_name
+from easybuild.teststep.journal.run_directory import name_log
 from easybuild.teststep.lists.model import OWN_MACHINE
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slicer import Slicer
@@ -28,12 +28,12 @@ from easybuild.teststep.processes.pool import Message, Process
 from easybuild.teststep.processes.session import POLL_INTERVAL, Session, describe_exit
 from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.machine import out_of_memory_kills
+from easybuild.teststep.targets.machine import count_memory_kills
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker import process_tree
 
 _MEMORY_INTERVAL = 0.5
-# A test's own time limits run on while the batch job is suspended.
+# A test's own time limits keep running while the batch job is suspended.
 _HARMFUL_SUSPENSION = 5.0
 _TIMED_OUT, _OUT_OF_MEMORY, _CUT_SHORT = "timed out", "out of memory", "cut short"
 
@@ -52,14 +52,14 @@ class _Running:
     task: Task
     job: Job
     events: Events
-    # Its number in the journal.
+    # The number of the process in the journal.
     number: int
     # Why the supervisor has stopped its process.
     stopped: str | None = None
     startup: float | None = None
     test_seconds: float = 0.0
-    memory_kills_before: int = field(default_factory=out_of_memory_kills)
-    # True if it was told to exit before its last test, so that its end says nothing about the file.
+    memory_kills_before: int = field(default_factory=count_memory_kills)
+    # True if the process was told to exit before its last test. Its exit then says nothing about the file.
     ends_early: bool = False
 
 
@@ -121,7 +121,7 @@ class Supervisor:
         return listings
 
     def finish(self) -> None:
-        """Drop what could not be started, once nothing runs any more."""
+        """Drop the tasks that could not start. Call it when nothing runs any more."""
         self._scheduler.queue.clear()
         self.retries.finish(self.stop_reason)
 
@@ -129,7 +129,7 @@ class Supervisor:
         """End the processes that listed a file and were not needed to run it."""
         self._parking.end_all()
 
-    def activity(self) -> Activity:
+    def describe_activity(self) -> Activity:
         scheduler = self._scheduler
         running = [task.work.file for task in scheduler.running]
         return Activity(running, len(scheduler.queue), scheduler.seconds_left(self._clock.now), scheduler.slowdown)
@@ -149,14 +149,14 @@ class Supervisor:
         choice = plan.choice(work.group, work.file)
         # A number of threads that the user has chosen also applies to a plain run.
         has_limit = not work.is_plain or choice.group.threads or plan.options.threads > 1
-        # A parked process could keep a GPU, and another one than its tests will be given.
+        # A parked process could occupy a GPU, and not the one that is later assigned to its tests.
         may_park = not (work.is_plain or work.retry or (plan.capacity.gpus and work.demand.uses_gpu))
         job = Job(
             session=self._session,
             choice=choice,
             queue=task,
             planned=self._journal.state.planned.get((work.group, work.file), ()),
-            log=self._log_root / log_name(work.file),
+            log=self._log_root / name_log(work.file),
             threads=plan.threads(work.group) if has_limit else None,
             gpu_variables=self._choose_gpus(self._scheduler.running[task].gpus),
             secrets=plan.options.secrets,
@@ -167,7 +167,7 @@ class Supervisor:
             timeouts=self._timeouts,
             parking=self._parking if may_park else None,
         )
-        events = plan.suite(work.group, work.file).driver_of(work.file).run(job)
+        events = plan.suite(work.group, work.file).get_driver(work.file).run(job)
         self._advance(_Running(task, job, events, next(self._numbers)), None)
 
     def _choose_gpus(self, gpus: Sequence[int]) -> dict[str, str]:
@@ -236,9 +236,8 @@ class Supervisor:
     def _record(self, running: _Running, ended: TestEnded, how: Circumstances) -> None:
         task, work = running.task, running.task.work
         test_id = f"{work.file}::{running.job.doing}"
-        self.retries.record(
-            work, Result(test_id, work.group, ended.outcome, ended.seconds, ended.message, ended.memory_mb), how
-        )
+        result = Result(test_id, work.group, ended.outcome, ended.seconds, ended.message, ended.memory_mb)
+        self.retries.record(work, result, how)
         if task.current:
             running.test_seconds += ended.seconds
             task.end_current(self._clock.now)
@@ -274,13 +273,13 @@ class Supervisor:
             self._journal.write(ProcessEnded(running.number))
         else:
             was_killed = exited.code == -signal.SIGKILL and not running.stopped
-            lacked_memory = was_killed and out_of_memory_kills() > running.memory_kills_before
-            # A process that is the test has no exit to judge apart from that.
+            lacked_memory = was_killed and count_memory_kills() > running.memory_kills_before
+            # If the process is the test, its exit is not judged separately.
             number = 0 if exited.is_outcome else running.number
             how = Circumstances(number, was_killed=was_killed, lacked_memory=lacked_memory)
             self._record(running, TestEnded(outcome, message, self._clock.now - task.since if task.current else 0), how)
         if task.waiting and self.retries.is_still_needed(task.work):
-            self._scheduler.queue.appendleft(task.with_tests(task.waiting))
+            self._scheduler.queue.appendleft(task.copy_with_tests(task.waiting))
 
     def _release(self, running: _Running) -> None:
         task, work, now = running.task, running.task.work, round(self._clock.now, 2)
@@ -308,14 +307,14 @@ class Supervisor:
                 self._stop(process, _TIMED_OUT)
 
     def _watch_memory(self) -> None:
-        """Before the kernel kills a process, postpone the largest test until it can have the machine."""
+        """Return the good results of processes that ran their last test, but may have hung before their exit."""
         if len(self._running) < 2 or self._clock.now - self._memory_checked < _MEMORY_INTERVAL:
             return
         self._memory_checked = self._clock.now
-        table = process_tree.children_by_parent()
+        table = process_tree.read_process_table()
         used = {
             process: sum(
-                process_tree.private_memory_mb(each.pid) for each in process_tree.descendants(process.pid, table)
+                process_tree.read_private_mb(each.pid) for each in process_tree.list_descendants(process.pid, table)
             )
             for process, running in self._running.items()
             if process.pid and not running.stopped

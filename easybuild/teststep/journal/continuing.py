@@ -1,4 +1,4 @@
-"""Decides whether --resume or --rerun-failed may build on the results in a run directory."""
+"""Decides whether --resume or --rerun-failed may use the results in a run directory."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from easybuild.teststep import results
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.header import BROKEN_INSTALLATION, Header
-from easybuild.teststep.journal.identity import Aspect, Difference, difference
+from easybuild.teststep.journal.identity import Aspect, Difference, find_difference
 from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.planning.options import RERUN_FAILED, Options
 
@@ -26,7 +26,7 @@ _ASPECTS = {
     Aspect.SHARD_ASSIGNMENT: _SHARD,
     Aspect.SELECTION: "choice of test files",
 }
-# Trying the failures again after a repair is what --rerun-failed is for.
+# These may change for --rerun-failed, whose purpose is to try the failures again after a fix.
 _REPAIRS = (Aspect.INSTALLATION, Aspect.TEST_FILES)
 
 
@@ -36,13 +36,13 @@ class Rerun:
 
     tests: frozenset[str]
     whole_files: frozenset[str]
-    # All that either is in.
+    # The files of both.
     files: frozenset[str]
     crashed_files: frozenset[str]
 
     @classmethod
     def of(cls, state: RunState) -> Rerun:
-        """A crash, a command or a failure outside any test may stem from what ran before, so it takes its file."""
+        """Return the reruns. After a crash, or a failed command, import or exit, the whole file runs again."""
         planned = {f"{file}::{name}" for (_, file), names in state.planned.items() for name in names}
         failures = {result: result.file for result in state.failures()}
         whole = (
@@ -57,22 +57,22 @@ class Rerun:
         return cls(frozenset(ids), frozenset(whole), frozenset(failures.values()), frozenset(crashed))
 
 
-def why_anew(earlier: RunState, header: Header, options: Options) -> str:
-    """Say why none of the earlier results holds, or nothing if all do. Refuse to go on with another run."""
+def explain_restart(earlier: RunState, header: Header, options: Options) -> str:
+    """Return why the earlier results are not valid, or "" if they are. Refuse to continue a different run."""
     before = earlier.header
     if not before.fingerprint or any(group.name == BROKEN_INSTALLATION for group in before.groups):
-        return "The earlier run has no results to go on from"
+        return "The earlier run has no results to continue from"
     if not header.fingerprint:
-        raise InputError("The run was stopped before it could go on. Nothing was changed; start it again.")
+        raise InputError("The run was stopped before it could continue. Nothing was changed; start it again.")
     if before.is_of_older_release:
         return "An older release began this run, and its results cannot be matched with this installation"
     is_mixed = any(problem.code == reasons.CHANGED for problem in earlier.problems)
-    found = difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
+    found = find_difference(before, header, _ASPECTS) or (Difference(Aspect.INSTALLATION) if is_mixed else None)
     if found is None:
         return ""
     change = f"The {_ASPECTS[found.aspect].format(file=found.file)} has changed since the run in {options.output_dir}"
     if found.aspect not in _REPAIRS:
         raise InputError(f"{change} ({before.title}). Repeat that run's options, or drop --{options.attempt}.")
     if options.attempt != RERUN_FAILED:
-        raise InputError(f"{change}, so its results no longer hold. Drop --resume, or use --{RERUN_FAILED}.")
+        raise InputError(f"{change}, so its results are no longer valid. Drop --resume, or use --{RERUN_FAILED}.")
     return change

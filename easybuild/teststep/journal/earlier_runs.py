@@ -23,41 +23,40 @@ class EarlierRuns:
 
     folder: Path
 
-    def _runs(self) -> list[Path]:
-        return sorted(
-            (path for path in self.folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name)
-        )
+    def _list_runs(self) -> list[Path]:
+        numbered = (path for path in self.folder.glob("*") if path.name.isdecimal())
+        return sorted(numbered, key=lambda path: int(path.name))
 
-    def latest(self) -> Path | None:
-        return next(reversed(self._runs()), None)
+    def find_latest(self) -> Path | None:
+        return next(reversed(self._list_runs()), None)
 
     def add(self, run: Path, conditions: Conditions) -> None:
-        latest = self.latest()
+        latest = self.find_latest()
         copy = self.folder / str(int(latest.name) + 1 if latest else 1)
         shutil.copytree(run, copy)
-        # Last, so that no result of a partial copy counts.
+        # Write this file last, so that no result of a partial copy counts.
         (copy / _CONDITIONS).write_text(json.dumps({"format": _FORMAT, "conditions": conditions}))
 
     def describe_change(self, conditions: Conditions) -> str:
-        """Say why none of their results counts. Return "" if some may, or if there is no run."""
-        latest = self.latest()
+        """Return why none of the earlier results counts. Return "" if some may, or if there is no run."""
+        latest = self.find_latest()
         return describe_change(_read_conditions(latest), conditions) if latest else ""
 
-    def under(self, conditions: Conditions) -> list[Path]:
+    def find_matching(self, conditions: Conditions) -> list[Path]:
         """Return the runs since the conditions last changed, oldest first."""
         runs: list[Path] = []
-        for run in self._runs():
+        for run in self._list_runs():
             runs = [] if describe_change(_read_conditions(run), conditions) else [*runs, run]
         return runs
 
     def passes(self, conditions: Conditions) -> dict[str, EarlierPass]:
         """Return the passes that still count, by file."""
         passes: dict[str, EarlierPass] = {}
-        for run in self.under(conditions):
+        for run in self.find_matching(conditions):
             try:
                 add_passes(passes, read_journal(RunDirectory(run).journal))
             except (InputError, OSError):
-                passes.clear()  # It may have held a failure of any of them.
+                passes.clear()  # The unreadable run may have had a failure in any of these files.
         return passes
 
 

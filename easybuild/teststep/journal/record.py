@@ -44,7 +44,7 @@ class RunState:
     warnings: dict[str, None] = field(default_factory=dict)
     # Each fails the run.
     problems: list[Reason] = field(default_factory=list)
-    # Of every diagnosis, the latest first. `completed` makes of them the causes of the present failures.
+    # The causes from all diagnoses, the latest first. `complete_causes` selects those of the current failures.
     causes: list[Cause] = field(default_factory=list)
     origins: Sequence[Mapping[str, str]] = field(default_factory=list)
     seconds: float = 0.0
@@ -95,7 +95,7 @@ class RunState:
         self.warnings[warning] = None
 
     def discard_doubtful(self) -> None:
-        """Have all files listed again if a line was lost. It may have held a failure outside any test."""
+        """If a line was lost, mark all files to be listed again. The line may have been a failed import or exit."""
         if self._is_damaged:
             self.exiting.update(self.open_processes)
             self.planned.clear()
@@ -125,7 +125,10 @@ class RunState:
         key = planned.group, planned.file
         self.planned[key], self.sizes[planned.file] = planned.tests, planned.size
         self.alone.update(f"{planned.file}::{name}" for name in planned.alone)
-        (self.emptied.add if planned.emptied else self.emptied.discard)(key)
+        if planned.emptied:
+            self.emptied.add(key)
+        else:
+            self.emptied.discard(key)
 
     def _add_result(self, entry: Recorded) -> None:
         given, process, self.seconds = entry.result, entry.process, max(self.seconds, entry.at)
@@ -143,7 +146,7 @@ class RunState:
                 self.exiting.add(process)
         earlier = self.results.get(result.id)
         if earlier and not earlier.retry_due and (result.group, result.file) in self.restarted:
-            del self.results[result.id]  # A failure that was kept until now takes its place in the file again.
+            del self.results[result.id]  # Move the result to its position in the new run.
         self.results[result.id] = result
         if result.outcome == SKIPPED and (loud := _LOUD_SKIP.search(result.message)):
             self.warn(loud[0])
@@ -155,21 +158,21 @@ class RunState:
     def failures(self) -> list[Result]:
         return [result for result in self.results.values() if result.is_failure]
 
-    def awaiting_exit(self) -> list[Result]:
-        """The good results of processes that ran their last test and were not seen to end. They may have hung."""
+    def list_awaiting_exit(self) -> list[Result]:
+        """Return the good results of processes that ran their last test, but may have hung before their exit."""
         ids = (test_id for process in sorted(self.exiting) for test_id in self.open_processes[process])
         found = filter(None, map(self.results.get, ids))
         return [result for result in found if result.outcome not in (*FAILURES, FLAKY)]
 
     def tests(self) -> Iterator[Result]:
-        """Every result, then everything that has not run."""
+        """Yield every result, and then a result for each test that has not run."""
         yield from self.results.values()
         for group in self.groups.values():
             for file in group.files:
                 for name in self.planned.get((group.name, file), [f"<tests of group {group.name}>"]):
                     if (test_id := f"{file}::{name}") not in self.results:
                         yield Result(test_id, group.name, NOT_RUN)
-        exits = {f"{result.file}::{AT_EXIT}": result.group for result in self.awaiting_exit()}
+        exits = {f"{result.file}::{AT_EXIT}": result.group for result in self.list_awaiting_exit()}
         for test_id in sorted(exits.keys() - self.results.keys()):
             yield Result(test_id, exits[test_id], NOT_RUN, message="its process was not seen to end")
 

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
@@ -19,8 +18,8 @@ from easybuild.teststep.lock import DirectoryLock
 SHARDS = "shards"
 
 
-def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
-    """Turn a test file's name into path components. Stock EasyBuild reads a dot in a report's name as a slash."""
+def _split_safely(file: str, reserved: Collection[str] = ()) -> list[str]:
+    """Return the path components for a test file. Stock EasyBuild reads a dot in a report's name as a slash."""
     stem = file.removesuffix(".py")
     parts = [re.sub(r"[^A-Za-z0-9_+-]", "_", part) or "_" for part in stem.split("/")]
     if "/".join(parts) != stem or file in reserved or stem.startswith(("TEST-", "-")):
@@ -29,35 +28,23 @@ def _safe_parts(file: str, reserved: Collection[str] = ()) -> list[str]:
     return parts
 
 
-def log_name(file: str) -> str:
-    return "/".join(["logs", *_safe_parts(file)]) + ".log"
+def name_log(file: str) -> str:
+    return "/".join(["logs", *_split_safely(file)]) + ".log"
 
 
-def xml_name(file: str, reserved: Collection[str] = ()) -> str:
-    """Place a file's JUnit report. The layout is a released format, and the same for all software."""
-    suite = ".".join(_safe_parts(file, reserved))
+def name_xml_report(file: str, reserved: Collection[str] = ()) -> str:
+    """Return the path of a file's JUnit report. The layout is a released format, and the same for all software."""
+    suite = ".".join(_split_safely(file, reserved))
     return f"test-reports/python-pytest/{suite}/{suite}-0.xml"
 
 
-@dataclass(frozen=True)
 class RunDirectory:
-    path: Path
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "journal.jsonl"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.json"
-
-    @property
-    def html(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def test_reports(self) -> Path:
-        return self.path / "test-reports"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal.jsonl"
+        self.report = path / "report.json"
+        self.html = path / "report.html"
+        self.test_reports = path / "test-reports"
 
     def check_writable(self) -> None:
         existing = next(folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder))
@@ -68,16 +55,17 @@ class RunDirectory:
         return DirectoryLock(self.path)
 
     def set_earlier_run_aside(self, coming_files: Iterable[str], *other_names: str) -> Path | None:
-        """Move what an earlier run wrote, and whatever has a name that this run will write, to earlier/N."""
+        """Move an earlier run's files, and files that this run would overwrite, to earlier/N. Return that folder."""
         files, reserved = set(coming_files), set[str]()
         with suppress(InputError, OSError):
             earlier = read_journal(self.journal)
             files.update(file for group in earlier.groups.values() for file in group.files)
             reserved.update(earlier.header.reserved_reports)
-        names = [name for file in files for name in (log_name(file), xml_name(file, reserved))]
+        names = [name for file in files for name in (name_log(file), name_xml_report(file, reserved))]
         names += [path.name for path in (self.report, self.html, self.journal)] + list(other_names)
         present = [name for name in names if os.path.lexists(self.path / name)]
-        for folder in map(self.path.joinpath, ["logs", self.test_reports.name, *["earlier"] * bool(present)]):
+        needed = ["logs", self.test_reports.name, "earlier"] if present else ["logs", self.test_reports.name]
+        for folder in map(self.path.joinpath, needed):
             if os.path.lexists(folder) and not folder.is_dir():
                 raise InputError(f"{folder} is in the way of a folder. Rename it, or choose another --output-dir.")
         if not present:

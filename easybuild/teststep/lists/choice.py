@@ -24,17 +24,17 @@ class FileChoice:
     # All selectors of the group, and the exclusions of the list and of the group.
     selectors: SelectorSet
     exclusions: Sequence[SelectorSet]
-    # Each name is asked about several times.
+    # A cache, because each name is checked several times.
     _is_selected: dict[str, bool] = field(default_factory=dict)
 
     def select(self, names: Collection[str], watch: Watch) -> list[str]:
-        """Return the selected names, in their order. A placeholder always is: its driver applies the selectors."""
+        """Return the selected names in order. A placeholder is always selected: its driver applies the selectors."""
         exclusions = [(each, each.files.matching(self.file)) for each in self.exclusions if each.selectors]
         if self.is_whole and not exclusions:
             return list(names)
         for name in watch([name for name in names if name not in self._is_selected]):
-            is_named = self.is_whole or any(self.selectors.of_name(self.parts, name))
-            is_wanted = is_named and not any(any(each.covering(parts, name)) for each, parts in exclusions)
+            is_named = self.is_whole or any(self.selectors.match_name(self.parts, name))
+            is_wanted = is_named and not any(any(each.match_test(parts, name)) for each, parts in exclusions)
             self._is_selected[name] = is_wanted or Kind.of(name) is Kind.PLACEHOLDER
         return [name for name in names if self._is_selected[name]]
 

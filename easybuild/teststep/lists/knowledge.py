@@ -1,4 +1,4 @@
-"""Reads causes.yml: what is known about the ways in which one piece of software breaks."""
+"""Reads causes.yml, which describes the known causes of failures of one piece of software."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import TEST_SUITES
 
 T = TypeVar("T")
+_KEYS = ("extends", "optional", "variables", "parts", "experiments", "causes")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class KnownCause:
     test: str = ""
     # In the message, or in the test's part of the log.
     message: str = ""
-    # In what the watcher found. Such a cause takes the finding's place.
+    # In the watcher's finding. Such a cause replaces the finding.
     finding: str = ""
     # The parts, libraries, packages and variables whose origins are evidence.
     shows: Sequence[str] = ()
@@ -38,19 +39,19 @@ class KnownCause:
 class Experiment:
     # Completes "They pass ...".
     change: str
-    # What it means if that fixes a failure, and what to do then.
+    # The cause and the advice to show if the change fixes a failure.
     summary: str
     advice: str
     # None removes a variable.
     variables: Mapping[str, str | None] = field(default_factory=dict)
     statement: str = ""
-    # It applies if a loaded library or a part has such a name, and the processor has this flag.
+    # The experiment applies if a loaded library or a part has such a name, and the processor has this flag.
     library: str = ""
     cpu_flag: str = ""
     shows: Sequence[str] = ()
-    # True if it takes away something that is no part of the installation.
+    # True if the change removes something that is not part of the installation.
     is_removal: bool = False
-    # Tests that would pass for the wrong reason, as when it slows the yardstick of a speed.
+    # Tests that would pass for the wrong reason, such as a speed test whose reference becomes slower.
     not_for: str = "(?!)"
 
 
@@ -60,9 +61,9 @@ class Knowledge:
     package: str = ""
     # A pytest plugin, in a package of its own, that watches failed tests as they run again.
     watcher: Path | None = None
-    # Packages that it uses without requiring them.
+    # Packages that the software uses but does not require.
     optional: Sequence[str] = ()
-    # The variables that are worth removing.
+    # A pattern for the variables that experiments try to remove.
     variables: str = "(?!)"
     # The name of a part, and symbols by which its file is found.
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -71,27 +72,28 @@ class Knowledge:
 
 
 def load_knowledge(path: Path, including: Sequence[Path] = ()) -> Knowledge:
-    """Read and check a causes.yml, with the file that it extends."""
+    """Return the checked content of a causes.yml, including the file that it extends."""
     root = yaml_nodes.parse(yaml_nodes.read_text(path), path)
-    keys = fields.mapping(root, ("extends", "optional", "variables", "parts", "experiments", "causes"), "causes.yml")
+    keys = fields.read_mapping(root, _KEYS, "causes.yml")
     base = _load_base(keys["extends"], [*including, path.resolve()]) if "extends" in keys else Knowledge()
-    parts = {fields.text(name): _texts(symbols) for name, symbols in fields.pairs(keys.get("parts"), "'parts'")}
+    parts = fields.read_pairs(keys.get("parts"), "'parts'")
+    experiments = [_read(Experiment, each) for each in fields.read_items(keys.get("experiments"))]
     return Knowledge(
-        optional=_texts(keys["optional"]) if "optional" in keys else base.optional,
-        variables=fields.pattern(keys["variables"]) if "variables" in keys else base.variables,
-        parts=parts or base.parts,
-        experiments=[*(_read(Experiment, each) for each in fields.items(keys.get("experiments"))), *base.experiments],
-        causes=[*map(_read_cause, fields.items(keys.get("causes"))), *base.causes],
+        optional=_read_texts(keys["optional"]) if "optional" in keys else base.optional,
+        variables=fields.read_pattern(keys["variables"]) if "variables" in keys else base.variables,
+        parts={fields.read_text(name): _read_texts(symbols) for name, symbols in parts} or base.parts,
+        experiments=[*experiments, *base.experiments],
+        causes=[*map(_read_cause, fields.read_items(keys.get("causes"))), *base.causes],
     )
 
 
 def _load_base(value: Value, including: Sequence[Path]) -> Knowledge:
     # A site's file finds the shipped one as `../causes.yml` too.
     folders = (value.path.parent, TEST_SUITES / value.path.parent.name)
-    paths = (Path(os.path.normpath(folder / fields.text(value))) for folder in folders)
+    paths = (Path(os.path.normpath(folder / fields.read_text(value))) for folder in folders)
     path = next((each for each in paths if each.is_file() and each.resolve() not in including), None)
     if path is None:
-        raise value.error(f"there is no other file {fields.text(value)} to extend. Correct the path.")
+        raise value.error(f"there is no other file {fields.read_text(value)} to extend. Correct the path.")
     return load_knowledge(path, including)
 
 
@@ -107,27 +109,27 @@ def _read_cause(value: Value) -> KnownCause:
 
 
 def _read(kind: type[T], value: Value) -> T:
-    """Read an entry whose keys are the fields of a dataclass."""
+    """Return an instance of a dataclass, given an entry whose keys are its fields."""
     known = dataclasses.fields(kind)  # type: ignore[arg-type]
-    keys = fields.mapping(value, [each.name for each in known], "this entry")
+    keys = fields.read_mapping(value, [each.name for each in known], "this entry")
     required = (each.name for each in known if each.default is each.default_factory is dataclasses.MISSING)
     if missing := [name for name in required if name not in keys]:
         raise value.error(f"this entry has no '{missing[0]}'. Add it.")
-    return kind(**{key: _READERS.get(key, fields.text)(each) for key, each in keys.items()})
+    return kind(**{key: _READERS.get(key, fields.read_text)(each) for key, each in keys.items()})
 
 
-def _texts(value: Value) -> tuple[str, ...]:
-    return tuple(map(fields.text, fields.items(value)))
+def _read_texts(value: Value) -> tuple[str, ...]:
+    return tuple(map(fields.read_text, fields.read_items(value)))
 
 
-def _variables(value: Value) -> dict[str, str | None]:
-    named = fields.named(value, "'variables'")
-    return {name: None if each.content is None else fields.text(each) for name, each in named.items()}
+def _read_variables(value: Value) -> dict[str, str | None]:
+    named = fields.read_named(value, "'variables'")
+    return {name: None if each.content is None else fields.read_text(each) for name, each in named.items()}
 
 
 _READERS: dict[str, Callable[[Value], object]] = {
-    **dict.fromkeys(("test", "message", "finding", "library", "not_for"), fields.pattern),
-    "shows": _texts,
-    "variables": _variables,
-    "is_removal": fields.boolean,
+    **dict.fromkeys(("test", "message", "finding", "library", "not_for"), fields.read_pattern),
+    "shows": _read_texts,
+    "variables": _read_variables,
+    "is_removal": fields.read_boolean,
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.lists.wildcards import WildcardIndex, compiled, has_wildcard
+from easybuild.teststep.lists.wildcards import WildcardIndex, compile_pattern, has_wildcard
 
 # Stands for the files that the software's own runner would select.
 DEFAULT_SELECTION = "@default"
@@ -27,7 +27,7 @@ class Selector:
 
     @classmethod
     def parse(cls, typed: str, origin: str = "", folder: str = "") -> Selector:
-        """Read a selector, which may begin with the `folder` that its software keeps its tests in."""
+        """Return the selector for a text, which may begin with the `folder` of the software's tests."""
         text = typed.strip()
         if len(text) > _MAX_LENGTH:
             raise InputError(f"A test name has {len(text)} characters. Keep it under {_MAX_LENGTH}.")
@@ -44,13 +44,10 @@ class Selector:
         """The test or class that it names, without parameters."""
         return self.name.partition("[")[0].rpartition("::")[2]
 
-    def matches_file(self, file: str) -> bool:
-        return bool(FileParts([self.file]).matching(file))
-
     def covers(self, file: str, name: str) -> bool:
-        """Whether it excludes or excuses a test. For more than a few selectors, use a SelectorSet."""
+        """Return True if the selector excludes or excuses a test. For many selectors, use a SelectorSet."""
         alone = SelectorSet([self], bare_names=True)
-        return any(alone.covering(alone.files.matching(file), name))
+        return any(alone.match_test(alone.files.matching(file), name))
 
 
 class FileParts:
@@ -67,13 +64,13 @@ class FileParts:
     def matching(self, file: str) -> Set[str]:
         if file not in self._known:
             stem = file.removesuffix(".py")
-            matches = (each for each in self._wildcards.candidates(stem) if compiled(each).match(stem))
+            matches = (each for each in self._wildcards.find_candidates(stem) if compile_pattern(each).match(stem))
             self._known[file] = {*self._plain.get(stem.lower(), ()), *matches}
         return self._known[file]
 
 
 class SelectorSet:
-    """Many selectors, of which those that cover a test are found without trying each.
+    """An index of selectors that finds those which cover a test, without trying each.
 
     A test is given as its name and the file parts that stand for its file. With `bare_names`, as in exclusions and
     known failures, a selector without `::` may also stand for a test's name.
@@ -92,26 +89,26 @@ class SelectorSet:
         self._plain = {name for name in self._by_name if not has_wildcard(name)}
         self._wildcards = WildcardIndex(filter(has_wildcard, self._by_name))
 
-    def of_whole_file(self, parts: Set[str]) -> Iterator[Selector]:
+    def match_whole_file(self, parts: Set[str]) -> Iterator[Selector]:
         for part in self._whole.keys() & parts:
             yield from self._whole[part]
 
-    def of_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
-        plain = self._plain and self._plain.intersection(_plain_forms(name))
-        for pattern in (*plain, *self._wildcards.candidates(name)):
+    def match_name(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        plain = self._plain and self._plain.intersection(_list_name_forms(name))
+        for pattern in (*plain, *self._wildcards.find_candidates(name)):
             by_file = self._by_name[pattern]
             in_file = by_file.keys() & parts
             if (in_file or "" in by_file) and (pattern in plain or _matches_name(pattern, name)):
                 for part in (*in_file, ""):
                     yield from by_file.get(part, ())
 
-    def covering(self, parts: Set[str], name: str) -> Iterator[Selector]:
-        yield from self.of_whole_file(parts)
-        yield from self.of_name(parts, name)
+    def match_test(self, parts: Set[str], name: str) -> Iterator[Selector]:
+        yield from self.match_whole_file(parts)
+        yield from self.match_name(parts, name)
 
 
-def _plain_forms(name: str) -> list[str]:
-    """What names a test: itself, its parametrised function, and its classes. The class may be left out."""
+def _list_name_forms(name: str) -> list[str]:
+    """Return the forms that name a test: its name, its function and its classes. The class may be omitted."""
     stem, bracket, parameters = name.partition("[")
     parts = stem.split("::")
     owners = ("::".join(parts[:length]) for length in range(2, len(parts) + 1))
@@ -119,24 +116,26 @@ def _plain_forms(name: str) -> list[str]:
 
 
 def _matches_name(pattern: str, name: str) -> bool:
-    """Whether a pattern with wildcards matches one of the forms that `_plain_forms` lists."""
-    if not compiled(f"*{pattern}*").match(name):
-        return False  # As for most names, and at a fraction of the cost.
-    match = compiled(pattern).match
+    """Return True if a pattern with wildcards matches one of the forms that `_list_name_forms` lists."""
+    if not compile_pattern(f"*{pattern}*").match(name):
+        return False  # This quick check rejects most names.
+    match = compile_pattern(pattern).match
     ends = [each.start() for each in _END_OF_PART.finditer(name)]
     starts = [0] if "::" in pattern else [0, *(end + 2 for end in ends if name.startswith("::", end))]
     return any(match(name, start, end) for start in starts for end in ends if start <= end)
 
 
-def without_match(
+def find_unmatched(
     selectors: Iterable[Selector], files: Iterable[tuple[Set[str], Iterable[str]]], bare_names: bool = False
 ) -> set[Selector]:
-    """Find the selectors that cover none of these tests, given as the file parts and the names of each file."""
+    """Return the selectors that cover none of these tests, given as the file parts and the names of each file."""
     left = set(selectors)
     current, matches = SelectorSet(left, bare_names), 0
     for parts, names in files:
-        for name in names if left else ():
-            found = list(current.covering(parts, name))
+        if not left:
+            break
+        for name in names:
+            found = list(current.match_test(parts, name))
             left.difference_update(found)
             if not left:
                 return left

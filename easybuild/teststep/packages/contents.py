@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from easybuild.teststep.paths import file_digest
+from easybuild.teststep.paths import digest_file
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.worker.probe import stamp
@@ -28,7 +28,7 @@ def digest_test_files(suite: Suite) -> dict[str, str]:
 
 
 def find_change(installation: Installation) -> str:
-    """Name a file of the tests or of the installation that is no longer as it was found. Return "" if there is none."""
+    """Return the name of a test file or an installed file that has changed since the probe, or ""."""
     contents = installation.contents
     for suite in (each for each in installation.suites if each.name in contents.test_files):
         before, now = contents.test_files[suite.name], digest_test_files(suite)
@@ -38,4 +38,4 @@ def find_change(installation: Installation) -> str:
 
 
 def _digest(path: Path) -> str:
-    return file_digest(path)[:_DIGITS] if path.is_file() and os.access(path, os.R_OK) else ""
+    return digest_file(path)[:_DIGITS] if path.is_file() and os.access(path, os.R_OK) else ""

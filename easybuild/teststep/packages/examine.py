@@ -23,10 +23,10 @@ from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.packages.software import Software
 from easybuild.teststep.planning.installation import Contents, Facts, Installation
 from easybuild.teststep.planning.options import Options
-from easybuild.teststep.planning.selection import check_floors
-from easybuild.teststep.planning.suite import Suite, suite_of
+from easybuild.teststep.planning.selection import check_min_tests
+from easybuild.teststep.planning.suite import Suite, find_suite_of
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.callers_shell import module_variable
+from easybuild.teststep.targets.callers_shell import name_module_variable
 from easybuild.teststep.targets.hardware import detect_hardware, find_gpus
 from easybuild.teststep.targets.local import Target
 from easybuild.teststep.targets.machine import Machine, check_machine
@@ -35,7 +35,7 @@ from easybuild.teststep.targets.variables import join_patterns
 
 @dataclass(frozen=True)
 class Request:
-    """All that a caller says about a run."""
+    """All that a caller specifies for a run."""
 
     software: Software
     target: Target
@@ -62,7 +62,7 @@ class Examined(NamedTuple):
 
 def examine(request: Request, session: Session) -> Examined:
     software, test_list, target = request.software, request.options.test_list, session.target
-    check_floors(test_list, software.suite_names)
+    check_min_tests(test_list, software.suite_names)
     knowledge = software.load_knowledge()
     machine = check_machine(session.scratch, target.limits) if request.checks_machine else Machine()
     # A container has to wait for the run directory: only a folder that exists can be bound.
@@ -71,11 +71,11 @@ def examine(request: Request, session: Session) -> Examined:
         software.start_servers(session, first.threads or request.options.threads, first.tests[0].file, request.test_dir)
     found = software.probe(session, test_list, knowledge)
     location = found.answers.get("location")
-    warnings = (
-        check_ownership(session, software.name, software.package, location) if location and software.package else []
-    )
+    warnings = []
+    if location and software.package:
+        warnings = check_ownership(session, software.name, software.package, location)
     if found.problem and machine.memory_limits:
-        raise InputError(f"{found.problem_on_one_line}, which may be for this machine: {machine.memory_limits[0]}.")
+        raise InputError(f"{found.problem_on_one_line}, perhaps due to this machine: {machine.memory_limits[0]}.")
     facts = _collect_facts(request, session, found, machine)
     options = request.options
     if request.uses_installed_easyconfig:
@@ -111,9 +111,10 @@ def _collect_facts(request: Request, session: Session, found: Probe, machine: Ma
     if found.knows_devices:
         accelerator, gpus = found.accelerator, found.gpus
     else:
-        accelerator = next((name for name in ("cuda", "rocm") if module_variable("ROOT", name) in environment), "none")
+        loaded = (name for name in ("cuda", "rocm") if name_module_variable("ROOT", name) in environment)
+        accelerator = next(loaded, "none")
         gpus = find_gpus(environment) if any(group.needs.gpus for group in request.options.test_list.groups) else ()
-    provided = session.pool.lend(request.software.provided) if request.software.package else {}
+    provided = session.pool.provide_tools(request.software.provided) if request.software.package else {}
     return Facts(
         found.version,
         replace(hardware, cpus=cpus, gpus=gpus),
@@ -135,14 +136,14 @@ def _build_suites(request: Request, session: Session, options: Options, found: P
     for suite in software.build_suites(search, options, found, facts):
         if suite.root and not suite.is_installed:
             session.share(suite.root)
-        yield suite.with_rules(manifest) if manifest and manifest.files else suite
+        yield suite.apply_rules(manifest) if manifest and manifest.files else suite
 
 
 def _find_used(test_list: TestList, suites: Sequence[Suite]) -> Iterable[tuple[Suite, Group]]:
     """Return the suites that the list selects from, each with the first group that does."""
     used: dict[str, tuple[Suite, Group]] = {}
     for group in test_list.groups:
-        for suite in filter(None, (suite_of(selector.file, suites) for selector in group.tests)):
+        for suite in filter(None, (find_suite_of(selector.file, suites) for selector in group.tests)):
             used.setdefault(suite.name, (suite, group))
     return used.values()
 

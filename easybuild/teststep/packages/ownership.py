@@ -1,4 +1,4 @@
-"""Makes sure that the package under test is the target's own, and not one that the caller's shell puts in its place."""
+"""Checks that the package under test belongs to the target, and does not come from the caller's shell."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.packages.probe import Question, ask
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.callers_shell import is_in_a_module, module_variable
+from easybuild.teststep.targets.callers_shell import is_in_a_module, name_module_variable
 from easybuild.teststep.targets.local import Target
 
 
 def check_ownership(session: Session, software: str, package: str, location: str) -> list[str]:
-    """Refuse a copy that stands in for that of an environment or a module. For a bare Python, return a warning."""
+    """Return the reruns. After a crash, or a failed command, import or exit, the whole file runs again."""
     target = session.target
     if target.own_search_paths is None:
         return []
@@ -23,25 +23,23 @@ def check_ownership(session: Session, software: str, package: str, location: str
     own, environment = alone["location"], target.environment
     if own and os.path.realpath(own) == os.path.realpath(location):
         search_path = [target.own_search_paths[name] for name in ("PYTHONPATH", "EBPYTHONPREFIXES")]
-        if target.borrows_python and any(search_path) and not _is_below(location, search_path):
-            raise _refusal(target, package, None, location, f"it is that of {target.python}", "Repair the module")
+        if target.lacks_own_python and any(search_path) and not _is_below(location, search_path):
+            raise _make_error(target, package, None, location, f"it is that of {target.python}", "Repair the module")
         return []
     is_named_python = target.name is not None and target.name.kind == "python"
-    # A loaded module, and then its Python, or a virtual environment that was made from that.
-    if (
-        is_named_python
-        and not own
-        and all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
-    ):
+    # The user has loaded a module and named its Python, or a virtual environment made from that Python.
+    are_in_modules = all(is_in_a_module(each, environment) for each in (location, alone["base_prefix"]))
+    if is_named_python and not own and are_in_modules:
         return []
-    is_module_missed = module_variable("ROOT", software) in environment and not is_in_a_module(location, environment)
+    is_loaded = name_module_variable("ROOT", software) in environment
+    is_module_missed = is_loaded and not is_in_a_module(location, environment)
     if is_named_python and not alone["is_environment"] and not is_module_missed:
         return [f"{location} is tested, and it hides this Python's own {own}"] if own else []
     if _is_below(location, [environment.get("PYTHONPATH", "")]):
-        raise _refusal(target, package, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
+        raise _make_error(target, package, own, location, "$PYTHONPATH leads to it", "Take it out of $PYTHONPATH")
     if _is_below(location, [environment.get("EBPYTHONPREFIXES", "")]):
-        raise _refusal(target, package, own, location, "another module brings it", "Unload that module")
-    raise _refusal(target, package, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
+        raise _make_error(target, package, own, location, "another module brings it", "Unload that module")
+    raise _make_error(target, package, own, location, "it is among the user's own packages", "Set PYTHONNOUSERSITE=1")
 
 
 def _is_below(location: str, search_paths: Iterable[str]) -> bool:
@@ -49,7 +47,7 @@ def _is_below(location: str, search_paths: Iterable[str]) -> bool:
     return location.startswith(tuple(os.path.abspath(folder) + os.sep for folder in folders))
 
 
-def _refusal(target: Target, package: str, own: str | None, location: str, cause: str, fix: str) -> InputError:
+def _make_error(target: Target, package: str, own: str | None, location: str, cause: str, fix: str) -> InputError:
     name = " ".join(target.options) or "The build"
     state = f"has its {package} in {own}" if own else f"has no {package} of its own, or a broken one"
     return InputError(

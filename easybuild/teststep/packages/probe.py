@@ -24,7 +24,7 @@ class Probe:
     """The answers of worker/probe.py. There are none if the run was stopped first."""
 
     answers: Mapping[str, Any] = field(default_factory=dict)
-    # What failed if the package, though it is there, cannot be used; how the process ended; and its last lines.
+    # If the package is present but unusable: the step that failed, how the process ended, and its last lines.
     failed_step: str = ""
     ending: str = ""
     last_lines: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Probe:
 
     @property
     def knows_devices(self) -> bool:
-        """Return True if the package itself has said what it was built for."""
+        """True if the package itself has reported which devices it was built for."""
         return "cuda" in self.answers or "gpus" in self.answers
 
     @property
@@ -64,13 +64,13 @@ class Probe:
 
     @property
     def problem(self) -> str:
-        return self.failed_step and "\n".join(
-            [f"{self.failed_step} failed: the process {self.ending}", *self.last_lines]
-        )
+        headline = f"{self.failed_step} failed: the process {self.ending}"
+        return "\n".join([headline, *self.last_lines]) if self.failed_step else ""
 
     @property
     def problem_on_one_line(self) -> str:
-        return self.failed_step and f"{self.failed_step} failed (the process {self.ending}{_last(self.last_lines)})"
+        ending = self.ending + _quote_last_line(self.last_lines)
+        return f"{self.failed_step} failed (the process {ending})" if self.failed_step else ""
 
 
 class Question(NamedTuple):
@@ -78,17 +78,18 @@ class Question(NamedTuple):
 
     step: str
     argument: object = None
-    # Completes "... failed". Without it, a failure counts as one of the import.
+    # Completes "... failed". If empty, a failure is reported as a failed import.
     doing: str = ""
 
 
 def ask(
     session: Session, questions: Sequence[Question], environment: Mapping[str, str], script: Path | None = None
 ) -> tuple[dict[str, Any], ScriptExit]:
-    """Return the answers as far as they came. `script` has the steps that worker/probe.py lacks."""
+    """Return the answers that arrived, and how the script ended. `script` has steps that worker/probe.py lacks."""
     output = session.scratch / "probe.jsonl"
     output.write_text("")
-    session.share(*([script.parent] if script else []))
+    if script:
+        session.share(script.parent)
     steps = json.dumps({each.step: each.argument for each in questions})
     arguments = [str(BOOT_SCRIPT), "probe", str(output), steps, str(script or "")]
     finished = session.run_python(arguments, Timeouts().server, environment)
@@ -97,7 +98,7 @@ def ask(
 
 
 def look_up(session: Session, names: Sequence[str]) -> dict[str, Any]:
-    """Which of these Python modules are missing, and the versions of the others. The target need not have a Python."""
+    """Return the missing Python modules, and the versions of the others. The target need not have a Python."""
     found = ask(session, [Question("look_up", names)], {})[0] if names else {}
     return {"missing_modules": found.get("missing_modules", names), "packages": found.get("packages", {})}
 
@@ -109,7 +110,7 @@ def probe(
     script: Path | None = None,
     variables: Iterable[tuple[str, str]] = (),
 ) -> Probe:
-    """Find a package, and ask about it."""
+    """Find a package in the target, and return the answers to the questions."""
     questions = [Question("place", package), *questions]
     found, finished = ask(session, questions, dict(variables), script)
     if session.stop_reason:
@@ -118,14 +119,15 @@ def probe(
     ending = "never ended" if finished.code is None else describe_exit(finished.code)
     last_lines = finished.output.strip().splitlines()[-7:]
     if not found:
-        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}{_last(last_lines)}). Name one.")
+        ending += _quote_last_line(last_lines)
+        raise InputError(f"{target} is not a working Python 3.8 or newer (it {ending}). Name one.")
     if not found["location"]:
         raise InputError(f"{target} has no {package}. Name an installation with --python, --module or --container.")
     unanswered = questions[[each.step for each in questions].index(found.pop("last_step")) + 1 :]
-    return (
-        Probe(found, unanswered[0].doing or f"`import {package}`", ending, last_lines) if unanswered else Probe(found)
-    )
+    if unanswered:
+        return Probe(found, unanswered[0].doing or f"`import {package}`", ending, last_lines)
+    return Probe(found)
 
 
-def _last(lines: Sequence[str]) -> str:
+def _quote_last_line(lines: Sequence[str]) -> str:
     return f": {lines[-1]}" if lines else ""

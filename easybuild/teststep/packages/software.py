@@ -1,4 +1,4 @@
-"""What examining one piece of software takes. A manifest's `adapter` names a subclass that overrides the hooks."""
+"""The base class for examining a piece of software. A manifest's `adapter` names a subclass."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from easybuild.teststep.planning.options import Options
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import Session
 from easybuild.teststep.reports.json_report import Report, read_report
-from easybuild.teststep.targets.callers_shell import as_it_is_set_up, drop_variables, module_variable
+from easybuild.teststep.targets.callers_shell import drop_caller_settings, drop_variables, name_module_variable
 from easybuild.teststep.targets.local import Target
-from easybuild.teststep.worker.probe import identity
+from easybuild.teststep.worker.probe import stamp_installation
 
 PROGRAM = "eb-test"
 
@@ -35,7 +35,7 @@ class Software:
     entry_module = "easybuild.teststep"
     # Files whose names mean something else to the reader of its JUnit reports.
     reserved_reports: Sequence[str] = ()
-    # Pure-Python packages that its tests get from us if the target lacks them.
+    # Pure-Python packages that we provide to the tests if the target lacks them.
     provided: Sequence[str] = ()
 
     def __init__(self, manifest: SuiteManifest | None, spec: SuiteSpec | None, name: str = "") -> None:
@@ -54,7 +54,7 @@ class Software:
 
     def prepare_target(self, target: Target) -> Target:
         """Return the target without the settings that only the caller's shell brings."""
-        return as_it_is_set_up(self.drop_launcher_variables(target), self.patterns("dropped_variables"))
+        return drop_caller_settings(self.drop_launcher_variables(target), self.patterns("dropped_variables"))
 
     def load_knowledge(self) -> Knowledge:
         own = self.manifest and self.manifest.folder / "causes.yml"
@@ -64,10 +64,10 @@ class Software:
     def build_command(self, options: Options) -> list[str]:
         """Return the command that tests this installation again."""
         provenance, list_path = options.provenance, self.spec and self.spec.declared_in
-        choosing = ["--input", str(options.test_list.path or list_path)] if list_path else ["--software", self.name]
+        selection = ["--input", str(options.test_list.path or list_path)] if list_path else ["--software", self.name]
         return [
             *(self.program, "run-test-suite"),
-            *(choosing if self.program == PROGRAM else ()),
+            *(selection if self.program == PROGRAM else ()),
             *(provenance.target.options if provenance.target else ()),
             *(("--test-dir", provenance.test_dir) if provenance.test_dir else ()),
         ]
@@ -75,7 +75,7 @@ class Software:
     # The hooks, in the order in which they are called.
 
     def build_expectations(self, waived: Sequence[str] = ()) -> Mapping[str, Any]:
-        """Return what its checks require of any installation."""
+        """Return what the software's checks require of any installation."""
         if waived:
             raise InputError(f"--waive: {self.name} has no features to waive. Exclude the tests in a list instead.")
         return {}
@@ -84,18 +84,18 @@ class Software:
         """Start the imports for the list's first selector, so that they run beside the probe."""
 
     def probe(self, session: Session, test_list: TestList, knowledge: Knowledge) -> Probe:
-        """Describe the target's module, which is the last one that it names."""
+        """Return a description of the target's module. If the target names several, the last one counts."""
         target, environment = session.target, session.target.environment
-        root = environment.get(module_variable("ROOT", self.name), "")
+        root = environment.get(name_module_variable("ROOT", self.name), "")
         # A module that only stands for the system's software has /usr as its root.
-        files = identity(root if root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated else "")
+        has_own_files = root not in ("/", "/usr") and os.path.isdir(root) and not target.isolated
         return Probe(
             {
-                "version": environment.get(module_variable("VERSION", self.name), ""),
+                "version": environment.get(name_module_variable("VERSION", self.name), ""),
                 "location": root or (target.name.name if target.name and target.name.kind != "python" else ""),
-                # It tells targets apart whose files are not known.
+                # This distinguishes targets whose files are not known.
                 "target": target.name,
-                **files,
+                **stamp_installation(root if has_own_files else ""),
                 **look_up(session, test_list.python_names),
             }
         )

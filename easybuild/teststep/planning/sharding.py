@@ -42,36 +42,36 @@ class FileWork:
 
 class ShardAssignment:
     def __init__(self, files: Mapping[str, FileWork], count: int) -> None:
-        # Pieces of a quarter of a shard's share even out well, and keep most files whole.
+        # Pieces of a quarter of a shard's time give a good balance, and keep most files whole.
         piece_seconds = math.fsum(work.seconds for work in files.values()) / count / 4 or 1.0
         self._piece_of: dict[str, dict[str, int]] = {}
         sizes: dict[tuple[str, int], float] = {}
         for file, work in files.items():
             most = 2 * count if work.untimed_seconds else min(2 * count, len(work.tests))
             pieces = max(1, min(math.ceil(work.seconds / piece_seconds), most)) if work.divisible else 1
-            self._piece_of[file] = _spread(work.tests, pieces) if pieces > 1 else {}
+            self._piece_of[file] = _assign_bins(work.tests, pieces) if pieces > 1 else {}
             sizes.update({(file, piece): work.untimed_seconds / pieces for piece in range(pieces)})
             for name, seconds in sorted(work.tests.items()):
                 sizes[file, self._piece_of[file].get(name, 0)] += seconds
         self.shards_of: dict[str, list[int]] = {file: [] for file in sorted(files)}
-        for (file, _), index in sorted(_spread(sizes, count).items()):
+        for (file, _), index in sorted(_assign_bins(sizes, count).items()):
             self.shards_of[file].append(index + 1)
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(ascii([self.shards_of, sorted(self._piece_of.items())]).encode()).hexdigest()
 
-    def shard_of(self, file: str, name: str) -> int:
+    def find_shard(self, file: str, name: str) -> int:
         shards = self.shards_of[file]
         piece = self._piece_of[file].get(name)
         return shards[zlib.crc32(ascii(name).encode()) % len(shards) if piece is None else piece]
 
     def tests(self, shard: int, file: str, names: Sequence[str]) -> list[str]:
-        return [name for name in names if self.shard_of(file, name) == shard]
+        return [name for name in names if self.find_shard(file, name) == shard]
 
 
-def _spread(sizes: Mapping, bins: int) -> dict:
-    """Give each key a bin: the largest first, each into the emptiest."""
+def _assign_bins(sizes: Mapping, bins: int) -> dict:
+    """Return a bin for each key. The largest key is assigned first, each to the emptiest bin."""
     loads = [(0.0, 0, index) for index in range(bins)]
     placed = {}
     for key in sorted(sizes, key=lambda key: (-sizes[key], key)):

@@ -19,7 +19,7 @@ _MOST_PLAIN_AT_ONCE = 4
 
 class Slicer:
     def __init__(self, plan: Plan, startups: Mapping[str, float], alone: Container[str]) -> None:
-        """Both may grow during the run: how long each file took to load, and the tests that need the machine."""
+        """`startups` has the time to load each file, and `alone` the tests that need the machine. Both may grow."""
         self._plan, self._startups, self._alone = plan, startups, alone
 
     def timings(self, file: str) -> FileTimings:
@@ -36,8 +36,8 @@ class Slicer:
         return replace(work, is_plain=True, splittable=False, demand=replace(work.demand, slots=slots))
 
     def cut(self, group: str, file: str, names: Sequence[str], whole: bool = False) -> Iterator[Slice]:
-        """Cut a file's tests into slices. Tests that need the machine or much memory get their own, unless `whole`."""
-        plan, timings, demand = self._plan, self.timings(file), self._demand(group, file)
+        """Yield slices of a file's tests. Unless `whole`, tests that need the machine or much memory get their own."""
+        plan, timings, demand = self._plan, self.timings(file), self._compute_demand(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, plan.capacity.memory_mb // plan.capacity.slots)
         kinds: dict[tuple[bool, bool], list[str]] = {}
         for name in names:
@@ -45,18 +45,20 @@ class Slicer:
         if names and (whole or plan.suite(group, file).whole_files):
             kinds = {(any(is_alone for is_alone, _ in kinds), False): list(names)}
         for (is_alone, _), tests in kinds.items():
-            for part in [[name] for name in tests] if plan.rules(group, file).process_per_test else [tests]:
+            parts = [[name] for name in tests] if plan.rules(group, file).process_per_test else [tests]
+            for part in parts:
                 memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
                 wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
                 yield Slice(group, file, timings, wanted, tuple(part), plan.is_divisible(group, file) and not whole)
 
     def estimate(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:
-        """Estimate the cost of `tests`, by file. For a file that is not listed yet (None), use its timed tests."""
+        """Return the estimated cost of `tests`, by file. For a file that is not listed yet (None), use its timings."""
         plan, total = self._plan, Cost()
         for file, listed in tests.items():
             if listed is not None and not listed:
                 continue
-            timings, demand, known = self.timings(file), self._demand(group, file), plan.known_tests(group, file)
+            timings, demand = self.timings(file), self._compute_demand(group, file)
+            known = plan.list_known_tests(group, file)
             seconds = timings.estimates(listed or plan.select_tests(group, file, known or timings.tests))
             overhead = timings.startup + EXIT_SECONDS if known is None else 0.0
             untimed = plan.untimed_seconds(group, file) if listed is None else 0.0
@@ -65,7 +67,7 @@ class Slicer:
             total += Cost((sum(seconds) + untimed + starts * overhead) * slots, max(seconds, default=0.0) + overhead)
         return total
 
-    def _demand(self, group: str, file: str) -> Demand:
+    def _compute_demand(self, group: str, file: str) -> Demand:
         plan = self._plan
         listed, rules = plan.groups[group].group, plan.rules(group, file)
         wishes = (listed.exclusive, rules.exclusive, OWN_GPU if listed.needs.gpus > 1 else SHARED)

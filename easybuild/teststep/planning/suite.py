@@ -26,7 +26,7 @@ class FileRules:
     process_per_test: bool = False
     # What the machine must have, by the names in targets/machine.py. None if nothing is said about that.
     needs: Sequence[str] | None = None
-    # False if it puts nothing on a GPU, so that any number of such files can run beside one that does.
+    # False if the file uses no GPU, so that any number of such files can run beside a file that does.
     uses_gpu: bool = True
     # Set if it is not the suite's driver that runs this file.
     driver: Driver | None = None
@@ -34,13 +34,13 @@ class FileRules:
 
 @dataclass(frozen=True)
 class Suite:
-    # The kind of tests that `min_tests` counts them as.
+    # The name under which `min_tests` counts the suite's tests.
     name: str
     driver: Driver = field(default_factory=Driver)
     # The folder of its files. None if they are not available; `absent` then says why, and how to get them.
     root: Path | None = None
     absent: str = ""
-    # The start of its files' names in lists and ids.
+    # The prefix of the file names in lists and test ids.
     prefix: str = ""
     files: Sequence[str] = ()
     # The files that a wildcard can match. By default, those that are named like Python tests.
@@ -54,7 +54,7 @@ class Suite:
     whole_files: bool = False
     # True if a failure has to be confirmed. execution/retries.py has the rules.
     retry: bool = False
-    # True if its own runner repeats a failed test alone, and not with the rest of its file.
+    # True if the software's own runner repeats a failed test alone, and not with the rest of its file.
     retry_alone: bool = False
     # Messages of failures after which nothing works in that process any more.
     lasting_errors: tuple[str, ...] = ()
@@ -66,22 +66,22 @@ class Suite:
     test_dir: Path | None = None
     warnings: Sequence[str] = ()
 
-    def rules_of(self, file: str) -> FileRules:
+    def get_rules(self, file: str) -> FileRules:
         return self.rules.get(file, self.default_rules)
 
-    def with_rules(self, manifest: SuiteManifest) -> Suite:
+    def apply_rules(self, manifest: SuiteManifest) -> Suite:
         """Return the suite with the manifest's rules for its files. Rules that an adapter has set win."""
         rules = {}
         for file in self.files:
-            own = {key: value for key, value in vars(self.rules_of(file)).items() if value != getattr(FileRules, key)}
-            rules[file] = FileRules(**{**manifest.rules_for(file), **own})
+            own = {key: value for key, value in vars(self.get_rules(file)).items() if value != getattr(FileRules, key)}
+            rules[file] = FileRules(**{**manifest.find_rules(file), **own})
         return replace(self, rules=rules)
 
-    def driver_of(self, file: str) -> Driver:
-        return self.rules_of(file).driver or self.driver
+    def get_driver(self, file: str) -> Driver:
+        return self.get_rules(file).driver or self.driver
 
 
-def suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:
+def find_suite_of(file: str, suites: Sequence[Suite]) -> Suite | None:
     """Return the suite with the longest matching prefix."""
     matching = [suite for suite in suites if file.startswith(suite.prefix)]
     return max(matching, key=lambda suite: len(suite.prefix), default=None)

@@ -1,4 +1,4 @@
-"""Starts worker processes and turns what they say into one stream of messages."""
+"""Starts worker processes, and merges their messages into one stream."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.stopwatch import STOPWATCH
-from easybuild.teststep.targets.environment import lend_test_tools, startup_environment
+from easybuild.teststep.targets.environment import provide_test_tools, read_startup_environment
 from easybuild.teststep.targets.local import BOOT_SCRIPT, Target
 from easybuild.teststep.worker.channel import encode
 
@@ -27,14 +27,14 @@ _HASH_SEED = "PYTHONHASHSEED"
 
 @dataclass(frozen=True)
 class ServerSpec:
-    """How to start a warm process. Files with equal specs are forked from the same one."""
+    """How to start a server. Files with equal specs are forked from the same server."""
 
     preload: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     arguments: tuple[str, ...]
-    lent: tuple[str, ...]
+    provided: tuple[str, ...]
     runner: str
-    # True for one that is not warm: it runs one file itself, and then ends.
+    # True if the server does not fork: it runs one file itself, and then ends.
     is_plain: bool = False
 
 
@@ -70,7 +70,7 @@ class Pool:
         self.target = target
         self.environment = environment
         self.scratch = scratch
-        # What the target has to see; a container binds these.
+        # The folders that the target must see. A container binds them.
         self.folders = [scratch, BOOT_SCRIPT.parent]
         self._address = str(scratch / "socket")
         self._listener = socket.socket(socket.AF_UNIX)
@@ -99,7 +99,7 @@ class Pool:
         )
         process.popen = subprocess.Popen(
             [sys.executable, "-ISB", str(BOOT_SCRIPT), "keeper", self._address, process.name],
-            env=startup_environment(),
+            env=read_startup_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
@@ -107,10 +107,10 @@ class Pool:
         self._popens = [popen for popen in self._popens if popen.poll() is None] + [process.popen]
         return process
 
-    def lend(self, tools: Sequence[str]) -> dict[str, str]:
-        """Make pytest and these tools available, and return the folder of each that we have."""
+    def provide_tools(self, tools: Sequence[str]) -> dict[str, str]:
+        """Provide pytest and these tools to the target. Return the folder of each tool that we have."""
         # Binding our site-packages instead of copies could hide the image's own, which may have the same path.
-        return lend_test_tools(self.scratch, tools, copy=self.target.isolated)
+        return provide_test_tools(self.scratch, tools, copy=self.target.isolated)
 
     def start_server(
         self, module: str, environment: Mapping[str, str], log: Path, python_stacks: bool, **first_order: Any
@@ -128,7 +128,7 @@ class Pool:
                 "unset": list(seed),
                 "preload": spec.preload,
                 "arguments": spec.arguments,
-                "lent": self.lend(spec.lent),
+                "provided": self.provide_tools(spec.provided),
                 "runner": spec.runner,
                 "is_plain": spec.is_plain,
                 "bytecode": str(self.scratch / "bytecode"),
@@ -153,11 +153,11 @@ class Pool:
         if process.connection is None:
             process.unsent.append(message)
         else:
-            with contextlib.suppress(OSError):  # It has died; its `exit` is on the way.
+            with contextlib.suppress(OSError):  # The process has died, and its `exit` will follow.
                 process.connection.sendall(encode(message))
 
     def stop(self, process: Process) -> None:
-        """Hang up, which makes the keeper save stack traces and end the whole tree."""
+        """Close the connection, which makes the keeper save stack traces and end the whole process tree."""
         if process.stopped_at is not None:
             return
         process.stopped_at = STOPWATCH.now()
@@ -165,7 +165,7 @@ class Pool:
             with contextlib.suppress(OSError):
                 process.connection.shutdown(socket.SHUT_WR)
         elif process.server is not None:
-            self.stop(process.server.keeper)  # It is the server that hangs, in its imports.
+            self.stop(process.server.keeper)  # The server hangs in its imports.
 
     def poll(self, timeout: float) -> list[tuple[Process, Message]]:
         ready = self._selector.select(0 if self._messages else timeout)
@@ -186,7 +186,7 @@ class Pool:
         end = STOPWATCH.now() + STOP_TIMEOUT
         for process in self._alive.values():
             if process.popen and not process.connection:
-                process.popen.kill()  # It has started nothing yet.
+                process.popen.kill()  # The keeper has started nothing yet.
         for popen in self._popens:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 popen.wait(max(0, end - STOPWATCH.now()))
@@ -205,7 +205,7 @@ class Pool:
             self._selector.unregister(connection)
             connection.close()
             if reader.process is not None:
-                self._ended(reader.process, None, "its keeper process was killed")
+                self._record_exit(reader.process, None, "its keeper process was killed")
             return
         reader.unread += data
         if b"\n" in data:
@@ -214,7 +214,7 @@ class Pool:
                 try:
                     message = json.loads(line)
                 except ValueError:
-                    continue  # Cut short by a kill.
+                    continue  # A kill has truncated the line.
                 self._handle(connection, reader, message)
 
     def _handle(self, connection: socket.socket, reader: _Reader, message: Message) -> None:
@@ -229,11 +229,11 @@ class Pool:
         if reader.process is None:
             return
         if message["event"] == "exit":
-            self._ended(reader.process, message["code"], message["output"])
+            self._record_exit(reader.process, message["code"], message["output"])
         else:
             self._messages.append((reader.process, message))
 
-    def _ended(self, process: Process, code: int | None, output: str) -> None:
+    def _record_exit(self, process: Process, code: int | None, output: str) -> None:
         if self._alive.pop(process.name, None) is None:
             return
         self._messages.append((process, {"event": "exit", "code": code, "output": output}))
@@ -241,11 +241,12 @@ class Pool:
             if server.keeper is process:
                 del self._servers[spec]
                 for waiting in [other for other in self._alive.values() if other.server is server and not other.pid]:
-                    self._ended(waiting, code, output)
+                    self._record_exit(waiting, code, output)
 
     def _notice_lost_keepers(self) -> None:
         for process in list(self._alive.values()):
             if process.stopped_at is not None and STOPWATCH.now() - process.stopped_at > STOP_TIMEOUT:
-                self._ended(process, None, "")
+                self._record_exit(process, None, "")
             elif process.popen and not process.connection and process.popen.poll() is not None:
-                self._ended(process, process.popen.returncode, f"{sys.executable} could not start a keeper process")
+                message = f"{sys.executable} could not start a keeper process"
+                self._record_exit(process, process.popen.returncode, message)

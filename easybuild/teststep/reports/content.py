@@ -1,10 +1,11 @@
-"""What the reports say about a run, whatever their form."""
+"""The content that all reports of a run share."""
 
 from __future__ import annotations
 
 import heapq
 import math
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,9 +19,9 @@ from easybuild.teststep.journal.record import RunState
 from easybuild.teststep.journal.run_directory import RunDirectory
 from easybuild.teststep.journal.verdict import Verdict
 from easybuild.teststep.modes import MINIMAL
-from easybuild.teststep.reports.causes import completed
+from easybuild.teststep.reports.causes import complete_causes
 from easybuild.teststep.results import Kind, Result
-from easybuild.teststep.shell import for_pasting
+from easybuild.teststep.shell import quote_command
 
 SLOWEST_SHOWN = 10
 
@@ -30,12 +31,12 @@ class FinishedRun:
     state: RunState
     verdict: Verdict
     directory: RunDirectory
-    # Why its reports could not be written.
+    # Why the reports could not be written.
     write_error: OSError | None = None
 
     @cached_property
     def causes(self) -> list[Cause]:
-        return completed(self.state.causes, self.state.failures())
+        return complete_causes(self.state.causes, self.state.failures())
 
     @property
     def storage_problem(self) -> str:
@@ -51,11 +52,11 @@ class FinishedRun:
             return group.commands.get(result.id, "")
         threads = ["--threads", str(group.threads)] if group.threads != 1 else []
         if result.file not in group.files:  # The installation itself is broken.
-            return for_pasting([*start, *threads, "--mode", MINIMAL])
-        return for_pasting([*start, *threads, "--only", result.id if result.kind is Kind.TEST else result.file])
+            return quote_command([*start, *threads, "--mode", MINIMAL])
+        return quote_command([*start, *threads, "--only", result.id if result.kind is Kind.TEST else result.file])
 
 
-def group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
+def build_group_rows(state: RunState, verdict: Verdict) -> list[dict[str, Any]]:
     seconds: dict[str, float] = dict.fromkeys(state.groups, 0.0)
     for result in state.results.values():
         seconds[result.group] += result.seconds
@@ -78,7 +79,7 @@ def describe_counts(counts: Counter[str]) -> str:
 
 
 def describe_skips(state: RunState) -> str:
-    """Say how many groups were skipped, and for lack of what. A verdict on the others says nothing of them."""
+    """Return how many groups were skipped, and why. The verdict says nothing about those groups."""
     causes = Counter(group.skipped.partition(";")[0] for group in state.groups.values() if group.skipped)
     return "; ".join(f"{count} group(s) skipped: {cause}" for cause, count in causes.items())
 
@@ -90,24 +91,33 @@ def describe_installation(header: Header) -> str:
     return " ".join(filter(None, words))
 
 
-def as_selector(test_id: str) -> str:
-    """Put a wildcard for each byte of a name that is no text, which YAML cannot hold."""
+def flatten_facts(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of nested mappings with its dotted name."""
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from flatten_facts(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def make_selector(test_id: str) -> str:
+    """Return the id with a wildcard for each byte that is not text, because YAML cannot store such a byte."""
     return test_id.encode(errors="replace").decode()
 
 
-def slowest(state: RunState) -> list[Result]:
+def find_slowest(state: RunState) -> list[Result]:
     tests = (result for result in state.results.values() if result.kind is Kind.TEST)
     return heapq.nlargest(SLOWEST_SHOWN, tests, key=lambda result: result.seconds)
 
 
-def exclude_snippet(tests: list[Result]) -> str:
-    """Write the YAML that excludes these tests, each with its time as a comment."""
-    ids = (yaml.safe_dump(as_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
+def format_exclusions(tests: list[Result]) -> str:
+    """Return the YAML that excludes these tests, each with its time as a comment."""
+    ids = (yaml.safe_dump(make_selector(test.id), default_style='"', width=math.inf).strip() for test in tests)
     return "exclude:\n" + "".join(f"  - {quoted}  # {test.seconds:.1f}s\n" for quoted, test in zip(ids, tests))
 
 
-def utilisation(state: RunState) -> dict[str, float]:
-    """Shares of all workers' time: with a file in hand (loading it, testing, leaving), and inside a test."""
+def compute_utilisation(state: RunState) -> dict[str, float]:
+    """Return the shares of the workers' time that were spent on a file (with loading and exit), and in tests."""
     available = state.seconds * state.header.workers or 1.0
     return {
         "busy": round(sum((span.end - span.start) * span.slots for span in state.spans) / available, 3),

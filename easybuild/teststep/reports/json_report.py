@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from easybuild.teststep.errors import InputError
+from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.journal.entries import Cause
-from easybuild.teststep.journal.header import Attempt, Header, with_stored
+from easybuild.teststep.journal.header import Attempt, Header, apply_stored
 from easybuild.teststep.journal.migrations import upgrade_report
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.reports import content
@@ -41,7 +41,7 @@ class Report:
 
 def write_json(run: FinishedRun, path: Path) -> None:
     state, verdict, header = run.state, run.verdict, run.state.header
-    slowest = content.slowest(state)
+    slowest = content.find_slowest(state)
     head = {
         "format": FORMAT,
         "verdict": verdict.name,
@@ -69,11 +69,11 @@ def write_json(run: FinishedRun, path: Path) -> None:
         "allowed_failures": header.allowed_failures,
         "shard": header.shard and {"number": header.shard.number, "count": header.shard.count},
         "attempts": list(map(asdict, state.attempts)),
-        "workers": {"count": header.workers, **content.utilisation(state)},
+        "workers": {"count": header.workers, **content.compute_utilisation(state)},
         "origins": state.origins,
-        "groups": content.group_rows(state, verdict),
+        "groups": content.build_group_rows(state, verdict),
         "slowest": [result.id for result in slowest],
-        "exclude_slowest": content.exclude_snippet(slowest),
+        "exclude_slowest": content.format_exclusions(slowest),
     }
     # One test per line, written as we go: that greps well and needs no second copy in memory.
     with open(path, "w", encoding="ascii") as file:
@@ -88,15 +88,12 @@ def write_json(run: FinishedRun, path: Path) -> None:
 
 
 def read_report(path: Path) -> Report:
-    """Read a run directory's report.json, given either."""
+    """Return the report, given a run directory or its report.json."""
     file = path / "report.json" if path.is_dir() else path
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"{file} has report format {stored['format']}, newer than {FORMAT}. Upgrade easybuild-teststep."
-            )
-        report = Report(path, {test["id"]: _result(test) for test in stored["tests"]}, stored["verdict"])
+        check_format(file, "report format", stored["format"], FORMAT)
+        report = Report(path, {test["id"]: _read_result(test) for test in stored["tests"]}, stored["verdict"])
     except OSError as error:
         raise InputError(
             f"{file} cannot be read ({error.strerror}). Name a run directory or its report.json."
@@ -105,26 +102,25 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{file} is not a report of a test run. Name a run directory or its report.json.") from None
     with refusing_damage(path):
         stored = upgrade_report(stored)
+        workers = stored.get("workers", {}).get("count")
         return replace(
             report,
             reasons=list(map(Reason, stored["reason_codes"], stored.get("reasons") or ())),
             stopped=stored.get("stopped"),
-            header=Header.from_stored(
-                {**stored, "provenance": stored, "workers": stored.get("workers", {}).get("count")}
-            ),
-            attempts=[with_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
+            header=Header.from_stored({**stored, "provenance": stored, "workers": workers}),
+            attempts=[apply_stored(Attempt(), attempt) for attempt in stored.get("attempts", ())],
             causes=list(map(Cause.from_stored, stored["causes"])),
         )
 
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
-    """Turn the errors that a wrongly shaped report causes into one that names it."""
+    """Turn the errors that a malformed report causes into an InputError that names the report."""
     try:
         yield
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} holds a damaged report ({error!r}). Use report.json as the run wrote it.") from None
+        raise InputError(f"{path} has a damaged report ({error!r}). Use report.json as the run wrote it.") from None
 
 
-def _result(test: Mapping[str, Any]) -> Result:
+def _read_result(test: Mapping[str, Any]) -> Result:
     return Result(test["id"], test.get("group", ""), test["outcome"], test.get("seconds", 0), test.get("message", ""))

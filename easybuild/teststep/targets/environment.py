@@ -1,4 +1,4 @@
-"""A private place for tests to write, and an environment that keeps them there."""
+"""Private folders for tests to write to, and an environment that points to them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,7 +19,8 @@ _MAX_TEMP_PARENT = 32
 _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
 # pytest with its plugin for subtests, and what they need.
-_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli", "pytest_subtests", "attr")
+_PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
+_SUBTESTS = ("pytest_subtests", "attr")
 _ALSO_PART_OF = {
     "pytest": ("_pytest", "py"),
     "attr": ("attrs",),
@@ -39,7 +40,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def _make_scratch() -> Path:
-    """Make a private folder in the first place with a short name and room, if possible one where programs can run."""
+    """Return a new private folder with a short path and enough space, if possible where programs can run."""
     given = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
     candidates = dict.fromkeys([*given, "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~")])
     absolute = [os.path.abspath(each) for each in candidates if os.path.isdir(each)]
@@ -79,14 +80,14 @@ def allows_programs(folder: Path | str) -> bool:
 
 
 def _has_room(folder: str) -> bool:
-    # A file system that has no fixed number of either gives 0 as the total.
+    # A file system without a fixed number of blocks or inodes gives 0 as the total.
     disk = os.statvfs(folder)
     has_bytes = not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES
     return has_bytes and (not disk.f_files or disk.f_favail >= _LEAST_FREE_INODES)
 
 
-def startup_environment() -> dict[str, str]:
-    """The environment that this Python started in. `eb` has since loaded and unloaded modules."""
+def read_startup_environment() -> dict[str, str]:
+    """Return the environment that this Python started in. `eb` has since loaded and unloaded modules."""
     try:
         return parse_environment(Path("/proc/self/environ").read_bytes())
     except OSError:
@@ -98,7 +99,7 @@ def parse_environment(data: bytes) -> dict[str, str]:
     return {name: value for name, _, value in entries if name}
 
 
-def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def build_private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str]:
     dropped = re.compile(join_patterns("launcher_variables", [_DROPPED]))
     environment = {name: value for name, value in base.items() if not dropped.fullmatch(name)}
     # Packages from `pip install --user` stay visible although $HOME moves.
@@ -116,41 +117,31 @@ def private_environment(base: Mapping[str, str], scratch: Path) -> dict[str, str
     }
 
 
-def thread_environment(threads: int) -> dict[str, str]:
+def build_thread_variables(threads: int) -> dict[str, str]:
     return dict.fromkeys(read_variable_lists()["thread_variables"], str(threads))
 
 
-def with_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
-    """Add our limits, unless the variables set one. Even our other names would overrule that in some library."""
-    limits = thread_environment(threads) if threads else {}
+def add_thread_limit(variables: Mapping[str, str], threads: int | None) -> dict[str, str]:
+    """Return the variables with our thread limits, unless they have one: some libraries would prefer ours."""
+    limits = build_thread_variables(threads) if threads else {}
     return {**({} if limits.keys() & variables.keys() else limits), **variables}
 
 
-def lend_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
-    """Give pytest, and each of `more` that we have, a folder with links to it alone, or with copies."""
+def provide_test_tools(scratch: Path, more: Iterable[str] = (), copy: bool = False) -> dict[str, str]:
+    """Return a folder for pytest and for each of `more` that we have. It has links to that tool alone, or copies."""
     folders = {}
-    for tool in (*_LENT, *more):
+    for tool in (*_PYTEST, *_SUBTESTS, *more):
         for name in (tool, *_ALSO_PART_OF.get(tool, ())):
             spec = importlib.util.find_spec(name)
             if spec is not None and spec.origin:
                 location = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-                lent = scratch / "lent" / tool / location.name
-                folders[tool] = str(lent.parent)
-                if lent.exists():
+                provided = scratch / "provided" / tool / location.name
+                folders[tool] = str(provided.parent)
+                if provided.exists():
                     continue
-                lent.parent.mkdir(parents=True, exist_ok=True)
+                provided.parent.mkdir(parents=True, exist_ok=True)
                 if copy:
-                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, lent)
+                    (shutil.copytree if location.is_dir() else shutil.copy2)(location, provided)
                 else:
-                    lent.symlink_to(location)
+                    provided.symlink_to(location)
     return folders
-
-
-def mirror(root: Path, folder: Path, without: Collection[str] = ()) -> Path:
-    """A working directory that reads like `root`, while new files land in `folder`."""
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        for entry in root.iterdir():
-            if entry.name not in without:
-                (folder / entry.name).symlink_to(entry)
-    return folder

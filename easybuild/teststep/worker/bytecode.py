@@ -1,4 +1,4 @@
-"""Gives an installation without byte code a cache for the length of the run. uv installs none, for one."""
+"""Gives an installation without byte code, such as one made by uv, a cache during the run."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import importlib.util
 import os
 import sys
 
-# The cache takes tens of megabytes, which the tests must not miss.
+# The cache takes tens of megabytes, and must leave enough space for the tests.
 _LEAST_FREE_BYTES = 2**30
 
 
 def cache_if_missing(package: str, folder: str) -> None:
-    """Without a cache, every process compiles what it imports. With one, Python ignores the installed byte code."""
+    """Use `folder` as the cache, but only if there is no installed byte code, which Python would then ignore."""
     module = sys.modules.get(package)
     spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
     disk = os.statvfs(os.path.dirname(folder))

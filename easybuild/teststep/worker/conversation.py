@@ -1,4 +1,4 @@
-"""A test process's side of the protocol, whichever runner it uses: name the tests, take orders, report results."""
+"""The test process's side of the protocol, for all runners: list the tests, take orders, report results."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Conversation:
         self.is_finished = False
 
     def exit_if_forked(self) -> None:
-        """End a test's child process that has run on into the runner."""
+        """End a test's child process that has returned into the runner."""
         if getpid() != self._pid:
             _exit(0)
 
@@ -65,9 +65,9 @@ class Conversation:
             self.tests[name] = test
         listed = self.tests if self._order["list_tests"] else {}
         if not self._order["is_plain"]:
-            gc.freeze()  # What was collected stays to the end, so no search for garbage need look at it.
+            gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
-        size_mb = _memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
+        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
         self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
 
@@ -105,7 +105,7 @@ class Conversation:
             outcome=outcome.name,
             message=outcome.message[:MAX_MESSAGE],
             seconds=seconds,
-            memory_mb=_memory_mb("status", b"VmHWM:"),
+            memory_mb=_read_memory_mb("status", b"VmHWM:"),
             in_teardown=outcome.in_teardown,
         )
 
@@ -121,13 +121,13 @@ class Conversation:
         return [self.tests[name] for name in self._receive()["waiting"] if name in self.tests]
 
     def _match_names(self) -> None:
-        """Parameters may be random. Match those of another import of the file with ours, by their position."""
+        """Match the names from another import of the file with ours by position, because parameters may be random."""
         if self._has_matched_names:
             return
         self._has_matched_names = True
         self._channel.send("question")
-        ours = _by_function(self.tests)
-        for function, names in _by_function(self._receive()["planned"]).items():
+        ours = _group_by_function(self.tests)
+        for function, names in _group_by_function(self._receive()["planned"]).items():
             if len(names) == len(ours.get(function, ())) and set(names) != set(ours[function]):
                 self.tests.update(zip(names, [self.tests.pop(name) for name in ours[function]]))
 
@@ -137,13 +137,13 @@ class Conversation:
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")
         if not self._order["is_plain"]:
-            # Once is enough. On their way out, pytest and Python would each search several times.
+            # One collection is enough. pytest and Python would each collect several times while they exit.
             gc.collect()
             gc.freeze()
         self.is_finished = True
 
 
-def _by_function(names: Iterable[str]) -> dict[str, list[str]]:
+def _group_by_function(names: Iterable[str]) -> dict[str, list[str]]:
     grouped: dict[str, list[str]] = {}
     for name in names:
         grouped.setdefault(name.partition("[")[0], []).append(name)
@@ -156,7 +156,7 @@ def _reset_peak_memory() -> None:
         control.write(b"5")
 
 
-def _memory_mb(file: str, field: bytes) -> int:
+def _read_memory_mb(file: str, field: bytes) -> int:
     with suppress(OSError, IndexError), open(f"/proc/self/{file}", "rb", buffering=0) as figures:
         return int(figures.read(8192).partition(field)[2].split()[0]) // 1024
     return 0

@@ -1,6 +1,6 @@
-"""The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` knows of.
+"""The pytest plugin that runs the tests which only a module's `load_tests` or `test_suite` defines.
 
-pytest never calls the first, and counts the second as a test that passes whatever it returns.
+pytest never calls `load_tests`, and counts `test_suite` as a test that passes whatever it returns.
 """
 
 from __future__ import annotations
@@ -25,10 +25,10 @@ class LostTests:
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: Any) -> Any:
         if not isinstance(collector, pytest.Module):
             return None
-        if name == LOAD_TESTS and _takes(obj, 3):
-            suite = _only_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
+        if name == LOAD_TESTS and _takes_arguments(obj, 3):
+            suite = _keep_lost(load_module(unittest.TestLoader(), collector.obj, DEFAULT_PATTERN), collector)
         elif name == TEST_SUITE and is_suite(obj):
-            suite = _only_lost(obj, collector)
+            suite = _keep_lost(obj, collector)
         elif name != TEST_SUITE and not _is_test_file(collector.obj, collector):
             return []  # An __init__.py is collected only for those two.
         else:
@@ -45,12 +45,12 @@ class LostTests:
         @functools.wraps(function)
         def run_returned_suite(*arguments: Any, **fixtures: Any) -> Any:
             returned = function(*arguments, **fixtures)
-            return _run(_only_lost(returned, item.parent), TEST_SUITE) if is_suite(returned) else returned
+            return _run(_keep_lost(returned, item.parent), TEST_SUITE) if is_suite(returned) else returned
 
         item.obj = run_returned_suite
 
 
-def _takes(function: Any, count: int) -> bool:
+def _takes_arguments(function: Any, count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):
@@ -58,26 +58,26 @@ def _takes(function: Any, count: int) -> bool:
     return True
 
 
-def _only_lost(tests: Any, collector: Any) -> unittest.TestSuite:
+def _keep_lost(tests: Any, collector: Any) -> unittest.TestSuite:
     suite = unittest.TestSuite([tests])
     keep_only(suite, {id(test) for test in flatten(suite) if not _is_collected(test, collector)})
     return suite
 
 
 def _is_collected(test: Any, collector: Any) -> bool:
-    """Whether pytest runs the same test by itself."""
+    """Return True if pytest runs the same test by itself."""
     kind, method = type(test), getattr(test, "_testMethodName", "")
     modules = [collector.obj, sys.modules.get(kind.__module__)]
     homes = [each for each in modules if getattr(each, kind.__name__, None) is kind and _is_test_file(each, collector)]
     if not homes or not method.startswith("test") or not getattr(kind, "__test__", True):
         return False
     try:
-        return bool(_state(test) == _state(kind(method)))
+        return bool(_get_state(test) == _get_state(kind(method)))
     except Exception:  # Its class takes parameters, or they cannot be compared.
         return False
 
 
-def _state(test: Any) -> dict[str, Any]:
+def _get_state(test: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(test).items() if name != "_subtest"}
 
 

@@ -47,7 +47,7 @@ class Reporter:
         """Report a conftest.py that skips or fails. pytest would end with a traceback, or as for a wrong option."""
         raised = (yield).excinfo
         if raised and not isinstance(raised[1], pytest.UsageError):
-            error = _unwrapped(raised[1])
+            error = _unwrap(raised[1])
             if isinstance(error, (pytest.skip.Exception, unittest.SkipTest)) or means_skip(error, self.skip_exceptions):
                 self.conversation.report_unloadable("skipped", str(error))
             details = "".join(traceback.format_exception(*raised))
@@ -62,10 +62,10 @@ class Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.conversation.report_unloadable("error", _message(report), report.longreprtext)
+            self.conversation.report_unloadable("error", _extract_message(report), report.longreprtext)
         if report.skipped and os.path.isdir(os.path.join(self.top, report.fspath)):
-            # pytest would go on to say that it cannot find the file.
-            self.conversation.report_unloadable("skipped", _message(report), report.longreprtext)
+            # pytest would next report that it cannot find the file.
+            self.conversation.report_unloadable("skipped", _extract_message(report), report.longreprtext)
         if report.skipped:
             self.skipped_collectors.append(report)
 
@@ -89,7 +89,7 @@ class Reporter:
     def pytest_runtestloop(self, session: Any) -> bool:
         skipped = self.skipped_collectors
         if skipped and not session.items and not any("::" in report.nodeid for report in skipped):
-            self.conversation.report_unloadable("skipped", _message(skipped[0]), skipped[0].longreprtext)
+            self.conversation.report_unloadable("skipped", _extract_message(skipped[0]), skipped[0].longreprtext)
         self.conversation.announce(self._name_tests(session.items), self._wants_machine)
         while ordered := self.conversation.begin_next():
             self.conversation.report(self._run(*ordered))
@@ -98,7 +98,7 @@ class Reporter:
         return True
 
     def _name_tests(self, items: list[Any]) -> Iterator[tuple[str, Any]]:
-        """A skipped collector counts as one skipped test, as in pytest. They go first, between no two items."""
+        """Yield each test with its name. Skipped collectors come first, and each counts as a skipped test."""
         for node in (*self.skipped_collectors, *items):
             file, _, name = node.nodeid.partition("::")
             yield name or getattr(node, "name", file.rpartition("/")[2]), node
@@ -108,7 +108,7 @@ class Reporter:
 
     def _run(self, test: Any, following: Any) -> Outcome:
         if not isinstance(test, pytest.Item):
-            return Outcome("skipped", _message(test))
+            return Outcome("skipped", _extract_message(test))
         if self.exit_message:
             return Outcome("skipped", self.exit_message)
         self.reports = []
@@ -139,7 +139,7 @@ class OwnSkips:
     def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
         report = (yield).get_result()
         if report.failed and (raised := getattr(report, "call", None)) and raised.excinfo:
-            self._skip_if_meant(report, collector, _unwrapped(raised.excinfo.value))
+            self._skip_if_meant(report, collector, _unwrap(raised.excinfo.value))
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> _Wrapper:
@@ -152,27 +152,28 @@ class OwnSkips:
             report.outcome, report.longrepr = "skipped", (str(node.path), 0, str(error) or type(error).__name__)
 
 
-def _unwrapped(error: BaseException) -> BaseException:
-    """pytest wraps an ImportError, and any error of a conftest.py, in one of its own."""
+def _unwrap(error: BaseException) -> BaseException:
+    """Return the original error. pytest wraps an ImportError, and any error of a conftest.py."""
     return error.__cause__ if error.__cause__ and type(error).__module__.startswith("_pytest.") else error
 
 
 def _judge(reports: list[Any]) -> Outcome:
     if failed := [report for report in reports if report.failed]:
         when, tracebacks = failed[0].when, [report.longreprtext for report in failed[:20]]
-        return Outcome("failed" if when == "call" else "error", _message(failed[0]), tracebacks, when == "teardown")
+        name = "failed" if when == "call" else "error"
+        return Outcome(name, _extract_message(failed[0]), tracebacks, when == "teardown")
     for report in reports:
         if report.skipped and hasattr(report, "wasxfail"):
             start = EXPECTED_FAILURE if report.when == "call" else EXPECTED_FAILURE_NOT_RUN
             return Outcome("skipped", f"{start} {report.wasxfail.replace('[NOTRUN] ', '') or 'no reason is given'}")
         if report.skipped:
-            return Outcome("skipped", _message(report))
+            return Outcome("skipped", _extract_message(report))
     if not any(report.when == "call" for report in reports):
         return Outcome("error", "pytest reported no result for this test")
     return Outcome("passed")
 
 
-def _message(report: Any) -> str:
+def _extract_message(report: Any) -> str:
     if isinstance(report.longrepr, tuple):
         return str(report.longrepr[2]).replace("Skipped: ", "", 1)
     crash = getattr(report.longrepr, "reprcrash", None)

@@ -17,7 +17,7 @@ import pytest
 from .conversation import Conversation
 from .lost_tests import LostTests
 from .plugin import OwnSkips, Reporter
-from .settings import Confinement, borrowed_plugins, pytest_arguments
+from .settings import Confinement, build_pytest_arguments, list_provided_plugins
 
 _pytest_main = pytest.main
 _unittest_main = unittest.main
@@ -28,7 +28,7 @@ def warm_up() -> None:
     for name in getattr(importlib.import_module("_pytest.config"), "default_plugins", ()):
         with suppress(ImportError):
             importlib.import_module(f"_pytest.{name}")
-    for plugin in borrowed_plugins():
+    for plugin in list_provided_plugins():
         importlib.import_module(plugin)
 
 
@@ -38,14 +38,14 @@ def run(conversation: Conversation, path: str, order: dict[str, Any]) -> None:
     if order["as_script"]:
         with open(path, "rb") as file:
             source = file.read()
-        if code := _script_code(source, path):
+        if code := _compile_script(source, path):
             _run_script(conversation, order, source, code)
             return
     _run_pytest(conversation, order, path, None)
 
 
-def _script_code(source: bytes, path: str) -> types.CodeType | None:
-    """Compile a file that has a `__main__` block. Any other, and one that does not compile, is for pytest to load."""
+def _compile_script(source: bytes, path: str) -> types.CodeType | None:
+    """Return the code of a file with a `__main__` block. Return None for other files, which pytest loads."""
     try:
         code = compile(source, path, "exec", dont_inherit=True) if b"__main__" in source else None
     except (SyntaxError, ValueError):
@@ -62,7 +62,7 @@ def _can_start_tests(source: bytes, starters: list[str]) -> bool:
 
 
 def _run_script(conversation: Conversation, order: dict[str, Any], source: bytes, code: types.CodeType) -> None:
-    """Run the file's `__main__` block, which may set things up or decline, and take over where it starts its tests."""
+    """Run the file's `__main__` block, which may do setup or skip the tests. Take over when it starts them."""
     script = types.ModuleType("__main__")
     script.__file__ = path = code.co_filename
     sys.modules["__main__"] = sys.modules["__mp_main__"] = script
@@ -89,7 +89,7 @@ def _run_script(conversation: Conversation, order: dict[str, Any], source: bytes
     if taken_over:
         return
     if not reason and not _can_start_tests(source, order["starters"]):
-        take_over()  # Its block is for something else, so it has not declined.
+        take_over()  # The block has another purpose, so it has not skipped the tests.
     conversation.report_unloadable("skipped", reason or "the file starts no tests on this system")
 
 
@@ -103,7 +103,7 @@ def _run_pytest(
     if order["skip_exceptions"]:
         plugins.append(OwnSkips(order["skip_exceptions"]))
     try:
-        status = int(_pytest_main([path, *pytest_arguments(order)], plugins=plugins))
+        status = int(_pytest_main([path, *build_pytest_arguments(order)], plugins=plugins))
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
         # pytest lets through what hooks raise before and after its session.
         message = f"{type(error).__name__}: {error}"

@@ -1,4 +1,4 @@
-"""The warm process: imports the heavy modules once, then forks a kept child for each test file."""
+"""The server: imports the large modules once, and then forks a child with a keeper for each test file."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import sys
 from typing import Any
 
 from . import change, keeper, preloading
-from .borrowing import borrow
 from .channel import Channel
+from .provided_tools import add_missing_tools
 
 
 def main(address: str, name: str) -> None:
@@ -23,7 +23,7 @@ def main(address: str, name: str) -> None:
         return
     for variable in setup["unset"]:
         os.environ.pop(variable, None)
-    borrow(setup["lent"])
+    add_missing_tools(setup["provided"])
     sys.argv[1:] = setup["arguments"]
     if not setup["is_plain"]:
         # Nothing imported here is ever freed, so looking for garbage only costs time, and shared pages after the fork.
@@ -50,7 +50,7 @@ def main(address: str, name: str) -> None:
 
 
 def _fork_on_request(channel: Channel) -> dict[str, Any]:
-    """Only the children return, each with the request that it was forked for."""
+    """Fork for each request, and return that request in the child. The parent never returns."""
     gc.freeze()
     gc.enable()
     sys.stdout.flush()

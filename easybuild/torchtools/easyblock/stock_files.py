@@ -1,6 +1,6 @@
-"""Spares the stock test step of a resumed build the files that it has already passed.
+"""Lets the stock test step of a resumed build skip the files that have already passed.
 
-They join `excluded_tests`, and their XML reports are put back, so that the stock step still judges the whole suite.
+They are added to `excluded_tests`, and their XML reports are restored, so that the step judges the whole suite.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from easybuild.torchtools.suites.stock_results import read_stock_results
 # In a run directory: the XML reports of each file that passed whole, as run_test.py wrote them.
 _PASSED = "passed-files"
 _REPORTS = "python-pytest"
-# A long file runs in parts, and run_test.py may be killed before all have ended. Its words depend on its version.
+# A long file runs in parts, and run_test.py may be killed before all have ended. Its output depends on its version.
 _PART = r"([\w/-]+)(?: ([0-9]+)/([0-9]+))?"
 _ENDED = (re.compile(rf"^{_PART} was successful", re.M), re.compile(rf"^FINISHED PRINTING LOG FILE of {_PART}", re.M))
 
@@ -29,16 +29,16 @@ class StockFiles:
         self._reports = tests / "test-reports"
         self._run_directory = run_directory
         # The files that are not run again.
-        self.held: list[str] = []
+        self.reused: list[str] = []
 
-    def take_over(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
-        """Take over what passed in the last of the runs, which has carried on what held before it."""
+    def reuse_passed(self, runs: Sequence[Path], excluded: Sequence[str]) -> None:
+        """Reuse the files that passed in the last run, which includes the files that it has reused itself."""
         passed = {path.name.replace(".", "/"): path for run in runs[-1:] for path in (run / _PASSED).glob("*")}
         files = (path.relative_to(self._tests).as_posix() for path in self._tests.rglob("test_*.py"))
         others = {file.removesuffix(".py") for file in files} - set(passed)
         due = [name for name in others if not name.startswith(tuple(excluded))]
         for name, reports in sorted(passed.items()):
-            # To run_test.py, an exclusion is the start of a name: test_jit would take test_jit_fuser along.
+            # run_test.py treats an exclusion as a prefix: test_jit would also exclude test_jit_fuser.
             if not name.startswith(tuple(excluded)) and not any(other.startswith(name) for other in due):
                 self._take_reports(name, reports)
 
@@ -47,14 +47,14 @@ class StockFiles:
         copy = self._reports / _REPORTS / reports.name
         with suppress(OSError, ValueError):
             if _has_passed(shutil.copytree(reports, copy, dirs_exist_ok=True)):
-                self.held.append(name)
+                self.reused.append(name)
                 return
         shutil.rmtree(copy, ignore_errors=True)
 
     def note_passed(self, output: str) -> None:
         """Copy the reports of the files that passed to the run directory, given what run_test.py printed."""
         failed = set(stock.parse_test_log(output).all_failed_suites)
-        for name in {*self.held, *_ended_whole(output)} - failed:
+        for name in {*self.reused, *_find_finished_files(output)} - failed:
             folder = name.replace("/", ".")
             reports = self._reports / _REPORTS / folder
             # A file with reports elsewhere too is run once for each backend.
@@ -72,7 +72,7 @@ def _has_passed(reports: Path) -> bool:
     return bool(found) and is_clean(found)
 
 
-def _ended_whole(output: str) -> set[str]:
+def _find_finished_files(output: str) -> set[str]:
     found = (match for pattern in _ENDED for match in pattern.findall(output))
     ended = {(name, int(part or 1), int(count or 1)) for name, part, count in found}
     return {name for name, _, count in ended if all((name, part, count) in ended for part in range(1, count + 1))}

@@ -13,13 +13,13 @@ from easybuild.teststep.drivers.pytest import PytestDriver
 from easybuild.teststep.events import Events, Found
 from easybuild.teststep.job import Job
 from easybuild.teststep.lists.choice import FileChoice
-from easybuild.teststep.targets.environment import with_thread_limit
+from easybuild.teststep.targets.environment import add_thread_limit
 from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.suites.stock_results import read_stock_results
 
 RUNNER = "run_test.py"
 SCRIPT = str(SCRIPTS / "upstream_runner.py")
-# This file starts new interpreters for each of its tests, once per backend. In one part it outlasts all the rest.
+# This file starts new interpreters for each test and backend. Unless it is split, it takes longer than all others.
 PARTS = {"distributed/test_distributed_spawn.py": 16}
 # run_test.py needs its pytest plugins, and we need its output as a sign of life.
 _VARIABLES = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONUNBUFFERED": "1"}
@@ -38,7 +38,7 @@ class RunTestDriver(Driver):
     def run(self, job: Job) -> Events:
         folder = Path(tempfile.mkdtemp(dir=job.session.scratch))
         arguments = self.build_arguments(job.choice, _name_parts(job.choice)[job.begin_test()])
-        variables = with_thread_limit(self.main.server.variables, job.threads)
+        variables = add_thread_limit(self.main.server.variables, job.threads)
         variables.update(_VARIABLES, **self.main.collect_variables(job))
         job.start_command([job.session.target.python, *arguments], variables, folder)
         exited = yield from job.wait_for_exit(limits_silence=True)

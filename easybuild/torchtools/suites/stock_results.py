@@ -21,17 +21,17 @@ _UNREADABLE = "<report "
 
 
 def read_run(path: Path) -> Report:
-    """Read a run directory of ours, or a test-reports folder of the stock step, which has nothing but results."""
+    """Return the report of a run directory, or the bare results in a test-reports folder of the stock step."""
     if not path.is_dir() or (path / "report.json").exists():
         return read_report(path)
     tests = read_stock_results(path / "test-reports" if (path / "test-reports").is_dir() else path)
     if not tests:
-        raise InputError(f"{path} holds neither report.json nor XML reports. Name a run directory or test-reports.")
+        raise InputError(f"{path} has neither report.json nor XML reports. Name a run directory or test-reports.")
     return Report(path, {test.id: test for test in tests})
 
 
 def read_stock_results(folder: Path) -> list[Result]:
-    """Read all XML files below a folder. One that cannot be read costs that file alone, and is one error."""
+    """Return the results in all XML files below a folder. An unreadable file becomes one error."""
     from easybuild.easyblocks.p.pytorch import get_test_results, parse_test_result_file
 
     found = []
@@ -43,16 +43,16 @@ def read_stock_results(folder: Path) -> list[Result]:
             copy = readable / str(number) / path.parent.parent.name / path.parent.name / path.name
             copy.parent.mkdir(parents=True)
             try:
-                copy.write_bytes(_with_attempts_joined(path.read_bytes()))
+                copy.write_bytes(_join_attempts(path.read_bytes()))
                 for suite in parse_test_result_file(copy)[:1]:
-                    particulars.update(_particulars(copy, suite.name))
+                    particulars.update(_read_details(copy, suite.name))
             except (ValueError, OSError) as error:
                 copy.unlink(missing_ok=True)
                 file, message = path.parent.name.replace(".", "/") + ".py", str(error).replace(str(copy), str(path))
                 found.append(Result(f"{file}::{_UNREADABLE}{path.name}>", GROUP, results.ERROR, message=message))
         for suite in get_test_results(readable).values():
             for case in suite.get_tests():
-                test_id, outcome = _test_id(suite.name, case.name), _OUTCOMES[case.state.value]
+                test_id, outcome = _make_test_id(suite.name, case.name), _OUTCOMES[case.state.value]
                 seconds, message = particulars.get(test_id, (0.0, ""))
                 if outcome == results.PASSED:
                     outcome, message = (results.FLAKY, message) if case.num_reruns else (outcome, "")
@@ -60,8 +60,8 @@ def read_stock_results(folder: Path) -> list[Result]:
     return found
 
 
-def _with_attempts_joined(xml: bytes) -> bytes:
-    """Join the attempts at a test, which newer pytest-rerunfailures lists apart and the stock parser refuses."""
+def _join_attempts(xml: bytes) -> bytes:
+    """Return the XML with each test's attempts joined. The stock parser refuses newer pytest-rerunfailures' form."""
     try:
         root = ElementTree.fromstring(xml) if b"<rerun" in xml else None
     except ElementTree.ParseError:
@@ -79,8 +79,8 @@ def _with_attempts_joined(xml: bytes) -> bytes:
     return ElementTree.tostring(root)
 
 
-def _test_id(suite: str, case: str) -> str:
-    """Make an id from 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
+def _make_test_id(suite: str, case: str) -> str:
+    """Return the test id for 'dist-gloo/distributed/test_x' and 'test.distributed.test_x.TestX.test_y[1.5]'."""
     variant, _, rest = suite.partition("/")
     variant, suite = (variant, rest) if rest and "-" in variant else ("", suite)
     dotted, bracket, parameters = case.partition("[")
@@ -88,27 +88,28 @@ def _test_id(suite: str, case: str) -> str:
     module = suite.rpartition("/")[2]
     if module in parts[:-1]:
         parts = parts[parts.index(module) + 1 :]
-    # A class leads the name, and the name of a generated test may hold dots itself.
+    # The name starts with a class, and the name of a generated test may contain dots.
     start = next((index for index, part in enumerate(parts) if part.startswith("test")), len(parts) - 1)
     name = "::".join(filter(None, [*parts[:start], ".".join(parts[start:])])) + bracket + parameters
     return f"{suite}.py::{name}" + (f"[{variant}]" if variant else "")
 
 
-def _particulars(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
-    """The times and messages, which the stock parser does not keep."""
+def _read_details(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
+    """Yield the times and messages, which the stock parser does not keep."""
     for case in ElementTree.parse(path).iter("testcase"):
         notes = (each.get("message") or each.text or "" for each in case if each.tag in (*_OUTCOMES, "rerun"))
         try:
             seconds = float(case.get("time") or 0)
         except ValueError:
             seconds = 0.0
-        yield _test_id(suite, f"{case.get('classname')}.{case.get('name')}"), (seconds, next(notes, "")[:_MAX_MESSAGE])
+        test_id = _make_test_id(suite, f"{case.get('classname')}.{case.get('name')}")
+        yield test_id, (seconds, next(notes, "")[:_MAX_MESSAGE])
 
 
-def stock_problem(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
-    """Give the stock step's error a code. That step raises one kind of exception, whatever went wrong.
+def classify_stock_error(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
+    """Return the stock step's error with a code. That step raises one kind of exception for all problems.
 
-    Failed tests are all that is amiss if there are too many, and the reports count them for each file that failed.
+    The code is FAILURES only if too many tests failed, and the reports have failures for each file that failed.
     """
     failures = [(result.file, result.name) for result in found if result.is_failure]
     counted = {file.removesuffix(".py") for file, _ in failures}

@@ -1,4 +1,4 @@
-"""The tests that come with PyTorch's source code. What to select, and what needs care, comes from their run_test.py."""
+"""The tests in PyTorch's sources. Their run_test.py provides the selection and the scheduling constraints."""
 
 from __future__ import annotations
 
@@ -15,13 +15,12 @@ from easybuild.teststep.drivers._forked import ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import OWN_GPU, SHARED
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
-from easybuild.teststep.paths import python_files
-from easybuild.teststep.planning.selection import matching_files
+from easybuild.teststep.paths import list_python_files
+from easybuild.teststep.planning.selection import match_files
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.targets.hardware import read_or_empty
-from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, test_environment
+from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, build_test_variables
 from easybuild.torchtools.suites.run_test_driver import RUNNER, SCRIPT, RunTestDriver
 
 UPSTREAM = "pytorch"
@@ -49,7 +48,7 @@ class RunnerRules:
     # The function that runs a file in a way of its own.
     handlers: Mapping[str, str]
     selected: Sequence[str] = ()
-    # Those that it runs nothing beside, and those that it never splits.
+    # The files that must run alone, and the files that must not be split.
     serial: Sequence[str] = ()
     indivisible: Sequence[str] = ()
 
@@ -57,15 +56,15 @@ class RunnerRules:
 def build_upstream_suite(
     session: Session, root: Path, selectors: Sequence[Selector], can_import_torch: bool, has_gpus: bool
 ) -> Suite:
-    """Only the files that the selectors match get rules, because that takes reading them."""
+    """Return the suite. Only the files that the selectors match get rules, because that requires reading them."""
     session.share(root)
-    known, parts = RunnerRules(_written_handlers(root)), {selector.file for selector in selectors}
+    known, parts = RunnerRules(_read_handlers(root)), {selector.file for selector in selectors}
     # Some names that run_test.py takes, such as `doctests`, are not files.
-    files = sorted({*python_files(root), *(f"{name}.py" for name in known.handlers)})
+    files = sorted({*list_python_files(root), *(f"{name}.py" for name in known.handlers)})
     if can_import_torch and DEFAULT_SELECTION in parts:
         known = ask_runner(session, root) or known
     default_files = [f"{name}.py" for name in known.selected]
-    matches = matching_files(parts, Suite(UPSTREAM, files=files, default_files=default_files))
+    matches = match_files(parts, Suite(UPSTREAM, files=files, default_files=default_files))
     texts = {file: _read_if_present(root / file) for files in matches.values() for file in files}
     driver = _make_driver(session.scratch, root, {file for file in texts if _SETS_UP_BEFORE_IMPORT.search(texts[file])})
     return Suite(
@@ -93,7 +92,7 @@ def _make_driver(scratch: Path, root: Path, cold_files: set[str]) -> PyTorchDriv
     server = ServerSetup(
         preload=("torch",) if has_gpu else ("torch", *_TEST_HELPERS),
         # As in the stock test step: these make tests skip what needs the network, and one very flaky file.
-        variables={**test_environment(scratch), "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1"},
+        variables={**build_test_variables(scratch), "SANDCASTLE": "1", "SKIP_TEST_BOTTLENECK": "1"},
         provided=PROVIDED,
         arguments=("--use-pytest", *([f"--import-disabled-tests={disabled}"] if disabled.exists() else [])),
     )
@@ -120,7 +119,7 @@ def _read_if_present(path: Path) -> bytes:
 
 
 def _write_pytest_settings(root: Path, scratch: Path) -> Path:
-    """Copy the settings that PyTorch's tests rely on. Any other pytest.ini that lies above tests is not theirs."""
+    """Copy the settings that PyTorch's tests need, and return the path. Ignore any unrelated pytest.ini."""
     given, kept = configparser.RawConfigParser(strict=False), configparser.RawConfigParser()
     try:
         given.read([root.parent / "pytest.ini"] if (root / RUNNER).is_file() else [], encoding="utf-8")
@@ -137,13 +136,8 @@ def _write_pytest_settings(root: Path, scratch: Path) -> Path:
     return path
 
 
-def version_of_tests(root: Path) -> str:
-    """The version that the tree gives itself, if it does."""
-    return read_or_empty(root.parent / "version.txt")
-
-
-def _written_handlers(root: Path) -> dict[str, str]:
-    """Read them from run_test.py's text. Importing it takes seconds, and packages that a short list need not have."""
+def _read_handlers(root: Path) -> dict[str, str]:
+    """Return the handlers from run_test.py's text. Importing it takes seconds, and needs further packages."""
     try:
         statements = ast.parse((root / RUNNER).read_bytes()).body
     except (OSError, SyntaxError):
@@ -159,7 +153,7 @@ def _written_handlers(root: Path) -> dict[str, str]:
 
 
 def ask_runner(session: Session, root: Path) -> RunnerRules | None:
-    """Have run_test.py make its selection in the target. Return None if the run was stopped first."""
+    """Return the rules that run_test.py computes in the target, or None if the run was stopped first."""
     output = session.scratch / "selection.json"
     finished = session.run_python([SCRIPT, "select", str(root), str(output)], Timeouts().server, {})
     if output.exists():
