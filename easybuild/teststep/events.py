@@ -51,11 +51,14 @@ class Exited(NamedTuple):
 
     # Negative for a signal, and None if the process was lost.
     code: int | None
+    # Only the last lines. The log has more.
     output: str
     # True if the process is the test: 0 is a pass, and any other exit code a failure.
     is_outcome: bool = False
     # An error that the runner has reported after its last test.
     error: str = ""
+    # Set it to replace the outcome that the exit code stands for.
+    outcome: str = ""
 
 
 Event = Union[Waiting, Loaded, NotLoaded, TestEnded, Found, Exited]

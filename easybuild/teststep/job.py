@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import tempfile
 from collections import deque
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -95,6 +96,14 @@ class Job:
             if limits_silence and message["event"] == "output":
                 self._allow(self.limit)
         return Exited(message["code"], message["output"], is_outcome=True)
+
+    def read_output(
+        self, argv: Sequence[str], variables: Mapping[str, str], folder: Path
+    ) -> Generator[Event, Message, tuple[Exited, str]]:
+        """Run a program, and return its end and its whole standard output. Call it with `yield from`."""
+        with tempfile.NamedTemporaryFile("r", dir=self.session.scratch, errors="replace") as output:
+            self.start_command(["sh", "-c", 'exec "$@" > "$0"', output.name, *argv], variables, folder)
+            return (yield from self.wait_for_exit()), output.read()
 
     def park(self, key: Hashable, size_mb: int) -> None:
         """Keep the process that has listed the file for a later job, or end it if there is no room."""

@@ -36,6 +36,7 @@ _MEMORY_INTERVAL = 0.5
 # A test's own time limits keep running while the batch job is suspended.
 _HARMFUL_SUSPENSION = 5.0
 _TIMED_OUT, _OUT_OF_MEMORY, _CUT_SHORT = "timed out", "out of memory", "cut short"
+_DRIVER_OUTCOMES = (results.PASSED, results.SKIPPED, *results.FAILURES)
 
 
 class Activity(NamedTuple):
@@ -61,6 +62,7 @@ class _Running:
     memory_kills_before: int = field(default_factory=count_memory_kills)
     # True if the process was told to exit before its last test. Its exit then says nothing about the file.
     ends_early: bool = False
+    has_ended: bool = False
 
 
 class Supervisor:
@@ -183,6 +185,7 @@ class Supervisor:
                 self._handle(running, event)
                 event = next(running.events)
         except StopIteration:
+            self._handle(running, Exited(None, "", is_outcome=True))  # Ignored if the driver has reported an end.
             self._release(running)
             return
         if running.job.process is None:
@@ -191,6 +194,12 @@ class Supervisor:
 
     def _handle(self, running: _Running, event: Event) -> None:
         work = running.task.work
+        if (outcome := getattr(event, "outcome", "")) and outcome not in _DRIVER_OUTCOMES:
+            raise ValueError(f"the driver of {work.file} gave the outcome '{outcome}', not one of {_DRIVER_OUTCOMES}")
+        # What a driver makes of a process that we have stopped is no result.
+        if running.has_ended or (running.stopped and not isinstance(event, (Exited, Found))):
+            return
+        running.has_ended = isinstance(event, (Exited, NotLoaded)) or (isinstance(event, Loaded) and work.is_listing)
         if isinstance(event, TestEnded):
             self._handle_test(running, event)
         elif isinstance(event, Exited):
@@ -269,7 +278,7 @@ class Supervisor:
             return
         if running.stopped == _OUT_OF_MEMORY and task.current:
             self._scheduler.queue.append(Task(self._take_for_restart(running).alone()))
-        elif running.ends_early:
+        elif running.ends_early or (exited.is_outcome and not task.current):
             self._journal.write(ProcessEnded(running.number))
         else:
             was_killed = exited.code == -signal.SIGKILL and not running.stopped
@@ -339,7 +348,9 @@ def _explain_exit(running: _Running, exited: Exited) -> tuple[str, str]:
     if running.stopped == _TIMED_OUT:
         outcome = results.TIMEOUT
         what = f"no {'output' if job.limits_silence else 'end'} after {format_duration(job.limit)}"
-    elif code == 0 and (exited.is_outcome or job.doing == AT_EXIT):
+    elif exited.outcome:
+        return exited.outcome, _summarise_output(exited.output)
+    elif code == 0 and job.doing != AT_IMPORT and (exited.is_outcome or job.doing == AT_EXIT):
         return (results.ERROR, exited.error) if exited.error else (results.PASSED, "")
     else:
         outcome = results.FAILED if exited.is_outcome and code and code > 0 else results.CRASHED
