@@ -20,10 +20,12 @@ def files_that_ran(report):
 def test_minimal_and_then_the_kept_tests(site, reference):
     output = site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=minimal")
     report = site.report()
-    assert (report["mode"], report["verdict"]) == ("minimal", "passed")
+    assert report["mode"] == "minimal"
+    assert report["verdict"] == "passed"
     assert report["installation"]["location"].startswith(str(site.folder / "tmp"))
     assert "structure is also right with its module loaded" in output
-    assert (output.count("Verdict: "), "Report: " in output) == (1, False)
+    assert output.count("Verdict: ") == 1
+    assert "Report: " not in output
     later = site.run(["eb-pytorch", "run-test-suite", "--module", "PyTorch/2.7.1", "--only", "test_complex"])
     assert later.returncode == 0, later.stdout
     module = site.folder / "modules/all/PyTorch/2.7.1.lua"
@@ -36,7 +38,8 @@ def test_minimal_and_then_the_kept_tests(site, reference):
 def test_basic_is_the_default_and_runs_pytorchs_tests_less_the_excluded(site, reference):
     site.eb(real_release(site, reference, TWO_FILES))
     report = site.report()
-    assert (report["mode"], report["verdict"]) == ("basic", "passed")
+    assert report["mode"] == "basic"
+    assert report["verdict"] == "passed"
     assert "test_linalg.py" in files_that_ran(report)
     assert "test_nn.py" not in files_that_ran(report)
 
@@ -45,7 +48,9 @@ def test_basic_is_the_default_and_runs_pytorchs_tests_less_the_excluded(site, re
 def test_full_is_the_stock_step_and_leaves_a_report(site, reference):
     site.eb(real_release(site, reference, TWO_FILES), "--test-step-mode=full")
     report = site.report()
-    assert (report["mode"], report["verdict"], report["runner"]) == ("full", "passed", "stock")
+    assert report["mode"] == "full"
+    assert report["verdict"] == "passed"
+    assert report["runner"] == "stock"
     assert files_that_ran(report) == {"test_complex.py", "test_dlpack.py"}
     assert f"Detected 0 failed tests (out of {len(report['tests'])})" in site.logs()
 

@@ -39,7 +39,8 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     output = site.eb(easyconfig)
     report = site.report()
     assert [(test["id"], test["outcome"]) for test in report["tests"]] == [("test_good.py::test_x", "passed")]
-    assert (report["easyconfig"]["file"], report["module"]) == ("PyTorch-2.7.1.eb", "PyTorch/2.7.1")
+    assert report["easyconfig"]["file"] == "PyTorch-2.7.1.eb"
+    assert report["module"] == "PyTorch/2.7.1"
     assert "'test_gone' in excluded_tests matches no test file" in output
     assert "get_test_results counts 1 tests, 0 failures" in site.logs()
     assert "Tests of PyTorch: list list.yml, verdict passed" in site.logs()
@@ -190,4 +191,5 @@ def test_what_the_stock_module_offers_is_still_importable():
 
     assert issubclass(ours.EB_PyTorch, stock.EB_PyTorch)
     assert ours.EB_PyTorch is not stock.EB_PyTorch
-    assert (ours.get_test_results, ours.parse_test_log) == (stock.get_test_results, stock.parse_test_log)
+    assert ours.get_test_results == stock.get_test_results
+    assert ours.parse_test_log == stock.parse_test_log

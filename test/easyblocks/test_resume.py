@@ -173,7 +173,8 @@ def test_whatever_shapes_the_build_is_refused_by_name(site):
     def refusal(parameter="", *options, **variables):
         easyconfig.write_text(f"{original}\n{parameter}\n")
         output = site.eb(easyconfig, RESUME, "--ignore-test-failure", *options, succeeds=False, **variables)
-        assert (notes(site), kept(site)) == ([], [build])
+        assert notes(site) == []
+        assert kept(site) == [build]
         return " ".join(output.split())
 
     site.write("modules/all/zlib/1.lua", 'setenv("EBROOTZLIB", "/zlib")\nsetenv("EBVERSIONZLIB", "1")')
@@ -464,10 +465,8 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
     # One did not come to its end, and to exclude test_b or test_good would take another along.
     assert notes(site) == ["b", "bad", "good", "good_twin"]
     assert "Detected 1 failed tests (out of 5)" in site.logs()
-    assert (site.report()["counts"], site.report()["command"].split()[-1]) == (
-        {"passed": 4, "failed": 1},
-        "run_test.py",
-    )
+    assert site.report()["counts"] == {"passed": 4, "failed": 1}
+    assert site.report()["command"].split()[-1] == "run_test.py"
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ def control(interposed):
 
 def test_control_passes_and_shows_what_each_test_reaches(control):
     report, reaching = control
-    assert (report["verdict"], report["counts"]["passed"]) == ("passed", 6)
+    assert report["verdict"] == "passed"
+    assert report["counts"]["passed"] == 6
     assert [test["id"] for test in reaching["zpotrf_"]] == ["checks/test_linalg.py::test_small[cholesky]"]
     assert "dgesdd_" not in reaching
 
@@ -95,7 +96,8 @@ _spoiled.impl("logit", lambda x, eps=None: torch.logit(x, eps, out=x.new_empty(0
         tests = [f"checks/test_samples::test_operator[{name}]" for name in names]
         report = runs.run_suite(copy, "--jobs", "1", groups=[{"name": "samples", "tests": tests}])
     messages = {test["id"].partition("[")[2][:-1]: test["message"] for test in runs.failures(report)}
-    assert (set(messages), report["counts"]["passed"]) == (set(names[:2]), 1)
+    assert set(messages) == set(names[:2])
+    assert report["counts"]["passed"] == 1
     assert "against NumPy" in messages["special.bessel_j1"]
     assert "against finite differences" in messages["logit"]
 
@@ -108,7 +110,8 @@ def test_samples_pass_without_pytorchs_marks_of_what_it_expects_to_fail():
         names = ("as_strided_scatter", "*max_unpool1d", "*ctc_loss", "nn.CTCLoss")
         tests = [f"checks/test_samples::test_*[{name}]" for name in names]
         report = runs.run_suite(copy, "--jobs", "1", groups=[{"name": "samples", "tests": tests}])
-    assert (report["verdict"], report["counts"]["passed"]) == ("passed", len(names))
+    assert report["verdict"] == "passed"
+    assert report["counts"]["passed"] == len(names)
 
 
 def test_a_header_of_metas_own_builds_is_not_missed():
@@ -125,7 +128,8 @@ def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
         report = runs.run_suite(copy, groups=[{"name": "samples", "tests": tests}])
     # The samples of the modules import those of the operators.
     untested = [re.match(r"NOT TESTED: .* private (\w+)", warning)[1] for warning in report["warnings"]]
-    assert (report["verdict"], sorted(untested)) == ("passed", ["module_db", "op_db"])
+    assert report["verdict"] == "passed"
+    assert sorted(untested) == ["module_db", "op_db"]
 
 
 def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):
@@ -137,7 +141,8 @@ def test_a_failure_of_another_check_is_no_catch(interposed, control):
     broken = interposed.with_variables(FAULT_ROUTINE="zpotri_")
     assert runs.run_named(broken, SAMPLE[:1], control[0]).mode == "minimal"
     catch = runs.run_named(broken, SAMPLE, control[0])
-    assert (catch.mode, "test_values[tanh] did not see it" in catch.evidence) == (None, True)
+    assert catch.mode is None
+    assert "test_values[tanh] did not see it" in catch.evidence
 
 
 def test_structure_catches_a_broken_copy_and_the_reference_stays_whole():

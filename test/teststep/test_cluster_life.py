@@ -34,7 +34,8 @@ def in_namespaces(setup, *arguments):
 
 
 def assert_one_message(done, cause):
-    assert (done.returncode, done.stdout.count("eb-pytorch: error:")) == (2, 1), done.stdout
+    assert done.returncode == 2, done.stdout
+    assert done.stdout.count("eb-pytorch: error:") == 1, done.stdout
     assert cause in done.stdout.splitlines()[-1]
     assert "Traceback" not in done.stdout
 
@@ -69,7 +70,8 @@ def test_resume_runs_again_what_zeros_in_the_journal_have_taken(suite):
     data = (suite.out / "journal.jsonl").read_bytes()
     (suite.out / "journal.jsonl").write_bytes(data.replace(b"test_a.py::test_lost", bytes(20)))
     done = suite.run("--resume")
-    assert (done.code, done.report["counts"]) == (1, {"passed": 1, "failed": 1})
+    assert done.code == 1, done.output
+    assert done.report["counts"] == {"passed": 1, "failed": 1}
     assert suite.notes().count("lost") == 4
 
 
@@ -77,7 +79,8 @@ def test_a_pass_without_its_reports_is_our_own_trouble(suite):
     suite.write("test_a.py", "def test_x(): (HERE / 'out/report.html/in the way').mkdir(parents=True)")
     done = shell('"$@"', *suite.arguments())
     assert_one_message(done, "The tests passed, but the reports could not be written")
-    assert ("Report:" in done.stdout, (suite.out / "report.json").exists()) == (False, False)
+    assert "Report:" not in done.stdout
+    assert not (suite.out / "report.json").exists()
     shutil.rmtree(suite.out / "report.html")
     assert suite.run("--resume").report["verdict"] == "passed"
 
@@ -124,7 +127,8 @@ def test_a_history_with_nan_is_ignored(suite):
     stored = b'{"format": 1, "files": {"test_a.py": {"startup": NaN, "count": 1, "tests": {"test_good": [NaN, 1]}}}}'
     snapshot.write_bytes(gzip.compress(stored))
     done = suite.run()
-    assert (done.code, "ignoring a part of the timing history" in done.output) == (0, True)
+    assert done.code == 0, done.output
+    assert "ignoring a part of the timing history" in done.output
 
 
 @pytest.mark.parametrize(
@@ -154,7 +158,8 @@ def test_a_low_process_limit_is_named(suite):
     script = f"import os, resource; resource.setrlimit({resource.RLIMIT_NPROC}, (40, 40)); os.getuid = lambda: 1"
     script += "; from easybuild.torchtools.cli import main; raise SystemExit(main())"
     done = subprocess.run([sys.executable, "-c", script, *suite.arguments()], capture_output=True, text=True)
-    assert (done.returncode, "ulimit -u" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "ulimit -u" in done.stderr
 
 
 def test_a_command_is_reproduced_just_as_it_ran(suite):
@@ -180,7 +185,8 @@ def test_a_command_is_reproduced_just_as_it_ran(suite):
 @pytest.mark.parametrize("word", ["", "a b", "it's\n\\n", "\x1b[0m7", "é😀", "\udcff1", "$(x) `y` !z"])
 def test_any_word_survives_pasting(word):
     line = for_pasting(["printf", "%s", word])
-    assert (line.isascii(), line.isprintable()) == (True, True)
+    assert line.isascii()
+    assert line.isprintable()
     assert subprocess.check_output(["bash", "-c", line]) == os.fsencode(word)
 
 
@@ -198,7 +204,9 @@ def test_a_floor_for_no_kind_of_test_is_refused_before_the_run(suite):
     suite.write("test_a.py", "def test_x(): note('ran')")
     suite.list("min_tests: {pytroch: 1}\ngroups: [{name: a, tests: [test_a]}]")
     done = suite.run()
-    assert (done.code, suite.notes(), "Did you mean 'pytorch'" in done.output) == (2, [], True)
+    assert done.code == 2, done.output
+    assert suite.notes() == []
+    assert "Did you mean 'pytorch'" in done.output
 
 
 def test_triage_writes_a_list_that_loads_whatever_a_message_holds(suite):

@@ -39,7 +39,8 @@ def test_an_import_is_excused_only_by_name_and_is_no_test(suite, known, reason):
     suite.write("test_a.py", f"import no_such_module\n{GOOD}")
     suite.list(f"groups: [{{name: a, tests: [test_a]}}]\nknown_failures: [{{test: '{known}', reason: old}}]")
     done = suite.run()
-    assert (done.code, done.report["reason_codes"]) == (1, [reason])
+    assert done.code == 1, done.output
+    assert done.report["reason_codes"] == [reason]
 
 
 @pytest.mark.parametrize(("excluded", "code"), [("test_a", 2), ("test_a::*", 1), ("*bad", 1)])
@@ -66,7 +67,8 @@ def test_a_hang_at_exit_is_still_there_when_the_run_was_stopped_first(suite, num
     process.send_signal(number)
     assert suite.finish(process).code == (3 if number == signal.SIGTERM else -number)
     merged = eb_pytorch("merge", suite.out, "--output-dir", suite.folder / "merged")
-    assert (merged.code in (1, 3), suite.run("--rerun-failed").code) == (True, 3)
+    assert merged.code in (1, 3)
+    assert suite.run("--rerun-failed").code == 3
     assert suite.run("--resume").outcomes["test_a.py::<exit>"] == "crashed"
 
 
@@ -77,7 +79,8 @@ def test_on_a_changed_installation_the_failures_run_first_and_then_the_rest(suit
     assert suite.run().code == 1
     other = suite.installation("other", version="2.8.0", answer=43)
     done = suite.run("--rerun-failed", python=other)
-    assert (done.code, done.outcomes) == (1, {"test_b.py::test_x": "passed", "test_a.py::test_x": "failed"})
+    assert done.code == 1, done.output
+    assert done.outcomes == {"test_b.py::test_x": "passed", "test_a.py::test_x": "failed"}
     assert [note for note in suite.notes() if "43" in note][:2] == ["b 43", "a 43"]
     assert f"Tested: PyTorch 2.8.0 in {other.parent}/torch" in done.output
 
@@ -99,7 +102,8 @@ def test_results_do_not_outlast_a_change_to_any_file_that_they_rest_on(suite, fi
     changed.write_text(changed.read_text()[:-1] + " ")
     os.utime(changed, (1, 1.5))
     done = suite.run("--resume")
-    assert (done.code, "has changed since" in done.output) == (2, True)
+    assert done.code == 2, done.output
+    assert "has changed since" in done.output
     (suite.folder / "edit").touch()
     assert suite.run().report["reason_codes"] == ["changed"]
 
@@ -110,7 +114,8 @@ def test_merge_keeps_no_waiver_from_the_policy(suite):
     for name in ("1", "2"):
         suite.run("--shard", f"{name}/2", "--waive", "lapack", out=suite.folder / f"waived-{name}")
     done = eb_pytorch("merge", "1", "waived-2", "--output-dir", "out", cwd=suite.folder)
-    assert (done.code, "--waive" in done.output) == (2, True)
+    assert done.code == 2, done.output
+    assert "--waive" in done.output
     done = eb_pytorch("merge", "waived-1", "waived-2", "--output-dir", "out", cwd=suite.folder, directory=suite.out)
     assert done.report["waived"] == ["lapack"]
 
@@ -125,14 +130,17 @@ def test_a_crash_is_never_just_flaky(suite):
 def test_flakiness_has_a_ceiling(suite):
     suite.write("test_a.py", EVERY_SECOND.format(8, "assert False"))
     done = suite.run("--jobs", 1)
-    assert (done.code, done.report["reason_codes"], done.report["counts"]["flaky"]) == (1, ["too-flaky"], 4)
+    assert done.code == 1, done.output
+    assert done.report["reason_codes"] == ["too-flaky"]
+    assert done.report["counts"]["flaky"] == 4
 
 
 def test_a_selector_that_matches_nothing_is_refused_by_a_shard_too(suite):
     for name in "abcdef":
         suite.write(f"test_{name}.py", GOOD)
     done = suite.run("--only", "*", "--only", "*::test_goood", "--shard", "1/6")
-    assert (done.code, "matches no test" in done.output) == (2, True)
+    assert done.code == 2, done.output
+    assert "matches no test" in done.output
 
 
 def test_a_pytest_ini_above_the_tests_selects_nothing(suite):
@@ -166,5 +174,6 @@ def test_two_runs_do_not_share_a_folder_where_flock_fails(suite, monkeypatch):
     wait_until(suite.notes)
     second = suite.run()
     (suite.folder / "go").touch()
-    assert (second.code, "Another run is writing" in second.output) == (2, True)
+    assert second.code == 2, second.output
+    assert "Another run is writing" in second.output
     assert suite.finish(first).code == suite.run("--resume").code == 0

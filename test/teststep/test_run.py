@@ -30,7 +30,8 @@ def test_a_signal_leaves_a_valid_report(suite, number):
     process = start_and_wait(suite)
     os.killpg(process.pid, number)
     done = suite.finish(process)
-    assert (done.code, done.report["verdict"]) == (3, "incomplete")
+    assert done.code == 3, done.output
+    assert done.report["verdict"] == "incomplete"
     assert list(done.outcomes.values()) == ["passed", "not-run", "not-run"]
 
 
@@ -43,7 +44,8 @@ def test_resume_after_a_kill_repeats_and_loses_nothing(suite):
     suite.finish(process)
     (suite.folder / "go").touch()
     done = suite.run("--resume")
-    assert (done.code, list(done.outcomes.values())) == (0, ["passed"] * 3)
+    assert done.code == 0, done.output
+    assert list(done.outcomes.values()) == ["passed"] * 3
     assert suite.notes() == ["first", "second", "second", "third"]
 
 
@@ -60,7 +62,8 @@ def test_resume_after_a_full_disk(suite):
     recorded = (suite.out / "journal.jsonl").read_text().count('"type": "result"')
     assert 10 < recorded < 400
     done = suite.run("--resume")
-    assert (done.code, len(done.outcomes)) == (0, 400)
+    assert done.code == 0, done.output
+    assert len(done.outcomes) == 400
     # Only the result that could not be written is made twice.
     assert len(suite.notes()) <= 401
 
@@ -75,7 +78,8 @@ def test_resume_refuses_a_changed_list_or_installation(suite):
     suite.list("- test_a::test_x")
     suite.installation("tested", blas="another")
     done = suite.run("--resume")
-    assert (done.code, (suite.out / "journal.jsonl").read_bytes()) == (2, journal)
+    assert done.code == 2, done.output
+    assert (suite.out / "journal.jsonl").read_bytes() == journal
     assert "installation has changed" in done.output
 
 
@@ -88,7 +92,8 @@ def test_rerun_failed_runs_only_the_failures(suite):
     assert suite.run().code == 1
     (suite.folder / "fixed").touch()
     done = suite.run("--rerun-failed")
-    assert (done.code, sorted(suite.notes())) == (0, ["b", "bad", "good"])
+    assert done.code == 0, done.output
+    assert sorted(suite.notes()) == ["b", "bad", "good"]
     assert set(done.outcomes) == {"test_a.py::test_good", "test_a.py::test_bad", "test_b.py::test_x"}
 
 
@@ -109,7 +114,8 @@ def test_a_run_in_which_no_test_ran_fails(suite, source):
     suite.write("test_a.py", source)
     suite.write("test_b.py", "def test_x(): pytest.skip('not built')")
     done = suite.run()
-    assert (done.code, done.report["reasons"]) == (1, ["no test ran"])
+    assert done.code == 1, done.output
+    assert done.report["reasons"] == ["no test ran"]
 
 
 def test_a_floor_on_the_tests_that_really_ran(suite):
@@ -148,10 +154,13 @@ def test_tests_get_a_private_offline_environment(suite):
     seen = json.loads(suite.notes()[0])
     assert kept.items() <= seen.items()
     assert not set(dropped) & set(seen)
-    assert (seen["OMP_NUM_THREADS"], seen["PIP_NO_INDEX"], seen["GLOO_SOCKET_IFNAME"]) == ("3", "1", "lo")
+    assert seen["OMP_NUM_THREADS"] == "3"
+    assert seen["PIP_NO_INDEX"] == "1"
+    assert seen["GLOO_SOCKET_IFNAME"] == "lo"
     assert seen["TORCHINDUCTOR_CACHE_DIR"].startswith(seen["HOME"])
     assert not os.path.exists(seen["HOME"])
-    assert (os.listdir(home), os.listdir(suite.tests)) == ([], ["test_a.py"])
+    assert os.listdir(home) == []
+    assert os.listdir(suite.tests) == ["test_a.py"]
 
 
 def test_names_never_reach_a_shell(suite):
@@ -172,5 +181,6 @@ def test_the_source_tree_is_in_reach_of_the_working_folder(suite):
         "test_a.py",
         "def test_x(): note(Path('../version.txt').read_text()); Path('new').touch(); Path('../new').touch()",
     )
-    assert (suite.run("--only", "test_a").code, suite.notes()) == (0, ["2.7.1"])
+    assert suite.run("--only", "test_a").code == 0
+    assert suite.notes() == ["2.7.1"]
     assert not list(suite.tests.parent.rglob("new"))

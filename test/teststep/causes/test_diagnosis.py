@@ -62,7 +62,8 @@ def two_faults(tmp_path_factory):
 
 def test_a_wrappers_setting_is_found_and_the_rest_is_not_guessed(two_faults):
     first, second = two_faults.done.report["causes"]
-    assert (first["summary"], len(first["tests"])) == ("The setting MKL_FAST=1 is at fault.", 4)
+    assert first["summary"] == "The setting MKL_FAST=1 is at fault."
+    assert len(first["tests"]) == 4
     assert "MKL_HARMLESS" not in text_of(first)
     assert second["summary"] == "Cause unknown: KeyError: '<b>lost</b>', in test_a.py::test_lost"
     assert "They still fail without MKL_FAST; without MKL_HARMLESS;" in text_of(second)
@@ -90,7 +91,8 @@ def test_triage_takes_the_same_build_in_another_environment(two_faults, tmp_path
     done = eb_pytorch("triage", two_faults.out, "--python", two_faults.python, "--output-dir", tmp_path)
     assert "Fails only here (4):\n  The setting MKL_FAST=1 is at fault.\n" in done.output
     # The same build failing again clears nothing.
-    assert (done.code, "0 fails on the reference too, 0 flaky, 1 undecided" in done.output) == (1, True)
+    assert done.code == 1, done.output
+    assert "0 fails on the reference too, 0 flaky, 1 undecided" in done.output
     assert "The setting MKL_FAST=1" in (tmp_path / "issue.md").read_text()
 
 
@@ -98,7 +100,8 @@ def test_triage_without_a_reference_reads_the_messages(suite, tmp_path):
     suite.write("test_a.py", "def test_x(): raise ImportError('libmagma.so.2: cannot open shared object file: No')")
     reports = shutil.copytree(suite.run("--no-experiments").directory / "test-reports", tmp_path / "test-reports")
     done = eb_pytorch("triage", reports, cwd=tmp_path)
-    assert (done.code, done.output.splitlines()[1]) == (3, "The library libmagma.so.2 is not found.")
+    assert done.code == 3, done.output
+    assert done.output.splitlines()[1] == "The library libmagma.so.2 is not found."
 
 
 def test_a_package_that_hides_the_installations_is_named_with_both_versions(suite):
@@ -111,7 +114,8 @@ def test_a_package_that_hides_the_installations_is_named_with_both_versions(suit
     hiding = f"algebra 0.9 from {suite.folder}/stale in PYTHONPATH hides the installation's own algebra 1.4."
     assert cause["summary"] == hiding
     (origin,) = (each for each in done.report["origins"] if each["name"] == "algebra")
-    assert (origin["owner"], origin["hides"]) == ("PYTHONPATH", f"{suite.python.parent}/algebra")
+    assert origin["owner"] == "PYTHONPATH"
+    assert origin["hides"] == f"{suite.python.parent}/algebra"
 
 
 def test_a_requirement_that_is_not_met_is_blamed_only_where_the_traceback_ends_in_it(suite):
@@ -147,14 +151,17 @@ def test_a_test_that_passes_by_chance_accuses_no_change(suite, lucky_turn):
     )
     done = suite.run(python=wrapper(suite, "MKL_HARMLESS=1"))
     (cause,) = done.report["causes"]
-    assert (done.code, cause["summary"][:13]) == (1, "Cause unknown")
+    assert done.code == 1, done.output
+    assert cause["summary"][:13] == "Cause unknown"
     assert "they do not always fail" in text_of(cause)
 
 
 def test_a_passing_run_and_no_experiments_repeat_nothing(suite):
     suite.write("test_a.py", "note('import')\ndef test_x(): note('x')\ndef test_y():\n    note('y')\n    assert 0")
     done = suite.run("--only", "test_a::test_x")
-    assert (done.report["causes"], done.report["origins"], suite.notes()) == ([], [], ["import", "x"])
+    assert done.report["causes"] == []
+    assert done.report["origins"] == []
+    assert suite.notes() == ["import", "x"]
     assert suite.run("--only", "test_a::test_y", "--no-experiments").code == 1
     assert suite.notes().count("y") == 2  # With its retry.
 
@@ -173,7 +180,9 @@ def test_a_signal_ends_the_experiments_and_changes_no_verdict(suite):
     wait_until(lambda: len(suite.notes()) == 3)
     os.kill(process.pid, signal.SIGTERM)
     done = suite.finish(process)
-    assert (done.code, done.report["stopped"], done.outcomes) == (1, None, {"test_a.py::test_x": "failed"})
+    assert done.code == 1, done.output
+    assert done.report["stopped"] is None
+    assert done.outcomes == {"test_a.py::test_x": "failed"}
 
 
 def test_a_secret_is_kept_out_of_the_causes(suite):

@@ -30,7 +30,8 @@ def run(suite, shipped, required):
     expected = expectations.for_any_build()
     options = Options("full", replace(test_list, groups=(slow, quick)), suite.out, jobs=2, expectations=expected)
     finished = run_tests(Request(PyTorch(), python_target(str(suite.python)), options, suite.tests), Progress())
-    assert (finished.verdict.name, list(finished.state.warnings)) == ("passed", [])
+    assert finished.verdict.name == "passed"
+    assert list(finished.state.warnings) == []
     return suite.notes()
 
 
@@ -43,4 +44,5 @@ def test_a_worker_does_not_wait_for_a_file_that_is_slow_to_list(suite):
 def test_it_waits_for_a_group_that_has_to_be_known_first(suite, shipped, required):
     suite.write("test_slow.py", SLOW_TO_LIST.format(seconds=2))
     notes = run(suite, shipped, required)
-    assert (notes[0], sorted(notes[1:])) == ("listed", ["quick", "slow"])
+    assert notes[0] == "listed"
+    assert sorted(notes[1:]) == ["quick", "slow"]

@@ -45,4 +45,5 @@ def test_byte_code_is_cached_for_the_run_if_the_installation_has_none(suite, is_
         """,
     )
     assert suite.run().code == 0
-    assert (suite.notes(), sorted(package.rglob("*"))) == ([str(not is_compiled)], before)
+    assert suite.notes() == [str(not is_compiled)]
+    assert sorted(package.rglob("*")) == before

@@ -54,7 +54,8 @@ def test_shards_run_on_both_nodes_with_the_sites_options_and_are_merged(cluster,
         suite.write(f"test_{name}.py", MANY)
     suite.write("test_d.py", "def test_x(): assert False")
     done = suite.finish(submit(cluster, suite, "--sbatch-options=--partition=other --account=lab --time=10"))
-    assert (done.code, done.report["counts"]) == (1, {"passed": 30, "failed": 1}), done.output
+    assert done.code == 1, done.output
+    assert done.report["counts"] == {"passed": 30, "failed": 1}, done.output
     assert len(suite.notes()) == len(set(suite.notes())) == 30
     jobs = cluster.run("squeue", "-h", "--states=all", "--partition=other", "--format=%N %a %l")
     assert sorted(jobs.splitlines()) == ["one lab 10:00", "two lab 10:00"]
@@ -66,7 +67,8 @@ def test_a_killed_shard_is_resumed_and_repeats_nothing(cluster, suite):
     wait_until(lambda: not is_alive(pid))
     (suite.folder / "go").touch()
     done = suite.finish(process)
-    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"] == {"passed": 13}, done.output
     assert "resuming it" in done.output
     assert len(suite.notes()) == len(set(suite.notes())) == 12
 
@@ -81,7 +83,8 @@ def test_a_shard_whose_node_goes_down_is_finished_on_the_other(cluster, suite):
     (suite.folder / "go").touch()
     done = suite.finish(process)
     cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"] == {"passed": 13}, done.output
     assert len(suite.notes()) == len(set(suite.notes())) == 12
 
 
@@ -89,12 +92,14 @@ def test_ctrl_c_cancels_the_jobs_and_resume_goes_on(cluster, suite):
     process, pid = start_waiting(cluster, suite)
     process.send_signal(signal.SIGINT)
     done = suite.finish(process)
-    assert (done.code, done.report["verdict"]) == (3, "incomplete"), done.output
+    assert done.code == 3, done.output
+    assert done.report["verdict"] == "incomplete", done.output
     assert not set(cluster.jobs().values()) - {"COMPLETING"}
     wait_until(lambda: not is_alive(pid) and not cluster.jobs())
     (suite.folder / "go").touch()
     done = suite.finish(submit(cluster, suite, "--resume"))
-    assert (done.code, done.report["counts"]) == (0, {"passed": 13}), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"] == {"passed": 13}, done.output
     assert suite.notes().count("before") == 1
 
 
@@ -127,4 +132,5 @@ def test_jobs_are_followed_to_another_cluster(tmp_path, suite):
         assert not is_alive(pid)
         (suite.folder / "go").touch()
         done = suite.finish(submit(local, suite, "--sbatch-options=--clusters=other", "--resume"))
-        assert (done.code, done.output.count("Submitted job")) == (0, 1), done.output
+        assert done.code == 0, done.output
+        assert done.output.count("Submitted job") == 1, done.output

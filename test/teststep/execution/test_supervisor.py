@@ -286,7 +286,8 @@ def test_fail_fast_gives_the_first_required_groups_verdict_before_other_files_ar
     suite.write("test_b.py", "note('imported')\ndef test_later(): pass")
     suite.list("groups: [{name: a, tests: [test_a], required: true}, {name: b, tests: [test_b], required: true}]")
     done = suite.run("--fail-fast", "--jobs", 2)
-    assert (done.code, suite.notes()) == (1, [])
+    assert done.code == 1, done.output
+    assert suite.notes() == []
     assert "The verdict is failed. Looking for the cause of 1 failure(s)" in done.output
 
 
@@ -295,4 +296,5 @@ def test_fail_fast_stops_and_says_what_is_left(suite):
     suite.write("test_b.py", "def test_later(): time.sleep(1000)")
     suite.list("groups: [{name: first, tests: [test_a]}, {name: second, tests: [test_b]}]")
     done = suite.run("--fail-fast", "--jobs", 1)
-    assert (done.code, done.outcomes) == (1, {"test_a.py::test_bad": "failed", "test_b.py::test_later": "not-run"})
+    assert done.code == 1, done.output
+    assert done.outcomes == {"test_a.py::test_bad": "failed", "test_b.py::test_later": "not-run"}

@@ -50,7 +50,8 @@ def test_format_2_opens_whole():
     state = read_journal(ROOT / "test/stored/format-2/journal.jsonl")
     assert judge(state).totals == {"passed": 4, "failed": 1, "not-run": 1}
     assert [result.id for result in state.awaiting_exit()] == ["test_hangs.py::test_x"]
-    assert (state.header.title, len(state.header.test_files["pytorch"])) == ("list list.yml", 3)
+    assert state.header.title == "list list.yml"
+    assert len(state.header.test_files["pytorch"]) == 3
     assert state.groups["site"].commands == {"commands/site::true": "(cd /tmp/stored && bash -c true)"}
 
 
@@ -60,7 +61,8 @@ def test_what_the_first_release_stored_opens_whole(tmp_path):
     assert Counter(outcomes.values()) == OUTCOMES
     assert len(read_snapshot(FORMAT_1 / "timings.json.gz")["test_a.py"].tests) >= 5
     stored = load_list(FORMAT_1 / "list.yml")
-    assert ([group.name for group in stored.groups], len(stored.known_failures)) == (["first", "gpu", "site"], 1)
+    assert [group.name for group in stored.groups] == ["first", "gpu", "site"]
+    assert len(stored.known_failures) == 1
 
     run = shutil.copytree(FORMAT_1, tmp_path / "run")
     merged = eb_pytorch("merge", run, "--output-dir", tmp_path / "again", directory=tmp_path / "again")

@@ -46,4 +46,5 @@ def test_the_sites_timings_go_over_the_shipped_ones(tmp_path):
     first, second, *_ = shipped[file].tests
     history.add({file: FileTimings(1.0, {first: (1234.0, 1)})})
     merged = load_timings(history, find_manifest("PyTorch"))[file]
-    assert (merged.seconds(first), merged.seconds(second)) == (1234.0, shipped[file].seconds(second))
+    assert merged.seconds(first) == 1234.0
+    assert merged.seconds(second) == shipped[file].seconds(second)

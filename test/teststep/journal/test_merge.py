@@ -26,7 +26,9 @@ def merge(out, *runs):
 def test_shards_run_every_test_once_and_merge_to_the_whole(sharded, tmp_path):
     assert len(sharded.ran) == len(set(sharded.ran)) == 48
     done = merge(tmp_path / "all", *sharded.shards)
-    assert (done.code, done.report["counts"], done.report["shard"]) == (0, {"passed": 48}, None)
+    assert done.code == 0, done.output
+    assert done.report["counts"] == {"passed": 48}
+    assert done.report["shard"] is None
     assert sum(suite.num_tests for suite in get_test_results(tmp_path / "all").values()) == 48
     assert done.log("test_a").count("--- passed") == 40
     assert list((tmp_path / "timings").rglob("*.json.gz"))
@@ -34,11 +36,13 @@ def test_shards_run_every_test_once_and_merge_to_the_whole(sharded, tmp_path):
 
 def test_a_missing_shard_is_not_run_and_can_be_made_up(sharded, tmp_path):
     done = merge(tmp_path / "part", sharded.shards[0], sharded.shards[2])
-    assert (done.code, done.report["verdict"]) == (3, "incomplete")
+    assert done.code == 3, done.output
+    assert done.report["verdict"] == "incomplete"
     assert "shard 2/3 is missing" in done.output
     passed, before = done.report["counts"]["passed"], len(sharded.notes())
     resumed = sharded.run("--resume", out=tmp_path / "part")
-    assert (resumed.code, resumed.report["counts"]) == (0, {"passed": 48})
+    assert resumed.code == 0, resumed.output
+    assert resumed.report["counts"] == {"passed": 48}
     assert len(sharded.notes()) - before == 48 - passed
     assert "is missing" not in resumed.output
 
@@ -53,7 +57,8 @@ def test_what_does_not_belong_together_is_refused(sharded, tmp_path):
     for complaint, (options, python) in others.items():
         sharded.run(*options, *sharded.timings, out=tmp_path / complaint, python=python)
         done = merge(tmp_path / "merged", sharded.shards[0], tmp_path / complaint)
-        assert (done.code, (tmp_path / "merged").exists()) == (2, False)
+        assert done.code == 2, done.output
+        assert not (tmp_path / "merged").exists()
         assert complaint in done.output.replace(str(tmp_path / complaint), "")
 
 
@@ -71,4 +76,5 @@ def test_runs_of_different_lists_join_and_a_failure_stands(suite):
     suite.run(out=suite.folder / "second")
     for order in (("first", "second"), ("second", "first")):
         done = merge(suite.out, *(suite.folder / name for name in order))
-        assert (done.code, done.outcomes) == (1, {"test_a.py::test_x": "failed", "test_b.py::test_x": "passed"})
+        assert done.code == 1, done.output
+        assert done.outcomes == {"test_a.py::test_x": "failed", "test_b.py::test_x": "passed"}

@@ -127,7 +127,9 @@ def test_the_digest_does_not_depend_on_the_encoding(tmp_path, encoding, mark):
 
 def test_values_stay_as_typed(tmp_path):
     (group,) = load(tmp_path, "groups:\n- {name: no, commands: [true], timeout: 10:00, when: {version: 2.10}}").groups
-    assert (group.name, group.commands, group.timeout) == ("no", ("true",), 600)
+    assert group.name == "no"
+    assert group.commands == ("true",)
+    assert group.timeout == 600
     assert "2.10.1" in group.when.version
     assert "2.1.0" not in group.when.version
 

@@ -39,10 +39,13 @@ def test_the_package_alone_gets_the_whole_runner(toy):
         "tests/test_a.py::Old::test_answer": "passed",
         "inner/tests.py::test_x": "passed",
     }, done.output
-    assert (done.code, done.report["software"], done.report["installation"]["version"]) == (1, "toy", "1.5")
+    assert done.code == 1, done.output
+    assert done.report["software"] == "toy"
+    assert done.report["installation"]["version"] == "1.5"
     command = re.search(r"reproduce: eb-test (.*test_crash)", done.output)[1]
     again = eb_test(*command.split(), "--no-experiments", cwd=toy.folder)
-    assert (again.code, "1 crashed" in again.output) == (1, True), again.output
+    assert again.code == 1, again.output
+    assert "1 crashed" in again.output
 
 
 def test_its_own_settings_count_and_none_above_it(toy):
@@ -99,7 +102,8 @@ def test_tests_from_the_sources_meet_the_installation(toy, folder):
     archive = shutil.make_archive(toy.folder / "packed", "gztar", toy.folder, "toy-1.5")
     for given in (sources, archive, sources / folder):
         done = toy.run(text, "--test-dir", given)
-        assert (done.code, done.outcomes) == (0, {"test_a.py::check": "passed"}), done.output
+        assert done.code == 0, done.output
+        assert done.outcomes == {"test_a.py::check": "passed"}, done.output
 
 
 def test_tests_that_import_the_sources_do_not_pass_for_the_installation(toy):
@@ -124,7 +128,8 @@ def test_shards_resume_and_triage(toy):
     assert done.report["counts"] == {"passed": 1, "failed": 1}, done.output
     assert "No test changed" in eb_test("compare", toy.out, toy.out).output
     triaged = eb_test("triage", toy.out, "--python", reference.python, cwd=toy.folder)
-    assert (triaged.code, "1 fails only here" in triaged.output) == (1, True), triaged.output
+    assert triaged.code == 1, triaged.output
+    assert "1 fails only here" in triaged.output
     toy.write("new.py", "")
     assert toy.run(EVERYTHING % "", "--resume").code == 2
 
@@ -133,7 +138,8 @@ def test_a_package_that_does_not_import_fails_with_its_cause(toy):
     toy.write("test_a.py", "def test_a(): pass")
     toy.write("__init__.py", "import ctypes\nctypes.CDLL('libabsent.so.1')")
     done = toy.run("suite: {package: toy}\ngroups: [{name: a, tests: [test_a]}]")
-    assert (done.code, done.report["causes"][0]["summary"]) == (1, "The library libabsent.so.1 is not found.")
+    assert done.code == 1, done.output
+    assert done.report["causes"][0]["summary"] == "The library libabsent.so.1 is not found."
 
 
 @pytest.mark.parametrize(
@@ -156,7 +162,8 @@ def test_a_package_that_does_not_import_fails_with_its_cause(toy):
 def test_bad_input_is_refused(toy, text, more, message):
     toy.write("test_a.py", "def test_a(): pass")
     done = toy.run(text, *more)
-    assert (done.code, message in done.output) == (2, True), done.output
+    assert done.code == 2, done.output
+    assert message in done.output
 
 
 def test_the_software_has_to_be_known(toy):
@@ -169,7 +176,9 @@ def test_the_software_has_to_be_known(toy):
 def test_pytorch_is_one_such_suite(suite):
     suite.write("test_a.py", "def test_a(): import torch")
     done = eb_test(*suite.arguments("--software", "pytorch"), directory=suite.out)
-    assert (done.code, done.report["software"], done.report["reproduce"][0]) == (0, "PyTorch", "eb-pytorch")
+    assert done.code == 0, done.output
+    assert done.report["software"] == "PyTorch"
+    assert done.report["reproduce"][0] == "eb-pytorch"
 
 
 def test_a_list_for_eb_serves_as_a_health_check(site):
@@ -177,7 +186,8 @@ def test_a_list_for_eb_serves_as_a_health_check(site):
     site.eb(site.easyconfig())
     command = ["eb-test", "run-test-suite", "--module=toy/1.0", "--input=list.yml", "--output-dir=out"]
     done = site.run(command)
-    assert (done.returncode, f"Tested: toy 1.0 in {site.folder}/software/toy/1.0" in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert f"Tested: toy 1.0 in {site.folder}/software/toy/1.0" in done.stdout
     (site.folder / "software/toy/1.0/bin/result.txt").unlink()
     assert [site.run([*command, *more]).returncode for more in (["--resume"], [])] == [2, 1]
 

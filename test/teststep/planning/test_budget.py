@@ -32,14 +32,18 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     )
     options = ["--jobs", 1, "--timings", known_times(suite, test_long=1000, test_short=1, test_required=1)]
     plan = suite.run("--list", "--max-time", "1m", *options)
-    assert (plan.code, suite.notes(), suite.out.exists()) == (0, [], False)
+    assert plan.code == 0, plan.output
+    assert suite.notes() == []
+    assert not suite.out.exists()
     assert "16m41s  does not fit" in plan.output
     # The estimate has each file's start as measured just now, so only its bounds are known.
     assert 2 < float(re.search(r"Estimated time: ([0-9.]+)s for 2 tests", plan.output)[1]) < 60
 
     done = suite.run("--max-time", "30s", *options)
     assert suite.notes() == ["required", "short", "long"]
-    assert (done.code, done.report["stopped"], done.outcomes["test_long.py::test_x"]) == (3, "time limit", "not-run")
+    assert done.code == 3, done.output
+    assert done.report["stopped"] == "time limit"
+    assert done.outcomes["test_long.py::test_x"] == "not-run"
     assert "Not run:\n  test_long.py (1)" in done.output
 
 

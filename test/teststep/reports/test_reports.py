@@ -81,7 +81,9 @@ def test_a_path_is_summarised_as_the_stock_module_does(done):
 
 def test_report_json_keeps_the_contract(done):
     report = done.report
-    assert (report["format"], report["verdict"], report["mode"]) == (1, "failed", "basic")
+    assert report["format"] == 1
+    assert report["verdict"] == "failed"
+    assert report["mode"] == "basic"
     assert report["installation"]["version"] == "2.7.1"
     assert all({"id", "group", "outcome", "seconds", "message"} <= set(test) for test in report["tests"])
 

@@ -145,11 +145,13 @@ def test_inspect_and_links_look_inside(apptainer):
     assert not Path(containers.PREFIX).exists()
     image = ["--json", "--container", containers.image()]
     described = json.loads(eb_pytorch("inspect", *image).output)
-    assert (described["build"]["version"], described["location"][:16]) == ("2.7.1", containers.PREFIX)
+    assert described["build"]["version"] == "2.7.1"
+    assert described["location"][:16] == containers.PREFIX
     found = json.loads(eb_pytorch("links", *image, f"{containers.PREFIX}/lib/libc10.so").output)
     assert [owner["name"] for owner in found["pytorch"]] == [f"{containers.PREFIX}/lib"]
     refused = eb_pytorch("links", *image, Path(sys.prefix, "absent"))
-    assert (refused.code, "Name a path inside the image" in refused.output) == (2, True)
+    assert refused.code == 2, refused.output
+    assert "Name a path inside the image" in refused.output
 
 
 @pytest.mark.slow

@@ -47,10 +47,12 @@ def test_a_torch_that_does_not_import_is_a_failure_and_none_is_bad_usage(suite, 
     suite.write("test_a.py", "def test_x(): pass")
     (tmp_path / "tested/torch/__init__.py").write_text("raise OSError('libgomp.so.1: cannot open shared object')")
     done = suite.run()
-    assert (done.code, done.report["verdict"]) == (1, "failed")
+    assert done.code == 1, done.output
+    assert done.report["verdict"] == "failed"
     assert "libgomp.so.1" in done.output
     done = suite.run(python=sys.executable, out=tmp_path / "other")
-    assert (done.code, (tmp_path / "other").exists()) == (2, False)
+    assert done.code == 2, done.output
+    assert not (tmp_path / "other").exists()
     assert "has no torch" in done.output
 
 
@@ -81,7 +83,8 @@ def test_a_bare_wheel_says_that_pytorchs_tests_were_skipped(suite, tmp_path):
 )
 def test_bad_usage_gets_one_message_and_leaves_nothing(tmp_path, arguments, complaint):
     done = eb_pytorch(*arguments, cwd=tmp_path)
-    assert (done.code, len(done.output.splitlines())) == (2, 1), done.output
+    assert done.code == 2, done.output
+    assert len(done.output.splitlines()) == 1, done.output
     assert complaint in done.output
     assert not list(tmp_path.iterdir())
 

@@ -51,7 +51,8 @@ def test_the_callers_settings_are_dropped_and_named(suite):
     kept = {"TORCH_CUDA_ARCH_LIST": "9.0", "BLIS_ARCH_TYPE": "zen"}
     done = suite.run(**SETTINGS, **kept)
     seen = json.loads(suite.notes()[0])
-    assert (set(SETTINGS) & set(seen), kept.items() <= seen.items()) == (set(), True)
+    assert set(SETTINGS) & set(seen) == set()
+    assert kept.items() <= seen.items()
     assert all(name in " ".join(done.report["warnings"]) for name in SETTINGS)
     assert "BLIS_ARCH_TYPE=zen" in done.output.partition("Tested:")[2]
     assert "installation has changed" in suite.run("--resume").output
@@ -65,7 +66,8 @@ def test_a_modules_settings_stay_although_the_caller_has_them_too(suite, with_mo
 def test_a_torch_from_pythonpath_does_not_stand_in_for_a_venvs(suite, venv):
     other = str(suite.installation("other").parent)
     done = suite.run(PYTHONPATH=other)
-    assert (done.code, f"{other}/torch would be tested in its place" in done.output) == (2, True)
+    assert done.code == 2, done.output
+    assert f"{other}/torch would be tested in its place" in done.output
     (suite.folder / "tested/torch").rename(venv / "torch")
     assert suite.run(PYTHONPATH=other).code == 2
     assert f"Tested: PyTorch 2.7.1 in {venv}/torch" in suite.run(PYTHONPATH=str(suite.tests)).output
@@ -77,7 +79,8 @@ def test_a_torch_of_the_users_does_not_stand_in_for_a_venvs_but_serves_a_bare_py
     packages.mkdir(parents=True)
     (suite.folder / "tested/torch").rename(packages / "torch")
     done = suite.run(HOME=str(home))
-    assert (done.code, "among the user's own packages" in done.output) == (2, True)
+    assert done.code == 2, done.output
+    assert "among the user's own packages" in done.output
     bare = suite.folder / "bare"
     bare.write_text(f'#!/bin/sh\nexec "{sys._base_executable}" "$@"\n')
     bare.chmod(0o755)
@@ -91,7 +94,8 @@ def test_no_other_torch_stands_in_for_a_modules(suite, with_module, venv):
     (suite.folder / "tested/torch").rename(venv / "torch")
     for variables in ({"PYTHONPATH": other}, {"PATH": f"{suite.python.parent}:/usr/bin:/bin"}):
         done = with_module(**variables)
-        assert (done.code, "would be tested in its place" in done.output) == (2, True)
+        assert done.code == 2, done.output
+        assert "would be tested in its place" in done.output
 
 
 def test_the_compile_check_fails_where_the_installation_switches_compiling_off(reference, tmp_path):
@@ -100,4 +104,5 @@ def test_the_compile_check_fails_where_the_installation_switches_compiling_off(r
     wrapper.chmod(0o755)
     arguments = ["--python", wrapper, "--only", "checks/test_compilers::test_compile_with_dynamic_shapes"]
     done = eb_pytorch("run-test-suite", *arguments, "--no-experiments", "--output-dir", tmp_path / "out")
-    assert (done.code, "ran the function uncompiled" in done.output) == (1, True)
+    assert done.code == 1, done.output
+    assert "ran the function uncompiled" in done.output

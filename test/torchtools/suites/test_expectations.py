@@ -48,7 +48,8 @@ def test_tables_name_only_known_features():
 )
 def test_toolchain_decides_blas_and_openmp(dependencies, blas, openmp):
     found = from_source(dependencies)
-    assert (found["blas"][0], found["openmp"]) == (blas, openmp)
+    assert found["blas"][0] == blas
+    assert found["openmp"] == openmp
     assert ("mkl" in found["required"]) == (blas == "mkl")
 
 
@@ -96,7 +97,9 @@ def test_debug_build_may_be_slow():
 def test_wheel_takes_only_tools_from_the_easyconfig():
     found = for_easyconfig("2.13.0", CUDA, ["USE_MKLDNN=0"], ["8.0"], from_wheel=True)
     assert set(found["required"]) - set(for_any_build()["required"]) == {"cmake", "compiler", "triton"}
-    assert (found["versions"], found["blas"], found["waived"]) == ({"torch": "2.13.0"}, [], {})
+    assert found["versions"] == {"torch": "2.13.0"}
+    assert found["blas"] == []
+    assert found["waived"] == {}
 
 
 def test_waive_leaves_the_original_alone():

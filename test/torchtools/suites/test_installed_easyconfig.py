@@ -35,9 +35,12 @@ def install(suite):
 def test_its_blas_cuda_and_options_are_expected(suite, install):
     prefix, python = install()
     expected = suite.run("--waive=rpc", python=python).report["expectations"]
-    assert (expected["blas"], expected["openmp"]) == (["flexi", "flexiblas"], "gnu")
-    assert (expected["versions"]["cuda"], expected["architectures"]) == ("12.8.0", ["7.0"])
-    assert ({"fbgemm", "rpc"} <= set(expected["waived"]), "compiler" in expected["required"]) == (True, False)
+    assert expected["blas"] == ["flexi", "flexiblas"]
+    assert expected["openmp"] == "gnu"
+    assert expected["versions"]["cuda"] == "12.8.0"
+    assert expected["architectures"] == ["7.0"]
+    assert {"fbgemm", "rpc"} <= set(expected["waived"])
+    assert "compiler" not in expected["required"]
     (prefix / "easybuild/easybuild-PyTorch_test_report.md").write_text("--cuda-compute-capabilities='8.0,9.0'\n")
     assert suite.run(python=python).report["expectations"]["architectures"] == ["8.0", "9.0"]
 
@@ -50,7 +53,8 @@ def test_its_module_shows_what_the_site_has_filtered(suite, install, site):
         ["eb-pytorch", "run-test-suite", "--module=PyTorch", "--only=*", f"--test-dir={suite.tests}", "--output-dir=o"]
     )
     expected = json.loads((site.folder / "o/report.json").read_text())["expectations"]
-    assert (expected["blas"], "cuda" in expected["required"]) == (["flexi", "flexiblas"], False)
+    assert expected["blas"] == ["flexi", "flexiblas"]
+    assert "cuda" not in expected["required"]
 
 
 def test_a_toolchain_is_found_in_the_software_tree_or_else_the_run_does_not_count(suite, install):

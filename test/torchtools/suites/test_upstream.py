@@ -76,7 +76,8 @@ def test_outcomes_equal_those_of_run_test(reference, tmp_path):
 def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite):
     suite.write("run_test.py", RUN_TEST)
     done = suite.run("--only", "distributed/test_distributed_spawn", "--jobs", 8)
-    assert (done.code, done.report["counts"]) == (0, {"passed": 32}), done.output
+    assert done.code == 0, done.output
+    assert done.report["counts"] == {"passed": 32}, done.output
     assert sorted(suite.notes()) == sorted(f"{part}/16 False" for part in range(1, 17))
     assert suite.run("--only", "distributed/test_distributed_spawn::test_1").code == 0
     assert suite.notes()[16:] == ["1/1 True"]
