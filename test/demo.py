@@ -15,14 +15,14 @@ IMPORT_TORCH = f"module load {MODULE} && python -c 'import torch; print(torch.__
 
 
 def system_python(prefix):
-    """The easyconfig is for the system's Python 3.11. One with pip and nothing else stands in for it."""
+    """The easyconfig is for the system's Python 3.11. Provide one that has only pip."""
     if not (prefix / "python" / "bin" / "pip").exists():
         subprocess.run([installations.python311(), "-m", "venv", prefix / "python"], check=True)
     return prefix / "python" / "bin"
 
 
 def settings(prefix):
-    """What a site has in its profile."""
+    """Return the settings that a site has in its profile."""
     tool = {"LMOD_CMD": os.environ["LMOD_CMD"]} if os.environ.get("LMOD_CMD") else lmod_environment()
     return {
         **tool,
@@ -59,7 +59,7 @@ def main(prefix=installations.ROOT / "build" / "demo"):
     install = f"eb --use-experimental-easyconfigs --rebuild {EASYCONFIG}"
     code = run(profile, install) or run(profile, IMPORT_TORCH)
     if code == 0:
-        print(f"\nTo go on by yourself, in bash: source {shlex.quote(str(profile))}")
+        print(f"\nTo continue by yourself, in bash: source {shlex.quote(str(profile))}")
         runs = prefix.glob(f"software/PyTorch/{installations.WHEEL_VERSION}-EXPERIMENTAL/easybuild/*-tests")
         code = run(profile, f"eb-pytorch check-policy {max(runs).relative_to(prefix)}")
     return code

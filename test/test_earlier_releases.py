@@ -162,8 +162,9 @@ def test_a_new_report_has_every_field_of_the_first_release(new_run):
     def fields(content, prefix=""):
         if isinstance(content, list):
             return {prefix, *(field for each in content for field in fields(each, prefix))}
-        pairs = content.items() if isinstance(content, dict) else ()
-        return {prefix, *(field for key, value in pairs for field in fields(value, f"{prefix}.{key}"))}
+        if isinstance(content, dict):
+            return {prefix, *(field for key, value in content.items() for field in fields(value, f"{prefix}.{key}"))}
+        return {prefix}
 
     assert fields(read_report(FIRST / "failed")) <= fields(read_report(new_run))
 
@@ -175,7 +176,7 @@ def test_the_timing_history_is_used(suite, release, new_run):
     (present,) = new_run.parent.glob("timings/*/*")
     stored.rename(stored.with_name(present.name))
     done = suite.run("--list", "--timings", history)
-    # Otherwise the line goes on with the number of tests that have never been timed.
+    # Otherwise the line continues with the number of tests that have never been timed.
     assert re.search(r"^Estimated time: .* for 9 tests on \d+ worker\(s\)$", done.output, re.M), done.output
 
 

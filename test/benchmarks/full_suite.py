@@ -40,7 +40,7 @@ def examined(session, folder, pattern):
 
 
 def only(options, files):
-    """Without a GPU some files have no tests, which only a shipped list takes in its stride."""
+    """Without a GPU some files have no tests, and only a shipped list accepts that."""
     test_list = list_of(files, "")
     groups = (dataclasses.replace(test_list.groups[0], shipped=True),)
     test_list = dataclasses.replace(test_list, groups=groups)

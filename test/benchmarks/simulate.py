@@ -1,6 +1,6 @@
 """Simulates the full suite on machines that we do not have, from the measured sample and with the real scheduler.
 
-The timed tests of a file stand for all of its tests. Cores are taken to be as fast as the measuring machine's, however
+The timed tests of a file represent all of its tests. Cores are taken to be as fast as the measuring machine's, however
 many are busy, and memory to be ample. A first run knows what the shipped timings do: the timed tests, and the counts.
 """
 
@@ -79,16 +79,16 @@ def slices(file, names, cores, has_history):
             yield Slice("", file.name, timings, demand, part, file.divisible)
 
 
-def node_seconds(files, dealt, cores, has_history):
-    """When the node is done, and the file that it ends with."""
+def node_seconds(files, assigned, cores, has_history):
+    """Return the time at which the node finishes, and its last file."""
     scheduler = Scheduler(Capacity(cores, memory_mb=1))
-    work = [each for name, tests in dealt.items() for each in slices(files[name], tests, cores, has_history)]
+    work = [each for name, tests in assigned.items() for each in slices(files[name], tests, cores, has_history)]
     scheduler.queue.extend(map(Task, longest_first(with_long_tests_apart(work, cores), None)))
-    listing = [files[name].startup + EXIT_SECONDS for name in dealt if not files[name].handed_over]
+    listing = [files[name].startup + EXIT_SECONDS for name in assigned if not files[name].handed_over]
     now, events, order, last = max(sum(listing) / cores, *listing), [], itertools.count(), ""
     next_look = now
     while events or scheduler.queue:
-        # Looking for work after each of half a million tests would take hours; the supervisor's tick stands in.
+        # Looking for work after each of half a million tests would take hours; use the supervisor's interval instead.
         if now >= next_look:
             next_look = now + 1
             while started := scheduler.next(now):
@@ -124,11 +124,11 @@ def our_seconds(files, nodes, cores, has_history):
         }
         for shard in range(1, nodes + 1)
     )
-    return max(node_seconds(files, dealt, cores, has_history) for dealt in shards)
+    return max(node_seconds(files, assigned, cores, has_history) for assigned in shards)
 
 
 def largest_parts(files):
-    """The folders and files that hold the most cores for the longest."""
+    """Return the folders and files that use the most cores for the longest time."""
     seconds = Counter()
     for file in files.values():
         seconds[file.name.partition("/")[0]] += file.cpus * sum(file.tests.values())

@@ -1,4 +1,4 @@
-"""`eb` with and without this package, by turns, in processor time."""
+"""`eb` with and without this package, alternately, in processor time."""
 
 import resource
 import statistics
@@ -26,7 +26,7 @@ def seconds(site, script, arguments):
 def main(folder):
     site = Site(folder)
     site.easyconfig()
-    # The difference of two whole runs drowns in a shared machine's noise, so the package's own part is timed too.
+    # On a shared machine, noise hides the difference between two whole runs, so the package's own part is timed too.
     own = statistics.median(float(site.run([site.python, "-O", "-c", ACTIVATION]).stdout) for _ in range(ROUNDS))
     print(f"importing and applying the patches: {own * 1000:.0f} ms")
     for arguments in (["--version"], ["--show-config"], ["--dry-run", "toy-1.0.eb"]):

@@ -20,7 +20,7 @@ moduleclass = 'ai'
 
 @pytest.fixture
 def bundle(site):
-    """Its Python has what torch needs, and no torch."""
+    """The bundle's Python has torch's requirements, but not torch."""
     python = site.folder / "python"
     subprocess.run([installations.python311(), "-m", "venv", "--without-pip", python], check=True)
     for entry in installations.wheel().site_packages.iterdir():

@@ -55,7 +55,7 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     assert "FAILED test_bad.py::test_x" in later.stdout
 
 
-def test_the_cause_leads_ebs_error_and_is_in_its_test_report(site):
+def test_the_cause_comes_first_in_ebs_error_and_is_in_its_test_report(site):
     site.write("list.yml", "- test_*")
     test = "import os\ndef test_x(): assert 1 / ('MKL_FAST' not in os.environ)"
     settings = SETTINGS.replace("FROM=pretestopts", "MKL_FAST=1")
@@ -76,7 +76,7 @@ def test_settings_reach_the_tests_from_the_easyconfig_but_not_from_the_shell(sit
     assert "the tests do not get the caller's EXPECTTEST_ACCEPT;" in output
 
 
-def test_a_stand_alone_full_run_keeps_to_the_installed_easyconfig(site):
+def test_a_stand_alone_full_run_applies_the_installed_easyconfig(site):
     selects = (
         "TESTS, CUSTOM_HANDLERS, must_serial, parse_args = ['test_bad', 'test_worse'], {}, bool, list\n"
         "def get_selected_tests(options): return TESTS\n"

@@ -1,4 +1,4 @@
-"""A failed test step keeps the build, and --test-step-resume goes on from it. The release is a tiny one."""
+"""A failed test step keeps the build, and --test-step-resume continues from it. The release is tiny."""
 
 import json
 import marshal
@@ -21,7 +21,7 @@ from test.support.standin import wait_until
 
 NOTING = "import os, time, torch\ndef note(text):\n    print(text, file=open(os.environ['SITE'] + '/notes', 'a'))\n"
 GOOD = NOTING + "def test_x():\n    note('good')\n    assert torch.ANSWER == 42\n"
-# It fails until the node is repaired.
+# This test fails until the node is repaired.
 BAD = NOTING + "def test_x():\n    note('bad')\n    assert os.path.exists(os.environ['SITE'] + '/repaired')\n"
 TESTS = {"run_test.py": "", "test_good.py": GOOD, "test_bad.py": BAD}
 SETTINGS = """
@@ -41,7 +41,7 @@ def prepared(site):
 
 
 def notes(site):
-    """What has been compiled and tested since the last call."""
+    """Return what has been compiled and tested since the last call."""
     path = site.folder / "notes"
     lines = path.read_text().split() if path.exists() else []
     path.unlink(missing_ok=True)
@@ -53,7 +53,7 @@ def kept(site):
 
 
 def end_job(site):
-    """A batch system empties these."""
+    """Empty the build and temporary folders, as a batch system does."""
     for name in ("build", "tmp"):
         shutil.rmtree(site.folder / name, ignore_errors=True)
     (site.folder / "tmp").mkdir()
@@ -138,7 +138,7 @@ def test_what_is_tested_may_change(site, parameter, options, tested):
         pytest.param("libraries/libother.so.1", "files in $LD_LIBRARY_PATH", marks=pytest.mark.slow),
     ],
 )
-def test_no_result_holds_once_a_file_that_tests_depend_on_has_changed(site, changed, named):
+def test_no_result_is_valid_once_a_file_that_tests_depend_on_has_changed(site, changed, named):
     site.environment["LD_LIBRARY_PATH"] = str(site.folder / "libraries")
     site.write(changed, "")
     easyconfig, _ = fail(site, TESTS, f"pretestopts = '. {site.write('settings.sh', '')} && '")
@@ -147,7 +147,7 @@ def test_no_result_holds_once_a_file_that_tests_depend_on_has_changed(site, chan
     assert notes(site) == ["bad", "good"]
 
 
-def test_a_file_with_a_failure_runs_again_whole_and_no_pass_outlives_its_variables(site):
+def test_a_file_with_a_failure_runs_again_whole_and_other_variables_invalidate_passes(site):
     corrupts = NOTING + "def test_1(): torch.ANSWER = 0\ndef test_2(): torch.ANSWER or os.abort()\n"
     crashes_at_exit = NOTING + "def test_x(): import atexit; atexit.register(os.abort)\n"
     kernels = NOTING + "def test_x(): assert os.environ.get('ATEN_CPU_CAPABILITY')\n"
@@ -237,12 +237,12 @@ preinstallopts += 'cp build/a.txt %(installdir)s/etc/ && '
 installopts = '--no-deps --no-build-isolation . && ln -sf lines %(installdir)s/etc/link && true'
 postinstallcmds = ['cp build/b* %(installdir)s']
 """
-# It passes once the node is repaired, and then does to the kept build what the test has asked for.
+# This test passes once the node is repaired, and then changes the kept build as requested.
 MEDDLING = BAD + "    assert os.system('cd $SITE/software/.kept-builds && sh $SITE/repaired') == 0\n"
 
 
 def tree(prefix):
-    """The mode and the content of each entry. Logs and archives hold times, and byte code starts with one."""
+    """Return each entry's mode and content. Logs, archives and the start of byte code contain timestamps."""
     found = {}
     for path in prefix.rglob("*"):
         name, content = str(path.relative_to(prefix)), None
@@ -328,7 +328,7 @@ def test_a_download_by_pip_fails_the_sanity_check_of_a_resume_too(site):
     assert "found one or more downloaded dependencies" in " ".join(output.split())
 
 
-def test_a_kept_build_is_open_to_colleagues_and_holds_no_secret(site):
+def test_a_kept_build_is_open_to_colleagues_and_contains_no_secret(site):
     site.environment["CMAKE_MIRROR"] = "https://me:first-pw@example.org/"
     more = "pretestopts = 'export HUB_TOKEN=second-pw && '\ncustom_opts = ['API_KEY=third-pw']\n"
     more += "prebuildopts += 'echo $CMAKE_MIRROR && '\n"
@@ -364,7 +364,7 @@ def test_kept_builds_do_not_pile_up_unnoticed(site):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_job_that_is_ended_in_its_tests_goes_on_with_the_whole_unfinished_file(site, ending):
+def test_a_job_that_is_ended_in_its_tests_continues_with_the_whole_unfinished_file(site, ending):
     waits = "def test_y():\n    note('bad')\n    while not os.path.exists(os.environ['SITE'] + '/go'): time.sleep(0.1)"
     easyconfig = tiny_release(site, {"run_test.py": "", "test_waits.py": GOOD + waits}, SETTINGS)
     command = site.command(easyconfig, "--parallel=1", "--ignore-locks")
@@ -462,7 +462,7 @@ def test_the_stock_step_repeats_only_the_files_that_failed(site):
     assert json.loads(kept_report.read_text())["reason_codes"] == ["failures", "failures"]
     append(easyconfig, "max_failed_tests = 1")
     assert "1 test file(s) had passed" in site.eb(easyconfig, RESUME, "--test-step-mode=full")
-    # One did not come to its end, and to exclude test_b or test_good would take another along.
+    # One file did not finish, and excluding test_b or test_good would also exclude another file.
     assert notes(site) == ["b", "bad", "good", "good_twin"]
     assert "Detected 1 failed tests (out of 5)" in site.logs()
     assert site.report()["counts"] == {"passed": 4, "failed": 1}

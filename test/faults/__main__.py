@@ -105,7 +105,7 @@ def missed_targets(faults, modes):
 
 
 def judge_causes(faults):
-    """One at a time, since a diagnosis does less where it gets less of the processor."""
+    """Judge one fault at a time, because a diagnosis with less processor time runs fewer experiments."""
     rows = collections.defaultdict(list)
     for fault in faults:
         start = time.monotonic()
@@ -150,7 +150,8 @@ def main():
         if arguments.causes:
             interposed.hide_preloads()
         parts = arguments.part or PARTS
-        needs_control = {"routines", "operators", *["history"] * (not arguments.causes)} & set(parts)
+        parts_with_control = {"routines", "operators"} if arguments.causes else {"routines", "operators", "history"}
+        needs_control = parts_with_control & set(parts)
         control, reaching = passing_control(interposed) if needs_control else (None, None)
         too_few = coverage.print_share(interposed, reaching, "cpu") if control else []
         faults = list(chosen_faults(arguments, parts, interposed, control, reaching))

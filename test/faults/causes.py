@@ -83,7 +83,7 @@ def of_case(case):
 
 
 def of_reaching(copy, tests, culprit):
-    """Run all the tests that reach a place. The others never meet the fault."""
+    """Run all the tests that reach a place. The other tests never reach the fault."""
     if not tests:
         return Judgement(False, [], "no test reaches it")
     return judge(runs.run_suite(copy, groups=runs.in_their_groups(tests), experiments=True), culprit)
@@ -99,5 +99,5 @@ def culprit_of_routine(name):
 def culprit_of_operator(place):
     name = place.split()[0].partition("::")[2].partition(".")[0].strip("_")
     # These operators are the way into oneDNN, and nothing else.
-    library = "|oneDNN is at fault" * name.startswith("mkldnn_")
+    library = "|oneDNN is at fault" if name.startswith("mkldnn_") else ""
     return rf"\A[^\n]*(operator {name} |\({name}_\){library})"

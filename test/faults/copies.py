@@ -22,7 +22,7 @@ def reference():
 
 
 def compiled(source, *flags, language="c"):
-    """A shared library made of this text, built once."""
+    """Return a shared library that is built once from this source text."""
     headers = [path.read_text() for path in sorted(NATIVE.glob("*.h"))]
     digest = hashlib.sha256(repr((source, flags, headers)).encode()).hexdigest()[:16]
 
@@ -81,7 +81,7 @@ class Copy:
         self.environment["LD_PRELOAD"] = f"{self.environment.get('LD_PRELOAD', '')} {library}".strip()
 
     def hide_preloads(self):
-        """Have torch itself load them, so that no change of the environment mends the fault."""
+        """Make torch itself load the libraries, so that no change of the environment fixes the fault."""
         libraries = self.environment.pop("LD_PRELOAD", "").split()
         loading = "".join(f"ctypes.CDLL({library!r}, ctypes.RTLD_GLOBAL)\n" for library in libraries)
         self.edit(self.package_file("torch/__init__.py"), "\nimport ctypes\n", f"\nimport ctypes\n{loading}")

@@ -42,4 +42,4 @@ def print_share(copy, places, device):
         f"basic calls {len(existing) - len(left)} of {len(existing)} operators with a kernel for {device} ({share:.1%})"
     )
     print(f"{line}. Not reached: {' '.join(left)}", flush=True)
-    return [f"{line}, below {TARGETS[device]:.0%}"] * (share < TARGETS[device])
+    return [f"{line}, below {TARGETS[device]:.0%}"] if share < TARGETS[device] else []

@@ -84,7 +84,7 @@ def debians_package():
 
 
 def named_checks(copy, *checks):
-    """All of these are in basic. Its other checks do not meet the defect, and would take minutes."""
+    """All of these are in basic. Its other checks do not reach the defect, and would take minutes."""
     options = [word for check in checks for word in ("--only", f"checks/{check}")]
     return runs.run_suite(copy, *options, experiments=True)
 

@@ -23,7 +23,7 @@ def library():
 def places_to_draw_from(interposed, in_basic):
     """'OPERATOR OUTPUT DTYPE CONDITION' for all that real models and PyTorch's own samples reach.
 
-    Neither knows of our checks. Only for an operator that both leave out are the places those of `basic`.
+    Neither depends on our checks. The places of `basic` are used only for an operator that both omit.
     """
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace")

@@ -41,7 +41,9 @@ def run_suite(copy, *options, groups=None, experiments=False):
             (folder / "list.yml").write_text(json.dumps({"groups": groups}))
             options = [*options, "--input", folder / "list.yml"]
         places = ["--python", copy.installation.python, *(["--test-dir", copy.test_dir] if copy.test_dir else [])]
-        places += ["--output-dir", folder / "run", "--timings", folder, *["--no-experiments"] * (not experiments)]
+        places += ["--output-dir", folder / "run", "--timings", folder]
+        if not experiments:
+            places.append("--no-experiments")
         environment = {**os.environ, **copy.environment}
         done = subprocess.run(
             [sys.executable, "-m", *command, *places, *options],
@@ -79,7 +81,7 @@ def run_named(copy, selectors, control):
 
 
 def run_only_named(copy, selectors, control, experiments=False):
-    """Run the checks that should see a fault. The report of a healthy `basic` tells them and their groups."""
+    """Run the checks that should see a fault. A healthy `basic` report lists them and their groups."""
     named = [Selector.parse(text) for text in selectors]
     tests = [test for test in control["tests"] if any(each.covers(*test["id"].split("::", 1)) for each in named)]
     # Any test will do to show that torch cannot be imported.
@@ -99,7 +101,7 @@ def catch_in(report, selectors):
 
 
 def interpose(copy):
-    """Puts both libraries in place. They do no harm until a variable names a fault."""
+    """Install both libraries. They do no harm until a variable names a fault."""
     copy.preload(routines.library())
     copy.load_with_torch(operators.library())
 
@@ -114,11 +116,11 @@ def run_control(interposed, *options, groups=None):
 
 
 def run_reaching(copy, tests):
-    """Runs only these tests, the quickest of minimal first. The others never meet the fault, and pass as before."""
+    """Runs only these tests, the quickest of minimal first. The others never reach the fault."""
     if not tests:
         return Catch(None, "no test reaches it")
     report = run_suite(copy, "--fail-fast", "--jobs", "1", groups=in_their_groups(tests))
-    # A failure at import or exit, or of another test, is no catch.
+    # A failure at import or exit, or of another test, does not count as catching the fault.
     reaching = {test["id"] for test in tests}
     seen = [test for test in failures(report) if test["id"] in reaching]
     return _quickest(seen) if seen else Catch(None, f"no test that reaches it failed: {report['reasons']}")

@@ -132,7 +132,7 @@ def test_without_pytorchs_samples_the_run_passes_and_says_so_loudly():
     assert sorted(untested) == ["module_db", "op_db"]
 
 
-def test_fault_that_the_tests_do_not_meet_is_missed(interposed, control):
+def test_fault_that_the_tests_do_not_reach_is_missed(interposed, control):
     assert runs.run_reaching(interposed.with_variables(FAULT_ROUTINE="dgesdd_"), control[1]["zpotri_"]).mode is None
 
 

@@ -1,6 +1,6 @@
 """`make real-build`: stock `eb` compiles PyTorch, fails its test step on purpose, and finishes with --test-step-resume.
 
-Then the module is tested without the build dependencies. Run it again after an interruption: it goes on from the
+Then the module is tested without the build dependencies. Run it again after an interruption: it continues from the
 compiler's cache, or from the kept build.
 """
 

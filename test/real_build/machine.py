@@ -84,7 +84,7 @@ class Machine:
         for folder in (self.root / "tmp", self.site / "build", self.site / "software/.locks"):
             for entry in folder.glob("*"):
                 subprocess.run(["rm", "-rf", entry], check=True)
-        # These may be cut short or out of date. Their sources stay, as the cache's entries depend on them.
+        # These may be incomplete or out of date. Their sources stay, as the cache's entries depend on them.
         for header in self.site.glob("headers/*.gch"):
             header.unlink()
 

@@ -10,7 +10,7 @@ import sys
 FOLDER = "/site/headers"
 TAKES_A_FILE = ("-o", "-MF", "-MT")
 TENSOR = ("ATen/core/Tensor.h", "torch/library.h")
-# By what the object's path or a flag holds; the first match counts.
+# Chosen by text in the object's path or in a flag; the first match counts.
 HEADERS = {
     "-DCPU_CAPABILITY=": ("ATen/core/Tensor.h", "ATen/TensorIterator.h", "ATen/Dispatch.h", "ATen/cpu/vec/vec.h"),
     "-DTORCH_ASSERT_": TENSOR,

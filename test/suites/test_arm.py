@@ -14,7 +14,7 @@ from test.support import arm, debian
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mmdebstrap"), reason="needs Debian's mmdebstrap")]
 
-# The checks that each build fails, and rightly. docs/known-defects.md gives the causes.
+# The checks that each build fails because of a real defect. docs/known-defects.md gives the causes.
 DEFECTS = {
     "debian": ("checks/test_*::*complex_dot*", "checks/test_features::test_feature_is_present[libuv]"),
     "wheel": (

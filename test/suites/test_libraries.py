@@ -1,4 +1,4 @@
-"""The checks of libraries tell a harmful stub or a second OpenMP runtime from what healthy builds have."""
+"""The checks of libraries distinguish a harmful stub or a second OpenMP runtime from what healthy builds have."""
 
 import pytest
 

@@ -27,13 +27,13 @@ MASK = r"\xff" * 7 + r"\x00" + r"\xff" * 8 + r"\xfe\xff\xff\xff"
 
 
 def emulator():
-    """Trixie's, which is linked statically and shows programs an Arm processor in /proc/cpuinfo."""
+    """Return Trixie's QEMU, which is linked statically and shows programs an Arm processor in /proc/cpuinfo."""
     folder = fetch_once("qemu", lambda folder: debian.bootstrap(folder, ["qemu-user"], "--variant=extract"))
     return folder / "usr/bin/qemu-aarch64"
 
 
 def _byte_compile(root, *folders):
-    """With a native Python of the same version. Emulated, the first import of torch would take many minutes."""
+    """Compile with a native Python of that version. Emulated, the first import of torch would take minutes."""
     native = fetch_once("debian-python", lambda folder: debian.bootstrap(folder, ["python3"], "--variant=extract"))
     loader = [native / "usr/lib64/ld-linux-x86-64.so.2", "--library-path", native / "usr/lib/x86_64-linux-gnu"]
     compileall = ["-m", "compileall", "-qq", "-j1", "-s", root, "-p", "/", "-x", "/tests?/", *folders]
@@ -55,7 +55,7 @@ def root():
 
 
 def newest_wheel():
-    """Install it into the root file system."""
+    """Install the newest wheel into the root file system."""
     packages = debian.add_environment(root(), "/opt/wheel")
 
     def install(marker):

@@ -77,7 +77,7 @@ def _running(*command):
 
 @contextmanager
 def _network(folder):
-    """Yield the id of a process that holds the namespace."""
+    """Yield the id of a process that keeps the namespace alive."""
     if os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)):
         pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and iproute2")
     # Without a second address, getaddrinfo's AI_ADDRCONFIG finds none for localhost.
@@ -113,7 +113,7 @@ def two_nodes(folder):
 
 @contextmanager
 def two_clusters(folder):
-    """The local one, and one called `other`."""
+    """Start the local cluster, and a cluster called `other`."""
     if not all(map(shutil.which, ACCOUNTING_PROGRAMS)):
         pytest.skip("needs Debian's slurmdbd and mariadb-server")
     with ExitStack() as stack:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from test.support.installations import REFERENCE, conda, fetch_once
 
-# A path that the host does not have, so that nothing outside can stand in for the image.
+# A path that the host does not have, so that no file outside can be mistaken for the image's.
 PREFIX = "/opt/torch-image"
 PROGRAMS = ("sh", "bash", "env", "true", "cat")
 GLIBC = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libresolv.so.2")
@@ -53,7 +53,7 @@ def _link_or_copy(source, destination):
 
 
 def sandbox():
-    """The reference without pytest, so that the runner has to lend its own."""
+    """Return the reference without pytest, so that the runner has to provide its own."""
 
     def build(root):
         with tempfile.TemporaryDirectory() as scratch:

@@ -78,7 +78,7 @@ class Site:
         return [str(self.python.with_name("eb")), *map(str, arguments)]
 
     def run(self, command, **variables):
-        """`.stdout` holds stderr too."""
+        """Run a command at this site. The result's `.stdout` includes stderr."""
         return subprocess.run(
             command,
             cwd=self.folder,
@@ -98,7 +98,7 @@ class Site:
         return done.stdout
 
     def with_modules(self, script):
-        """Runs shell text in which `module` works."""
+        """Run shell text in which `module` works."""
         return self.run(["bash", "-c", f'module() {{ eval "$("$LMOD_CMD" bash "$@")"; }}\n{script}'])
 
     def write(self, name, text):
@@ -108,7 +108,7 @@ class Site:
         return path
 
     def easyconfig(self, name="toy", version="1.0", more="", easyblock="ConfigureMake", check="touch ../../checked"):
-        """Software with a real Makefile, whose `make check` runs `check`."""
+        """Write an easyconfig for software with a real Makefile, whose `make check` runs `check`."""
         text = HEADER.format(name=name, version=version, easyblock=easyblock)
         if easyblock == "ConfigureMake":
             self.write(f"sources/{name}.mk", MAKEFILE.format(check=check))

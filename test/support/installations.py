@@ -28,7 +28,7 @@ RUN_TIME_DEPENDENCIES = ["scipy<1.17", "pyyaml", "ninja", "expecttest", "psutil"
 
 
 def _other_numpy(build, numpy):
-    """With the NumPy that the build's other environment lacks, and no build dependency."""
+    """Return an environment with the build's other major version of NumPy, and no build dependency."""
     return [f"pytorch =={build}", f"numpy {numpy}", "pip"], [*RUN_TIME_DEPENDENCIES, f"numpy{numpy}"]
 
 
@@ -188,7 +188,7 @@ def conda(name):
 
 
 def wheel_files():
-    """A folder with the official CPU wheel of PyTorch."""
+    """Return a folder with the official CPU wheel of PyTorch."""
 
     def download(folder):
         try:
@@ -202,12 +202,12 @@ def wheel_files():
 
 
 def python311():
-    """The interpreter that the wheel is for."""
+    """Return the interpreter that the wheel is for."""
     return Path(sys._base_executable) if sys.version_info[:2] == (3, 11) else conda("python3.11").python
 
 
 def wheel():
-    """A virtual environment with the official wheel and no test tools."""
+    """Return a virtual environment with the official wheel and no test tools."""
 
     def install(prefix):
         subprocess.run([python311(), "-m", "venv", prefix], check=True)
@@ -217,12 +217,12 @@ def wheel():
 
 
 def packages(name, *requirements):
-    """A folder with these packages, for our own Python."""
+    """Return a folder with these packages, for our own Python."""
     return fetch_once(name, lambda folder: pip(sys.executable, "install", "--target", folder, *requirements))
 
 
 def cuda_wheel(version):
-    """A virtual environment with PyPI's build for CUDA, which imports without a GPU or a driver."""
+    """Return a virtual environment with PyPI's build for CUDA, which imports without a GPU or a driver."""
 
     def install(prefix):
         subprocess.run([python311(), "-m", "venv", prefix], check=True)

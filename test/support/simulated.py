@@ -13,7 +13,7 @@ CORRUPTS = "corrupts"
 
 
 class Killed(BaseException):
-    """As of SIGKILL: nothing more is written."""
+    """Simulates SIGKILL: nothing more is written."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class SimulatedClock(Clock):
 
 
 class SimulatedSession:
-    """It is its own pool. A second passes with each message."""
+    """A session that also acts as its own pool. Each message takes one simulated second."""
 
     def __init__(self, scratch, tests, fault=None, max_time=None, killed_at=None):
         self.scratch, self.tests, self.fault, self.killed_at = scratch, tests, fault, killed_at

@@ -20,7 +20,7 @@ check_readelf_rpath = False
 sanity_check_paths = {{'files': [], 'dirs': ['lib']}}
 moduleclass = 'ai'
 """
-# It is its own build backend, since starting setuptools would take a third of a test's time.
+# setup.py is its own build backend, since starting setuptools would take a third of a test's time.
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]\n'
 SETUP = """\
 import base64, hashlib, os, zipfile
@@ -89,21 +89,21 @@ def _easyconfig(site, version, more):
 
 
 def tiny_release(site, tests, more="", version="2.7.1"):
-    """Of the stand-in for torch, with `tests` (name: text) in its test/. Returns the easyconfig."""
+    """Write a release of the stand-in for torch, with `tests` (name: text) in test/. Return the easyconfig."""
     text = TORCH.format(version=version, cuda=None, gpus=0, blas="open", answer=42)
     package = site.write("prebuilt/torch/__init__.py", text).parent
     site.write("release/tools/setup_helpers/cmake.py", "OPTIONS = ('BLAS',)")
     for name, source in tests.items():
         site.write(f"release/test/{name}", source)
     _pack(site, version, [package], {})
-    # Else each of EasyBuild's six looks at distutils imports setuptools.
+    # Otherwise each of EasyBuild's six queries of distutils imports setuptools.
     site.environment["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"
     _blas_module(site)
     return _easyconfig(site, version, more)
 
 
 def real_release(site, reference, more=""):
-    """Of the reference: its binaries, and its real test/ and tools/. The Python that builds it has no torch."""
+    """Write a release with the reference's binaries, test/ and tools/. The Python that builds it has no torch."""
     python = site.folder / "python"
     subprocess.run([reference.python, "-m", "venv", "--without-pip", python], check=True)
     (packages,) = python.glob("lib/python3.*/site-packages")

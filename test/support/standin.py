@@ -78,7 +78,7 @@ class StandIn:
         self.python = self.installation("tested")
 
     def installation(self, name, version="2.7.1", cuda=None, gpus=0, blas="open", answer=42):
-        """An interpreter that has this torch."""
+        """Return an interpreter that has this stand-in for torch."""
         package = self.folder / name / "torch"
         package.mkdir(parents=True, exist_ok=True)
         (package / "__init__.py").write_text(
@@ -90,7 +90,7 @@ class StandIn:
         return python
 
     def write(self, name, source):
-        """`note(text)` in it leaves a line for `notes()`."""
+        """Write a test file. In that file, `note(text)` records a line for `notes()`."""
         path = self.tests / name
         path.parent.mkdir(parents=True, exist_ok=True)
         note = f"def note(text):\n    with open({str(self.folder / 'notes')!r}, 'a') as file: print(text, file=file)\n"
@@ -128,7 +128,7 @@ class StandIn:
 def wait_until(condition, seconds=120):
     end = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < end, "waited in vain"
+        assert time.monotonic() < end, "the condition did not become true in time"
         time.sleep(0.05)
     return value
 

@@ -15,7 +15,7 @@ STOCK_VARIABLES = {
 
 
 def own_tree(reference, folder):
-    """A copy of the tests to write in."""
+    """Return a writable copy of the tests."""
     folder.mkdir(parents=True)
     # As in a source tree, it marks pytest's root. Without that, run_test.py ends a file at its first failure.
     (folder / "pytest.ini").touch()
@@ -50,6 +50,6 @@ def run_test(reference, folder, files, **variables):
 
 
 def differences(theirs, ours):
-    """By test id, their outcome and ours. The names that stand for run_test.py itself are no tests."""
+    """Return their outcome and ours by test id. Ignore the names that represent run_test.py itself."""
     ours = {test: outcome for test, outcome in ours.items() if (test[-1], outcome) != (">", "passed")}
     return {test: (theirs.get(test), ours.get(test)) for test in {*theirs, *ours} if theirs.get(test) != ours.get(test)}

@@ -75,7 +75,7 @@ def test_resume_runs_again_what_zeros_in_the_journal_have_taken(suite):
     assert suite.notes().count("lost") == 4
 
 
-def test_a_pass_without_its_reports_is_our_own_trouble(suite):
+def test_a_pass_without_its_reports_is_a_runner_error(suite):
     suite.write("test_a.py", "def test_x(): (HERE / 'out/report.html/in the way').mkdir(parents=True)")
     done = shell('"$@"', *suite.arguments())
     assert_one_message(done, "The tests passed, but the reports could not be written")
@@ -109,7 +109,7 @@ def test_runs_that_start_together_get_a_folder_each(suite):
         ("ulimit -f 0", "File too large"),
     ],
 )
-def test_our_own_trouble_is_one_message(suite, setup, cause):
+def test_a_runner_error_is_one_message(suite, setup, cause):
     suite.write("test_a.py", GOOD)
     assert_one_message(shell(f'{setup} && "$@"', *suite.arguments(), cwd=suite.folder), cause)
 
@@ -146,7 +146,7 @@ def test_what_the_machine_lacks_is_named_first(suite, setup, file, cause):
     assert in_namespaces(setup, *suite.arguments()).returncode == 0
 
 
-def test_a_noexec_tmpdir_is_passed_over(suite):
+def test_a_noexec_tmpdir_is_not_used(suite):
     suite.write("test_a.py", "def test_x(): assert not os.statvfs(os.environ['TMPDIR']).f_flag & os.ST_NOEXEC")
     done = in_namespaces("mount -t tmpfs -o noexec none /mnt && export TMPDIR=/mnt", *suite.arguments())
     assert done.returncode == 0, done.stdout
@@ -193,11 +193,15 @@ def test_any_word_survives_pasting(word):
 @pytest.mark.parametrize("command", ["true; echo b", "false || echo b", "true\necho b", "true & echo b"])
 def test_a_prefix_governs_the_whole_command(command):
     def run(prefix):
-        done = subprocess.run(["bash", "-c", after_prefix(prefix, command.replace("b", "$B"))], capture_output=True)
-        return done.returncode == 0, done.stdout
+        return subprocess.run(["bash", "-c", after_prefix(prefix, command.replace("b", "$B"))], capture_output=True)
 
-    assert run("cd nowhere && ") == (False, b"")
-    assert run("B=b && ") == run("B=b") == run("env B=b ") == (True, b"b\n")
+    failed = run("cd nowhere && ")
+    assert failed.returncode != 0
+    assert failed.stdout == b""
+    for prefix in ("B=b && ", "B=b", "env B=b "):
+        done = run(prefix)
+        assert done.returncode == 0, done.stderr
+        assert done.stdout == b"b\n"
 
 
 def test_a_floor_for_no_kind_of_test_is_refused_before_the_run(suite):
@@ -209,7 +213,7 @@ def test_a_floor_for_no_kind_of_test_is_refused_before_the_run(suite):
     assert "Did you mean 'pytorch'" in done.output
 
 
-def test_triage_writes_a_list_that_loads_whatever_a_message_holds(suite):
+def test_triage_writes_a_list_that_loads_whatever_a_message_contains(suite):
     suite.write("test_a.py", r"def test_x(): raise ValueError('\U0001f600 \udcff \x00 \ufffe: #')")
     suite.run()
     eb_pytorch("triage", suite.out, "--python", suite.installation("reference"), "--output-dir", suite.folder / "t")
@@ -218,7 +222,7 @@ def test_triage_writes_a_list_that_loads_whatever_a_message_holds(suite):
     assert suite.run().report["counts"] == {"known-failure": 1}
 
 
-def test_a_run_on_another_node_holds_the_folder_while_it_shows_life(tmp_path, monkeypatch):
+def test_a_run_on_another_node_locks_the_folder_while_it_is_alive(tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "_flock", lambda _: True)
     monkeypatch.setattr(lock, "SILENCE", 3.0)
     with lock.DirectoryLock(tmp_path):

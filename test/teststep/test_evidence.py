@@ -88,7 +88,7 @@ def test_on_a_changed_installation_the_failures_run_first_and_then_the_rest(suit
 @pytest.mark.parametrize(
     "file", ["tree/test/test_a.py", "tree/test/helper.py", "tested/needed.py", "tested/torch/x.py"]
 )
-def test_results_do_not_outlast_a_change_to_any_file_that_they_rest_on(suite, file):
+def test_results_are_invalid_after_a_change_to_any_file_that_they_depend_on(suite, file):
     changed = suite.folder / file
     suite.write(
         "test_a.py", f"def test_x():\n    if (HERE / 'edit').exists(): open({str(changed)!r}, 'a').write('#')\n"
@@ -108,7 +108,7 @@ def test_results_do_not_outlast_a_change_to_any_file_that_they_rest_on(suite, fi
     assert suite.run().report["reason_codes"] == ["changed"]
 
 
-def test_merge_keeps_no_waiver_from_the_policy(suite):
+def test_merge_hides_no_waiver_from_the_policy(suite):
     suite.write("test_a.py", GOOD)
     suite.run("--shard", "1/2", out=suite.folder / "1")
     for name in ("1", "2"):
@@ -127,7 +127,7 @@ def test_a_crash_is_never_just_flaky(suite):
     assert suite.run("--jobs", 1, "--mode", "full", "--only", "*").report["counts"] == {"passed": 1, "flaky": 1}
 
 
-def test_flakiness_has_a_ceiling(suite):
+def test_the_number_of_flaky_tests_is_limited(suite):
     suite.write("test_a.py", EVERY_SECOND.format(8, "assert False"))
     done = suite.run("--jobs", 1)
     assert done.code == 1, done.output
@@ -144,7 +144,7 @@ def test_a_selector_that_matches_nothing_is_refused_by_a_shard_too(suite):
 
 
 def test_a_pytest_ini_above_the_tests_selects_nothing(suite):
-    suite.write("test_a.py", f"{GOOD}{BAD}@pytest.mark.xfail\ndef test_mended(): pass")
+    suite.write("test_a.py", f"{GOOD}{BAD}@pytest.mark.xfail\ndef test_fixed(): pass")
     settings = "[pytest]\naddopts = -k good --tb=native\npython_functions = test_g\nxfail_strict = true"
     (suite.tests.parent / "pytest.ini").write_text(settings)
     assert list(suite.run("--jobs", 1).outcomes.values()) == ["passed", "failed", "passed"]

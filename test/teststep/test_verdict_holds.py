@@ -86,11 +86,11 @@ class Site(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
-            self.all_can_still_be_finished()
+            self.check_that_a_healthy_run_can_pass()
             shutil.rmtree(self.folder)
 
-    def all_can_still_be_finished(self):
-        """The other way round: none of this leaves a healthy installation unable to pass."""
+    def check_that_a_healthy_run_can_pass(self):
+        """Check the converse: after any of these steps, a healthy installation can still pass."""
         self.run("whole", RERUN_FAILED, {})
         if self.world.fault is None and (finished := self.run("whole", RESUME, {})):
             assert finished.verdict.name == "passed", finished.verdict
@@ -100,12 +100,12 @@ class Site(RuleBasedStateMachine):
         self.run(name, attempt, ending)
 
     @rule(attempt=st.sampled_from([RESUME, RERUN_FAILED]))
-    def go_on(self, attempt):
+    def continue_run(self, attempt):
         self.run("whole", attempt, {})
 
     @rule(ending=ENDINGS, changes_meanwhile=st.booleans(), part=st.sampled_from([None, "variable"]), fault=FAULTS)
     def resume_in_eb(self, ending, changes_meanwhile, part, fault):
-        """The first run may be cut short, may have tested something else in part, or may have had other variables."""
+        """The first run may stop early, may partly test something else, or may have other variables."""
         self.run_in_eb(ending, changes_meanwhile)
         if part:
             self.change(part, fault)
@@ -153,7 +153,7 @@ class Site(RuleBasedStateMachine):
         options = Options(
             "basic", test_list, self.folder / name, attempt, shard=SHARDS.get(name), timings=self.folder / "timings"
         )
-        # With two workers, a plain run too may part the test that corrupts from the next one.
+        # With two workers, a plain run too may separate the test that corrupts from the next one.
         jobs = 1 if world.corrupts else None
         options = replace(
             options, jobs=jobs, expectations={"it": world.expected}, provenance=Provenance(command=repr(world))
@@ -174,7 +174,7 @@ class Site(RuleBasedStateMachine):
             finished = engine.run_attempt(session, options, installation, Progress(lambda _: None), earlier_passes)
             assert self.world_of(finished.state) == world
             if finished.verdict.name == "passed" and not options.shard:
-                # A shard or a --resume may part them too. But a crash that was seen must never be cleared.
+                # A shard or a --resume may separate them too. But a crash that was seen must never be cleared.
                 went_unseen = attempt != NEW and b'"crashed"' not in finished.directory.journal.read_bytes()
                 assert world.fault is None or (world.corrupts and went_unseen)
                 assert finished.verdict.totals == {"passed": sum(map(len, TESTS.values()))}
@@ -188,7 +188,7 @@ class Site(RuleBasedStateMachine):
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    # These would take most of the time, and none bears on the verdict.
+    # These would take most of the time, and none affects the verdict.
     monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setattr("easybuild.teststep.journal.planned_header._find_own_versions", dict)
     monkeypatch.setattr(engine, "find_change", lambda installation: installation.description.get("changed", ""))
@@ -200,7 +200,7 @@ def test_nothing_passes_unless_a_plain_run_would():
 
 
 @pytest.mark.parametrize("way", ["max_time", "killed_at"])
-def test_a_crash_from_corrupted_state_outlasts_a_rerun_that_is_stopped_at_any_moment(way):
+def test_a_crash_from_corrupted_state_is_kept_after_a_rerun_that_is_stopped_at_any_moment(way):
     for moment in range(1, 12):
         site = Site()
         site.begin(Fault("test_a.py", "test_1", CORRUPTS), {})

@@ -83,7 +83,8 @@ class RepositorySite(Site):
         }
 
     def refusal(self, *arguments):
-        before = self.written(), self.installed()
+        written, installed = self.written(), self.installed()
         output = self.eb(*arguments, succeeds=False)
-        assert (self.written(), self.installed()) == before
+        assert self.written() == written
+        assert self.installed() == installed
         return output

@@ -123,10 +123,10 @@ def test_both_builds_live_side_by_side(site, tool):
         return path
 
     site.eb(paths["mature"])
-    mature, held = site.written(), lock("lib/1.0")
+    mature, locked = site.written(), lock("lib/1.0")
     site.eb(paths["experimental"], FLAG)
     site.eb(paths["experimental"], FLAG, "--rebuild")
-    held.rmdir()
+    locked.rmdir()
     experimental = dict(site.written().items() - mature.items())
     assert mature.items() < site.written().items()
     assert {name.split("/")[0] for name in experimental} == {"software", "modules", "build", "ebfiles_repo"}

@@ -49,7 +49,7 @@ def reports(site):
     }
 
 
-def test_an_extensions_list_replaces_its_step_and_meets_its_test_installation(site):
+def test_an_extensions_list_replaces_its_step_and_uses_its_test_installation(site):
     site.write("first.yml", SUITE % "first")
     site.write("second.yml", "groups: [{name: a, commands: ['python -c \"import second as s; print(s)\"']}]")
     easyconfig = bundle(site, first="", second="'test_step_input': {'basic': 'second.yml'}", third="")

@@ -148,7 +148,7 @@ def test_the_limit_covers_perl_modules_which_test_while_they_install(site):
     assert not survivors(site)
 
 
-def test_a_list_cut_short_by_the_limit_is_a_warning_unless_it_was_required(site):
+def test_a_list_stopped_by_the_limit_is_a_warning_unless_it_was_required(site):
     groups = "groups:\n- {name: a, commands: ['true'], required: true}\n- {name: b, commands: [sleep 600], %s}\n"
     site.write("list.yml", groups % "required: false")
     options = [site.easyconfig(), "--test-step-input=list.yml", "--test-step-max-time=8", "--rebuild"]

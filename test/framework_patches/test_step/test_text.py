@@ -49,7 +49,7 @@ def test_with_rich_our_text_can_be_pasted(site, on_terminal, option):
         assert re.search(r"can be found in the log file\(s\) *\n", output)
 
 
-def test_the_test_reports_hold_inert_text_and_no_password(site):
+def test_the_test_reports_contain_inert_text_and_no_password(site):
     message = "@someone <!-- [a](b) www.example.org #12 *c* ``` :x:"
     arguments = failing(site, f"echo '{message}'; false", "<b>@list.yml")
     site.eb(*arguments, "--dump-test-report=report.md", succeeds=False, ftp_proxy="me:pw1@localhost:9")

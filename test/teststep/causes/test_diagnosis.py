@@ -19,7 +19,7 @@ def suite(tmp_path):
 
 
 def wrapper(suite, settings, name="wrapper", search_path=""):
-    """An interpreter that sets these itself, where no change of the caller's environment reaches."""
+    """Return an interpreter that sets these variables itself, whatever the caller's environment is."""
     script = suite.folder / name
     script.write_text(f'#!/bin/sh\n{settings} PYTHONPATH={search_path}{suite.python.parent} exec {sys.executable} "$@"')
     script.chmod(0o755)
@@ -90,7 +90,7 @@ def test_the_page_folds_failures_under_their_cause(two_faults):
 def test_triage_takes_the_same_build_in_another_environment(two_faults, tmp_path):
     done = eb_pytorch("triage", two_faults.out, "--python", two_faults.python, "--output-dir", tmp_path)
     assert "Fails only here (4):\n  The setting MKL_FAST=1 is at fault.\n" in done.output
-    # The same build failing again clears nothing.
+    # A second failure on the same build does not clear the build.
     assert done.code == 1, done.output
     assert "0 fails on the reference too, 0 flaky, 1 undecided" in done.output
     assert "The setting MKL_FAST=1" in (tmp_path / "issue.md").read_text()

@@ -135,4 +135,7 @@ def test_no_experiment_slows_the_loop_that_blas_is_timed_against():
         Suspect(UNEXPLAINED, [Symptom(Result(f"checks/{test}", "a", "failed", message="assert 0.3 < 0.1"))])
         for test in ("test_speed.py::test_blas_beats_elementwise_arithmetic[float32]", "test_pointwise.py::test_values")
     )
-    assert [(_suits(each, slow), _suits(each, wrong)) for each in slowing] == [(False, True)] * 2
+    assert len(slowing) == 2
+    for experiment in slowing:
+        assert not _suits(experiment, slow)
+        assert _suits(experiment, wrong)

@@ -109,7 +109,7 @@ def test_a_failure_that_only_a_plain_run_shows_counts(toy):
     assert run(toy, "", "--rerun-failed").code == 1
 
 
-def test_a_retry_meets_nothing_that_the_first_run_left(toy):
+def test_a_retry_sees_nothing_that_the_first_run_left(toy):
     tests = """
         import tempfile
         def test_makes(): [os.mkdir(f"{each}/made") for each in (".", os.environ["HOME"], tempfile.gettempdir())]
@@ -131,7 +131,7 @@ def test_the_package_keeps_its_temporary_folder_for_all_files(toy):
     assert done.report["warnings"] == []
 
 
-def test_alike_errors_are_confirmed_only_so_often(toy):
+def test_only_a_limited_number_of_similar_errors_is_confirmed(toy):
     tests = """
         @pytest.fixture
         def absent(): raise OSError(f"no display {turn('fixture')}")

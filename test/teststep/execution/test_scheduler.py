@@ -60,7 +60,7 @@ def test_a_short_file_is_not_worth_another_process():
     assert scheduler.next(0.0) is None
 
 
-def test_workers_share_out_what_keeps_a_task_from_having_the_machine():
+def test_workers_split_the_work_that_delays_an_exclusive_task():
     scheduler, head = running_file(1.0)
     scheduler.queue.append(Task(Slice("g", "alone", FileTimings(), Demand(exclusive=OWN_MACHINE), ["t"])))
     assert scheduler.next(0.0).work.file == head.work.file

@@ -22,7 +22,7 @@ atexit.register(os.unlink, PATHS[4])
 """
 
 
-def test_the_temporary_files_of_the_import_outlast_the_first_file(suite):
+def test_the_temporary_files_of_the_import_remain_after_the_first_file(suite):
     add_to_torch(suite, TEMPORARY_FILES)
     for name in "ab":
         suite.write(f"test_{name}.py", "import torch\ndef test_x(): assert all(map(os.path.exists, torch.PATHS))")

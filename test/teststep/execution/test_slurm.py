@@ -73,7 +73,7 @@ def test_a_killed_shard_is_resumed_and_repeats_nothing(cluster, suite):
     assert len(suite.notes()) == len(set(suite.notes())) == 12
 
 
-@pytest.mark.slow  # Slurm holds a requeued job back for two minutes.
+@pytest.mark.slow  # Slurm delays a requeued job for two minutes.
 def test_a_shard_whose_node_goes_down_is_finished_on_the_other(cluster, suite):
     process, pid = start_waiting(cluster, suite)
     node = cluster.run("squeue", "-h", f"--jobs={job_of(pid)[0]}", "--states=running", "--format=%A %N")
@@ -88,7 +88,7 @@ def test_a_shard_whose_node_goes_down_is_finished_on_the_other(cluster, suite):
     assert len(suite.notes()) == len(set(suite.notes())) == 12
 
 
-def test_ctrl_c_cancels_the_jobs_and_resume_goes_on(cluster, suite):
+def test_ctrl_c_cancels_the_jobs_and_resume_continues(cluster, suite):
     process, pid = start_waiting(cluster, suite)
     process.send_signal(signal.SIGINT)
     done = suite.finish(process)

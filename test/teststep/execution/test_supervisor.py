@@ -161,7 +161,7 @@ def test_leaves_processes():
 """
 
 
-def test_grandchildren_that_hold_the_pipe_neither_block_nor_survive(suite):
+def test_grandchildren_that_keep_the_pipe_open_neither_block_nor_survive(suite):
     suite.write("test_a.py", LEAVES_PROCESSES.format(""))
     assert suite.run().code == 0
     assert len(suite.notes()) == 4
@@ -270,7 +270,7 @@ def test_a_serial_test_has_the_machine_to_itself(suite):
     assert suite.notes()[:2] == ["start alone", "end alone"]
 
 
-def test_gpus_are_shared_out(suite):
+def test_gpus_are_assigned_to_workers(suite):
     for name in "abcd":
         suite.write(
             f"test_{name}.py", "def test_x():\n    note(os.environ['CUDA_VISIBLE_DEVICES'])\n    time.sleep(0.5)"

@@ -34,7 +34,7 @@ def test_shards_run_every_test_once_and_merge_to_the_whole(sharded, tmp_path):
     assert list((tmp_path / "timings").rglob("*.json.gz"))
 
 
-def test_a_missing_shard_is_not_run_and_can_be_made_up(sharded, tmp_path):
+def test_a_missing_shard_is_not_run_and_can_be_resumed(sharded, tmp_path):
     done = merge(tmp_path / "part", sharded.shards[0], sharded.shards[2])
     assert done.code == 3, done.output
     assert done.report["verdict"] == "incomplete"
@@ -62,13 +62,13 @@ def test_what_does_not_belong_together_is_refused(sharded, tmp_path):
         assert complaint in done.output.replace(str(tmp_path / complaint), "")
 
 
-def test_shards_dealt_by_other_timings_are_refused(sharded, tmp_path):
+def test_shards_assigned_with_other_timings_are_refused(sharded, tmp_path):
     sharded.run(out=tmp_path / "whole")
     sharded.run("--shard", "2/3", out=tmp_path / "late")
     assert "dealt their tests differently" in merge(tmp_path / "merged", sharded.shards[0], tmp_path / "late").output
 
 
-def test_runs_of_different_lists_join_and_a_failure_stands(suite):
+def test_runs_of_different_lists_merge_and_keep_a_failure(suite):
     suite.write("test_a.py", "def test_x(): assert (HERE / 'fixed').exists()")
     suite.write("test_b.py", "def test_x(): pass")
     suite.run("--only", "test_a", out=suite.folder / "first")

@@ -1,4 +1,4 @@
-"""The ways into a run directory other than a test's message."""
+"""Secrets that could reach a run directory by other ways than a test's message."""
 
 import json
 
@@ -39,7 +39,7 @@ def test_commands_run_as_typed_and_are_named_without_their_secrets(suite):
             assert secret not in posted(done) + done.output
 
 
-def test_the_header_holds_no_secret(suite):
+def test_the_header_contains_no_secret(suite):
     suite.write("test_a.py", "def test_x(): pass")
     path = suite.folder / f"{TOKEN}.yml"
     path.write_text("- test_a")

@@ -83,7 +83,7 @@ def test_its_own_settings_count_and_none_above_it(toy):
 
 
 @pytest.mark.parametrize("folder", ["tests", "toy/tests"])
-def test_tests_from_the_sources_meet_the_installation(toy, folder):
+def test_tests_from_the_sources_use_the_installation(toy, folder):
     sources = toy.folder / "toy-1.5"
     toy.write("toy/__init__.py", "ANSWER = 'of the sources'", sources)
     toy.write("tox.ini", "[pytest]\npython_functions = check", sources)
@@ -94,7 +94,9 @@ def test_tests_from_the_sources_meet_the_installation(toy, folder):
         import os, subprocess, sys, toy
         from .helper import WANTED
         def check():
-            assert (toy.ANSWER, os.path.exists("README"), os.environ["WHO"]) == (WANTED, True, "me")
+            assert toy.ANSWER == WANTED
+            assert os.path.exists("README")
+            assert os.environ["WHO"] == "me"
             subprocess.run([sys.executable, "-c", "import toy; assert toy.ANSWER == 42"], check=True)
     """
     toy.write(f"{folder}/test_a.py", tests, sources)

@@ -25,7 +25,7 @@ def run(toy, keys="", *more):
     return toy.run(EVERYTHING % (keys and f", {keys}"), "--no-experiments", *more)
 
 
-def test_a_warning_at_import_meets_the_filters(toy):
+def test_the_filters_apply_to_a_warning_at_import(toy):
     toy.write("__init__.py", WARNS)
     toy.write("tests/test_a.py", "import toy\ndef test_a(): pass")
     assert run(toy).code == 0

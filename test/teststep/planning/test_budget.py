@@ -6,7 +6,7 @@ from easybuild.teststep.planning.budget import Cost, fitting
 from easybuild.teststep.planning.timings import FileTimings
 
 
-def test_a_group_that_is_too_long_makes_way_for_later_ones():
+def test_a_group_that_is_too_long_is_left_out_so_that_later_ones_fit():
     costs = {"a": Cost(40, 1), "huge": Cost(500, 1), "one_long_test": Cost(70, 70), "b": Cost(60, 1), "c": Cost(30, 1)}
     assert fitting(costs, seconds=60, workers=2) == ["a", "b"]
 
@@ -47,7 +47,7 @@ def test_the_plan_takes_required_groups_first_then_what_fits(suite):
     assert "Not run:\n  test_long.py (1)" in done.output
 
 
-def test_a_sample_of_a_files_tests_stands_for_the_others(suite):
+def test_a_sample_of_a_files_tests_gives_the_estimate_for_the_others(suite):
     for name in ("quick", "slow"):
         tests = "".join(f"def test_{letter}():\n    note('{name}')\n" for letter in "xyzuvw")
         suite.write(f"test_{name}.py", tests)

@@ -85,7 +85,7 @@ def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
     assert "'*large*' matches nothing" in warning
 
 
-def test_matching_gives_way_to_a_signal_or_the_time_limit(tmp_path):
+def test_matching_stops_at_a_signal_or_the_time_limit(tmp_path):
     suite = Suite("pytorch", root=tmp_path, files=["test_a.py"])
     options = Options("basic", list_of(["test_a::*7*"], "--only"), tmp_path)
     plan = Plan(options, Installation("it", FACTS, [suite]), {}, is_stopped=lambda: True)

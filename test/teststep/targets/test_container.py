@@ -53,7 +53,7 @@ def test_folders_are_bound_once_under_both_their_names(tmp_path):
     assert bind_options(folders) == ["--bind", str(tmp_path / "link"), "--bind", str(tmp_path / "real")]
 
 
-def test_what_is_no_image_is_refused_with_the_way_out(tmp_path, monkeypatch):
+def test_what_is_no_image_is_refused_with_a_fix(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     for typed, complaint in (
         ("absent.sif", "does not exist"),
@@ -87,7 +87,7 @@ def test_a_folder_with_any_name_is_seen_inside(apptainer, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
-def test_singularity_serves_where_there_is_no_apptainer(apptainer, tmp_path, monkeypatch):
+def test_singularity_is_used_where_there_is_no_apptainer(apptainer, tmp_path, monkeypatch):
     image = containers.sandbox()
     path = containers.apptainer_environment()["PATH"]
     (tmp_path / "singularity").write_text(f'#!/bin/sh\nPATH="{path}" exec "{shutil.which("apptainer")}" "$@"\n')
@@ -135,7 +135,7 @@ def test_triage_takes_an_image_on_either_side(apptainer, suite):
         done = eb_pytorch("triage", run, *reference, "--output-dir", triage, APPTAINER_NO_MOUNT="tmp,home")
         assert done.code == 1, done.output
         assert f"test_a.py::test_{name}" in (triage / "issue.md").read_text()
-    # The last run's failure on the host is none in the image.
+    # The test that failed on the host in the last run passes in the image.
     done = eb_pytorch("triage", run, "--tested-container", image[1], *host, "--output-dir", suite.folder / "again")
     assert done.code == 0, done.output
 

@@ -155,7 +155,8 @@ def test_bad_input_leaves_nothing_behind(site, house):
         ([wheel, "--like", CPU], "pip finds no wheel of absent"),
     ):
         assert message in write(site, *arguments, code=2)
-    assert [*site.folder.glob("experimental"), *site.folder.glob("sources/*")] == []
+    assert not (site.folder / "experimental").exists()
+    assert not list(site.folder.glob("sources/*"))
 
 
 @pytest.mark.parametrize(

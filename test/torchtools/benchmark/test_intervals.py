@@ -32,10 +32,10 @@ def test_quantiles_are_those_of_the_tables(coverage, freedom, tabulated):
     assert t_quantile(coverage, freedom) == pytest.approx(tabulated, abs=0.001)
 
 
-def test_all_intervals_of_a_run_hold_together_as_often_as_is_claimed():
+def test_all_intervals_of_a_run_contain_the_true_value_as_often_as_claimed():
     generator = random.Random(0)
-    held = sum(all(row.low < 0.8 < row.high for row in simulated_run(generator, 0.8)) for _ in range(RUNS))
-    assert 0.92 < held / RUNS < 0.98
+    covered = sum(all(row.low < 0.8 < row.high for row in simulated_run(generator, 0.8)) for _ in range(RUNS))
+    assert 0.92 < covered / RUNS < 0.98
 
 
 @pytest.mark.parametrize(("true_ratio", "verdict"), [(1, NO_DIFFERENCE), (0.7, SLOWER), (1.4, FASTER)])
@@ -51,5 +51,5 @@ def test_a_steady_difference_within_the_margin_is_none():
     assert Ratio(0.5, 0.2, 1.1).verdict == NO_DIFFERENCE
 
 
-def test_wild_times_give_an_interval_that_json_can_hold():
+def test_wild_times_give_an_interval_that_json_can_store():
     assert math.isfinite(estimate([-20, 0, 20], 1000).high)

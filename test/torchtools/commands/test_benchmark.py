@@ -129,7 +129,7 @@ def test_spinning_is_turned_off_only_if_all_targets_have_two_thread_pools(bench,
     assert ("they ran with those settings" in done.output) == (other == "reference")
 
 
-def test_targets_take_turns_on_equal_terms_and_each_defect_fails_its_own_workload(bench, reference):
+def test_targets_alternate_with_equal_settings_and_each_defect_fails_its_own_workload(bench, reference):
     watch = """
         def watched(*arguments, real=torch.matmul, seen=[], **options):
             if not seen:

@@ -249,7 +249,7 @@ def test_a_follow_up_patch_needs_new_runs(report, check):
     assert answer == "experimental" and "run1: the run tested another revision of" in text
 
 
-def test_runs_outlast_the_promotion_but_not_a_change(report, check, tmp_path):
+def test_runs_stay_valid_after_the_promotion_but_not_after_a_change(report, check, tmp_path):
     full, path = report("full"), tmp_path / CPU[0]
     path.write_text("# Promoted\n" + CPU[1].replace("experimental = True\n", "\n"))
     answer, text = check(full, "--easyconfig", path)

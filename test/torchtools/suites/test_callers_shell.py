@@ -23,7 +23,7 @@ SETTINGS = {
 
 @pytest.fixture
 def venv(suite):
-    """Its site-packages. It becomes the stand-in's Python, and has no torch yet."""
+    """Make a virtual environment without torch the stand-in's Python. Return its site-packages."""
     suite.write("test_a.py", NOTES_VARIABLES)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", suite.folder / "venv"])
     suite.python = suite.folder / "venv/bin/python"
@@ -63,7 +63,7 @@ def test_a_modules_settings_stay_although_the_caller_has_them_too(suite, with_mo
     assert set(SETTINGS) & set(json.loads(suite.notes()[0])) == {"OMP_DYNAMIC"}
 
 
-def test_a_torch_from_pythonpath_does_not_stand_in_for_a_venvs(suite, venv):
+def test_a_torch_from_pythonpath_does_not_replace_that_of_a_venv(suite, venv):
     other = str(suite.installation("other").parent)
     done = suite.run(PYTHONPATH=other)
     assert done.code == 2, done.output
@@ -73,7 +73,7 @@ def test_a_torch_from_pythonpath_does_not_stand_in_for_a_venvs(suite, venv):
     assert f"Tested: PyTorch 2.7.1 in {venv}/torch" in suite.run(PYTHONPATH=str(suite.tests)).output
 
 
-def test_a_torch_of_the_users_does_not_stand_in_for_a_venvs_but_serves_a_bare_python(suite, venv):
+def test_a_users_torch_is_refused_for_a_venv_but_accepted_for_a_bare_python(suite, venv):
     home = suite.folder / "home"
     packages = home / sysconfig.get_path("purelib", "posix_user", {"userbase": ".local"})
     packages.mkdir(parents=True)
@@ -88,7 +88,7 @@ def test_a_torch_of_the_users_does_not_stand_in_for_a_venvs_but_serves_a_bare_py
     assert suite.run(python=bare, HOME=str(home)).code == (2 if is_conda else 0)
 
 
-def test_no_other_torch_stands_in_for_a_modules(suite, with_module, venv):
+def test_no_other_torch_replaces_that_of_a_module(suite, with_module, venv):
     other = str(suite.installation("other").parent)
     assert with_module(PYTHONPATH=other).code == 0
     (suite.folder / "tested/torch").rename(venv / "torch")

@@ -24,7 +24,7 @@ def test_any_build_needs_the_normal_features_and_no_tools():
 
 
 def test_checks_know_the_same_features():
-    """They cannot import this package, so they carry the names too."""
+    """The checks cannot import this package, so they have a copy of the names."""
     values = {}
     for node in ast.parse(PROBES.read_text()).body:
         if isinstance(node, (ast.Assign, ast.AnnAssign)):

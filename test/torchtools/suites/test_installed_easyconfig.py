@@ -1,4 +1,4 @@
-"""A stand-alone run on an installation that `eb` made is held to its easyconfig."""
+"""A stand-alone run on an installation that `eb` made applies the installed easyconfig."""
 
 import json
 import shutil

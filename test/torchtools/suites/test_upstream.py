@@ -84,7 +84,7 @@ def test_the_longest_handed_over_file_runs_in_parts_unless_it_is_narrowed(suite)
 
 
 @pytest.mark.slow
-def test_the_parts_of_a_handed_over_file_hold_each_test_once(reference, tmp_path):
+def test_the_parts_of_a_handed_over_file_contain_each_test_once(reference, tmp_path):
     file, found = "distributed/test_distributed_spawn.py", []
     test_list = list_of([f"{file}::test_get_backend", f"{file}::test_get_future"], "")
     options, target = Options("full", test_list, tmp_path), python_target(str(reference.python))
