@@ -1,13 +1,17 @@
 import pytest
 from hypothesis import settings
 
-from test.support import installations
+from test.support import bytecode, installations
 from test.support.eb import Site
 from test.support.standin import StandIn
 from test.support.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    bytecode.compile_workers()
 
 
 @pytest.fixture(autouse=True)

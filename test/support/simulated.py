@@ -3,10 +3,22 @@
 import itertools
 from dataclasses import dataclass
 
+from easybuild.teststep.attempt import run_attempt
+from easybuild.teststep.drivers.pytest import PytestDriver
+from easybuild.teststep.journal.verdict import EXIT_CODES
+from easybuild.teststep.lists.loader import load_list
+from easybuild.teststep.planning.installation import Contents, Facts, Installation
+from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.processes.pool import Process
+from easybuild.teststep.reports.progress import Progress
+from easybuild.teststep.reports.summary import summarise
+from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.targets.local import Target
+from test.support.standin import Finished
 
+FACTS = Facts("1.0", Hardware("x86_64", "", 2, 8000, 8000))
 FAILS, CRASHES, HANGS = "fails", "crashes", "hangs"
 # The test passes, and the next test in the same process crashes.
 CORRUPTS = "corrupts"
@@ -31,12 +43,16 @@ class SimulatedClock(Clock):
 class SimulatedSession:
     """A session that also acts as its own pool. Each message takes one simulated second."""
 
-    def __init__(self, scratch, tests, fault=None, max_time=None, killed_at=None):
+    def __init__(self, scratch, tests, fault=None, max_time=None, killed_at=None, seconds=None):
         self.scratch, self.tests, self.fault, self.killed_at = scratch, tests, fault, killed_at
         self.target, self.environment, self.pool = Target("python", {}), {}, self
         self.clock = SimulatedClock(max_time)
         self._numbers, self._files, self._messages = itertools.count(), {}, []
         self._corrupted = set()
+        # By file: the duration of each of its tests. The default is one second.
+        self._seconds = seconds or {}
+        # The file of each test that has started, in order.
+        self.started = []
 
     @property
     def stop_reason(self):
@@ -60,7 +76,11 @@ class SimulatedSession:
             exits = [{"event": "exit", "code": code, "output": ""} for code in (0, 1)]
             self._reach(process, "<exit>", *exits)
         else:
-            result = {"event": "result", "message": "", "seconds": 1.0, "memory_mb": 1}
+            file = self._files[process]
+            self.started.append(file)
+            seconds = self._seconds.get(file, 1.0)
+            self.clock.elapsed += seconds - 1  # The message takes the last second.
+            result = {"event": "result", "message": "", "seconds": seconds, "memory_mb": 1}
             self._reach(process, test, {**result, "outcome": "passed"}, {**result, "outcome": "failed"})
 
     def stop(self, process):
@@ -85,3 +105,23 @@ class SimulatedSession:
 
     def _say(self, process, **message):
         self._messages.append((process, message))
+
+
+class SimulatedSuite:
+    """Runs a list on one simulated worker, with the real planning, journal, timing history and reports."""
+
+    def __init__(self, folder, tests):
+        """`tests` has the names of the tests by file."""
+        self.folder, self.tests, self.started = folder, tests, []
+
+    def run(self, list_text="groups: [{name: all, tests: ['*']}]", timings=None, **behaviour):
+        """`behaviour` has the options of SimulatedSession. Afterwards, `started` is that of this run."""
+        path, out = self.folder / "list.yml", self.folder / "out"
+        path.write_text(list_text)
+        options = Options("basic", load_list(path), out, jobs=1, timings=timings)
+        suite = Suite("tests", PytestDriver(self.folder), self.folder, files=list(self.tests))
+        installation = Installation("simulated", FACTS, [suite], contents=Contents("unchanged"))
+        session = SimulatedSession(self.folder, self.tests, **behaviour)
+        finished = run_attempt(session, options, installation, Progress(lambda _: None))
+        self.started = session.started
+        return Finished(EXIT_CODES[finished.verdict.name], summarise(finished), out)

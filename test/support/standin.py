@@ -12,6 +12,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from test.support import forked
+from test.support.bytecode import mark_as_compiled
+
 TORCH = """
 from types import SimpleNamespace
 __version__ = {version!r}
@@ -26,6 +29,7 @@ ANSWER = {answer!r}
 """
 PRELUDE = "import ctypes, os, signal, subprocess, sys, time, unittest\nfrom pathlib import Path\nimport pytest\n"
 EB_PYTORCH = [sys.executable, "-m", "easybuild.torchtools"]
+TIMEOUT = 3600
 
 
 @dataclass
@@ -63,10 +67,19 @@ def eb_pytorch(*arguments, directory=None, cwd=None, program=EB_PYTORCH, **varia
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=3600,
+        timeout=TIMEOUT,
     )
-    assert "a fault in the runner itself" not in done.stdout, done.stdout
-    return Finished(done.returncode, done.stdout, directory)
+    return _finish(done.returncode, done.stdout, directory)
+
+
+def run_forked(module, arguments, directory, cwd):
+    """Run a command like `eb_test` and `eb_pytorch` do, but without the time for its imports."""
+    return _finish(*forked.run_module(module, list(map(str, arguments)), cwd, TIMEOUT), directory)
+
+
+def _finish(code, output, directory):
+    assert "a fault in the runner itself" not in output, output
+    return Finished(code, output, directory)
 
 
 class StandIn:
@@ -84,6 +97,7 @@ class StandIn:
         (package / "__init__.py").write_text(
             TORCH.format(version=version, cuda=cuda, gpus=gpus, blas=blas, answer=answer)
         )
+        mark_as_compiled(package)
         python = self.folder / name / "python"
         python.write_text(f'#!/bin/sh\nPYTHONPATH="{package.parent}" exec "{sys.executable}" "$@"\n')
         python.chmod(0o755)
@@ -112,7 +126,10 @@ class StandIn:
 
     def run(self, *more, out=None, python=None, **variables):
         arguments = self.arguments(*more, out=out, python=python)
-        return eb_pytorch(*arguments, directory=out or self.out, cwd=self.folder, **variables)
+        # Variables may affect the interpreter's start. Shards must agree although their hash seeds differ.
+        if variables or "--shard" in arguments:
+            return eb_pytorch(*arguments, directory=out or self.out, cwd=self.folder, **variables)
+        return run_forked("easybuild.torchtools", arguments, out or self.out, self.folder)
 
     def start(self, *more, **options):
         command = [*EB_PYTORCH, *self.arguments(*more)]

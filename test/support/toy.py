@@ -3,8 +3,10 @@
 import subprocess
 import sys
 import textwrap
+import venv
 
-from test.support.standin import eb_test
+from test.support.bytecode import mark_as_compiled
+from test.support.standin import run_forked
 
 EVERYTHING = "suite: {package: toy%s}\ngroups: [{name: all, tests: ['@default']}]"
 
@@ -14,9 +16,10 @@ class Toy:
 
     def __init__(self, folder, name="venv", answer=42):
         self.folder, self.out, self.python = folder, folder / "out", folder / name / "bin/python"
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / name], check=True)
+        venv.create(folder / name, symlinks=True)
         self.package = next((folder / name).glob("lib/*/site-packages")) / "toy"
         self.write("__init__.py", f"__version__ = '1.5'\nANSWER = {answer}")
+        mark_as_compiled(self.package)
 
     def write(self, name, text, below=None):
         path = (below or self.package) / name
@@ -27,7 +30,7 @@ class Toy:
     def run(self, text, *more, out=None):
         path, out = self.write("list.yml", text, self.folder), out or self.out
         where = ["--python", self.python, "--output-dir", out]
-        return eb_test("run-test-suite", "--input", path, *where, *more, directory=out, cwd=self.folder)
+        return run_forked("easybuild.teststep", ["run-test-suite", "--input", path, *where, *more], out, self.folder)
 
     def start(self, text):
         where = [

@@ -27,19 +27,17 @@ from easybuild.teststep.journal.verdict import judge
 from easybuild.teststep.lists.model import Group
 from easybuild.teststep.lists.model import TestList as List
 from easybuild.teststep.lists.selectors import Selector
-from easybuild.teststep.planning.installation import Contents, Facts, Installation
+from easybuild.teststep.planning.installation import Contents, Installation
 from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
 from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.results import REUSED
 from easybuild.teststep.run import check_output_dir
-from easybuild.teststep.targets.hardware import Hardware
-from test.support.simulated import CORRUPTS, CRASHES, FAILS, HANGS, Fault, Killed, SimulatedSession
+from test.support.simulated import CORRUPTS, CRASHES, FACTS, FAILS, HANGS, Fault, Killed, SimulatedSession
 
 TESTS = {"test_a.py": ["test_1", "test_2", "test_3"], "test_b.py": ["test_1", "test_2"]}
 LIST = List(tuple(Group(file, (Selector.parse(file),), timeout=10) for file in TESTS))
-FACTS = Facts("1.0", Hardware("x86_64", "", 2, 8000, 8000))
 PLACES = st.sampled_from(["test_1", "test_2", "<import>", "<exit>", "<exit>"])
 FAULTS = st.one_of(
     st.none(),

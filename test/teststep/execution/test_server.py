@@ -1,6 +1,6 @@
 """What the children of the warm process share."""
 
-import py_compile
+import shutil
 
 import pytest
 
@@ -33,8 +33,8 @@ def test_the_temporary_files_of_the_import_remain_after_the_first_file(suite):
 def test_byte_code_is_cached_for_the_run_if_the_installation_has_none(suite, is_compiled):
     package = add_to_torch(suite, "").parent
     (package / "late.py").touch()
-    if is_compiled:
-        py_compile.compile(package / "__init__.py")
+    if not is_compiled:
+        shutil.rmtree(package / "__pycache__")
     before = sorted(package.rglob("*"))
     suite.write(
         "test_a.py",
