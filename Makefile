@@ -1,7 +1,7 @@
 # Each target sets up what it needs, without root: a virtual environment in .venv/, Lmod and PyTorch in .cache/.
 PYTHON ?= python3
 BIN := .venv/bin
-# Many tests wait for a time limit or a download, so there is one worker more than cores. The long files come first.
+# Many tests wait for a time limit or a download, so there is one worker more than cores. test/conftest.py orders the files.
 WORKERS := $(shell echo $$(($$(nproc) + 1)))
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder \
 	--durations 10 -rfEs

@@ -1,9 +1,10 @@
-"""Runs a command in a fork of a process that has already imported it. The imports are a third of a short run.
+"""Runs a command in a fork of a process that has already imported it. The imports are half of a short run.
 
 All forks share one hash seed, and an interpreter's own start-up variables have no effect on them. A test that depends
 on either needs a new interpreter.
 """
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -11,8 +12,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+# A name that cannot be imported is ignored, and only makes the runs slower.
+_PRELOADED = [
+    "easybuild.teststep.commands.run_test_suite",
+    "easybuild.torchtools.cli",
+    "easybuild.torchtools.easyconfigs.installed",
+    "easybuild.torchtools.suites.adapter",
+]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["easybuild.torchtools.cli", "easybuild.teststep.commands.run_test_suite", __name__])
+_CONTEXT.set_forkserver_preload([*_PRELOADED, __name__])
+# Only the tests enable this. The benchmarks measure the whole command.
+is_enabled = False
 
 
 def run_module(module, arguments, cwd, timeout):
@@ -29,6 +39,7 @@ def run_module(module, arguments, cwd, timeout):
 
 
 def _run(module, arguments, cwd, environment, output):
+    gc.freeze()  # Looking for garbage among the imports would copy all their memory.
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)

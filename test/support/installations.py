@@ -179,6 +179,7 @@ def conda(name):
         await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
         if pypi_packages:
             pip(prefix / "bin" / "python", "install", *pypi_packages)
+        if (prefix / "bin" / "python").exists():
             # The runner writes no byte code into a target, so without this every run would compile sympy anew.
             subprocess.run(
                 [prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True

@@ -55,29 +55,30 @@ class Finished:
 
 
 def eb_test(*arguments, **options):
-    return eb_pytorch(*arguments, program=[sys.executable, "-m", "easybuild.teststep"], **options)
+    return _run("easybuild.teststep", *arguments, **options)
 
 
-def eb_pytorch(*arguments, directory=None, cwd=None, program=EB_PYTORCH, **variables):
-    done = subprocess.run(
-        [*program, *map(str, arguments)],
-        cwd=cwd,
-        env={**os.environ, **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=TIMEOUT,
-    )
-    return _finish(done.returncode, done.stdout, directory)
+def eb_pytorch(*arguments, **options):
+    return _run("easybuild.torchtools", *arguments, **options)
 
 
-def run_forked(module, arguments, directory, cwd):
-    """Run a command like `eb_test` and `eb_pytorch` do, but without the time for its imports."""
-    return _finish(*forked.run_module(module, list(map(str, arguments)), cwd, TIMEOUT), directory)
-
-
-def _finish(code, output, directory):
+def _run(module, *arguments, directory=None, cwd=None, **variables):
+    words = list(map(str, arguments))
+    # Variables may affect the interpreter's start, and shards must agree although their hash seeds differ.
+    if not forked.is_enabled or variables or any(word.startswith("--shard") for word in words):
+        done = subprocess.run(
+            [sys.executable, "-m", module, *words],
+            cwd=cwd,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        code, output = done.returncode, done.stdout
+    else:
+        code, output = forked.run_module(module, words, cwd or Path.cwd(), TIMEOUT)
     assert "a fault in the runner itself" not in output, output
     return Finished(code, output, directory)
 
@@ -126,10 +127,7 @@ class StandIn:
 
     def run(self, *more, out=None, python=None, **variables):
         arguments = self.arguments(*more, out=out, python=python)
-        # Variables may affect the interpreter's start. Shards must agree although their hash seeds differ.
-        if variables or "--shard" in arguments:
-            return eb_pytorch(*arguments, directory=out or self.out, cwd=self.folder, **variables)
-        return run_forked("easybuild.torchtools", arguments, out or self.out, self.folder)
+        return eb_pytorch(*arguments, directory=out or self.out, cwd=self.folder, **variables)
 
     def start(self, *more, **options):
         command = [*EB_PYTORCH, *self.arguments(*more)]

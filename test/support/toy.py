@@ -6,7 +6,7 @@ import textwrap
 import venv
 
 from test.support.bytecode import mark_as_compiled
-from test.support.standin import run_forked
+from test.support.standin import eb_test
 
 EVERYTHING = "suite: {package: toy%s}\ngroups: [{name: all, tests: ['@default']}]"
 
@@ -30,7 +30,7 @@ class Toy:
     def run(self, text, *more, out=None):
         path, out = self.write("list.yml", text, self.folder), out or self.out
         where = ["--python", self.python, "--output-dir", out]
-        return run_forked("easybuild.teststep", ["run-test-suite", "--input", path, *where, *more], out, self.folder)
+        return eb_test("run-test-suite", "--input", path, *where, *more, directory=out, cwd=self.folder)
 
     def start(self, text):
         where = [
