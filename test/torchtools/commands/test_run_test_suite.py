@@ -58,7 +58,7 @@ def test_a_torch_that_does_not_import_is_a_failure_and_none_is_bad_usage(suite, 
 
 def test_a_bare_wheel_says_that_pytorchs_tests_were_skipped(suite, tmp_path):
     done = run(tmp_path, "--python", suite.python, "--list")
-    assert "skipped: PyTorch's own tests are not at hand" in done.output
+    assert "skipped: PyTorch's own tests are not available" in done.output
     assert "skipped: needs the Python module" not in done.output
 
 

@@ -362,6 +362,6 @@ def test_an_official_wheel_is_experimental_on_our_checks_alone(report, check):
 
 
 def test_a_reason_for_skipping_is_given_once(report, check):
-    reason = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
+    reason = "PyTorch's own tests are not available (a wheel has none); name them with --test-dir"
     text = check(report(groups=[{"name": str(number), "skipped": reason} for number in range(14)]))[1]
-    assert "| 14 group(s) skipped: PyTorch's own tests are not at hand |" in text
+    assert "| 14 group(s) skipped: PyTorch's own tests are not available |" in text
