@@ -9,18 +9,22 @@ from test.support.toy import Toy
 # Each file runs on one worker. These start first, so that no worker ends the run alone with one of them.
 LONGEST_FILES = [
     "easyblocks/test_resume.py",
-    "faults/test_faults.py",
-    "easyblocks/test_pytorch.py",
     "easyblocks/test_from_source.py",
-    "framework_patches/experimental/test_installing.py",
-    "torchtools/commands/test_benchmark.py",
-    "torchtools/policy/test_real_reports.py",
-    "test_installing.py",
-    "torchtools/scripts/test_watcher.py",
-    "torchtools/suites/test_upstream.py",
+    "easyblocks/test_pytorch.py",
+    "faults/test_faults.py",
+    "framework_patches/test_step/test_parts.py",
     "torchtools/authoring/test_write_easyconfig.py",
-    "teststep/execution/test_slurm.py",
+    "torchtools/commands/test_benchmark.py",
+    "teststep/test_cluster_life.py",
+    "teststep/test_verdict_holds.py",
+    "teststep/test_evidence.py",
+    "test_installing.py",
     "teststep/execution/test_supervisor.py",
+    "framework_patches/test_step/test_running.py",
+    "framework_patches/test_options.py",
+    "torchtools/scripts/test_watcher.py",
+    "torchtools/commands/test_run_test_suite.py",
+    "torchtools/suites/test_upstream.py",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
