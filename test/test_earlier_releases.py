@@ -191,7 +191,7 @@ def test_reports_count_for_the_policy_as_they_did(tmp_path, release, with_own_po
     assert "merge policy: experimental" in done.output
     assert "| 2 failure(s) | experimental |  |" in done.output
     assert "| 11 failure(s) | experimental | only 1000 of PyTorch's own tests ran" in done.output
-    assert "| nothing | it failed: the stock test step was ended at the time limit |" in done.output
+    assert "| nothing | the run failed: the stock test step was ended at the time limit |" in done.output
 
 
 def restore_kept_build(site):
