@@ -39,7 +39,8 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     output = site.eb(easyconfig)
     report = site.report()
     assert [(test["id"], test["outcome"]) for test in report["tests"]] == [("test_good.py::test_x", "passed")]
-    assert (report["easyconfig"]["file"], report["module"]) == ("PyTorch-2.7.1.eb", "PyTorch/2.7.1")
+    assert report["easyconfig"]["file"] == "PyTorch-2.7.1.eb"
+    assert report["module"] == "PyTorch/2.7.1"
     assert "'test_gone' in excluded_tests matches no test file" in output
     assert "get_test_results counts 1 tests, 0 failures" in site.logs()
     assert "Tests of PyTorch: list list.yml, verdict passed" in site.logs()
@@ -54,7 +55,7 @@ def test_a_list_runs_on_the_fresh_build_and_the_tests_are_kept(site):
     assert "FAILED test_bad.py::test_x" in later.stdout
 
 
-def test_the_cause_leads_ebs_error_and_is_in_its_test_report(site):
+def test_the_cause_comes_first_in_ebs_error_and_is_in_its_test_report(site):
     site.write("list.yml", "- test_*")
     test = "import os\ndef test_x(): assert 1 / ('MKL_FAST' not in os.environ)"
     settings = SETTINGS.replace("FROM=pretestopts", "MKL_FAST=1")
@@ -75,7 +76,7 @@ def test_settings_reach_the_tests_from_the_easyconfig_but_not_from_the_shell(sit
     assert "the tests do not get the caller's EXPECTTEST_ACCEPT;" in output
 
 
-def test_a_stand_alone_full_run_keeps_to_the_installed_easyconfig(site):
+def test_a_stand_alone_full_run_applies_the_installed_easyconfig(site):
     selects = (
         "TESTS, CUSTOM_HANDLERS, must_serial, parse_args = ['test_bad', 'test_worse'], {}, bool, list\n"
         "def get_selected_tests(options): return TESTS\n"
@@ -190,4 +191,5 @@ def test_what_the_stock_module_offers_is_still_importable():
 
     assert issubclass(ours.EB_PyTorch, stock.EB_PyTorch)
     assert ours.EB_PyTorch is not stock.EB_PyTorch
-    assert (ours.get_test_results, ours.parse_test_log) == (stock.get_test_results, stock.parse_test_log)
+    assert ours.get_test_results == stock.get_test_results
+    assert ours.parse_test_log == stock.parse_test_log

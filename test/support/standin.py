@@ -12,6 +12,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from test.support import forked
+from test.support.bytecode import mark_as_compiled
+
 TORCH = """
 from types import SimpleNamespace
 __version__ = {version!r}
@@ -26,6 +29,7 @@ ANSWER = {answer!r}
 """
 PRELUDE = "import ctypes, os, signal, subprocess, sys, time, unittest\nfrom pathlib import Path\nimport pytest\n"
 EB_PYTORCH = [sys.executable, "-m", "easybuild.torchtools"]
+TIMEOUT = 3600
 
 
 @dataclass
@@ -51,22 +55,32 @@ class Finished:
 
 
 def eb_test(*arguments, **options):
-    return eb_pytorch(*arguments, program=[sys.executable, "-m", "easybuild.teststep"], **options)
+    return _run("easybuild.teststep", *arguments, **options)
 
 
-def eb_pytorch(*arguments, directory=None, cwd=None, program=EB_PYTORCH, **variables):
-    done = subprocess.run(
-        [*program, *map(str, arguments)],
-        cwd=cwd,
-        env={**os.environ, **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=3600,
-    )
-    assert "a fault in the runner itself" not in done.stdout, done.stdout
-    return Finished(done.returncode, done.stdout, directory)
+def eb_pytorch(*arguments, **options):
+    return _run("easybuild.torchtools", *arguments, **options)
+
+
+def _run(module, *arguments, directory=None, cwd=None, **variables):
+    words = list(map(str, arguments))
+    # Variables may affect the interpreter's start, and shards must agree although their hash seeds differ.
+    if not forked.is_enabled or variables or any(word.startswith("--shard") for word in words):
+        done = subprocess.run(
+            [sys.executable, "-m", module, *words],
+            cwd=cwd,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        code, output = done.returncode, done.stdout
+    else:
+        code, output = forked.run_module(module, words, cwd or Path.cwd(), TIMEOUT)
+    assert "a fault in the runner itself" not in output, output
+    return Finished(code, output, directory)
 
 
 class StandIn:
@@ -78,19 +92,20 @@ class StandIn:
         self.python = self.installation("tested")
 
     def installation(self, name, version="2.7.1", cuda=None, gpus=0, blas="open", answer=42):
-        """An interpreter that has this torch."""
+        """Return an interpreter that has this stand-in for torch."""
         package = self.folder / name / "torch"
         package.mkdir(parents=True, exist_ok=True)
         (package / "__init__.py").write_text(
             TORCH.format(version=version, cuda=cuda, gpus=gpus, blas=blas, answer=answer)
         )
+        mark_as_compiled(package)
         python = self.folder / name / "python"
         python.write_text(f'#!/bin/sh\nPYTHONPATH="{package.parent}" exec "{sys.executable}" "$@"\n')
         python.chmod(0o755)
         return python
 
     def write(self, name, source):
-        """`note(text)` in it leaves a line for `notes()`."""
+        """Write a test file. In that file, `note(text)` records a line for `notes()`."""
         path = self.tests / name
         path.parent.mkdir(parents=True, exist_ok=True)
         note = f"def note(text):\n    with open({str(self.folder / 'notes')!r}, 'a') as file: print(text, file=file)\n"
@@ -128,7 +143,7 @@ class StandIn:
 def wait_until(condition, seconds=120):
     end = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < end, "waited in vain"
+        assert time.monotonic() < end, "the condition did not become true in time"
         time.sleep(0.05)
     return value
 

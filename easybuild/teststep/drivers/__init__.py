@@ -52,13 +52,11 @@ class SuiteSearch:
             yield test_dir
             if spec.folder and test_dir.match(spec.folder):
                 yield test_dir.parents[len(Path(spec.folder).parts) - 1]
-        elif test_dir.exists():
+        else:
             entries = list(unpack(test_dir, scratch / "sources").iterdir())
             if len(entries) == 1:
                 yield entries[0]
             yield scratch / "sources"
-        else:
-            raise InputError(f"--test-dir {test_dir} does not exist. Name the source tree or archive of {self.name}.")
 
 
 def find_suite(search: SuiteSearch) -> Suite:

@@ -63,6 +63,10 @@ class Examined(NamedTuple):
 def examine(request: Request, session: Session) -> Examined:
     software, test_list, target = request.software, request.options.test_list, session.target
     check_min_tests(test_list, software.suite_names)
+    if request.test_dir and not request.test_dir.exists():
+        raise InputError(
+            f"--test-dir {request.test_dir} does not exist. Name the source tree or archive of {software.name}."
+        )
     knowledge = software.load_knowledge()
     machine = check_machine(session.scratch, target.limits) if request.checks_machine else Machine()
     # A container has to wait for the run directory: only a folder that exists can be bound.

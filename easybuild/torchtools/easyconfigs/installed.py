@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +11,6 @@ from packaging.utils import canonicalize_name
 
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.packages.probe import Probe
 from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.options import Options
 from easybuild.teststep.processes.session import Session
@@ -27,15 +24,10 @@ from easybuild.torchtools.suites import expectations
 
 # Of the stock easyblock.
 _DEFAULT_MAX_FAILED_TESTS = 10
-_LISTING_TIMEOUT = 120
 
 
-def apply_installed_easyconfig(options: Options, session: Session, probed: Probe, facts: Facts) -> Options:
-    location = probed.answers.get("location")
-    found = _find_easyconfig(session, Path(location)) if location else None
-    if found is None:
-        return options
-    path, copy = found
+def apply_installed_easyconfig(options: Options, session: Session, facts: Facts, path: Path, copy: Path) -> Options:
+    """`path` is the easyconfig's place in the target, and `copy` a file with its text that we can read."""
     text, stack = easyconfig_text.read_text(copy), _read_stack(path, copy, session.target.environment)
     written = {
         name: value for name in TERM_PARAMETERS if (value := easyconfig_text.read_literal(text, name)) is not None
@@ -93,22 +85,3 @@ def _find_capabilities(stack: Stack, folder: Path) -> Sequence[str]:
     reports = sorted(folder.glob("*_test_report.md"))
     given = re.search(r"^--cuda-compute-capabilities=(.*)", read_or_empty(reports[-1]), re.M) if reports else None
     return re.findall(r"\d+\.\d+[af]?(?:\+PTX)?", given[1]) if given else stack.cuda_compute_capabilities
-
-
-def _find_easyconfig(session: Session, location: Path) -> tuple[Path, Path] | None:
-    """Return the easyconfig's path and a readable copy, given PREFIX/lib/pythonX.Y/site-packages/torch."""
-    if len(location.parents) < 4:
-        return None
-    paths = _glob_in_target(session, glob.escape(str(location.parents[3])) + "/easybuild/*.eb")
-    readable = session.readable(Path(paths[0])) if len(paths) == 1 else None
-    text = read_or_empty(readable) if readable else ""
-    # If pip has put torch into another installation, that easyconfig does not describe torch.
-    return (Path(paths[0]), readable) if readable and easyconfig_text.read_literal(text, "name") == "PyTorch" else None
-
-
-def _glob_in_target(session: Session, pattern: str) -> list[str]:
-    if not session.target.isolated:
-        return glob.glob(pattern)
-    script = "import glob, json, sys; print(); print(json.dumps(glob.glob(sys.argv[1])))"
-    lines = session.run_python(["-c", script, pattern], _LISTING_TIMEOUT, {}).output.splitlines()
-    return next((json.loads(line) for line in lines if line.startswith('["')), [])

@@ -25,6 +25,7 @@ from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.targets.hardware import read_or_empty
 from easybuild.teststep.units import extract_release
 from easybuild.torchtools.builds.probe import CONFIGURATION, DEVICES, PROBE_SCRIPT, SCRIPTS
+from easybuild.torchtools.easyconfigs.locating import find_easyconfig
 from easybuild.torchtools.suites import archive, expectations, upstream
 from easybuild.torchtools.suites.checks import build_checks_suite, describe_checks_server
 from easybuild.torchtools.suites.environment import MANIFEST, PROVIDED, PyTorchDriver, build_test_variables
@@ -66,10 +67,13 @@ class PyTorch(Package):
             session.pool.warm(describe_checks_server(session.scratch).make_spec(PyTorchDriver.runner, threads))
 
     def apply_easyconfig(self, options: Options, session: Session, found: Probe, facts: Facts) -> Options:
-        # This module imports EasyBuild, which is slow.
+        location = found.answers.get("location")
+        if not (paths := location and find_easyconfig(session, Path(location))):
+            return options
+        # This imports EasyBuild, which takes a while.
         from easybuild.torchtools.easyconfigs.installed import apply_installed_easyconfig
 
-        return apply_installed_easyconfig(options, session, found, facts)
+        return apply_installed_easyconfig(options, session, facts, *paths)
 
     def build_suites(self, search: SuiteSearch, options: Options, found: Probe, facts: Facts) -> list[Suite]:
         session, tests = search.session, search.test_dir

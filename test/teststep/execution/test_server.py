@@ -1,6 +1,6 @@
 """What the children of the warm process share."""
 
-import py_compile
+import shutil
 
 import pytest
 
@@ -22,7 +22,7 @@ atexit.register(os.unlink, PATHS[4])
 """
 
 
-def test_the_temporary_files_of_the_import_outlast_the_first_file(suite):
+def test_the_temporary_files_of_the_import_remain_after_the_first_file(suite):
     add_to_torch(suite, TEMPORARY_FILES)
     for name in "ab":
         suite.write(f"test_{name}.py", "import torch\ndef test_x(): assert all(map(os.path.exists, torch.PATHS))")
@@ -33,8 +33,8 @@ def test_the_temporary_files_of_the_import_outlast_the_first_file(suite):
 def test_byte_code_is_cached_for_the_run_if_the_installation_has_none(suite, is_compiled):
     package = add_to_torch(suite, "").parent
     (package / "late.py").touch()
-    if is_compiled:
-        py_compile.compile(package / "__init__.py")
+    if not is_compiled:
+        shutil.rmtree(package / "__pycache__")
     before = sorted(package.rglob("*"))
     suite.write(
         "test_a.py",
@@ -45,4 +45,5 @@ def test_byte_code_is_cached_for_the_run_if_the_installation_has_none(suite, is_
         """,
     )
     assert suite.run().code == 0
-    assert (suite.notes(), sorted(package.rglob("*"))) == ([str(not is_compiled)], before)
+    assert suite.notes() == [str(not is_compiled)]
+    assert sorted(package.rglob("*")) == before

@@ -163,7 +163,7 @@ def test_leaves_processes():
 """
 
 
-def test_grandchildren_that_hold_the_pipe_neither_block_nor_survive(suite):
+def test_grandchildren_that_keep_the_pipe_open_neither_block_nor_survive(suite):
     suite.write("test_a.py", LEAVES_PROCESSES.format(""))
     assert suite.run().code == 0
     assert len(suite.notes()) == 4
@@ -272,7 +272,7 @@ def test_a_serial_test_has_the_machine_to_itself(suite):
     assert suite.notes()[:2] == ["start alone", "end alone"]
 
 
-def test_gpus_are_shared_out(suite):
+def test_gpus_are_assigned_to_workers(suite):
     for name in "abcd":
         suite.write(
             f"test_{name}.py", "def test_x():\n    note(os.environ['CUDA_VISIBLE_DEVICES'])\n    time.sleep(0.5)"
@@ -288,7 +288,8 @@ def test_fail_fast_gives_the_first_required_groups_verdict_before_other_files_ar
     suite.write("test_b.py", "note('imported')\ndef test_later(): pass")
     suite.list("groups: [{name: a, tests: [test_a], required: true}, {name: b, tests: [test_b], required: true}]")
     done = suite.run("--fail-fast", "--jobs", 2)
-    assert (done.code, suite.notes()) == (1, [])
+    assert done.code == 1, done.output
+    assert suite.notes() == []
     assert "The verdict is failed. Looking for the cause of 1 failure(s)" in done.output
 
 
@@ -297,4 +298,5 @@ def test_fail_fast_stops_and_says_what_is_left(suite):
     suite.write("test_b.py", "def test_later(): time.sleep(1000)")
     suite.list("groups: [{name: first, tests: [test_a]}, {name: second, tests: [test_b]}]")
     done = suite.run("--fail-fast", "--jobs", 1)
-    assert (done.code, done.outcomes) == (1, {"test_a.py::test_bad": "failed", "test_b.py::test_later": "not-run"})
+    assert done.code == 1, done.output
+    assert done.outcomes == {"test_a.py::test_bad": "failed", "test_b.py::test_later": "not-run"}

@@ -53,7 +53,7 @@ def test_folders_are_bound_once_under_both_their_names(tmp_path):
     assert build_bind_options(folders) == ["--bind", str(tmp_path / "link"), "--bind", str(tmp_path / "real")]
 
 
-def test_what_is_no_image_is_refused_with_the_way_out(tmp_path, monkeypatch):
+def test_what_is_no_image_is_refused_with_a_fix(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     for typed, complaint in (
         ("absent.sif", "does not exist"),
@@ -87,7 +87,7 @@ def test_a_folder_with_any_name_is_seen_inside(apptainer, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
-def test_singularity_serves_where_there_is_no_apptainer(apptainer, tmp_path, monkeypatch):
+def test_singularity_is_used_where_there_is_no_apptainer(apptainer, tmp_path, monkeypatch):
     image = containers.sandbox()
     path = containers.apptainer_environment()["PATH"]
     (tmp_path / "singularity").write_text(f'#!/bin/sh\nPATH="{path}" exec "{shutil.which("apptainer")}" "$@"\n')
@@ -135,7 +135,7 @@ def test_triage_takes_an_image_on_either_side(apptainer, suite):
         done = eb_pytorch("triage", run, *reference, "--output-dir", triage, APPTAINER_NO_MOUNT="tmp,home")
         assert done.code == 1, done.output
         assert f"test_a.py::test_{name}" in (triage / "issue.md").read_text()
-    # The last run's failure on the host is none in the image.
+    # The test that failed on the host in the last run passes in the image.
     done = eb_pytorch("triage", run, "--tested-container", image[1], *host, "--output-dir", suite.folder / "again")
     assert done.code == 0, done.output
 
@@ -145,11 +145,13 @@ def test_inspect_and_links_look_inside(apptainer):
     assert not Path(containers.PREFIX).exists()
     image = ["--json", "--container", containers.image()]
     described = json.loads(eb_pytorch("inspect", *image).output)
-    assert (described["build"]["version"], described["location"][:16]) == ("2.7.1", containers.PREFIX)
+    assert described["build"]["version"] == "2.7.1"
+    assert described["location"][:16] == containers.PREFIX
     found = json.loads(eb_pytorch("links", *image, f"{containers.PREFIX}/lib/libc10.so").output)
     assert [owner["name"] for owner in found["pytorch"]] == [f"{containers.PREFIX}/lib"]
     refused = eb_pytorch("links", *image, Path(sys.prefix, "absent"))
-    assert (refused.code, "Name a path inside the image" in refused.output) == (2, True)
+    assert refused.code == 2, refused.output
+    assert "Name a path inside the image" in refused.output
 
 
 @pytest.mark.slow

@@ -249,7 +249,7 @@ def test_a_follow_up_patch_needs_new_runs(report, check):
     assert answer == "experimental" and "run1: the run tested another revision of" in text
 
 
-def test_runs_outlast_the_promotion_but_not_a_change(report, check, tmp_path):
+def test_runs_stay_valid_after_the_promotion_but_not_after_a_change(report, check, tmp_path):
     full, path = report("full"), tmp_path / CPU[0]
     path.write_text("# Promoted\n" + CPU[1].replace("experimental = True\n", "\n"))
     answer, text = check(full, "--easyconfig", path)
@@ -362,6 +362,6 @@ def test_an_official_wheel_is_experimental_on_our_checks_alone(report, check):
 
 
 def test_a_reason_for_skipping_is_given_once(report, check):
-    reason = "PyTorch's own tests are not at hand (a wheel has none); name them with --test-dir"
+    reason = "PyTorch's own tests are not available (a wheel has none); name them with --test-dir"
     text = check(report(groups=[{"name": str(number), "skipped": reason} for number in range(14)]))[1]
-    assert "| 14 group(s) skipped: PyTorch's own tests are not at hand |" in text
+    assert "| 14 group(s) skipped: PyTorch's own tests are not available |" in text
