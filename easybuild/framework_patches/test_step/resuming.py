@@ -26,7 +26,7 @@ _OPTION = "test-step-resume"
 _NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 # With one of these options, an easystack's entry may mean other files or folders than the command line would.
 _RELOCATING = re.compile("path|prefix|subdir|naming|hidden|hooks|easyblock|experimental|^(from|try|include|filter)-")
-_WHAT_IS_KEPT = "only the build of a PyTorch that is compiled from source, once and outside its prefix, is ever kept"
+_WHAT_IS_KEPT = "only PyTorch builds from source are kept, and not with iterations or buildininstalldir"
 
 
 def keeps_build(ec: Any) -> bool:

@@ -105,7 +105,7 @@ def choose_target(arguments: argparse.Namespace) -> Target:
     for kind in _KINDS:
         if (typed := getattr(arguments, kind)) is not None:
             return build_target(kind, typed)
-    return build_target("python", "python" if shutil.which("python") else "python3")
+    return build_target("python", shutil.which("python") or shutil.which("python3") or "python3")
 
 
 def add_repeated_target_options(parser: argparse.ArgumentParser, role: str) -> None:

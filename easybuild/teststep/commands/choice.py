@@ -21,7 +21,12 @@ def choose_list(arguments: argparse.Namespace) -> TestList:
         manifest = _require_manifest(arguments.software)
         if arguments.only:
             return build_list(arguments.only, "--only", manifest, read_suite_spec(manifest, {}))
-        return load_list(find_list(f"{arguments.mode or modes.BASIC}.yml", [manifest.folder]), manifest)
+        mode = arguments.mode or modes.BASIC
+        present = [each for each in modes.TESTING_MODES if (manifest.folder / f"{each}.yml").is_file()]
+        if mode not in present:
+            fix = f"Use --mode {' or '.join(present)}" if present else "Add it, or name a list with --input"
+            raise InputError(f"{manifest.folder} has no {mode}.yml for mode {mode}. {fix}.")
+        return load_list(manifest.folder / f"{mode}.yml", manifest)
     test_list = _load_named_list(arguments)
     if not arguments.only:
         return test_list

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -127,7 +128,7 @@ def _find_tested_target(arguments: argparse.Namespace, past: Report) -> Target:
             return build_target(kind, typed)
     provenance, recorded = past.header.provenance, past.header.provenance.target
     if recorded is None:
-        return build_target("python", "python")
+        return build_target("python", shutil.which("python") or "python")
     try:
         # Once `eb` has finished, its test installation is gone and the module is there.
         if provenance.module and not os.path.exists(recorded.name):
@@ -166,7 +167,7 @@ def _is_same_build(one: Installation, other: Installation) -> bool:
 
 def _list_warnings(past: Header, tested: Installation, reference: Installation) -> list[str]:
     warnings = []
-    if extract_release(tested.facts.version) != extract_release(reference.facts.version):
+    if tested.facts.version and extract_release(tested.facts.version) != extract_release(reference.facts.version):
         warnings.append(
             f"the versions differ: {tested.facts.version} is tested and the reference is {reference.facts.version}, "
             "so a difference may come from the version and not from the build"

@@ -95,7 +95,9 @@ def _read_rules(value: Value) -> dict[str, Any]:
 def list_manifests() -> Iterator[SuiteManifest]:
     """Yield the manifests in the site's folders, and then the shipped ones."""
     for parent in list_suite_folders():
-        for folder in sorted({path.parent for path in parent.glob("*/*.yml")}):
+        if not (folders := sorted({path.parent for path in parent.glob("*/*.yml")})):
+            raise InputError(f"{parent} in ${SUITES_VARIABLE} has no suite. Name the folder above NAME/minimal.yml.")
+        for folder in folders:
             shipped = TEST_SUITES / folder.name.lower()
             if parent != TEST_SUITES and shipped.is_dir() and read_manifest(shipped).adapter:
                 raise InputError(f"{folder} in ${SUITES_VARIABLE} cannot replace the shipped suite. Rename it.")

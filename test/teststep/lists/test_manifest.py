@@ -89,3 +89,12 @@ def test_a_mistake_in_causes_is_named_with_its_line(write, text, message):
 def test_a_sites_causes_can_extend_the_shipped_ones(write):
     extended = load_knowledge(write("toy/causes.yml", "extends: ../causes.yml"))
     assert extended == load_knowledge(TEST_SUITES / "causes.yml")
+
+
+def test_a_missing_suite_or_mode_is_named(write, tmp_path):
+    (tmp_path / "python").mkdir()  # This is not the default interpreter.
+    arguments = ["run-test-suite", "--software=fftw"]
+    assert "in $TESTSTEP_SUITES has no suite" in eb_test(*arguments, cwd=tmp_path).output
+    write("fftw/minimal.yml", "groups: [{name: a, commands: ['true']}]")
+    assert "has no basic.yml for mode basic. Use --mode minimal" in eb_test(*arguments, cwd=tmp_path).output
+    assert eb_test(*arguments, "--mode=minimal", cwd=tmp_path).code == 0
