@@ -24,12 +24,12 @@ from easybuild.tools.options import set_up_configuration
 set_up_configuration(["--test-step-mode", sys.argv[1]], silent=True)
 from easybuild.framework.easyconfig.easyconfig import get_easyblock_class, process_easyconfig
 from easybuild.framework_patches.test_step.choice import choose_list
-from easybuild.torchtools.easyblock.lists import terms_of
+from easybuild.torchtools.easyblock.lists import get_terms
 for path in sys.argv[2:]:
     ec = process_easyconfig(path, validate=False)[0]["ec"]
     block = get_easyblock_class(ec["easyblock"], name=ec["name"])
     found = choose_list(ec, block)
-    print(json.dumps([ec["version"], block.__module__, found and len(found.groups), terms_of(ec).excluded_files]))
+    print(json.dumps([ec["version"], block.__module__, found and len(found.groups), get_terms(ec).excluded_files]))
 """
 
 
