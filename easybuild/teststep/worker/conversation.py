@@ -67,7 +67,7 @@ class Conversation:
         if not self._order["is_plain"]:
             gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
-        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if listed else 0
+        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if self._order["list_tests"] else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
         self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
 
