@@ -226,7 +226,10 @@ UNITTEST = [
             """
         },
     ),
-    Feature("no test file", files={"check_@.py": "1 / 0", "plain_@/test_hidden.py": "1 / 0"}),
+    Feature(
+        "no test file",
+        files={"check_@.py": "1 / 0", "plain_@/test_hidden.py": "1 / 0", "package_@/__init__.py": "assert OK"},
+    ),
 ]
 
 

@@ -72,7 +72,7 @@ def assert_same_as_unittest(ours, theirs):
     expected = {}
     for test_id in ours:
         file, _, name = test_id.partition("::")
-        module = "toy." + file.removesuffix(".py").replace("/", ".")
+        module = "toy." + file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         owners = {
             "<import>": [f"unittest.loader._FailedTest.{module}"],
             "<exit>": [each for each in theirs if re.match(rf"tearDown\w+ \({module}\b", each)],
