@@ -1,4 +1,4 @@
-"""Upgrades what earlier releases have stored, as it is read. No other module knows their formats.
+"""Upgrades the journals and reports of earlier releases as they are read. No other module knows their old formats.
 
 Journal formats 1 and 2 differ from 3 in their header, and reports of all releases have format 1.
 """

@@ -1,4 +1,4 @@
-"""The manifest of a folder of lists for one piece of software: its suite.yml. docs/packages.md describes the keys."""
+"""The manifest of a folder of lists for one piece of software: its suite.yml. docs/suites.md describes the keys."""
 
 from __future__ import annotations
 
