@@ -16,6 +16,7 @@ PARSED = "parse"  # easyconfig
 BEFORE_BUILDING = "pre_build_and_install_loop"  # entries
 BEFORE_MODULE = "pre_module"  # easyblock
 AFTER_INSTALLATION = "post_easyblock"  # easyblock
+AFTER_COMMAND = "post_run_shell_cmd"  # its output
 # Points for which EasyBuild has no hook.
 BEFORE_EASYSTACK = "easystack"  # path, its entries
 NAMED = "named"  # entries, whether they are generated
@@ -54,6 +55,8 @@ def _after_hook(original: Original, label: str, hooks: Any, *args: Any, **kwargs
     point, arguments = prefix + label, kwargs.get("args") or ()
     if point == "start":
         _check_easystack()
+    elif point == AFTER_COMMAND:
+        _run_checks(point, (kwargs.get("kwargs") or {}).get("output") or "")
     elif point == BEFORE_BUILDING:
         requests.check_entries(*arguments)
     if point in (PARSED, BEFORE_BUILDING, BEFORE_MODULE, AFTER_INSTALLATION):

@@ -11,12 +11,16 @@ from typing import Any
 from easybuild.framework_patches import features
 from easybuild.framework_patches.seams import FEATURES, MAIN, Feature, Seam
 
-_SEAMS = {seam.name: (seam, feature) for feature in FEATURES for seam in feature.seams}
+_SEAMS = {seam.name: (seam, feature) for feature in reversed(FEATURES) for seam in feature.seams}
 
 
-def wrap(name: str, wrapper: Callable[..., Any]) -> None:
-    """Replace a seam's function, unless that is done already. `wrapper` gets the original before the arguments."""
-    seam, feature = _SEAMS[name]
+def wrap(name: str, wrapper: Callable[..., Any], feature: Feature | None = None) -> None:
+    """Replace a seam's function, unless that is done already. `wrapper` gets the original before the arguments.
+
+    `feature` is needed if an earlier feature has the same seam.
+    """
+    seam, first_feature = _SEAMS[name]
+    feature = feature or first_feature
     *classes, attribute = name.split(".")
     home = functools.reduce(getattr, classes, importlib.import_module(seam.module))
     original = getattr(home, attribute, None)  # Only an optional seam can be missing here.

@@ -162,8 +162,13 @@ RESUME = Feature(
     (
         Seam(MAIN, "skip_available", "easyconfigs"),
         Seam("easybuild.tools.parallelbuild", "create_job", "job_backend, build_command, easyconfig"),
+        Seam(_BLOCK, "EasyBlock.gen_builddir", "self"),
+        Seam(_BLOCK, "EasyBlock.make_builddir", "self"),
+        Seam(_BLOCK, "EasyBlock.remove_module_file", "self"),
+        Seam(_BLOCK, "EasyBlock.install_all_extensions", "self"),
+        Seam("easybuild.framework.extensioneasyblock", "ExtensionEasyBlock.install_extension", "self"),
     ),
-    ("test_step.resuming", "test_step.kept_builds"),
+    ("test_step.resuming", "test_step.kept_builds", "test_step.keeping"),
     (LISTS,),
 )
 
@@ -186,7 +191,6 @@ PYTORCH = Feature(
 PYTORCH_KEPT_BUILDS = Feature(
     "keeping PyTorch's build",
     (
-        Seam(_BLOCK, "EasyBlock.remove_module_file", "self"),
         Seam(_BLOCK, "EasyBlock.make_installdir", "self"),
         Seam(_PYTHON_PACKAGE, "PythonPackage.compose_install_command", "self, prefix"),
         Seam(_PYTHON_PACKAGE, "PythonPackage.py_post_install_shenanigans", "self, install_dir"),

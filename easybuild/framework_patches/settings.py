@@ -60,8 +60,8 @@ DEFINITIONS = {
         False,
     ),
     KEEP_PATH: (
-        "Where builds are kept until their tests pass, with the files that reproduce a failure (default: kept-builds "
-        "in the source path)",
+        "Save the build here if its test step fails, so that --test-step-resume works on any node (default: only "
+        "record it, in kept-builds in the source path)",
         None,
         "store",
         None,

@@ -13,6 +13,7 @@ ON_REQUEST = (
     "build_tools_scale",
     "itself",
     "list_full_suite",
+    "resume",
     "sample_full_suite",
     "ship_timings",
 )

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from easybuild.teststep.eb.manifest import Manifest
+from easybuild.teststep.eb.resume.manifest import Manifest
 from easybuild.teststep.errors import InputError
 from test.framework_patches.test_options import SBATCH
 from test.support.installations import ROOT
-from test.support.source_release import EASYCONFIG, HELPERS, tiny_release
+from test.support.source_release import HELPERS, tiny_release
 from test.support.standin import wait_until
 
 NOTING = "import os, time, torch\ndef note(text):\n    print(text, file=open(os.environ['SITE'] + '/notes', 'a'))\n"
@@ -495,29 +495,20 @@ def refuses_and_touches_nothing(site, *arguments):
     return " ".join(output.split())
 
 
-def test_other_software_is_refused_and_keeps_its_build_folder(site):
-    toy = site.easyconfig(check="false")
-    site.eb(toy, succeeds=False)
-    assert "toy-1.0.eb cannot be resumed" in refuses_and_touches_nothing(site, toy)
-
-
 def stack(site, *entries):
     return "--easystack", site.write("stack.yml", "easyconfigs:\n" + "".join(f"  - {each}\n" for each in entries))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "more",
-    [
-        "sources = ['torch-2.7.1-py3-none-any.whl']",
-        "buildininstalldir = True",
-        "testinstall = False",
-        "easyblock = 'PythonBundle'\nexts_list = [('torch', '2.7.1', {'easyblock': 'EB_PyTorch'})]",
-    ],
-)
-def test_a_pytorch_whose_build_is_never_kept_is_refused(site, more):
-    easyconfig = site.write("PyTorch-2.7.1.eb", EASYCONFIG.format(version="2.7.1") + more)
-    assert "PyTorch-2.7.1.eb cannot be resumed" in refuses_and_touches_nothing(site, easyconfig)
+@pytest.mark.parametrize("more", ["buildininstalldir = True", "buildopts = ['', '']"])
+def test_a_pytorch_whose_test_installation_is_not_all_resumes_like_other_software(site, more):
+    easyconfig = tiny_release(site, TESTS, SETTINGS + more)
+    assert "For a shell" in site.eb(easyconfig, succeeds=False)
+    notes(site)
+    site.write("repaired", "")
+    assert "1 test(s) had passed on this build before" in site.eb(easyconfig, RESUME)
+    assert answer_of_module(site) == "42\n"
+    assert not kept(site)
 
 
 @pytest.mark.slow
@@ -536,8 +527,8 @@ def test_what_was_never_built_is_built_and_what_has_failed_is_refused(site, way)
     tiny_release(site, TESTS, SETTINGS)
     assert "no build of PyTorch-2.7.1.eb is kept" in refuses_and_touches_nothing(site, *arguments)
     fail(site)
-    site.eb(toy, succeeds=False)
-    assert "toy-1.0.eb cannot be resumed" in refuses_and_touches_nothing(site, *arguments)
+    site.eb(toy, "--stop=build")
+    assert "no build of toy-1.0.eb is kept" in refuses_and_touches_nothing(site, *arguments)
     assert not (site.folder / "submitted").exists()
 
     site.end_job()

@@ -153,5 +153,5 @@ def test_easybuild_is_altered_through_the_table_alone():
             node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
         )
         assigned |= {ast.unparse(node) for node in stores if ast.unparse(node.value) in imported}
-    hooks = ("runs_test_lists", "default_test_list", "check_test_list", "test_step_plan", "keeps_build")
+    hooks = ("runs_test_lists", "default_test_list", "check_test_list", "test_step_plan", "make_keeper")
     assert assigned == {f"EasyBlock.{name}" for name in hooks}

@@ -112,24 +112,33 @@ _ALL = [
 PROJECTS = {project.name: project for project in _ALL}
 
 
-def fetch_source(project):
-    def download(folder):
-        folder.mkdir()
-        package, _, release = project.source.partition("/")
+def run_apt(program, state, archive, *words):
+    """Run an apt program in the folder `state`, which also holds its lists. `archive` is like "deb-src trixie"."""
+    settings = [f"Etc::SourceList={state}/sources.list", "Etc::SourceParts=-", f"State::Lists={state}/lists"]
+    options = ["-qq", *(f"-oDir::{each}" for each in settings), f"-oDir::Cache={state}"]
+    commands = [[program, *options, *words]]
+    if not (state / "lists").exists():
         query = ["apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian", "Identifier: Packages"]
         mirrors = subprocess.run(query, capture_output=True, text=True).stdout.split()
         if not mirrors:
             raise Unavailable("apt knows no mirror of Debian")
+        (state / "lists/partial").mkdir(parents=True)
+        (state / "sources.list").write_text(archive.replace(" ", f" {mirrors[0]} ") + " main\n")
+        commands.insert(0, ["apt-get", *options, "update", "--error-on=any"])
+    for command in commands:
+        done = subprocess.run(command, cwd=state, capture_output=True, text=True)
+        if done.returncode:
+            raise Unavailable(f"{shlex.join(words)} has failed: {done.stderr}")
+    return done.stdout
+
+
+def fetch_source(project):
+    def download(folder):
+        folder.mkdir()
+        package, _, release = project.source.partition("/")
         with tempfile.TemporaryDirectory() as state:
-            Path(state, "lists/partial").mkdir(parents=True)
-            Path(state, "sources.list").write_text(f"deb-src {mirrors[0]} {release} main\n")
-            settings = [f"Etc::SourceList={state}/sources.list", "Etc::SourceParts=-", f"State::Lists={state}/lists"]
-            apt = ["apt-get", "-qq", *(f"-oDir::{each}" for each in settings), f"-oDir::Cache={state}"]
-            for words in (["update", "--error-on=any"], ["source", "--download-only", "--only-source", package]):
-                done = subprocess.run([*apt, *words], cwd=state, capture_output=True, text=True)
-                if done.returncode:
-                    raise Unavailable(f"the sources of {project.name} cannot be fetched: {done.stderr}")
-            shutil.move(next(Path(state).glob("*.orig.tar.gz")), folder / project.file)
+            run_apt("apt-get", Path(state), f"deb-src {release}", "source", "--download-only", "--only-source", package)
+            shutil.move(next(Path(state).glob("*.orig.tar.?z")), folder / project.file)
 
     return installations.fetch_once(f"sources-{project.name}", download) / project.file
 

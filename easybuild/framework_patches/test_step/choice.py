@@ -33,7 +33,6 @@ def apply() -> None:
     EasyBlock.runs_test_lists = False
     EasyBlock.default_test_list = classmethod(lambda _class, _ec, _mode: None)
     EasyBlock.check_test_list = classmethod(lambda _class, _ec, test_list: _check_against_suite(test_list))
-    EasyBlock.keeps_build = classmethod(lambda _class, _ec: False)
     checkpoints.add(checkpoints.PARSED, seams.LISTS, _remember_folder)
     checkpoints.add(checkpoints.NAMED, seams.LISTS, _name_bare_file)
     for point in (checkpoints.BEFORE_SUBMITTING, checkpoints.BEFORE_BUILDING):

@@ -9,7 +9,7 @@ from typing import Any
 from easybuild.framework_patches import checkpoints, seams
 from easybuild.framework_patches.patching import wrap
 from easybuild.framework_patches.state import Entries, Entry
-from easybuild.framework_patches.test_step.resuming import keeps_build, list_non_building_options
+from easybuild.framework_patches.test_step.resuming import list_non_building_options
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.tools.config import build_option
 
@@ -25,7 +25,7 @@ def _retain_resumed(original: Callable[..., Entries], ecs: Entries, *args: Any, 
     retained = original(ecs, *args, **kwargs)
     if not build_option("test_step_resume"):
         return retained
-    from easybuild.teststep.eb.store import locate_kept_build
+    from easybuild.teststep.eb.resume.store import locate_kept_build
 
     return [each for each in ecs if each in retained or locate_kept_build(each["ec"]).exists()]
 
@@ -35,7 +35,7 @@ def _disable_resume_if_not_kept(
 ) -> Any:
     """Turn off --test-step-resume in the job of software without a kept build, where it would be an error."""
     if build_option("test_step_resume"):
-        from easybuild.teststep.eb.store import locate_kept_build
+        from easybuild.teststep.eb.resume.store import locate_kept_build
 
         if not locate_kept_build(entry["ec"]).exists():
             command += " --disable-test-step-resume"
@@ -43,14 +43,17 @@ def _disable_resume_if_not_kept(
 
 
 def _announce_kept_builds(ecs: Entries) -> None:
-    from easybuild.teststep.eb.store import TO_RESUME, list_all_builds, locate_kept_build
+    from easybuild.teststep.eb.resume.store import TO_RESUME, list_all_builds, locate_kept_build
 
-    keeping = [each["ec"] for each in ecs if keeps_build(each["ec"])]
     ends_early = build_option("extended_dry_run") or build_option("stop")
-    replaced = [] if list_non_building_options() or ends_early else [locate_kept_build(ec) for ec in keeping]
-    for kept in (each for each in list_all_builds() if each not in TO_RESUME):
+    builds = [each for each in list_all_builds() if each not in TO_RESUME]
+    is_replacing = builds and not list_non_building_options() and not ends_early
+    replaced = [locate_kept_build(each["ec"]) for each in ecs] if is_replacing else []
+    for kept in builds:
         if kept in replaced:
             advice = "This run will compile anew and replace it. To use it, stop and add --test-step-resume."
+        elif not kept.is_saved():
+            continue  # It takes almost no room.
         elif kept.exists():
             advice = "Finish its installation with --test-step-resume, or delete that folder."
         else:

@@ -15,9 +15,9 @@ from easybuild.framework.easyconfig.easyconfig import process_easyconfig
 from easybuild.framework.easyconfig.tools import det_easyconfig_paths, skip_available
 from easybuild.framework_patches import checkpoints, seams
 from easybuild.framework_patches.state import STATE, EasystackEntries, Entries
-from easybuild.framework_patches.test_step.choice import find_easyblock
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.modules import modules_tool
@@ -27,17 +27,12 @@ _OPTION = "test-step-resume"
 _NOT_BUILDING = ("module_only", "sanity_check_only", "skip")
 # With one of these options, an easystack's entry may mean other files or folders than the command line would.
 _RELOCATING = re.compile("path|prefix|subdir|naming|hidden|hooks|easyblock|experimental|^(from|try|include|filter)-")
-_WHAT_IS_KEPT = "only PyTorch builds from source are kept, and not with iterations or buildininstalldir"
 
 
 def apply() -> None:
     checkpoints.add(checkpoints.BEFORE_EASYSTACK, seams.RESUME, _check_easystack)
     for point in (checkpoints.BEFORE_SUBMITTING, checkpoints.BEFORE_BUILDING):
         checkpoints.add(point, seams.RESUME, _check_entries)
-
-
-def keeps_build(ec: Any) -> bool:
-    return bool(find_easyblock(ec).keeps_build(ec))
 
 
 def list_non_building_options() -> list[str]:
@@ -79,7 +74,7 @@ def _is_set(option: str, options: Mapping[str, Any]) -> bool:
 
 def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
     """Return the easyconfigs that an entry will build, or None if that is known only when its turn comes."""
-    from easybuild.teststep.eb.store import locate_kept_build
+    from easybuild.teststep.eb.resume.store import locate_kept_build
 
     if any(map(_RELOCATING.search, options)):
         return None
@@ -97,11 +92,11 @@ def _read_entry(name: str, options: Mapping[str, Any]) -> list[Any] | None:
 
 def _check(ecs: Sequence[Any], needs_kept_build: bool) -> None:
     """Check that each easyconfig has a kept build, or that its build has never been started."""
-    from easybuild.teststep.eb.store import TO_RESUME, find_build
+    from easybuild.teststep.eb.resume.store import TO_RESUME, find_build
 
-    builds = [find_build(ec) if keeps_build(ec) else None for ec in ecs]
+    builds = [find_build(ec) for ec in ecs]
     if needs_kept_build and not any(builds):
-        reason = _explain_not_resumable([ec for ec in ecs if keeps_build(ec)] or ecs[-1:])
+        reason = _explain_not_resumable(ecs)
         raise InputError(f"{reason} Nothing was changed. To build from the start, leave this option out.")
     for ec, build in zip(ecs, builds):
         if build is None and (folder := _find_used_build_folder(ec)):
@@ -113,20 +108,19 @@ def _check(ecs: Sequence[Any], needs_kept_build: bool) -> None:
 
 
 def _explain_not_resumable(ecs: Sequence[Any]) -> str:
-    from easybuild.teststep.eb.store import store
+    from easybuild.teststep.eb.resume.store import store
 
-    names = " or ".join(os.path.basename(ec.path) for ec in ecs)
-    if not keeps_build(ecs[0]):
-        return f"{names} cannot be resumed: {_WHAT_IS_KEPT}."
+    names = " or ".join(shorten_list([os.path.basename(ec.path) for ec in reversed(ecs)], 3, "{} more"))
     return (
-        f"no build of {names} is kept in {store()}. If one is kept elsewhere, repeat the failed run's installation "
+        f"no build of {names} is kept in {store()}. A build is kept when its test step fails or is interrupted, but "
+        "not when another step fails or `eb` is killed. If it is kept elsewhere, repeat the failed run's installation "
         "prefix and --test-step-keep-path."
     )
 
 
 def _find_used_build_folder(ec: Any) -> Path | None:
     """Return the folder that a new build would wipe, if an earlier build has left files there."""
-    from easybuild.teststep.eb.store import find_prefix
+    from easybuild.teststep.eb.resume.store import find_prefix
 
     # A real easyblock would open a log, and may alter the easyconfig.
     block = SimpleNamespace(name=ec["name"], version=ec["version"], cfg=ec, log=logging.getLogger(__name__))

@@ -139,6 +139,8 @@ def _describe_extensions(block: EasyBlock) -> None:
 def _run_if_due(block: EasyBlock) -> None:
     """Run the list of a part that has just been installed, unless the list has already run in its test step."""
     plan = block.test_step_plan
+    if plan and plan.build_tests.keeper and plan.build_tests.keeper.is_replaying:
+        return
     if plan and plan.is_part and plan.test_list and not (plan.has_run or block.runs_test_lists):
         _run_list(block, is_installed=True)
 

@@ -95,8 +95,8 @@ def capture_target(block: Any, python: str, environment: Mapping[str, str]) -> T
     return _read_snapshot(snapshot, python)
 
 
-def write_launcher(path: Path, block: Any, target: Target) -> Path:
-    """Write a script that starts the target's Python, and return its path.
+def write_launcher(path: Path, block: Any, target: Target, folder: Path | None = None) -> Path:
+    """Write a script that starts the target's program, in `folder` if given, and return its path.
 
     The script has only the variables that the build has set, because the others may be secrets. It also omits the
     build's own secrets and temporary folders.
@@ -106,6 +106,8 @@ def write_launcher(path: Path, block: Any, target: Target) -> Path:
     secrets = find_secrets(target.environment)
     changed = {name: value for name, value in changed.items() if not _is_private(name, value, secrets)}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in changed.items() if name.isidentifier()]
+    if folder:
+        exports.append(f"cd {shlex.quote(str(folder))} || exit")
     with replacing(path) as script:
         script.touch(0o777)
         script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {shlex.quote(target.python)} "$@"\n']))

@@ -19,10 +19,10 @@ from typing import Any
 
 from easybuild.teststep.attempt import finish_run
 from easybuild.teststep.drivers._commands import LIST_FOLDER
-from easybuild.teststep.eb.kept_build import copy_files
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.eb.python_package import name_module_target, write_launcher
-from easybuild.teststep.eb.store import locate_copies
+from easybuild.teststep.eb.resume.kept_build import copy_files
+from easybuild.teststep.eb.resume.store import locate_copies
 from easybuild.teststep.journal.file import replace_header
 from easybuild.teststep.journal.header import GroupEntry, Header
 from easybuild.teststep.journal.verdict import FAILED

@@ -8,7 +8,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,6 +31,8 @@ from easybuild.tools.output import use_rich
 # Every installation gets a Step, but few run a list: the engine is imported by the methods that use it.
 if TYPE_CHECKING:
     from easybuild.framework.easyblock import EasyBlock
+    from easybuild.teststep.eb.resume.keeper import Keeper
+    from easybuild.teststep.journal.identity import Conditions
     from easybuild.teststep.lists.model import TestList
     from easybuild.teststep.packages.examine import Request
     from easybuild.teststep.planning.options import Options
@@ -48,6 +50,8 @@ class BuildTests:
         self.easyconfig = owner.cfg.path
         self.watchdog = Watchdog(max_time)
         self.steps: list[Step] = []
+        # None if nothing is built, or if that feature is not available.
+        self.keeper: Keeper | None = None
         self.directories: list[Path] = []
         self._log = owner.logfile
 
@@ -158,11 +162,31 @@ class Step:
         if SIGNALS.received is not None:
             signal.raise_signal(SIGNALS.received)
 
-    def run(self, request: Request, is_repeat: bool = False, share: float = 1.0) -> FinishedRun:
-        """Run the tests, in a `share` of the time that is left.
+    def run(
+        self, request: Request, share: float = 1.0, collect_conditions: Callable[[], Conditions] | None = None
+    ) -> FinishedRun:
+        """Run the tests, in a `share` of the time that is left. A resume leaves out those that have passed."""
+        from easybuild.teststep.eb.resume.conditions import plan_conditions_of_list
+        from easybuild.teststep.eb.resume.keeper import Run
+        from easybuild.teststep.results import REUSED
 
-        With `is_repeat` there is no time limit, and the summary is printed only if not passed.
-        """
+        keeper, options = self.build_tests.keeper, request.options
+        if keeper is None:
+            return self._run(request, share)
+        collect = collect_conditions or plan_conditions_of_list(self.block, request)
+        run = Run(keeper.name_run(self.block, request), options.output_dir, collect)
+        with keeper.keeping_results(run) as (runs, conditions):
+            passes = runs.passes(conditions, by_test=options.test_list.tests_build_folder) if runs else {}
+            finished = self._run(replace(request, earlier_passes=passes), share)
+        if reused := sum(result.message == REUSED for result in finished.state.results.values()):
+            keeper.say(f"{reused} test(s) had passed on this build before, and were not run again")
+        return finished
+
+    def repeat(self, request: Request) -> FinishedRun:
+        """Run tests again without a time limit. Print the summary only if they do not pass."""
+        return self._run(request, is_repeat=True)
+
+    def _run(self, request: Request, share: float = 1.0, is_repeat: bool = False) -> FinishedRun:
         from easybuild.teststep.eb.reproduction import Reproduction
         from easybuild.teststep.eb.shell_hooks import SiteHooks
         from easybuild.teststep.journal.verdict import FAILED, PASSED

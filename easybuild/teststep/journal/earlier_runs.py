@@ -9,7 +9,7 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.file import read_journal
-from easybuild.teststep.journal.identity import Conditions, EarlierPass, add_passes, describe_change
+from easybuild.teststep.journal.identity import Conditions, EarlierPass, add_passes, add_single_passes, describe_change
 from easybuild.teststep.journal.run_directory import RunDirectory
 
 # In each run's folder. Format 1 was a bare digest, which left out the variables.
@@ -49,12 +49,12 @@ class EarlierRuns:
             runs = [] if describe_change(_read_conditions(run), conditions) else [*runs, run]
         return runs
 
-    def passes(self, conditions: Conditions) -> dict[str, EarlierPass]:
-        """Return the passes that still count, by file."""
+    def passes(self, conditions: Conditions, by_test: bool = False) -> dict[str, EarlierPass]:
+        """Return the passes that still count, by file. `by_test` is for suites that give each test its own process."""
         passes: dict[str, EarlierPass] = {}
         for run in self.find_matching(conditions):
             try:
-                add_passes(passes, read_journal(RunDirectory(run).journal))
+                (add_single_passes if by_test else add_passes)(passes, read_journal(RunDirectory(run).journal))
             except (InputError, OSError):
                 passes.clear()  # The unreadable run may have had a failure in any of these files.
         return passes

@@ -144,11 +144,16 @@ class EarlierPass:
 
     # By the number of threads, and the names of all tests that ran together.
     selections: dict[tuple[int, tuple[str, ...]], list[Result]] = field(default_factory=dict)
+    # By the number of threads and the name, for tests that do not share a process.
+    single: dict[tuple[int, str], Result] = field(default_factory=dict)
 
     def select_results(self, group: GroupEntry, names: Sequence[str]) -> list[Result]:
         """Return the passes that count for a group. It must run the same tests, with the same threads and in time."""
         passes = self.selections.get((group.threads, tuple(names)), [])
-        return passes if all(result.seconds <= (group.timeout or math.inf) for result in passes) else []
+        limit = group.timeout or math.inf
+        single = (self.single[group.threads, name] for name in names if (group.threads, name) in self.single)
+        together = passes if all(result.seconds <= limit for result in passes) else []
+        return [*together, *(result for result in single if result.seconds <= limit)]
 
 
 def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
@@ -156,8 +161,7 @@ def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
     failed = {result.file for result in state.results.values() if not is_clean([result])}
     for file in failed:
         passes.pop(file, None)
-    # Only at its end does a run check that the installation and the tests have stayed the same.
-    if state.stopped == "killed" or any(problem.code == reasons.CHANGED for problem in state.problems):
+    if not _is_verified(state):
         return
     for group, file in state.planned:
         names, entry = state.planned[group, file], state.groups[group]
@@ -167,6 +171,24 @@ def add_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
             found = (state.results[f"{file}::{name}"] for name in names)
             passed = [result for result in found if result.outcome == results.PASSED]
             passes.setdefault(file, EarlierPass()).selections[entry.threads, tuple(names)] = passed
+
+
+def add_single_passes(passes: dict[str, EarlierPass], state: RunState) -> None:
+    """As `add_passes`, for a suite in which a failure says nothing about the other tests of its file."""
+    is_verified = _is_verified(state)
+    for (group, file), names in state.planned.items():
+        entry, single = state.groups[group], passes.setdefault(file, EarlierPass()).single
+        for name in names:
+            result = state.results.get(f"{file}::{name}")
+            if result and result.outcome != results.PASSED:
+                single.pop((entry.threads, name), None)
+            elif result and is_verified and Kind.of(name) is Kind.TEST and not entry.has_commands_in(file):
+                single[entry.threads, name] = result
+
+
+def _is_verified(state: RunState) -> bool:
+    """Only at its end does a run check that the installation and the tests have stayed the same."""
+    return state.stopped != "killed" and all(problem.code != reasons.CHANGED for problem in state.problems)
 
 
 def has_finished(state: RunState, group: str, file: str) -> bool:

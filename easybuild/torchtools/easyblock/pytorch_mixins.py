@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from easybuild.framework.easyblock import INSTALL_STEP, READY_STEP
 from easybuild.teststep.lists.model import TestList
 from easybuild.tools.config import build_option
 from easybuild.torchtools.easyblock import lists
-from easybuild.torchtools.easyblock.keeping import BuildKeeper
+from easybuild.torchtools.easyblock.keeping import InstallationKeeper
 from easybuild.torchtools.easyblock.stock_step import StockStep
 from easybuild.torchtools.easyblock.testing import PyTorchTester
 
@@ -42,13 +42,9 @@ class TestModeMixin(_Easyblock):
         """Run the list of a bundle that is named PyTorch and has torch as an extension."""
         PyTorchTester(bundle).run_on_bundle()
 
-    @cached_property
-    def _keeper(self) -> BuildKeeper:
-        return BuildKeeper(self)
-
     @property
     def _tester(self) -> PyTorchTester:
-        return PyTorchTester(self, self._keeper)
+        return PyTorchTester(self)
 
     def configure_step(self) -> None:
         """Configure a build from source; a wheel needs none."""
@@ -85,19 +81,13 @@ class TestModeMixin(_Easyblock):
 class KeptBuildMixin(_Easyblock):
     """Goes on top of `TestModeMixin`."""
 
-    @classmethod
-    def keeps_build(cls, ec: Any) -> bool:
-        return lists.is_compiled_once(ec)
+    # None for an extension, a component, and a build that is kept like that of other software.
+    _keeper: InstallationKeeper | None = None
 
-    def run_all_steps(self, *args: Any, **kwargs: Any) -> Any:
-        """Also remove the kept build after it is installed, or say how to resume it."""
-        with self._keeper.until_installed():
-            return super().run_all_steps(*args, **kwargs)
-
-    def run_step(self, *args: Any, **kwargs: Any) -> Any:
-        """Also restore the old installation if a resume fails after it has begun to replace that installation."""
-        with self._keeper.restoring_on_error():
-            return super().run_step(*args, **kwargs)
+    def make_keeper(self) -> InstallationKeeper | None:
+        if lists.is_compiled_once(self.cfg):
+            self._keeper = InstallationKeeper(self)
+        return self._keeper
 
     def remove_module_file(self) -> None:
         """Keep the old module until the tests have passed. Stock EasyBuild removes it before the build."""
@@ -107,14 +97,19 @@ class KeptBuildMixin(_Easyblock):
             super().remove_module_file()
 
     def make_installdir(self, *args: Any, **kwargs: Any) -> None:
+        keeper = self._keeper
         if self.current_step == INSTALL_STEP:
-            self._keeper.before_installing()
-            if build_option("force") or build_option("rebuild") or self._keeper.is_resumed:
+            if keeper:
+                keeper.before_installing()
+            if build_option("force") or build_option("rebuild") or (keeper and keeper.is_resumed):
                 self.remove_module_file()
         super().make_installdir(*args, **kwargs)
 
     def build_step(self) -> None:
         """Compile, unless a kept build is resumed."""
+        if self._keeper is None:
+            super().build_step()
+            return
         self._keeper.before_building()
         if not self._keeper.is_resumed:
             super().build_step()
@@ -122,14 +117,11 @@ class KeptBuildMixin(_Easyblock):
 
     def compose_install_command(self, prefix: str, *args: Any, **kwargs: Any) -> str:
         """Copy a kept build in place of running pip, for the test installation and for the real one."""
-        return self._keeper.install_command(prefix, partial(super().compose_install_command, prefix, *args, **kwargs))
+        compose = partial(super().compose_install_command, prefix, *args, **kwargs)
+        return self._keeper.install_command(prefix, compose) if self._keeper else compose()
 
     def py_post_install_shenanigans(self, install_dir: str) -> None:
         """Also keep the test installation. No other method is called between its creation and the first test."""
-        if install_dir == self.pypkg_test_installdir:
+        if self._keeper and install_dir == self.pypkg_test_installdir:
             self._keeper.keep(install_dir)
         super().py_post_install_shenanigans(install_dir)
-
-    def install_step(self) -> None:
-        super().install_step()
-        self._keeper.is_installed = True

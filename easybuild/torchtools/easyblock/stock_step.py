@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from easybuild.teststep.eb.known_failures import list_possible_entries
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.eb.python_package import override_parameters
 from easybuild.teststep.eb.reproduction import Reproduction
+from easybuild.teststep.eb.resume.keeper import Run
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.external import ExternalRun
@@ -48,26 +49,27 @@ class StockStep:
         # Unless it is set, the stock step derives $OMP_NUM_THREADS from --parallel in this way.
         threads = os.environ.get("OMP_NUM_THREADS") or max(4, self.cfg.parallel // 4)
         settings = {"the stock step's command": command, "its threads": threads}
-        with self._tester.keeping_results(options, os.environ, settings) as (runs, conditions):
+        keeper, collect = self.step.build_tests.keeper, self._tester.plan_conditions(options, os.environ, settings)
+        run = Run(keeper.name_run(self.block, None) if keeper else "", options.output_dir, collect)
+        with ExitStack() as stack:
+            runs, conditions = stack.enter_context(keeper.keeping_results(run)) if keeper else (None, {})
             files = StockFiles(Path(self.block.start_dir, "test"), options.output_dir)
             if runs and "%(excluded_tests)s" in str(command):
                 files.reuse_passed(runs.find_matching(conditions), options.excluded_files)
             if files.reused:
                 count = len(files.reused)
-                self._tester.keeper.say(f"{count} test file(s) had passed on this build before, and are not run again")
+                self._tester.say(f"{count} test file(s) had passed on this build before, and are not run again")
             try:
                 with self._also_excluding(files.reused, options.excluded_files):
                     stock_step()
             except EasyBuildError as error:
                 if not self._write_report(options, time.monotonic() - start, error):
                     raise
-                self._tester.keeper.say(
-                    "The site's known failures explain why the stock test step failed, so it passes"
-                )
+                self._tester.say("The site's known failures explain why the stock test step failed, so it passes")
             else:
                 self._write_report(options, time.monotonic() - start, None)
             finally:
-                if self._tester.keeper.kept and not self.step.build_tests.watchdog.expired:
+                if keeper and keeper.kept and not self.step.build_tests.watchdog.expired:
                     files.note_passed(self.step.stock_output)
 
     @contextmanager
@@ -118,7 +120,7 @@ class StockStep:
         reproduction = Reproduction(self.step.build_tests.owner, request)
         finished = reproduction.preserve(finished)
         for line in reproduction.describe():
-            self._tester.keeper.say(line)
+            self._tester.say(line)
         self.step.log_verdict(finished)
         if finished.write_error:
             print_warning(f"There is no report.json: {finished.write_error}", log=block.log)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,19 @@ from typing import Any
 from easybuild.easyblocks.p.pytorch import get_test_results
 from easybuild.teststep import modes, results
 from easybuild.teststep.eb.errors import refusing
-from easybuild.teststep.eb.printing import print_warning, without_wrapping
+from easybuild.teststep.eb.printing import print_msg, print_warning, without_wrapping
 from easybuild.teststep.eb.python_package import (
     capture_loaded_target,
     drop_shell_settings,
     install_for_tests,
     name_module_target,
 )
+from easybuild.teststep.eb.resume.conditions import digest_checks, plan_conditions
 from easybuild.teststep.eb.step import Step
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal import verdict
-from easybuild.teststep.journal.earlier_runs import EarlierRuns
 from easybuild.teststep.journal.identity import Conditions
+from easybuild.teststep.packages.contents import digest_test_files
 from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.paths import list_python_files
 from easybuild.teststep.planning.options import Options
@@ -38,12 +39,11 @@ from easybuild.tools.config import build_option
 from easybuild.tools.filetools import remove_dir
 from easybuild.tools.modules import get_software_root, get_software_version
 from easybuild.torchtools.easyblock import lists
-from easybuild.torchtools.easyblock.conditions import collect_conditions
-from easybuild.torchtools.easyblock.keeping import BuildKeeper
+from easybuild.torchtools.easyblock.keeping import InstallationKeeper
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
 from easybuild.torchtools.suites import archive, expectations
 from easybuild.torchtools.suites.adapter import PyTorch
-from easybuild.torchtools.suites.environment import MANIFEST, drop_rank_variables
+from easybuild.torchtools.suites.environment import MANIFEST, SHIPPED, drop_rank_variables
 from easybuild.torchtools.suites.run_test_source import read_runner_source
 from easybuild.torchtools.suites.upstream import UPSTREAM
 
@@ -53,9 +53,8 @@ _VARIABLE_SETTING = re.compile(r"""(?<!\S)[A-Z_][A-Z0-9_]*=[^\s'"`;&|()]*(?=\s)"
 
 
 class PyTorchTester:
-    def __init__(self, block: Any, keeper: BuildKeeper | None = None) -> None:
+    def __init__(self, block: Any) -> None:
         self.block = block
-        self.keeper = keeper or BuildKeeper(block)
         self.cfg = block.cfg
         # None outside an installation, as when an extension is only sanity checked.
         self.step: Step = block.test_step_plan
@@ -117,10 +116,8 @@ class PyTorchTester:
         request = self._make_request(install_for_tests(self.block, settings), self._tests)
         options = request.options
         variables = build_private_environment(request.target.environment, Path("SCRATCH")) | build_thread_variables(1)
-        with self.keeping_results(options, variables, {"runtest": settings}) as (runs, conditions):
-            finished = self.step.run(replace(request, earlier_passes=runs.passes(conditions) if runs else {}))
-        if reused := sum(result.message == results.REUSED for result in finished.state.results.values()):
-            self.keeper.say(f"{reused} test(s) had passed on this build before, and were not run again")
+        collect = self.plan_conditions(options, variables, {"runtest": settings})
+        finished = self.step.run(request, collect_conditions=collect)
         suites = get_test_results(finished.directory.test_reports).values()
         counts = [sum(getattr(suite, kind) for suite in suites) for kind in ("num_tests", "failures", "errors")]
         self.block.log.info("get_test_results counts %d tests, %d failures and %d errors", *counts)
@@ -135,20 +132,18 @@ class PyTorchTester:
         with self.block.fake_module_environment(with_build_deps=True):
             self.step.conclude(self.step.run(self._make_request(capture_loaded_target(self.block), None)))
 
-    @contextmanager
-    def keeping_results(
+    def plan_conditions(
         self, options: Options, variables: Mapping[str, str], settings: Mapping[str, object]
-    ) -> Iterator[tuple[EarlierRuns | None, Conditions]]:
-        """Yield the earlier runs of a resumed build, and this run's conditions. Store this run however it ends."""
+    ) -> Callable[[], Conditions]:
+        def describe_tests() -> dict[str, object]:
+            own = digest_test_files(Suite(UPSTREAM, root=Path(self.block.start_dir or self.block.builddir, "test")))
+            return {"PyTorch's own": sorted(own.items()), "the checks": digest_checks(SHIPPED)}
+
         settings = {**settings, "the expected features": options.expectations}
-        conditions = collect_conditions(self.block, variables, settings) if self.keeper.applies else {}
-        runs = self.keeper.runs if self.keeper.is_resumed else None
-        if runs and (change := runs.describe_change(conditions)):
-            self.keeper.say(f"All tests run again, because {change}")
-        try:
-            yield runs, conditions
-        finally:
-            self.keeper.add_run(options.output_dir, conditions)
+        return plan_conditions(self.block, variables, settings, describe_tests)
+
+    def say(self, text: str) -> None:
+        print_msg(text, log=self.block.log, silent=build_option("silent"))
 
     def keep_tests(self) -> None:
         if self._tests is None or self.block.dry_run:
@@ -169,12 +164,12 @@ class PyTorchTester:
             target = Target(block.python_cmd, dict(os.environ), name_module_target(block))
             test_list = replace(self.step.test_list, groups=groups, min_tests={}, name=_REPEAT_TITLE)
             request = self._make_request(target, None, test_list=test_list, allowed_failures=0)
-            finished = self.step.run(request, is_repeat=True)
+            finished = self.step.repeat(request)
         if finished.verdict.name == verdict.PASSED:
             remove_dir(str(finished.directory.path))  # The log has its summary, and a second report would confuse.
             known = finished.verdict.totals[results.KNOWN_FAILURE]
             apart = f", apart from {known} known failure(s)" if known else ""
-            self.keeper.say(f"PyTorch's structure is also right with its module loaded{apart}")
+            self.say(f"PyTorch's structure is also right with its module loaded{apart}")
             return
         try:
             self.step.conclude(finished)
@@ -194,7 +189,8 @@ class PyTorchTester:
         if build_option("ignore_test_failure"):
             return name_module_target(self.block), None
         # With the module loaded, it is the real installation that is tested.
-        if not target.name and (python := self.keeper.launcher(target)):
+        keeper = self.step.build_tests.keeper
+        if not target.name and isinstance(keeper, InstallationKeeper) and (python := keeper.launcher(target)):
             return TargetName("python", str(python)), None
         return None, tests
 

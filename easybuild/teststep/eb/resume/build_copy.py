@@ -11,15 +11,17 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from easybuild.teststep.eb.kept_build import KeptBuild, copy_files, list_compiled_files, list_executables
-from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Manifest
+from easybuild.teststep.eb.resume.kept_build import KeptBuild, copy_files, list_compiled_files, list_executables
+from easybuild.teststep.eb.resume.manifest import COMPILE_AGAIN, Manifest
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import digest_file, digest_tree
 
 _NAMES_SHOWN = 5
+_PIP_ARGUMENTS = "%(installopts)s"
 
 
 class BuildCopy:
@@ -41,7 +43,7 @@ class BuildCopy:
     def _copy_installation(self, manifest: Manifest) -> None:
         kept, copy = self._kept, self._copy
         # Byte code has no digests and records the path of its source, so it is compiled again.
-        copy_files(kept.installation, copy.installation, without="__pycache__")
+        copy_files(kept.installation, copy.installation, shutil.ignore_patterns("__pycache__"))
         self._compiled = list_compiled_files(kept.installation) if manifest.compiled is None else manifest.compiled
         self._executables = manifest.executables
         if self._executables is None:
@@ -127,6 +129,16 @@ class BuildCopy:
     def _rewrite(self, path: Path, content: bytes) -> None:
         path.write_bytes(content)
         self._files[str(path.relative_to(self._copy.installation))] = hashlib.sha256(content).hexdigest()
+
+
+def compose_copy_command(block: Any, command: str, compose: Callable[[], str]) -> str:
+    """Return the easyblock's install command, from `compose`, with `command` in the place of pip."""
+    template = block.install_cmd
+    block.install_cmd = f"{command.replace('%', '%%')} {_PIP_ARGUMENTS}{template.partition(_PIP_ARGUMENTS)[2]}"
+    try:
+        return compose()
+    finally:
+        block.install_cmd = template
 
 
 def _find_differences(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.framework.easyconfig.easyconfig import ActiveMNS
-from easybuild.teststep.eb.kept_build import KeptBuild, list_kept_builds
+from easybuild.teststep.eb.resume.kept_build import KeptBuild, list_kept_builds
 from easybuild.teststep.errors import InputError
 from easybuild.tools.config import DEFAULT_PREFIX, ConfigurationVariables, build_option, install_path, source_paths
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version

@@ -9,19 +9,22 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from easybuild.teststep.eb.build_files import BuildFiles
-from easybuild.teststep.eb.manifest import COMPILE_AGAIN, Inputs, Manifest, collect_secrets, hide_secrets
+from easybuild.teststep.eb.resume.manifest import COMPILE_AGAIN, Inputs, Manifest, hide_secrets
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import digest_file, digest_tree, walk_files
-from easybuild.teststep.worker.redaction import redact
 
 _UNFINISHED = ".unfinished"
+_REPLACED = "replaced"
 _PREFIX_DIGITS = 8
+
+# As shutil.copytree takes it.
+Ignore = Callable[[str, list[str]], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,18 @@ class KeptBuild:
         return self.path / "build-output.txt"
 
     @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def folders(self) -> Path:
+        return self.path / "folders.json.gz"
+
+    @property
+    def shell(self) -> Path:
+        return self.path / "shell"
+
+    @property
     def _manifest(self) -> Path:
         return self.path / "build.json"
 
@@ -61,44 +76,55 @@ class KeptBuild:
     def exists(self) -> bool:
         return os.path.isfile(self._manifest)
 
+    def is_saved(self) -> bool:
+        """Return False if it only describes folders that are elsewhere."""
+        return not self.folders.exists() or any(self.path.glob("*.tar"))
+
     def find_for_other_prefixes(self) -> list[KeptBuild]:
         pattern = glob.escape(self.path.name[:-_PREFIX_DIGITS]) + "[0-9a-f]" * _PREFIX_DIGITS
         return [KeptBuild(path) for path in sorted(self.path.parent.glob(pattern)) if path != self.path]
 
     @contextmanager
-    def replaced(self, inputs: Inputs, installation: str, files: BuildFiles, output: str) -> Iterator[KeptBuild]:
-        """Yield a new build for the caller to add files to. It replaces this build only when it is complete."""
+    def replaced(self, inputs: Inputs, **details: Any) -> Iterator[KeptBuild]:
+        """Yield a new build to fill, which replaces this one when it is complete. `details` are for the manifest."""
         new = self._unfinished
         shutil.rmtree(new.path, ignore_errors=True)
         try:
             new.path.mkdir(parents=True)
-            copy_files(Path(installation), new.installation)
-            # The source was a private temporary folder, but a colleague may resume the build.
-            shutil.copymode(new.path, new.installation)
-            written, removed = files.changes()
-            for name in written:
-                (new.build_files / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(files.folder / name, new.build_files / name, follow_symlinks=False)
-            new.build_output.write_text(redact(output, collect_secrets(inputs)))
             yield new
             hidden, hashes = hide_secrets(inputs)
-            Manifest(
-                created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-                inputs=hidden,
-                files=digest_tree(new.installation),
-                hashes=hashes,
-                made_in=installation,
-                executables=list_executables(new.installation),
-                compiled=list_compiled_files(new.installation),
-                build_files=digest_tree(new.build_files) if written else {},
-                removed_files=removed,
-                output_digest=digest_file(new.build_output),
-            ).write(new._manifest)
+            created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+            Manifest(created, hidden, hashes=hashes, **new._describe_files(), **details).write(new._manifest)
+            # Renaming takes no time, so a killed `eb` leaves one of the two builds.
             if self.path.exists():
-                shutil.rmtree(self.path)
+                self.path.rename(new.path / _REPLACED)
             new.path.rename(self.path)
+            shutil.rmtree(self.path / _REPLACED, ignore_errors=True)
         finally:
             shutil.rmtree(new.path, ignore_errors=True)
+
+    def _describe_files(self) -> dict[str, Any]:
+        if not self.installation.exists():
+            return {"files": {}}
+        return {
+            "files": digest_tree(self.installation),
+            "executables": list_executables(self.installation),
+            "compiled": list_compiled_files(self.installation),
+            "build_files": digest_tree(self.build_files) if self.build_files.exists() else {},
+            "output_digest": digest_file(self.build_output),
+        }
+
+    def add_installation(self, prefix: str, output: str, ignore: Ignore | None = None) -> None:
+        """Copy a test installation, and store the output of the commands that made it."""
+        copy_files(Path(prefix), self.installation, ignore)
+        # The source was a private temporary folder, but a colleague may resume the build.
+        shutil.copymode(self.path, self.installation)
+        self.build_output.write_text(output)
+
+    def add_build_files(self, folder: Path, names: Iterable[str]) -> None:
+        for name in names:
+            (self.build_files / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(folder / name, self.build_files / name, follow_symlinks=False)
 
     def remove(self) -> None:
         for path in filter(os.path.exists, (self._unfinished.path, self.path)):
@@ -109,10 +135,10 @@ class KeptBuild:
             raise InputError(f"The build in {self.path} was deleted after this `eb` had started, so {COMPILE_AGAIN}")
         return Manifest.read(self._manifest)
 
-    def check(self, inputs: Inputs) -> Manifest:
+    def check(self, inputs: Inputs, is_partial: bool = False) -> Manifest:
         """Return the manifest. Refuse a build that was made from other inputs."""
         manifest = self.read_manifest()
-        if changes := list(manifest.describe_changes(inputs)):
+        if changes := list(manifest.describe_changes(inputs, is_partial)):
             raise InputError(
                 f"The build in {self.path} cannot be used, because its inputs have changed since "
                 f"{manifest.created}:\n  " + "\n  ".join(changes) + f"\nUndo that, or {COMPILE_AGAIN}"
@@ -139,9 +165,9 @@ def list_kept_builds(store: Path) -> list[KeptBuild]:
     return [*whole, *map(KeptBuild, sorted(store.glob(pattern + _UNFINISHED)))]
 
 
-def copy_files(source: Path, target: Path, without: str = "") -> None:
+def copy_files(source: Path, target: Path, ignore: Ignore | None = None) -> None:
     try:
-        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(without))
+        shutil.copytree(source, target, symlinks=True, ignore=ignore)
     except shutil.Error as error:
         # The error lists every file, each with the same cause.
         raise OSError(error.args[0][0][2]) from None

@@ -1,4 +1,4 @@
-"""Collects what the results of PyTorch's tests depend on, beside the build. journal/identity.py compares it."""
+"""Collects what the results of tests depend on, beside the build. journal/identity.py compares it."""
 
 from __future__ import annotations
 
@@ -6,42 +6,79 @@ import os
 import re
 import resource
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.eb.resume.inputs import list_loaded_software, normalise_value
 from easybuild.teststep.journal.identity import Conditions, digest_conditions
-from easybuild.teststep.packages.contents import digest_test_files
+from easybuild.teststep.packages.examine import Request
 from easybuild.teststep.packages.package import CHECKS
 from easybuild.teststep.paths import digest_file
-from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.worker.probe import digest, stamp
 from easybuild.tools import systemtools
-from easybuild.torchtools.easyblock.build_inputs import list_loaded_software, normalise_value
-from easybuild.torchtools.suites.environment import SHIPPED
-from easybuild.torchtools.suites.upstream import UPSTREAM
 
 # The system's own files may differ between the nodes that share an installation.
 _SYSTEM_FOLDER = re.compile(r"/|/usr(/local)?/?|(/usr)?/lib(64)?(/.*)?")
+_ANY = re.compile(".*")
 _CODE = re.compile(r".*\.(py|pth|so(\.[0-9.]+)?)")
 _ABSOLUTE_PATH = re.compile(r"""(?<![^\s=:'"])/[^\s:;&|'"]+""")
 
+Values = Mapping[str, object]
 
-def collect_conditions(block: Any, environment: Mapping[str, str], settings: Mapping[str, object]) -> Conditions:
-    """Return the conditions of a test step, given the variables that its tests get and its own settings."""
+
+def plan_conditions(
+    block: Any, environment: Mapping[str, str], settings: Values, describe_tests: Callable[[], Values]
+) -> Callable[[], Conditions]:
+    """Return a function that collects the conditions of a run. That takes time, which a build that passes saves.
+
+    `environment` has the variables that the tests get.
+    """
     settings = {**settings, "pretestopts": block.cfg["pretestopts"]}
-    checks = (path for path in (SHIPPED / CHECKS).rglob("*.*") if path.suffix != ".pyc")
+    return partial(_collect, block, dict(environment), settings, describe_tests, dict(os.environ))
+
+
+def plan_conditions_of_list(block: Any, request: Request) -> Callable[[], Conditions]:
+    test_list = request.options.test_list
+    # The list's own path does not matter.
+    spec = test_list.suite and replace(test_list.suite, declared_in=None)
+    settings = {"the suite": spec, "the expected features": request.options.expectations}
+
+    def describe_tests() -> Values:
+        # The files of the build are known to be unchanged.
+        suite, described = test_list.suite, {}
+        if test_list.manifest:
+            described["the checks"] = digest_checks(test_list.manifest.folder)
+        if suite and suite.declared_in and suite.folder and not test_list.tests_build_folder:
+            described["those beside the list"] = [_digest_stamps(str(suite.declared_in.parent / suite.folder), _ANY)]
+        return described
+
+    return plan_conditions(block, request.target.environment, settings, describe_tests)
+
+
+def digest_checks(suite_folder: Path) -> list[str]:
+    checks = (path for path in (suite_folder / CHECKS).rglob("*.*") if path.suffix != ".pyc")
+    return list(_digest_files(sorted(checks)).values())
+
+
+def _collect(
+    block: Any,
+    environment: Mapping[str, str],
+    settings: Values,
+    describe_tests: Callable[[], Values],
+    own_environment: Mapping[str, str],
+) -> Conditions:
     # Such as a script that `pretestopts` reads.
     named = _ABSOLUTE_PATH.findall(" ".join(map(str, [*settings.values(), environment.get("LD_PRELOAD", "")])))
-    values: Mapping[str, Mapping[str, object]] = {
+    modules = _drop_temporary(block, own_environment.get("_LMFILES_", "").split(":"))
+    values: Mapping[str, Values] = {
         "the settings": {name: normalise_value(block, value) for name, value in settings.items()},
         "the files that the settings name": _digest_files(map(Path, _drop_temporary(block, named))),
-        "the tests": {
-            "PyTorch's own": sorted(digest_test_files(Suite(UPSTREAM, root=Path(block.start_dir, "test"))).items()),
-            "the checks": list(_digest_files(sorted(checks)).values()),
-        },
-        "the dependencies": _describe_dependencies(block, environment),
-        "the module files": _digest_files(map(Path, os.environ.get("_LMFILES_", "").split(":"))),
+        "the tests": describe_tests(),
+        "the dependencies": _describe_dependencies(block, environment, list_loaded_software(own_environment)),
+        "the module files": _digest_files(map(Path, modules)),
         "the machine": {
             "GPUs": systemtools.get_gpu_info(),
             "stack limit": resource.getrlimit(resource.RLIMIT_STACK)[0],
@@ -50,10 +87,9 @@ def collect_conditions(block: Any, environment: Mapping[str, str], settings: Map
     return digest_conditions(values, {name: normalise_value(block, text)[1:-1] for name, text in environment.items()})
 
 
-def _describe_dependencies(block: Any, environment: Mapping[str, str]) -> dict[str, str]:
+def _describe_dependencies(block: Any, environment: Mapping[str, str], roots: Mapping[str, str]) -> dict[str, str]:
     """Return digests of the sizes and times of the dependencies' files, which show a repair or a reinstall."""
-    roots = list_loaded_software()
-    described = {name: _digest_stamps(root, re.compile(".*")) for name, root in roots.items()}
+    described = {name: _digest_stamps(root, _ANY) for name, root in roots.items()}
     inside = tuple(os.path.join(root, "") for root in roots.values() if not _SYSTEM_FOLDER.fullmatch(root))
     for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
         folders = _drop_temporary(block, environment.get(name, "").split(os.pathsep))

@@ -42,6 +42,10 @@ class Manifest:
     build_files: Mapping[str, str] = field(default_factory=dict)
     removed_files: Sequence[str] = ()
     output_digest: str = ""
+    # For a build that is kept in its folders: the build folder, the node, and why it cannot be resumed, if so.
+    build_folder: str = ""
+    host: str = ""
+    problem: str = ""
 
     @classmethod
     def read(cls, path: Path) -> Manifest:
@@ -55,15 +59,17 @@ class Manifest:
     def write(self, path: Path) -> None:
         path.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
 
-    def describe_changes(self, now: Inputs) -> Iterator[str]:
-        """Yield a line for each input that differs. No line shows a secret."""
-        secrets = collect_secrets(now) + collect_secrets(self.inputs)
+    def describe_changes(self, now: Inputs, is_partial: bool = False) -> Iterator[str]:
+        """Yield a line for each input that differs, without secrets. `is_partial` compares only shared kinds."""
         for kind in {**self.inputs, **now}:
+            if is_partial and not (kind in self.inputs and kind in now):
+                continue
             old, new = self.inputs.get(kind, {}), now.get(kind, {})
             for name in {**old, **new}:
                 if name not in old or name not in new:
                     yield f"{kind}: {name} {'is new' if name in new else 'is gone'}"
                 elif not self._is_same(kind, name, new[name]):
+                    secrets = collect_secrets(now) + collect_secrets(self.inputs)
                     before, after = (_describe_value(text, secrets) for text in (old[name], new[name]))
                     if before == after:
                         yield f"{kind}: {name} has changed in its hidden part"
