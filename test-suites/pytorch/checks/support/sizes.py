@@ -17,11 +17,9 @@ from torch import Tensor
 
 from support.calls import as_tuple, compute_gradients
 from support.compare import Expected
+from support.draws import Draw, normal
 from support.dtypes import HALVES, epsilon, name_dtype, smallest
 from support.repetition import count_repetitions, find_extremes, repeat_to
-
-# Gets the shape, and the sizes of all axes by their letters.
-Draw = Callable[[Sequence[int], Mapping[str, int]], Tensor]
 
 IN_USE = (*HALVES, torch.float32)
 # The error of an element, relative to its size plus a typical size. Libraries change their algorithm with the card, so
@@ -33,10 +31,6 @@ _BIAS_IN_16_BITS, _ELEMENTS_FOR_BIAS = 2**-7, 256
 _PERIOD, _SHORT_PERIOD, _LONG = 7, 3, 2**17
 # Sums over a whole batch must fit into float16.
 _LARGEST_GRADIENT = 2**12
-
-
-def normal(shape: Sequence[int], _sizes: Mapping[str, int]) -> Tensor:
-    return torch.randn(shape)
 
 
 @dataclass(frozen=True)
