@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.exiting import run_command
+from easybuild.teststep.processes.signals import raise_on_signal
 from easybuild.teststep.reports.text import print_line
 
 # Each is the module of that name in this folder.
@@ -38,7 +39,11 @@ class Program:
     commands_package = other_usage = ""
 
     def main(self, argv: Sequence[str] | None) -> int:
-        return run_command(self.name, lambda: self._dispatch(list(sys.argv[1:] if argv is None else argv)))
+        def run_until_signal() -> int:
+            with raise_on_signal():
+                return self._dispatch(list(sys.argv[1:] if argv is None else argv))
+
+        return run_command(self.name, run_until_signal)
 
     def _dispatch(self, words: list[str]) -> int:
         if not words:

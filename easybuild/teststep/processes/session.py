@@ -36,8 +36,8 @@ class Session:
 
     def __enter__(self) -> Session:
         with ExitStack() as stack:
+            stack.enter_context(SIGNALS.caught())  # First, so that no signal interrupts the removal of the folder.
             self.scratch = stack.enter_context(scratch_folder())
-            stack.enter_context(SIGNALS.caught())
             base = self.target.environment
             self.pool = Pool(
                 self.target, build_private_environment(base, self.scratch) if self._private else base, self.scratch
