@@ -157,8 +157,9 @@ def _check_cuda(release: Release, cuda: str, generation: Generation, result: Eas
         variant = name_cuda_variant(generation.find_cuda_versions()[-1])
         yield (
             f"{other_cuda}. Do not load this PyTorch together with the generation's CUDA software. EasyBuild's "
-            f"repository allows one CUDA per generation. To avoid both, name {Version(build.version).public}+{variant} "
-            f"if that build exists, or use --like with a generation that has CUDA {build.cuda}."
+            f"repository allows one CUDA per generation. To get a set that fits, name "
+            f"{Version(build.version).public}+{variant} if that build exists, "
+            f"or use --like with a generation that has CUDA {build.cuda}."
         )
     if contains_cuda(release.first):
         yield "The wheel contains its own CUDA libraries, so the easyconfig does not depend on a CUDA module."

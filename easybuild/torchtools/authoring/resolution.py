@@ -10,8 +10,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.reports.text import print_line
-from easybuild.torchtools.authoring.wheels import ARCHITECTURES, Pip, Wheel, Wheels, get_first, get_wheel_glibc
+from easybuild.torchtools.authoring.finding import WheelFinder
+from easybuild.torchtools.authoring.release import Release
+from easybuild.torchtools.authoring.wheels import Wheel, Wheels, get_first, get_wheel_glibc
 from easybuild.torchtools.builds.build import marker_environment
 from easybuild.torchtools.easyconfigs.agreement import in_range
 from easybuild.torchtools.easyconfigs.stack import Provided
@@ -29,11 +30,11 @@ class Resolution:
 class Resolver:
     """Finds wheels for each architecture of torch. Only the first is required; another is dropped if it lacks one."""
 
-    def __init__(self, pip: Pip, torch: Wheels) -> None:
-        self._pip, self._torch = pip, torch
-        self.architectures = list(torch)
+    def __init__(self, finder: WheelFinder, release: Release) -> None:
+        self._finder, self._torch = finder, release.wheels
+        self.architectures = list(release.wheels)
         # The reason for each architecture that the easyconfigs do not support.
-        self.unsupported = {each: "this build has no wheel for it." for each in ARCHITECTURES if each not in torch}
+        self.unsupported = dict(release.missing)
 
     def drop(self, architecture: str, reason: str) -> None:
         if architecture == self.architectures[0]:
@@ -45,7 +46,7 @@ class Resolver:
         return {each: wheels[each] for each in self.architectures if each in wheels}
 
     def select_requirements(self, wheel: Wheel, architecture: str, extras: Iterable[str] = ()) -> list[Requirement]:
-        environment = {**marker_environment(self._pip.python), "platform_machine": architecture}
+        environment = {**marker_environment(self._finder.python), "platform_machine": architecture}
         cases = [{**environment, "extra": extra} for extra in ("", *extras)]
         return [each for each in wheel.requirements if not each.marker or any(map(each.marker.evaluate, cases))]
 
@@ -110,14 +111,11 @@ class Resolver:
             allowed &= f"=={other.version}"
         elif preferred and in_range(preferred.version, str(allowed) or ">=0"):
             attempts.append(f"{name}=={preferred.version}")
+        glibc = get_wheel_glibc(self._torch[architecture].file)
         for requirement in (*attempts, f"{name}{allowed}"):
-            if wheel := self._download(requirement, architecture):
+            if wheel := self._finder.find(requirement, architecture, glibc):
                 return wheel
         raise InputError(
-            f"pip finds no wheel of {name}{allowed} for Python {self._pip.python} on {architecture} "
-            f"({self._pip.last_error}). Check pip's index settings, or put the wheel beside that of torch."
+            f"pip finds no wheel of {name}{allowed} for Python {self._finder.python} on {architecture} "
+            f"({self._finder.last_error}). Check pip's index settings, or put the wheel beside that of torch."
         )
-
-    def _download(self, requirement: str, architecture: str) -> Wheel | None:
-        print_line(f"Looking for {requirement} on {architecture}")
-        return self._pip.download(requirement, architecture, get_wheel_glibc(self._torch[architecture].file))

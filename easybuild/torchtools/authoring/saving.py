@@ -13,6 +13,7 @@ from easybuild.framework.easyconfig.easyconfig import letter_dir_for
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import digest_file
 from easybuild.torchtools.authoring.drafting import NewEasyconfig
+from easybuild.torchtools.authoring.wheels import Wheel, announce_if_large
 from easybuild.torchtools.easyconfigs.stack import Dependency
 
 
@@ -42,7 +43,7 @@ def save_all(easyconfigs: Sequence[NewEasyconfig], root: Path, source_path: Path
             place = get_software_folder(source_path, each.itself.name) / file
             if not os.path.lexists(place):
                 contents[place] = wheel.path
-            elif not place.is_file() or digest_file(place) != wheel.digest:
+            elif not _has_same_content(place, wheel):
                 raise InputError(f"{place} exists, and differs from the wheel of that name. Move it away.")
     for each in easyconfigs:
         check_absent(path := get_easyconfig_path(root, each.itself))
@@ -65,6 +66,15 @@ def save_all(easyconfigs: Sequence[NewEasyconfig], root: Path, source_path: Path
         undo.pop_all()
 
 
+def _has_same_content(place: Path, wheel: Wheel) -> bool:
+    if not place.is_file() or place.stat().st_size != wheel.path.stat().st_size:
+        return False
+    if place.samefile(wheel.path):
+        return True
+    announce_if_large("Comparing the existing", place)
+    return digest_file(place) == wheel.digest
+
+
 def _stage(place: Path, content: Path | str, undo: ExitStack) -> Path:
     for folder in reversed(place.parents):
         if not folder.is_dir():
@@ -73,6 +83,7 @@ def _stage(place: Path, content: Path | str, undo: ExitStack) -> Path:
     temporary = place.with_name(f".{secrets.token_hex(6)}.tmp")
     undo.callback(_remove, temporary.unlink)
     if isinstance(content, Path):
+        announce_if_large("Saving", content)
         shutil.copyfile(content, temporary)
     else:
         temporary.write_text(content, encoding="utf-8")

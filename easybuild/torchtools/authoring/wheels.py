@@ -1,12 +1,9 @@
-"""Downloads wheels with pip, for any Python version and architecture, and reads what an easyconfig needs from them."""
+"""Reads what an easyconfig needs from a wheel."""
 
 from __future__ import annotations
 
 import platform
 import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,12 +15,14 @@ from packaging.version import VERSION_PATTERN
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.paths import digest_file
+from easybuild.teststep.reports.text import print_line
 from easybuild.torchtools.builds.wheel import open_wheel
 
 ARCHITECTURES = ("x86_64", "aarch64")
 # The minor version of glibc in RHEL 8, for which PyTorch's official wheels are built.
 OLDEST_GLIBC = 28
-_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+# To read or copy a file of this size can take seconds.
+_LARGE_BYTES = 50 * 10**6
 # What the packaging standards allow. EasyBuild would expand anything else as a template, or pass it to a shell.
 _VALID = {
     "Name": re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*"),
@@ -40,6 +39,7 @@ class Wheel:
     name: str
     version: str
     requirements: tuple[Requirement, ...]
+    python_range: str
     # The top-level modules that the wheel installs, and the packages that it adds to a namespace.
     modules: tuple[str, ...]
     # The paths of its shared libraries that have a version, such as nvidia/nccl/lib/libnccl.so.2.
@@ -55,7 +55,8 @@ class Wheel:
         has_programs = any(".data/scripts/" in name for name in names)
         name, version = (_validate(path, key, str(fields.get(key, "")).strip()) for key in ("Name", "Version"))
         _validate(path, "file name", unquote_name(path))
-        return cls(path, name, version, requirements, _list_modules(names), libraries, has_programs)
+        python_range = str(fields.get("Requires-Python", ""))
+        return cls(path, name, version, requirements, python_range, _list_modules(names), libraries, has_programs)
 
     @property
     def file(self) -> str:
@@ -67,6 +68,7 @@ class Wheel:
 
     @cached_property
     def digest(self) -> str:
+        announce_if_large("Computing the checksum of", self.path)
         return digest_file(self.path)
 
 
@@ -76,6 +78,15 @@ Wheels = Mapping[str, Wheel]
 
 def get_first(wheels: Wheels) -> Wheel:
     return next(iter(wheels.values()))
+
+
+def format_size(size: int) -> str:
+    return f"{size / 10**6:.1f} MB"
+
+
+def announce_if_large(action: str, file: Path) -> None:
+    if (size := file.stat().st_size) >= _LARGE_BYTES:
+        print_line(f"{action} {file.name} ({format_size(size)})")
 
 
 def _list_modules(names: Sequence[str]) -> tuple[str, ...]:
@@ -113,35 +124,3 @@ def get_wheel_glibc(file: str) -> int:
 
 def get_system_glibc() -> int:
     return max(OLDEST_GLIBC, int(platform.libc_ver()[1].partition(".")[2].partition(".")[0] or 0))
-
-
-class Pip:
-    """Runs pip with the site's settings. The `folders` are searched first, which needs no network."""
-
-    def __init__(self, python: str, folders: Sequence[Path], scratch: Path) -> None:
-        self.python, self._scratch = python, scratch
-        self._links = [f"--find-links={folder}" for folder in folders if folder.is_dir()]
-        # pip's error message for the last download that failed.
-        self.last_error = ""
-        if subprocess.run([sys.executable, "-m", "pip", "--version"], capture_output=True).returncode:
-            raise InputError(f"{sys.executable} has no pip, which is needed to find wheels. Run `python -m ensurepip`.")
-
-    def download(self, requirement: str, architecture: str, glibc: int, last_index: str = "") -> Wheel | None:
-        """Download the best wheel, without its requirements: pip would evaluate their markers for its own Python."""
-        tags = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + [*_LEGACY_TAGS.values(), "linux"]
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
-        command += [f"--python-version={self.python}", "--implementation=cp", "--disable-pip-version-check"]
-        command += [f"--platform={tag}_{architecture}" for tag in tags]
-        places = [["--no-index", *self._links], ["--retries=2"]] if self._links else [["--retries=2"]]
-        last_resort = ["--retries=1", f"--index-url={last_index}"]
-        if last_index:
-            places.append(last_resort)
-        for place in places:
-            done = subprocess.run([*command, *place, "--", requirement], capture_output=True, text=True)
-            if done.returncode == 0:
-                return Wheel.read(next(folder.glob("*.whl")))
-            errors = (line for line in done.stderr.splitlines() if line.startswith("ERROR"))
-            if place is not last_resort:
-                self.last_error = next(errors, done.stderr.strip())[:300]
-        return None

@@ -46,14 +46,15 @@ def open_wheel(path: Path) -> Iterator[tuple[zipfile.ZipFile, Any]]:
         raise InputError(f"{path} cannot be read ({error.strerror or error}). Name a wheel of torch.") from None
 
 
-def read_wheel(path: Path) -> Build:
+def read_wheel(path: Path, with_library: bool = True) -> Build:
+    """Return a wheel's build. Only the main library tells the compiler and BLAS, and it takes seconds to unpack."""
     with open_wheel(path) as (archive, distribution):
         if f"torch/{VERSION_FILE}" not in archive.namelist():
             raise InputError(f"{path} is not a wheel of torch. Name one, like torch-2.9.1-cp313-cp313-PLATFORM.whl.")
-        return _read(archive, distribution)
+        return _read(archive, distribution, with_library)
 
 
-def _read(wheel: zipfile.ZipFile, distribution: Any) -> Build:
+def _read(wheel: zipfile.ZipFile, distribution: Any, with_library: bool) -> Build:
     names = set(wheel.namelist())
 
     def text(name: str) -> str:
@@ -71,8 +72,8 @@ def _read(wheel: zipfile.ZipFile, distribution: Any) -> Build:
         platform=" ".join(dict.fromkeys(platform for _, platform in tags)) or UNKNOWN,
         vector_level="chosen at run time",
     )
-    if _LIBRARY not in names:
-        return build  # A wheel for another operating system.
+    if not with_library or _LIBRARY not in names:  # A wheel for another operating system lacks it.
+        return build
     if not 0 < wheel.getinfo(_LIBRARY).file_size <= _MAX_LIBRARY_BYTES:
         raise zipfile.BadZipFile(f"{_LIBRARY} has an impossible size")
     # Unpack the library first: each backward seek in a compressed member would unpack it again.

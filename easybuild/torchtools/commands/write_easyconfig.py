@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,17 +17,19 @@ from packaging.version import InvalidVersion, Version
 
 from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.errors import InputError
+from easybuild.teststep.processes.signals import SIGNALS
 from easybuild.teststep.reports.text import print_line
 from easybuild.teststep.shell import quote_command
 from easybuild.torchtools.authoring import easyconfig_set, saving
 from easybuild.torchtools.authoring import release as releases
 from easybuild.torchtools.authoring.cuda import choose_cuda
 from easybuild.torchtools.authoring.easyconfig_set import EasyconfigSet
+from easybuild.torchtools.authoring.finding import WheelFinder
 from easybuild.torchtools.authoring.generation import Generation, find_python_version
 from easybuild.torchtools.authoring.release import Release
 from easybuild.torchtools.authoring.resolution import Resolver
 from easybuild.torchtools.authoring.summary import summarise
-from easybuild.torchtools.authoring.wheels import Pip, parse_wheel_tags
+from easybuild.torchtools.authoring.wheels import parse_wheel_tags
 from easybuild.torchtools.builds.build import NONE, Build
 from easybuild.torchtools.easyconfigs.stack import RobotPath, Stack, read_configuration, read_stack
 from easybuild.torchtools.easyconfigs.wheel_source import is_official_name
@@ -62,13 +65,13 @@ def run(arguments: argparse.Namespace) -> int:
     build = releases.read_release_build(wanted) if isinstance(wanted, Path) else _predict_build(wanted, like)
     expected = easyconfig_set.name_easyconfig(build, choose_cuda(build, generation) if generation else "", generation)
     saving.check_absent(saving.get_easyconfig_path(root, expected))  # Before any download.
-    with tempfile.TemporaryDirectory() as scratch:
-        pip = Pip(python, list(_list_wheel_folders(wanted, source_paths)), Path(scratch))
+    with _make_download_folder(settings.tmpdir) as scratch:
+        finder = WheelFinder(python, list(_list_wheel_folders(wanted, source_paths)), scratch)
         if isinstance(wanted, Path):
-            release = releases.complete_release(wanted, build, pip)
+            release = releases.complete_release(wanted, build, finder)
         else:
-            release = releases.download_release(wanted, releases.name_variant(build), pip)
-        result = _plan(release, like, generation, pip, root)
+            release = releases.download_release(wanted, releases.name_variant(build), finder)
+        result = _plan(release, like, generation, finder, root)
         saving.save_all(result.easyconfigs, root, source_paths[0])
     print_line("\n".join([*summarise(result, like), ""]))
     paths = [saving.get_easyconfig_path(root, each.itself) for each in result.easyconfigs]
@@ -87,17 +90,29 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _plan(release: Release, like: Stack | None, generation: Generation | None, pip: Pip, root: Path) -> EasyconfigSet:
+@contextmanager
+def _make_download_folder(parent: str | None) -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="wheels-", dir=parent)
+    try:
+        yield Path(os.path.abspath(folder))
+    finally:
+        with SIGNALS.caught():  # To remove gigabytes takes a while, and must not be interrupted.
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _plan(
+    release: Release, like: Stack | None, generation: Generation | None, finder: WheelFinder, root: Path
+) -> EasyconfigSet:
     cuda = easyconfig_set.choose_cuda_module(release, generation)
     itself = easyconfig_set.name_easyconfig(replace(release.build, version=release.first.version), cuda, generation)
     saving.check_absent(saving.get_easyconfig_path(root, itself))
-    resolver = Resolver(pip, release.wheels)
+    resolver = Resolver(finder, release)
     if generation:
         result = easyconfig_set.plan_with_modules(itself, release, cuda, generation, resolver)
     else:
-        result = easyconfig_set.plan_standalone(itself, release, pip.python, like, resolver)
-        if pip.python != (system_python := _find_system_python()):
-            result.open_points.append(f"The wheel needs Python {pip.python}, but python3 here is {system_python}.")
+        result = easyconfig_set.plan_standalone(itself, release, finder.python, like, resolver)
+        if finder.python != (system_python := _find_system_python()):
+            result.open_points.append(f"The wheel needs Python {finder.python}, but python3 here is {system_python}.")
         if release.build.cuda != NONE:
             result.open_points.append(
                 f"CUDA {release.build.cuda} comes from NVIDIA's wheels, so load no CUDA module with this PyTorch. "
@@ -117,6 +132,7 @@ def _list_experimental_folders(robot_paths: list[str]) -> list[Path]:
 def _list_wheel_folders(wanted: Path | Version, source_paths: list[Path]) -> Iterator[Path]:
     if isinstance(wanted, Path):
         yield wanted.parent
+    yield from map(Path, os.environ.get("PIP_FIND_LINKS", "").split())
     for path in source_paths:
         yield path
         for name in _WITH_WHEELS:

@@ -10,9 +10,11 @@ import fnmatch
 import glob
 import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -169,13 +171,31 @@ def read_configuration() -> Any:
 
     fancylogger.logToScreen(enable=False)
     try:
-        options = parse_options(args=[], with_include=False).options
+        with _undo_temporary_folder():
+            options = parse_options(args=[], with_include=False).options
     except EasyBuildError as error:
         raise InputError(f"EasyBuild's configuration cannot be read ({error.msg}). Check `eb --show-config`.") from None
     if isinstance(options.sourcepath, str):
         options.sourcepath = options.sourcepath.split(os.pathsep)
     options.robot_paths = [*(options.robot or ()), *options.robot_paths]
     return options
+
+
+@contextmanager
+def _undo_temporary_folder() -> Iterator[None]:
+    """Remove the folder that EasyBuild's option parser makes, and the variables that point to it."""
+    before = {name: os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP")}
+    try:
+        yield
+    finally:
+        if os.environ.get("TMPDIR") != before["TMPDIR"]:
+            shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        tempfile.tempdir = None
 
 
 def read_stack(typed: str, robot_path: RobotPath | None = None, option: str = "--easyconfig") -> Stack:

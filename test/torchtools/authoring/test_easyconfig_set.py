@@ -1,4 +1,4 @@
-"""The command without a process: EasyBuild's real parser and easyconfigs, and small wheels instead of pip's."""
+"""The command without a process: EasyBuild's real parser and easyconfigs, and a folder of small wheels."""
 
 import argparse
 import difflib
@@ -14,6 +14,7 @@ import pytest
 
 from easybuild.teststep.errors import InputError
 from easybuild.torchtools.authoring.cuda import can_replace
+from easybuild.torchtools.authoring.finding import WheelFinder
 from easybuild.torchtools.commands import write_easyconfig
 from easybuild.torchtools.easyconfigs.stack import find_source_file, parse_easyconfig, read_stack
 from easybuild.torchtools.easyconfigs.wheel_source import installs_official_wheel
@@ -26,10 +27,9 @@ BUNDLE = "CUDA-wheel-bundle"
 @pytest.fixture
 def write(site, house, monkeypatch, capsys):
     """Run the command, and return its output and the new easyconfigs by the name of their software."""
-    settings = SimpleNamespace(robot_paths=[], sourcepath=[str(site.folder / "sources")])
+    settings = SimpleNamespace(robot_paths=[], sourcepath=[str(site.folder / "sources")], tmpdir=site.folder / "tmp")
     monkeypatch.setattr(write_easyconfig, "read_configuration", lambda: settings)
-    pip = SimpleNamespace(python="3.13", last_error="none there", download=house.download)
-    monkeypatch.setattr(write_easyconfig, "Pip", lambda *_: pip)
+    monkeypatch.setattr(WheelFinder, "download", lambda *_: None)
     monkeypatch.chdir(site.folder)
     house.add_cuda_13()
 
@@ -294,3 +294,33 @@ def test_a_library_wheel_without_its_library_is_refused(site, house, write, whee
     with pytest.raises(InputError, match="does not contain libnccl"):
         write(wheel, CUDA)
     assert list_files(site) == []
+
+
+def test_a_signal_while_saving_leaves_nothing_behind(site, write, wheel, monkeypatch):
+    real = shutil.copyfile
+
+    def interrupt(source, target):
+        real(source, target)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(shutil, "copyfile", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write(wheel, CUDA)
+    assert list_files(site) == []
+    assert list((site.folder / "tmp").iterdir()) == []
+
+
+def test_a_wheel_file_causes_no_download_for_another_architecture(house, write, monkeypatch):
+    monkeypatch.delattr(WheelFinder, "download")
+    # It could not be unpacked, if that were tried.
+    library = {"torch/lib/libtorch_cpu.so": "no ELF file"}
+    output, new = write(house.add_torch("2.14.1", FOR_CUDA_13, "13.0", ["x86_64"], more=library)[0], CUDA)
+    assert "does not support aarch64: no wheel of this build for it is beside the given one" in output
+    assert "aarch64" not in new["cuDNN"].text
+
+
+def test_another_architecture_gets_the_same_version_if_there_is_one(house, write, wheel):
+    house.add_torch("2.14.1+cu130", FOR_CUDA_13, "13.0", ["aarch64"])
+    text = write(wheel, CUDA)[1]["PyTorch"].text
+    assert f"torch-2.14.1-{native('aarch64')}.whl" in text
+    assert "+cu130" not in text

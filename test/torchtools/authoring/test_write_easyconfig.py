@@ -137,6 +137,7 @@ def test_bad_input_leaves_nothing_behind(site, house):
         assert message in write(site, *arguments, code=2)
     assert not (site.folder / "experimental").exists()
     assert not list(site.folder.glob("sources/*"))
+    assert not list(site.folder.glob("tmp/*"))
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,6 @@
 
 import zipfile
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
-
-from easybuild.torchtools.authoring.wheels import Wheel
-
 ARCHITECTURES = ("x86_64", "aarch64")
 CPU, CUDA = "PyTorch-2.9.1-foss-2025a-whl.eb", "PyTorch-2.9.1-foss-2025a-CUDA-12.8.0-whl.eb"
 FOR_CUDA_12 = [
@@ -27,9 +22,11 @@ class Wheelhouse:
         self.folder = folder
         folder.mkdir()
 
-    def __call__(self, name, version, *requires, tags="py3-none-any", files=None):
+    def __call__(self, name, version, *requires, tags="py3-none-any", files=None, python=""):
         path = self.folder / f"{name}-{version}-{tags}.whl"
         fields = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+        if python:
+            fields.append(f"Requires-Python: {python}")
         about = {
             "METADATA": "\n".join(["Metadata-Version: 2.1", *fields]),
             "WHEEL": f"Wheel-Version: 1.0\nTag: {tags}",
@@ -63,13 +60,3 @@ class Wheelhouse:
         for tags in (native(each, python) for each in ARCHITECTURES):
             self("triton", "3.8.0", tags=tags)
             self("cuda_bindings", "13.5.1", "cuda-pathfinder", tags=tags, files={"cuda/bindings/__init__.py": ""})
-
-    def download(self, requirement, architecture, *_):
-        """Do what Pip.download does, without a process."""
-        wanted, found = Requirement(requirement), {}
-        for path in self.folder.iterdir():
-            name, version = parse_wheel_filename(path.name)[:2]
-            is_for_machine = path.name.endswith(("-any.whl", f"_{architecture}.whl"))
-            if name == canonicalize_name(wanted.name) and version in wanted.specifier and is_for_machine:
-                found[version] = path
-        return Wheel.read(found[max(found)]) if found else None
