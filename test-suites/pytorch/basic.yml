@@ -219,6 +219,11 @@ known_failures:
     reason: The release predates NumPy 2.3, whose booleans can no longer be read as integers
     link: https://github.com/pytorch/pytorch/issues/157973
     when: {version: "<2.9", packages: {numpy: ">=2.3"}}
+  - test: test_unary_ufuncs::*::test_reference_numerics_normal_nn_functional_threshold_cpu_uint8
+    reason: The test's reference has NumPy put -9 into an unsigned array, which NumPy 2.5 refuses
+    link: https://github.com/numpy/numpy/pull/30803
+    when: {packages: {numpy: ">=2.5"}}
+    flaky: true  # 2.14.1 still has this reference, and a later release may correct it
   - test: test_linalg::*::test_{addmv,dot_vs_numpy}_cpu_float16
     reason: On Arm, oneDNN can refuse these float16 products as unsupported, as in conda-forge's build
     link: https://github.com/conda-forge/pytorch-cpu-feedstock/commit/7cf39e4b

@@ -65,6 +65,15 @@ def test_only_symmetric_memory_under_capture_may_fail_on_a_gpu():
     assert not may_fail("test_two_gpus_run_symmetric_kernels_on_symmetric_memory_alone")
 
 
+def test_only_the_unsigned_threshold_test_is_excused_for_new_numpy():
+    def may_fail(dtype):
+        name = f"TestUnaryUfuncsCPU::test_reference_numerics_normal_nn_functional_threshold_cpu_{dtype}"
+        return any(known.test.covers("test_unary_ufuncs.py", name) for known in LISTS["basic"].known_failures)
+
+    assert may_fail("uint8")
+    assert not may_fail("float32")
+
+
 def list_groups_of(file, name):
     def covers(selectors):
         return any(selector.covers(f"{file}.py", name) for selector in selectors)
