@@ -195,15 +195,14 @@ def find_build_folder(search: SuiteSearch, marker: str, what: str) -> Path:
     )
 
 
-def build_tool_suite(
-    search: SuiteSearch, driver: ToolDriver, prepare: Callable[[], Mapping[str, Mapping[str, ToolTest]]]
-) -> Suite:
-    """Return the suite. `prepare` builds the tests and returns them by file."""
-    driver = replace(driver, variables=dict(search.spec.variables), launcher=search.launcher)
+def build_tool_suite(search: SuiteSearch, driver: ToolDriver, prepare: Callable[[], ToolDriver]) -> Suite:
+    """Return the suite. `prepare` builds the tests and returns the driver with them."""
     try:
-        driver = replace(driver, tests={file: tests for file, tests in prepare().items() if tests})
+        driver = prepare()
     except ToolProblem as problem:
         driver = replace(driver, problem=str(problem))
+    tests = {file: tests for file, tests in driver.tests.items() if tests}
+    driver = replace(driver, tests=tests, variables=dict(search.spec.variables), launcher=search.launcher)
     files = list(driver.tests) or ([search.spec.runner] if driver.problem else [])
     return Suite(
         search.name,

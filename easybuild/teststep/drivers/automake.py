@@ -8,7 +8,7 @@ import os
 import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_ex
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.events import Events, Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import describe_exit
 from easybuild.teststep.worker import process_tree
@@ -107,7 +108,8 @@ class _HarnessRun(ToolRun):
         for log in self._waiting:
             for ending in (".log", ".trs"):
                 (self.folder / log).with_suffix(ending).unlink(missing_ok=True)
-        goals = [tests[name].key for name in names]
+        long_first = dict.fromkeys([*find_long_tests(names, job.queue.timings, jobs), *names])
+        goals = [tests[name].key for name in long_first]
         self.argv = self._pipe.redirect([*driver.start, "--keep-going", f"-j{jobs}", "AM_COLOR_TESTS=no", *goals])
 
     def collect(self, has_ended: bool) -> Iterator[tuple[Reported, str]]:
@@ -184,9 +186,10 @@ def find_suite(search: SuiteSearch) -> Suite:
     if not is_automake(folder):
         raise InputError(f"{folder}/Makefile is not from Automake. Run its tests with 'commands: [make check]'.")
     make = [search.spec.program or "make", "--no-print-directory", *options.words]
+    driver = AutomakeDriver(folder, start=make, most_jobs=options.jobs)
 
-    def prepare() -> dict[str, Any]:
+    def prepare() -> AutomakeDriver:
         found = prepare_folders(search, make, folder)
-        return {os.path.relpath(each / "Makefile", folder): tests for each, tests in found}
+        return replace(driver, tests={os.path.relpath(each / "Makefile", folder): tests for each, tests in found})
 
-    return build_tool_suite(search, AutomakeDriver(folder, start=make, most_jobs=options.jobs), prepare)
+    return build_tool_suite(search, driver, prepare)

@@ -9,6 +9,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput
 from easybuild.teststep.events import Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 
 MARKER = "CTestTestfile.cmake"
@@ -101,6 +103,9 @@ class _CTestRun(ToolRun):
         with tempfile.NamedTemporaryFile("w", dir=job.session.scratch, delete=False) as selection:
             # An empty range, and then single tests. CTest ignores a number without a comma after it.
             selection.write("".join(["0,0,0,", *(f"{tests[name].position}," for name in names)]))
+        timings = job.queue.timings
+        if long := find_long_tests(names, timings, jobs):
+            _write_costs(driver.folder, {tests[name].name: timings.seconds(name) for name in long})
         timeout = job.choice.group.timeout or driver.timeout or _read_default_timeout(driver.folder)
         options = ["--verbose", f"-j{jobs}", "--timeout", f"{timeout:g}", "-I", selection.name]
         unset = [word for name in _QUIETING for word in ("-u", name)]
@@ -152,6 +157,15 @@ def _read_status(name: str, text: str) -> Reported:
     return Reported(name, results.FAILED, f"ctest says: {status}", seconds)
 
 
+def _write_costs(folder: Path, seconds: Mapping[str, float]) -> None:
+    """Let CTest start these tests first, unless it has timings of its own from an earlier run in this folder."""
+    path = folder / "Testing/Temporary/CTestCostData.txt"
+    with suppress(OSError):
+        if not path.exists() or path.read_bytes().startswith(b"---"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(f"{name} 1 {each:.3f}\n" for name, each in seconds.items()) + "---\n")
+
+
 def _read_default_timeout(folder: Path) -> float:
     """Return the limit that the project has set for all its tests. Our --timeout would replace that."""
     settings = folder / "DartConfiguration.tcl"
@@ -167,10 +181,10 @@ def find_suite(search: SuiteSearch) -> Suite:
     start = [search.spec.program or "ctest", *options.settings]
     most_jobs = options.parallel or read_job_limit(search, "CTEST_PARALLEL_LEVEL")
     driver = CTestDriver(folder / options.test_dir, start=start, most_jobs=most_jobs, timeout=options.timeout)
-    return build_tool_suite(search, driver, lambda: {_FILE: _prepare(search, driver, options.filters)})
+    return build_tool_suite(search, driver, lambda: _prepare(search, driver, options.filters))
 
 
-def _prepare(search: SuiteSearch, driver: CTestDriver, filters: Sequence[str]) -> dict[str, ToolTest]:
+def _prepare(search: SuiteSearch, driver: CTestDriver, filters: Sequence[str]) -> CTestDriver:
     def read(*options: str) -> str:
         return read_tool(search, [*driver.start, *options], driver.folder, "listed")
 
@@ -189,7 +203,7 @@ def _prepare(search: SuiteSearch, driver: CTestDriver, filters: Sequence[str]) -
     chosen = [test for test in tests if test.name in wanted]
     if _build_missing(search, driver, [program for test in chosen for program in test.missing]):
         chosen = [replace(test, programs=[*test.programs, *filter(os.path.isfile, test.missing)]) for test in chosen]
-    return name_uniquely((test.name, test) for test in chosen)
+    return replace(driver, tests={_FILE: name_uniquely((test.name, test) for test in chosen)})
 
 
 def _describe_test(test: Mapping[str, Any], number: str, position: int) -> _CTestTest:

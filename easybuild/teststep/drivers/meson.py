@@ -72,6 +72,8 @@ class _MesonTest(ToolTest):
 class MesonDriver(ToolDriver):
     # The user's arguments that select tests by name.
     patterns: Sequence[str] = ()
+    # The names of all tests in the project, also of those that the user's arguments leave out.
+    all_names: frozenset[str] = frozenset()
 
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         return _MesonRun(self, job, names, jobs)
@@ -99,7 +101,7 @@ class _MesonRun(ToolRun):
             patterns = driver.patterns
         elif next(iter(chosen)).startswith("*"):
             own_names = {tests[name].name for name in names}
-            patterns = shorten_patterns(own_names, _describe_tests(driver.folder).keys() - own_names)
+            patterns = shorten_patterns(own_names, driver.all_names - own_names)
         else:
             patterns = list(chosen)
         self.argv = [*driver.start, *options, *patterns]
@@ -156,14 +158,13 @@ def _read_entry(entry: Mapping[str, Any], limit: float | None) -> Reported:
 def find_suite(search: SuiteSearch) -> Suite:
     options = read_options(search.spec.options)
     folder = find_build_folder(search, os.path.join(options.folder, MARKER), "a Meson build")
-    start = [search.spec.program or "meson", "test", *options.settings]
+    start = [search.spec.program or "meson", "test", *options.settings, "--no-rebuild"]
     most_jobs = options.num_processes or read_job_limit(search, "MESON_NUM_PROCESSES", "MESON_TESTTHREADS")
     driver = MesonDriver(folder / options.folder, start=start, most_jobs=most_jobs, patterns=options.names)
-    built = replace(driver, start=[*start, "--no-rebuild"])
-    return build_tool_suite(search, built, lambda: {_FILE: _prepare(search, built)})
+    return build_tool_suite(search, driver, lambda: _prepare(search, driver))
 
 
-def _prepare(search: SuiteSearch, driver: MesonDriver) -> dict[str, ToolTest]:
+def _prepare(search: SuiteSearch, driver: MesonDriver) -> MesonDriver:
     rules = (driver.folder / "build.ninja").read_bytes() if (driver.folder / "build.ninja").is_file() else b""
     # Before 0.63, `all` has the tests.
     targets = ["all", "meson-test-prereq"] if b"\nbuild meson-test-prereq:" in rules else ["all"]
@@ -171,7 +172,7 @@ def _prepare(search: SuiteSearch, driver: MesonDriver) -> dict[str, ToolTest]:
     version = read_tool(search, [driver.start[0], "--version"], driver.folder, "listed")
     has_wildcards = tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 2)
     try:
-        described = _describe_tests(driver.folder)
+        described = {test["name"]: test for test in json.loads((driver.folder / MARKER).read_bytes())}
     except (OSError, ValueError, KeyError) as error:
         raise ToolProblem(f"the tests could not be listed: {MARKER} cannot be read ({error})") from None
     listing = read_tool(search, [*driver.start, "--list", *driver.patterns], driver.folder, "listed").splitlines()
@@ -185,11 +186,7 @@ def _prepare(search: SuiteSearch, driver: MesonDriver) -> dict[str, ToolTest]:
         pattern = f"*:{glob.escape(name)}" if has_wildcards else f":{name}"
         test_id = name if shown_as[name] == 1 else shown
         tests.append((test_id, _MesonTest(shown, programs, needs_machine, pattern, name)))
-    return name_uniquely(tests)
-
-
-def _describe_tests(folder: Path) -> dict[str, Any]:
-    return {test["name"]: test for test in json.loads((folder / MARKER).read_bytes())}
+    return replace(driver, tests={_FILE: name_uniquely(tests)}, all_names=frozenset(described))
 
 
 def _find_own_name(shown: str, names: Mapping[str, object]) -> str:

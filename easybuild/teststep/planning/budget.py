@@ -9,6 +9,8 @@ from easybuild.teststep.planning.timings import FileTimings
 
 # The rest of the time allows for tests that are slower than before.
 _SHARE_TO_PLAN = 0.85
+# A test is long if it takes these seconds, and this share of the time of one worker.
+_LONG_SECONDS, _LONG_SHARE = 1.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,11 @@ def choose_tests_that_fit(names: Sequence[str], timings: FileTimings, seconds: f
     quickest_first = {name: Cost(each, each) for name, each in sorted(estimates.items(), key=lambda pair: pair[1])}
     chosen = set(choose_fitting(quickest_first, seconds * _SHARE_TO_PLAN, workers))
     return [name for name in names if name in chosen]
+
+
+def find_long_tests(names: Sequence[str], timings: FileTimings, workers: int) -> Sequence[str]:
+    """Return the tests that would delay the end if they started late, the longest first."""
+    if workers == 1:
+        return []
+    limit = max(_LONG_SECONDS, _LONG_SHARE * sum(timings.estimates(names)) / workers)
+    return sorted((name for name in names if timings.seconds(name) > limit), key=timings.seconds, reverse=True)

@@ -142,6 +142,15 @@ def test_under_a_time_limit_the_tests_that_fit_run_first(tmp_path):
     assert (project.build / "order").read_text().split() == ["quick", "long"]
 
 
+@pytest.mark.parametrize(("runner", "file", "long"), [("ctest", "ctest", "long"), ("automake", "Makefile", "long.sh")])
+def test_a_long_test_starts_first(tmp_path, runner, file, long):
+    cases = [Case(name, f"echo {name} >> order; sleep 0.3") for name in ("a", "b", "c", "long")]
+    project = Project(runner, tmp_path, cases)
+    write_snapshot(tmp_path / "times", {file: FileTimings(tests={long: (60, 0)})})
+    project.run(f"--timings={tmp_path / 'times'}")
+    assert "long" in (project.build / "order").read_text().split()[:2]
+
+
 def test_a_folder_that_is_no_build_is_refused(tmp_path):
     project = Project("ctest", tmp_path, [Case("one")])
     code, output = project.run(suite=", folder: elsewhere")
