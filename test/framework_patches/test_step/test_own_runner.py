@@ -154,6 +154,31 @@ def test_a_bundles_component_runs_on_our_runner(site):
     assert read_outcomes(site) == {"good": "passed"}
 
 
+# As in GROMACS, `check` only depends on the target that calls CTest, and that on the target that builds the tests.
+NESTED_TARGETS = """
+    add_custom_target(tests COMMAND touch built)
+    add_custom_target(run-ctest COMMAND ${CMAKE_CTEST_COMMAND} --output-on-failure -E unwanted USES_TERMINAL VERBATIM)
+    add_dependencies(run-ctest tests)
+    add_custom_target(check DEPENDS run-ctest)
+"""
+# The stock configure step needs a toolchain with BLAS.
+GROMACS_HOOK = """
+from easybuild.easyblocks.generic.cmakemake import CMakeMake
+def pre_prepare_hook(self):
+    type(self).configure_step = CMakeMake.configure_step
+"""
+
+
+@pytest.mark.slow
+def test_gromacs_easyblock_tests_each_precision_on_our_runner(site, monkeypatch):
+    monkeypatch.setitem(MORE, "ctest", NESTED_TARGETS)
+    cases = [Case("good", 'test -f built && test "$OMP_NUM_THREADS" = 1'), CASES[2]]
+    easyconfig = write_easyconfig(site, "ctest", "version = '2025.2'", "EB_GROMACS", cases)
+    hooks = site.write("hooks.py", OFFLINE_HOOKS + GROMACS_HOOK)
+    output = site.eb(easyconfig, AUTO, f"--hooks={hooks}", "--disable-rpath", "--stop=postiter")
+    assert output.count("verdict passed (1 passed)") == 2, output
+
+
 @pytest.mark.slow
 def test_the_time_limit_keeps_the_results_and_the_installation(site):
     cases = [Case("good"), Case("long", "exec sleep 200")]
