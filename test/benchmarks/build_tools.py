@@ -14,13 +14,23 @@ PARALLEL = {
 }
 
 
+def reset(project, site):
+    """Put the build folder back to the start of the test step."""
+    done = projects.run_in_build(project, site, project.clean)
+    assert done.returncode == 0, done.stdout
+    # CTest would start its longest tests first from the second run on, and an installation has only a first.
+    (projects.find_build_folder(project, site) / "Testing/Temporary/CTestCostData.txt").unlink(missing_ok=True)
+
+
 def time_command(project, site, command):
+    reset(project, site)
     start = time.monotonic()
     code = projects.run_in_build(project, site, command).returncode
     return time.monotonic() - start, code
 
 
 def time_ours(project, site):
+    reset(project, site)
     start = time.monotonic()
     _, report = projects.run_eb_test(project, site)
     return time.monotonic() - start, report
@@ -35,17 +45,15 @@ def main(_folder):
             print(f"{name}: skipped, {reason}")
             continue
         shutil.rmtree(kept / "timings", ignore_errors=True)
-        # CTest would start its longest tests first from the second run on, and an installation has only a first.
-        costs = projects.find_build_folder(project, site) / "Testing/Temporary/CTestCostData.txt"
         stock, stock_code = time_command(project, site, project.command)
-        costs.unlink(missing_ok=True)
         own, own_code = time_command(project, site, PARALLEL[project.runner])
-        costs.unlink(missing_ok=True)
         ours, report = time_ours(project, site)
+        again, _ = time_ours(project, site)
         outcomes = [test["outcome"] for test in report["tests"]]
         print(
             f"{name:10} {len(outcomes):4} tests: stock {stock:6.1f} s (exit code {stock_code}), "
             f"-j{CORES} {own:6.1f} s (exit code {own_code}), ours {ours:6.1f} s ({outcomes.count('flaky')} flaky): "
-            f"{stock / ours:.2f} times as fast as stock, {ours / own - 1:+.0%} on -j{CORES}",
+            f"{stock / ours:.2f} times as fast as stock, {ours / own - 1:+.0%} on -j{CORES}; "
+            f"with its timings {again:6.1f} s: {stock / again:.2f} times, {again / own - 1:+.0%}",
             flush=True,
         )

@@ -19,6 +19,7 @@ from test.support.eb import Site
 EASYCONFIGS = Path(sys.prefix, "easybuild/easyconfigs")
 KEPT = installations.CACHE / "real-suites"
 _COMPILERS = ("cc", "gcc", "c++", "g++", "gfortran", "f95")
+_MOST_SECONDS = 3 * 3600
 
 
 class Unavailable(Exception):
@@ -42,6 +43,10 @@ class Project:
     prefix: str = ""
     # True if its easyblock fails with the system toolchain.
     needs_toolchain: bool = False
+    # Removes the programs that only its test command builds.
+    clean: str = "true"
+    # For its compilers. More is only worth its time if the tests take much longer than the build.
+    optimisation: str = "-O0"
 
     @property
     def name(self):
@@ -73,6 +78,7 @@ _ALL = [
         "automake",
         "make check",
         "libgmp-dev libmpfr-dev",
+        clean="make -C tests clean",
     ),
     Project(
         "ISA-L/ISA-L-2.31.1-GCCcore-14.2.0.eb",
@@ -81,6 +87,7 @@ _ALL = [
         "automake",
         "make check",
         "automake libtool nasm",
+        clean="make clean-checkPROGRAMS && rm -f */*_test.o",
     ),
     Project(
         "libvips/libvips-8.16.1-GCC-13.3.0.eb",
@@ -99,6 +106,7 @@ _ALL = [
         "make check",
         "gfortran",
         needs_toolchain=True,
+        optimisation="-O1",
     ),
     Project(
         "netCDF/netCDF-4.9.3-gompi-2025a.eb",
@@ -149,7 +157,7 @@ def open_site(folder):
     site = Site(folder, environment={"TESTSTEP_TIMINGS": str(folder / "timings"), "CONFIG_SHELL": "/bin/sh"})
     for name in _COMPILERS:
         if compiler := shutil.which(name):
-            site.write(f"compilers/{name}", f'#!/bin/sh\nexec {compiler} "$@" -O0 -g0\n').chmod(0o755)
+            site.write(f"compilers/{name}", f'#!/bin/sh\nexec {compiler} "$@" ${{OPTIMISATION:--O0}} -g0\n').chmod(0o755)
     site.environment["PATH"] = f"{folder / 'compilers'}{os.pathsep}{site.environment['PATH']}"
     return site
 
@@ -160,6 +168,7 @@ def build(project, folder):
     source = fetch_source(project)
     shutil.rmtree(folder, ignore_errors=True)
     site = open_site(folder)
+    site.environment["OPTIMISATION"] = project.optimisation
     (folder / "sources" / project.file).symlink_to(source)
     original = EASYCONFIGS / project.name[0].lower() / project.easyconfig
     for name in project.modules:
@@ -175,9 +184,12 @@ def build(project, folder):
     for patch in original.parent.glob("*.patch"):
         (folder / "sources" / patch.name).symlink_to(patch)
     options = ["--test-step-runner=auto", "--disable-cleanup-builddir", "--optarch=GENERIC", "--enforce-checksums"]
-    done = site.run(site.command(easyconfig, *options, "--disable-rpath"))
-    (folder / "eb.txt").write_text(done.stdout)
-    assert done.returncode == 0, done.stdout
+    command = site.command(easyconfig, *options, "--disable-rpath")
+    # FFTW's four builds may take longer than the site allows for one command.
+    with (folder / "eb.txt").open("w") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        done = subprocess.run(command, cwd=folder, env=site.environment, timeout=_MOST_SECONDS, **streams)
+    assert done.returncode == 0, (folder / "eb.txt").read_text()
     return site
 
 
