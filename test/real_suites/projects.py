@@ -152,12 +152,13 @@ def _require_packages(project):
 
 
 def open_site(folder):
-    """Return a site whose compilers do not optimise, which saves most of a build's time."""
+    """Return a site whose compilers optimise only with $OPTIMISATION. That saves most of a build's time."""
     # Libtool runs for every source file, and starts faster in this shell than in bash.
     site = Site(folder, environment={"TESTSTEP_TIMINGS": str(folder / "timings"), "CONFIG_SHELL": "/bin/sh"})
     for name in _COMPILERS:
         if compiler := shutil.which(name):
-            site.write(f"compilers/{name}", f'#!/bin/sh\nexec {compiler} "$@" ${{OPTIMISATION:--O0}} -g0\n').chmod(0o755)
+            script = f'#!/bin/sh\nexec {compiler} "$@" ${{OPTIMISATION:--O0}} -g0\n'
+            site.write(f"compilers/{name}", script).chmod(0o755)
     site.environment["PATH"] = f"{folder / 'compilers'}{os.pathsep}{site.environment['PATH']}"
     return site
 
