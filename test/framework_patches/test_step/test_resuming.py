@@ -2,10 +2,12 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -41,7 +43,7 @@ sanity_check_paths = {'files': ['names'], 'dirs': []}
 """
 ITERATED = """
 prebuildopts = ['export NAME=%s && ' % local for local in ('one', 'two', 'three')]
-pretestopts, preinstallopts = prebuildopts[:], prebuildopts[:]
+pretestopts = preinstallopts = 'export NAME=$(./program) && '
 buildopts = testopts = ''
 installopts = 'PREFIX=%(installdir)s'
 """
@@ -129,7 +131,7 @@ def build_straight(site, *arguments):
     fail_at(site, "none")
     site.eb(*arguments, TESTSTEP_DISABLE="1")
     installed = describe_installed(site)
-    for name in ("software", "modules"):
+    for name in ("software", "modules/all/toy"):
         shutil.rmtree(site.folder / name)
     site.write("check.sh", check)
     notes(site)
@@ -387,7 +389,9 @@ def test_a_bundle_continues_at_its_extension_and_pip_does_not_run_again(site, te
     options = "{'source_tmpl': '%(name)s.tar', 'testinstall': True, 'runtest': 'sh $SITE/check.sh %(name)s'}"
     body = f"exts_list = {[(name, '1') for name in names]}\nexts_default_options = {options}\n"
     body += "preinstallopts = 'export CFLAGS=-g0 && '\nsanity_pip_check = sanity_check_pip_list = False\n"
-    body += "allow_system_deps = [('Python', SYS_PYTHON_VERSION)]\n"
+    body += f"dependencies = [('Python', '{platform.python_version()}')]\n"
+    lines = f'setenv("EBROOTPYTHON", "{sys.prefix}")\nsetenv("EBVERSIONPYTHON", "{platform.python_version()}")'
+    site.write(f"modules/all/Python/{platform.python_version()}.lua", lines)
     easyconfig = write_easyconfig(site, "", "PythonBundle", body)
     straight = build_straight(site, easyconfig)
     site.write("list.yml", "groups: [{name: all, commands: ['two && sh $SITE/check.sh two']}]")

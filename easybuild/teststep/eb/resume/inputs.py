@@ -72,13 +72,11 @@ class BuildInputs:
             given = {name: _drop_test_options(name, value) for name, value in block.cfg.asdict().items()}
         if _is_read_before_tests(type(block), "runtest"):
             given["whether it runs tests"] = bool(block.cfg.get_ref("runtest"))
+        defaults = given.pop("exts_default_options", None) or {}
         # Text, because later steps change some values in place.
-        parameters = {name: str(value) for name, value in given.items() if _shapes_build(name)}
+        parameters = {name: _describe(value) for name, value in given.items() if _shapes_build(name)}
         installing = {name: parameters.pop(name) for name in list(parameters) if _INSTALLING_PARAMETER.fullmatch(name)}
-        extensions = {
-            f"{each['name']} {each.get('version', '')}".strip(): str(_drop_test_options("", each.get("options", {})))
-            for each in block.exts
-        }
+        extensions = _describe_extensions(block.exts, defaults)
         self._named_variables = set(re.findall(r"\$\{?(\w+)", str([parameters, extensions])))
         sources = [
             *block.src,
@@ -92,7 +90,7 @@ class BuildInputs:
                 "patches": partial(describe_patches, list(map(dict, patches))),
                 "options": partial(dict, {**parameters, **read_options((*OPTIONS, *_MORE_OPTIONS))}),
                 OF_INSTALLATION: partial(dict, installing),
-                "extensions": partial(dict, {**extensions, "their order": ", ".join(extensions)}),
+                "extensions": partial(dict, extensions),
                 "EasyBuild": partial(dict, {"its version": FRAMEWORK_VERSION}),
                 "hooks": partial(_digest_code, Path(path).read_bytes() if (path := build_option("hooks")) else b""),
                 "prefix": partial(describe_prefix, block),
@@ -125,6 +123,21 @@ class BuildInputs:
             if kind not in self._read:
                 self._read[kind] = {name: normalise_value(self._block, value) for name, value in collect().items()}
         return dict(self._read)
+
+
+def _describe(value: object) -> str:
+    """Return a value as text, without the addresses of functions."""
+    return re.sub(r" at 0x[0-9a-f]+>", ">", str(value))
+
+
+def _describe_extensions(extensions: Sequence[Mapping[str, Any]], defaults: Mapping[str, Any]) -> dict[str, str]:
+    described = {f"the default {key}": _describe(value) for key, value in defaults.items()}
+    for number, extension in enumerate(extensions, 1):
+        described[f"number {number}"] = f"{extension['name']} {extension.get('version', '')}"
+        for key, value in _drop_test_options("", extension.get("options", {})).items():
+            if key not in defaults or value != defaults[key]:
+                described[f"{key} of {extension['name']}"] = _describe(value)
+    return described
 
 
 def _shapes_build(parameter: str) -> bool:
