@@ -19,7 +19,7 @@ from easybuild.teststep.eb.resume.manifest import Inputs
 from easybuild.teststep.paths import digest_file
 from easybuild.tools import systemtools
 from easybuild.tools.config import build_option
-from easybuild.tools.version import FRAMEWORK_VERSION
+from easybuild.tools.version import VERSION
 
 # Only a build that has begun to install depends on these.
 OF_INSTALLATION = "options of the installation"
@@ -91,7 +91,7 @@ class BuildInputs:
                 "options": partial(dict, {**parameters, **read_options((*OPTIONS, *_MORE_OPTIONS))}),
                 OF_INSTALLATION: partial(dict, installing),
                 "extensions": partial(dict, extensions),
-                "EasyBuild": partial(dict, {"its version": FRAMEWORK_VERSION}),
+                "EasyBuild": partial(dict, {"its version": VERSION}),
                 "hooks": partial(_digest_code, Path(path).read_bytes() if (path := build_option("hooks")) else b""),
                 "prefix": partial(describe_prefix, block),
                 "processor": describe_processor,
