@@ -50,7 +50,7 @@ _ALL = [
         "runtest = 'test'\nprebuildopts = 'export CC=gcc CFLAGS=-fPIC && ' + prebuildopts",
     ),
     Build(
-        _project("QuickTree/QuickTree-2.5-GCC-12.2.0.eb", "quicktree/bookworm", "v2.5.tar.gz"),
+        _project("QuickTree/QuickTree-2.5-GCC-12.2.0.eb", "quicktree/trixie", "v2.5.tar.gz"),
         "test_cmd = './quicktree -v'",
         is_saved=True,
     ),
@@ -60,7 +60,7 @@ _ALL = [
         is_saved=True,
     ),
     Build(
-        _project("PycURL/PycURL-7.45.2-GCCcore-12.2.0.eb", "pycurl/bookworm", "pycurl-7.45.2.tar.gz"),
+        _project("PycURL/PycURL-7.45.2-GCCcore-12.2.0.eb", "pycurl==7.45.2", "pycurl-7.45.2.tar.gz"),
         PYTHON + "testinstall, runtest = True, 'python -c \"import pycurl; pycurl.Curl()\"'",
     ),
     Build(
@@ -68,8 +68,8 @@ _ALL = [
         # Debian's crates replace those of the easyconfig, as its packages do for the other dependencies.
         "crates, checksums = [], []\n"
         "prebuildopts = 'rm -f Cargo.lock && ln -s $SITE/crates/* %(builddir)s/easybuild_vendor && '\n"
-        "prebuildopts += \"sed -i -e '/dependencies.capstone/,+1s/0.12/0.13/' \"\n"
-        "prebuildopts += \"-e '/dependencies.object/,+1s/0.32/0.36/' Cargo.toml && \"",
+        "prebuildopts += \"sed -i '/dependencies.capstone/,+1s/0.11/0.13/; /dev-dependencies/,+1d; /test]]/,+2d' \"\n"
+        "prebuildopts += 'Cargo.toml && rm -r tests && '",
         is_saved=True,
     ),
     Build(
@@ -80,7 +80,7 @@ _ALL = [
         is_saved=True,
     ),
     Build(
-        _project("SciPy-bundle/SciPy-bundle-2025.07-gfbf-2025b.eb", "ply/bookworm", "ply-3.11.tar.gz"),
+        _project("SciPy-bundle/SciPy-bundle-2025.07-gfbf-2025b.eb", "ply==3.11", "ply-3.11.tar.gz"),
         PYTHON + "exts_list = [exts_list[1], exts_list[0]]\n"
         "exts_list[1][2].update(local_check, installopts='-Csetup-args=-Dcpu-dispatch=none -Cbuild-dir=build')\n"
         "exts_list[1][2]['testopts'] = '-- -k test_matmul' + local_check['testopts']",
@@ -97,7 +97,8 @@ def open_site(build, folder):
     site.environment.update(SITE=str(folder), SOURCE_DATE_EPOCH="1700000000", CARGO_PROFILE_RELEASE_OPT_LEVEL="0")
     for wrapper in (folder / "compilers").iterdir():
         wrapper.write_text(wrapper.read_text().replace("exec", 'echo "$@" >> $SITE/compiles\nexec'))
-    (folder / "sources" / project.file).symlink_to(projects.fetch_source(project))
+    source = _fetch_sdist(project.source) if "==" in project.source else projects.fetch_source(project)
+    (folder / "sources" / project.file).symlink_to(source)
     original = projects.EASYCONFIGS / project.name[0].lower() / project.easyconfig
     for patch in (*original.parent.glob("*.patch"), *projects.EASYCONFIGS.glob("n/numpy/*.patch")):
         shutil.copy(patch, folder / "sources")
@@ -106,7 +107,7 @@ def open_site(build, folder):
     if PYTHON in build.changes:
         _add_python(site)
     if project.name == "SciPy-bundle":
-        (folder / "sources/numpy-2.3.2.tar.gz").symlink_to(_fetch_numpy())
+        (folder / "sources/numpy-2.3.2.tar.gz").symlink_to(_fetch_sdist("numpy==2.3.2"))
     if "crates" in build.changes:
         _add_rust(site)
     site.write("check.sh", CHECK)
@@ -128,14 +129,13 @@ def _add_python(site):
     site.add_system_module("OpenBLAS", "0.3")
 
 
-def _fetch_numpy():
+def _fetch_sdist(requirement):
     def download(folder):
-        # pip configures the package to read its name, and so needs the tools.
-        python = installations.CACHE / "envs/numpy-build-tools/bin/python"
-        options = ["--no-deps", "--no-binary=numpy", "--config-settings=setup-args=-Dcpu-dispatch=none"]
-        installations.pip(python, "download", *options, "--dest", folder, "numpy==2.3.2")
+        # pip configures the package to read its name.
+        options = [f"--no-binary={requirement.partition('==')[0]}", "-Csetup-args=-Dcpu-dispatch=none"]
+        installations.pip(sys.executable, "download", "--no-deps", *options, "--dest", folder, requirement)
 
-    return installations.fetch_once("numpy-sources", download) / "numpy-2.3.2.tar.gz"
+    return next(installations.fetch_once(f"sdist-{requirement}", download).glob("*.tar.gz"))
 
 
 def _add_rust(site):

@@ -25,9 +25,9 @@ from easybuild.teststep.eb.resume.kept_build import KeptBuild
 from easybuild.teststep.eb.resume.manifest import COMPILE_AGAIN, Inputs
 from easybuild.teststep.eb.resume.pip_installation import PipReuse
 from easybuild.teststep.eb.resume.replay import Replay
-from easybuild.teststep.eb.resume.side_folder import Progress, SideFolder, TemporaryFiles
+from easybuild.teststep.eb.resume.side_folder import BuildProgress, SideFolder, TemporaryFiles
 from easybuild.teststep.eb.resume.store import list_places
-from easybuild.teststep.eb.resume.watching import Watcher, list_components
+from easybuild.teststep.eb.resume.watching import StepWatcher, list_components
 from easybuild.teststep.errors import InputError
 from easybuild.tools.config import build_option
 
@@ -49,7 +49,7 @@ class FolderKeeper(Keeper):
         self._temporary = TemporaryFiles(block)
         self._inputs = BuildInputs(block)
         self._replay = Replay(block.hooks)
-        self.watcher = Watcher(block, self._replay, self._watch_part, self._check_prepared, self._note_progress)
+        self.watcher = StepWatcher(block, self._replay, self._watch_part, self._check_prepared, self._note_progress)
         # Why this build cannot be resumed.
         self._problem = ""
         self._resumed: KeptBuild | None = None
@@ -223,7 +223,9 @@ class FolderKeeper(Keeper):
         test_installations = filter(None, (getattr(each, "pypkg_test_installdir", None) for each in blocks))
         temporary = self._temporary
         names = temporary.list_needed(test_installations)
-        self._side.write(Progress(self._replay.dump(failed), temporary.folder, names, temporary.attributes, failed))
+        self._side.write(
+            BuildProgress(self._replay.dump(failed), temporary.folder, names, temporary.attributes, failed)
+        )
         self._pip.keep(failed, self._side.test_installation)
 
     def _record_folders(self) -> list[Folder]:

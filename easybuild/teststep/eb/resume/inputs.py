@@ -27,7 +27,7 @@ OPTIONS = (
     "amdgcn_capabilities", "cuda_compute_capabilities", "filter_env_vars", "optarch", "rpath", "rpath_filter",
     "rpath_override_dirs", "sysroot",
 )  # fmt: skip
-COMPILER_VARIABLES = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|CUDA|TORCH_NVCC_)FLAGS|NVCC_(APPEND|PREPEND)_FLAGS")
+COMPILER_VARIABLES = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|CUDA|\w+_NVCC_)FLAGS|NVCC_(APPEND|PREPEND)_FLAGS")
 # Other parameters with `test` in their names may decide what is compiled.
 _LIMITING = "(fail|ignore|skip|exclude|limit|threshold|timeout|retry|max)"
 TEST_PARAMETER = re.compile(

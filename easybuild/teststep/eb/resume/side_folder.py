@@ -28,7 +28,7 @@ _VARIABLES = ("TMPDIR", "TEMP", "TMP")
 _NOT_NEEDED = re.compile(r"easybuild-.*|run-shell-cmd-output|pytest-of-.*|kept-build-.*")
 
 
-class Progress(NamedTuple):
+class BuildProgress(NamedTuple):
     """How far a build has come. The names of the fields are those of the stored format."""
 
     work: Mapping[str, Any]
@@ -47,7 +47,7 @@ class SideFolder:
         self.test_installation = KeptBuild(self.path / "test-installation")
         self._progress, self._temporary_files = self.path / "progress.json", self.path / "temporary.tar"
 
-    def write(self, progress: Progress) -> None:
+    def write(self, progress: BuildProgress) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(find_private_mode(self.path.parent, 0o777))
         self._temporary_files.unlink(missing_ok=True)
@@ -55,7 +55,7 @@ class SideFolder:
             write_archive(self._temporary_files, progress.temporary_folder, progress.temporary_names)
         self._progress.write_text(json.dumps({"format": FORMAT, **progress._asdict()}))
 
-    def read(self) -> Progress:
+    def read(self) -> BuildProgress:
         """Return the progress, and put the temporary files back. If their folder cannot be had, use that of `eb`."""
         text = self._progress.read_text()
         progress = self._parse(text)
@@ -70,10 +70,10 @@ class SideFolder:
             unpack_archive(self._temporary_files, Path(progress.temporary_folder))
         return progress
 
-    def _parse(self, text: str) -> Progress:
+    def _parse(self, text: str) -> BuildProgress:
         fields = json.loads(text)
         check_format(self._progress, "format", fields.pop("format"), FORMAT)
-        return Progress(**fields)
+        return BuildProgress(**fields)
 
     def remove(self) -> None:
         """Also remove the folders for the name and the version, which EasyBuild has left because of this one."""
@@ -117,7 +117,7 @@ class TemporaryFiles:
         names = self._names.intersection(os.listdir(self.folder)) - set(map(self._name_entry, test_installations))
         return sorted(name for name in names if not _NOT_NEEDED.fullmatch(name))
 
-    def take_over(self, progress: Progress) -> None:
+    def take_over(self, progress: BuildProgress) -> None:
         """Continue in the temporary folder of the failed build, which its files and variables name."""
         self._use(progress.temporary_folder)
         self._foreign = set(os.listdir(self.folder)) - set(progress.temporary_names)

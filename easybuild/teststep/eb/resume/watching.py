@@ -22,7 +22,7 @@ _OF_EXTENSIONS = (
 )  # fmt: skip
 
 
-class Watcher:
+class StepWatcher:
     def __init__(
         self,
         owner: Any,
