@@ -1,5 +1,6 @@
 """EasyBuild's own easyconfigs, with a test step that fails on purpose after the real tests, and compilers that log."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -60,7 +61,7 @@ _ALL = [
         is_saved=True,
     ),
     Build(
-        _project("PycURL/PycURL-7.45.2-GCCcore-12.2.0.eb", "pycurl==7.45.2", "pycurl-7.45.2.tar.gz"),
+        _project("PycURL/PycURL-7.45.2-GCCcore-12.2.0.eb", "", ""),
         PYTHON + "testinstall, runtest = True, 'python -c \"import pycurl; pycurl.Curl()\"'",
     ),
     Build(
@@ -68,8 +69,8 @@ _ALL = [
         # Debian's crates replace those of the easyconfig, as its packages do for the other dependencies.
         "crates, checksums = [], []\n"
         "prebuildopts = 'rm -f Cargo.lock && ln -s $SITE/crates/* %(builddir)s/easybuild_vendor && '\n"
-        "prebuildopts += \"sed -i '/dependencies.capstone/,+1s/0.11/0.13/; /dev-dependencies/,+1d; /test]]/,+2d' \"\n"
-        "prebuildopts += 'Cargo.toml && rm -r tests && '",
+        "prebuildopts += \"sed -i 's/[=^]0.11/0.13/; s/[=^]0.32/0.36/; /dev-dependencies/,+1d' Cargo.toml && \"\n"
+        "prebuildopts += 'rm -r tests && '",
         is_saved=True,
     ),
     Build(
@@ -80,7 +81,7 @@ _ALL = [
         is_saved=True,
     ),
     Build(
-        _project("SciPy-bundle/SciPy-bundle-2025.07-gfbf-2025b.eb", "ply==3.11", "ply-3.11.tar.gz"),
+        _project("SciPy-bundle/SciPy-bundle-2025.07-gfbf-2025b.eb", "", ""),
         PYTHON + "exts_list = [exts_list[1], exts_list[0]]\n"
         "exts_list[1][2].update(local_check, installopts='-Csetup-args=-Dcpu-dispatch=none -Cbuild-dir=build')\n"
         "exts_list[1][2]['testopts'] = '-- -k test_matmul' + local_check['testopts']",
@@ -97,8 +98,8 @@ def open_site(build, folder):
     site.environment.update(SITE=str(folder), SOURCE_DATE_EPOCH="1700000000", CARGO_PROFILE_RELEASE_OPT_LEVEL="0")
     for wrapper in (folder / "compilers").iterdir():
         wrapper.write_text(wrapper.read_text().replace("exec", 'echo "$@" >> $SITE/compiles\nexec'))
-    source = _fetch_sdist(project.source) if "==" in project.source else projects.fetch_source(project)
-    (folder / "sources" / project.file).symlink_to(source)
+    if project.source:
+        (folder / "sources" / project.file).symlink_to(projects.fetch_source(project))
     original = projects.EASYCONFIGS / project.name[0].lower() / project.easyconfig
     for patch in (*original.parent.glob("*.patch"), *projects.EASYCONFIGS.glob("n/numpy/*.patch")):
         shutil.copy(patch, folder / "sources")
@@ -106,12 +107,14 @@ def open_site(build, folder):
         site.add_system_module(name, version)
     if PYTHON in build.changes:
         _add_python(site)
-    if project.name == "SciPy-bundle":
-        (folder / "sources/numpy-2.3.2.tar.gz").symlink_to(_fetch_sdist("numpy==2.3.2"))
     if "crates" in build.changes:
         _add_rust(site)
     site.write("check.sh", CHECK)
-    return site, site.write(original.name, f"{original.read_text()}\n{COMMON}\n{build.changes}\n")
+    easyconfig = folder / original.name
+    easyconfig.write_text(f"{original.read_text()}\n{COMMON}\n{build.changes}\n")
+    if not project.source:
+        _fetch_sdists(site, easyconfig)
+    return site, easyconfig
 
 
 def _add_python(site):
@@ -129,13 +132,12 @@ def _add_python(site):
     site.add_system_module("OpenBLAS", "0.3")
 
 
-def _fetch_sdist(requirement):
+def _fetch_sdists(site, easyconfig):
     def download(folder):
-        # pip configures the package to read its name.
-        options = [f"--no-binary={requirement.partition('==')[0]}", "-Csetup-args=-Dcpu-dispatch=none"]
-        installations.pip(sys.executable, "download", "--no-deps", *options, "--dest", folder, requirement)
+        site.eb(easyconfig, "--fetch", f"--sourcepath={folder}{os.pathsep}{site.folder}/sources")
 
-    return next(installations.fetch_once(f"sdist-{requirement}", download).glob("*.tar.gz"))
+    for sdist in installations.fetch_once(f"sources-{easyconfig.stem}", download).rglob("*.tar.gz"):
+        (site.folder / "sources" / sdist.name).symlink_to(sdist)
 
 
 def _add_rust(site):
