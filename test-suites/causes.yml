@@ -45,6 +45,11 @@ experiments:
 
 # The first that fits is taken.
 causes:
+  # The programs in modules/programs/ name the fault themselves.
+  - test: ^commands/
+    message: '\A(?![\s\S]*(?:\.so[\d.]*: |Illegal instruction))[\s\S]*^FAULT: (?P<fault>.+)$'
+    summary: "{fault}"
+    advice: read the log, and install that software again.
   - test: ^checks/test_blas.py::test_\w+_are_exact
     message: are wrong
     summary: BLAS gives wrong results.

@@ -1,4 +1,4 @@
-"""A ReFrame test that runs a mode on installed modules. docs/clusters.md shows how to call it."""
+"""A ReFrame test that runs a mode on installed modules, or checks a tree. docs/clusters.md shows how to call it."""
 
 import json
 import os
@@ -19,7 +19,10 @@ class TestStep(rfm.RunOnlyRegressionTest):
     time_limit = "1h"
 
     # In a module hierarchy, give the toolchain's module first, separated by a space.
-    module_name = variable(str)
+    module_name = variable(str, value="")
+    # A software tree to check instead. Then `module_name` has patterns, and `baseline` may name an earlier check.
+    tree = variable(str, value="")
+    baseline = variable(str, value="")
     mode = variable(str, value="minimal")
     # One package of the module, if not all are to be tested.
     software = variable(str, value="")
@@ -30,15 +33,25 @@ class TestStep(rfm.RunOnlyRegressionTest):
 
     @run_after("setup")
     def choose_options(self):
-        options = ["--module", self.module_name, "--mode", self.mode, "--output-dir", "run"]
+        options = self.list_tree_options() if self.tree else self.list_module_options()
+        if self.known_failures:
+            options += ["--known-failures", _make_absolute(self.known_failures)]
+        self.executable_opts = list(map(shlex.quote, [*options, "--output-dir", "run"]))
+        self.keep_files = [*self.keep_files, "run"]
+
+    def list_module_options(self):
+        if not self.module_name:
+            raise ValueError("Nothing says what to test. Add -S module_name=NAME or -S tree=PREFIX.")
+        options = ["run-test-suite", "--module", self.module_name, "--mode", self.mode]
         if self.software or self.test_list:
             options += ["--software", self.software or self.module_name.split()[-1].partition("/")[0]]
         if self.test_list:
             options += ["--input", os.path.abspath(self.test_list)]
-        if self.known_failures:
-            options += ["--known-failures", os.path.abspath(os.path.expanduser(self.known_failures))]
-        self.executable_opts = ["run-test-suite", *map(shlex.quote, options)]
-        self.keep_files = [*self.keep_files, "run"]
+        return options
+
+    def list_tree_options(self):
+        baseline = ["--baseline", _make_absolute(self.baseline)] if self.baseline else []
+        return ["check-tree", _make_absolute(self.tree), *self.module_name.split(), *baseline]
 
     def read_report(self):
         with open(os.path.join(self.stagedir, "run", "report.json")) as file:
@@ -58,6 +71,10 @@ class TestStep(rfm.RunOnlyRegressionTest):
     @performance_function("s")
     def seconds(self):
         return self.read_report()["seconds"]
+
+
+def _make_absolute(path):
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def _literal(message):

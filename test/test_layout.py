@@ -10,9 +10,9 @@ from test.support.installations import ROOT
 ENGINE = ROOT / "easybuild/teststep"
 # A module may import from its own step and from those after it.
 PIPELINE = (
-    ("__main__",), ("eb", "commands"), ("analysis",), ("run",), ("attempt",), ("packages",), ("causes",), ("drivers",),
-    ("execution",), ("reports",), ("journal", "history", "lock"), ("planning",), ("driver",), ("job",), ("events",),
-    ("processes",), ("lists",), ("targets",), ("messages",), ("worker",),
+    ("__main__",), ("eb", "commands", "tree"), ("analysis",), ("run",), ("attempt",), ("packages",), ("causes",),
+    ("drivers",), ("execution",), ("reports",), ("journal", "history", "lock"), ("planning",), ("driver",), ("job",),
+    ("events",), ("processes",), ("lists",), ("targets",), ("messages",), ("worker",),
     ("errors", "exiting", "modes", "paths", "results", "shell", "stopwatch", "units", "unpacking"),
     ("__init__",),
 )  # fmt: skip

@@ -15,6 +15,7 @@ EXPERIMENTAL_EASYCONFIGS = (_DATA / "easyconfigs" / "experimental").resolve()
 # Below the working folder.
 OWN_EXPERIMENTAL = os.path.join("experimental", "easyconfigs")
 TEST_SUITES = (_DATA / "test-suites").resolve()
+MODULE_SUITES = TEST_SUITES / "modules"
 # The build backend fills this folder.
 TOOLS = _DATA.absolute() / "tools"
 SUITES_VARIABLE = "TESTSTEP_SUITES"
@@ -29,7 +30,7 @@ def list_suite_folders() -> list[Path]:
 def is_shipped(path: Path) -> bool:
     """Return True for a file that comes with us, or with a site's own suites."""
     places = (path.resolve().parent.parent, path.absolute().parent.parent.resolve())  # A suite may be a link.
-    return any(folder in places for folder in list_suite_folders())
+    return any(folder in places for folder in (*list_suite_folders(), MODULE_SUITES))
 
 
 @contextmanager

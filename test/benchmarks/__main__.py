@@ -11,6 +11,7 @@ ON_REQUEST = (
     "builds",
     "build_tools",
     "build_tools_scale",
+    "check_tree",
     "itself",
     "list_full_suite",
     "sample_full_suite",

@@ -15,6 +15,8 @@ from typing import TypeVar
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.site_failures import VARIABLE, SiteFailures, load_site_failures
+from easybuild.teststep.planning.options import RERUN_FAILED, RESUME
+from easybuild.teststep.planning.sharding import Shard
 from easybuild.teststep.targets.container import build_container_target
 from easybuild.teststep.targets.local import Target, build_module_target, build_python_target
 
@@ -101,6 +103,32 @@ def add_known_failures_option(parser: argparse._ActionsContainer) -> None:
         metavar="FILE",
         help=f"the site's known failures for all software (default: ${VARIABLE})",
     )
+
+
+def add_shard_options(parser: argparse.ArgumentParser, how: argparse._ArgumentGroup, unit: str) -> None:
+    """Add the options for several machines, and add to `how` those that continue a run."""
+    nodes = parser.add_argument_group("more than one machine")
+    either = nodes.add_mutually_exclusive_group()
+    either.add_argument(
+        "--shard", type=wrap_parser(Shard.parse), metavar="I/N", help=f"run only this share of the {unit}"
+    )
+    either.add_argument("--slurm", type=parse_count, metavar="N", help="run N shards as a job array, and merge")
+    nodes.add_argument(
+        "--sbatch-options",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help='as in --sbatch-options="--partition=gpu --account=lab --time=4:00:00"',
+    )
+    again = how.add_mutually_exclusive_group()
+    for attempt, purpose in ((RESUME, "continue"), (RERUN_FAILED, "run only the failures of")):
+        again.add_argument(
+            f"--{attempt}",
+            dest="attempt",
+            action="store_const",
+            const=attempt,
+            help=f"{purpose} the run in --output-dir",
+        )
 
 
 def read_site_failures(arguments: argparse.Namespace) -> SiteFailures:

@@ -13,9 +13,11 @@ from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.exiting import run_command
 from easybuild.teststep.reports.text import print_line
 
+_WHOLE_TREE = "check-tree"
 # Each is the module of that name in this folder.
 COMMANDS = {
     "run-test-suite": "test an existing installation",
+    _WHOLE_TREE: "find the broken modules of a software tree, and the causes",
     "triage": "sort a run's failures by trying them on a reference installation",
     "compare": "show what changed between two runs",
     "merge": "join shards into one run",
@@ -61,11 +63,12 @@ class Program:
         package = __package__ if name in COMMANDS else self.commands_package
         command = importlib.import_module(f"{package}.{name.replace('-', '_')}")
         parser = _Parser(prog=f"{self.name} {name}", description=command.__doc__, allow_abbrev=False)
-        if self.software is None:
+        if self.software is None and name != _WHOLE_TREE:
             parser.add_argument("--software", metavar="NAME", help="whose lists to use (default: those of the module)")
         parser.set_defaults(software=self.software, is_software_fixed=self.software is not None)
         command.add_arguments(parser)
-        return command.run(parser.parse_args(words))
+        # Patterns may follow an option.
+        return command.run((parser.parse_intermixed_args if name == _WHOLE_TREE else parser.parse_args)(words))
 
     def handle_other(self, word: str, what: str = "not a command") -> None:
         hint = did_you_mean(word, self.commands)

@@ -12,7 +12,7 @@ from easybuild.teststep import modes
 from easybuild.teststep.eb import easyconfig_text
 from easybuild.teststep.lists.installed import FOLDER, ListOwner, read_index
 from easybuild.teststep.lists.loader import find_list, load_list
-from easybuild.teststep.lists.manifest import SuiteManifest, find_manifest, list_manifests
+from easybuild.teststep.lists.manifest import SuiteManifest, find_manifest, find_manifest_for_modules, list_manifests
 from easybuild.teststep.lists.model import TestList
 from easybuild.teststep.lists.site_failures import find_aliases, normalise_name
 from easybuild.teststep.targets.callers_shell import name_module_variable
@@ -48,7 +48,8 @@ class ModuleContents:
 
 def find_shipped_lists(software: str) -> SuiteManifest | None:
     """Return the manifest for software that may also go by the name of its Python package."""
-    return find_manifest(normalise_name(software, find_aliases())) or find_manifest(software)
+    found = find_manifest(normalise_name(software, find_aliases())) or find_manifest(software)
+    return found or find_manifest_for_modules(software)
 
 
 def read_owner(module: str, environment: Mapping[str, str]) -> ListOwner:

@@ -44,16 +44,16 @@ def choose_lists(arguments: argparse.Namespace, environment: Mapping[str, str], 
         return [ChosenList(choose_list(arguments), software, arguments.mode, {owner.name: owner.version})]
     if software:
         for module in (read_module(name, environment) for name in (*reversed(names), software)):
-            if (subject := module.find_subject(software)) and _list_modes(subject):
+            if (subject := module.find_subject(software)) and list_modes(subject):
                 return _choose_for_subjects(arguments, module, [subject], progress)
     else:
         module = read_module(names[-1], environment)
-        if subjects := [each for each in (module.owner, *module.parts) if _list_modes(each)]:
+        if subjects := [each for each in (module.owner, *module.parts) if list_modes(each)]:
             return _choose_for_subjects(arguments, module, subjects, progress)
     return [ChosenList(choose_list(arguments), software, arguments.mode)]
 
 
-def _list_modes(subject: ListOwner) -> list[str]:
+def list_modes(subject: ListOwner) -> list[str]:
     """Return the modes for which the subject has an installed or a shipped list."""
     manifest = find_shipped_lists(subject.name)
     shipped = [mode for mode in modes.TESTING_MODES if manifest and (manifest.folder / f"{mode}.yml").is_file()]
@@ -62,7 +62,7 @@ def _list_modes(subject: ListOwner) -> list[str]:
 
 def _choose_mode(subject: ListOwner, asked: str | None) -> str | None:
     """Return the mode whose list to run. An installed list may stand in for a missing one, but not for `full`."""
-    if (asked or modes.BASIC) in _list_modes(subject):
+    if (asked or modes.BASIC) in list_modes(subject):
         return asked or modes.BASIC
     other = {None: modes.MINIMAL, modes.MINIMAL: modes.BASIC}.get(asked)
     return other if other in subject.lists else None
@@ -73,7 +73,7 @@ def _choose_for_subjects(
 ) -> list[ChosenList]:
     chosen = [(each, _choose_mode(each, arguments.mode)) for each in subjects]
     if arguments.only:
-        chosen = [(each, mode or _list_modes(each)[0]) for each, mode in chosen]
+        chosen = [(each, mode or list_modes(each)[0]) for each, mode in chosen]
     wanted = arguments.mode or modes.BASIC
     if any(each.is_part and mode == wanted for each, mode in chosen):
         # A bundle's list for another mode must not push aside its parts' lists for this one.
@@ -97,7 +97,7 @@ def _choose_for_subjects(
 
 
 def _describe_lack(subject: ListOwner, mode: str | None) -> str:
-    return f"{subject.name} has no list for mode {mode or modes.BASIC}. Use --mode {' or '.join(_list_modes(subject))}."
+    return f"{subject.name} has no list for mode {mode or modes.BASIC}. Use --mode {' or '.join(list_modes(subject))}."
 
 
 def _load(arguments: argparse.Namespace, module: ModuleContents, subject: ListOwner, mode: str) -> TestList:

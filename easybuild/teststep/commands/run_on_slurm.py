@@ -30,14 +30,18 @@ from easybuild.teststep.run import examining
 from easybuild.teststep.targets.local import Target
 
 
-def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
+def check_submission(arguments: argparse.Namespace, output_dir: Path) -> None:
     if arguments.slurm > MAX_SHARDS:
         raise InputError(f"--slurm {arguments.slurm} is more than {MAX_SHARDS} jobs. Ask for fewer.")
     check_slurm()
-    _build_sbatch_options(arguments)
-    if "\\" in str(options.output_dir):
-        raise InputError(f"Slurm cannot write to {options.output_dir}. Choose an --output-dir without a backslash.")
-    RunDirectory(options.output_dir).check_writable()
+    build_sbatch_options(arguments)
+    if "\\" in str(output_dir):
+        raise InputError(f"Slurm cannot write to {output_dir}. Choose an --output-dir without a backslash.")
+    RunDirectory(output_dir).check_writable()
+
+
+def _check_arguments(arguments: argparse.Namespace, options: Options) -> None:
+    check_submission(arguments, options.output_dir)
     if options.attempt != NEW and not _locate_timings(options, arguments.slurm).is_file():
         raise InputError(
             f"{options.output_dir} has no run with --slurm {arguments.slurm} to continue. "
@@ -72,7 +76,7 @@ def _run_shards(
             job_name=f"{software.program}-tests",
             count=arguments.slurm,
             folder=frozen.parent,
-            sbatch_options=_build_sbatch_options(arguments),
+            sbatch_options=build_sbatch_options(arguments),
             progress=progress,
         )
         shards = array.run(lambda: SIGNALS.received is not None)
@@ -80,7 +84,7 @@ def _run_shards(
         if not begun and SIGNALS.received is not None:
             return None
         if not begun:
-            raise InputError(f"No shard could start: {_quote_last_output(shards)}")
+            raise InputError(f"No shard could start: {quote_last_output(shards)}")
         runs = read_runs(begun)
         for state in runs.values():  # A shard that was complete has not run again with the present known failures.
             rejudge_run(state, options.site_failures)
@@ -115,7 +119,7 @@ def _build_shard_command(
     return [sys.executable, "-m", program, "run-test-suite", *target.options, *words]
 
 
-def _build_sbatch_options(arguments: argparse.Namespace) -> list[str]:
+def build_sbatch_options(arguments: argparse.Namespace) -> list[str]:
     try:
         given = [word for text in arguments.sbatch_options for word in shlex.split(text)]
     except ValueError as error:
@@ -123,7 +127,7 @@ def _build_sbatch_options(arguments: argparse.Namespace) -> list[str]:
     return complete_options(given, arguments.jobs and arguments.jobs * arguments.threads, os.environ)
 
 
-def _quote_last_output(shards: Sequence[ShardWatch]) -> str:
+def quote_last_output(shards: Sequence[ShardWatch]) -> str:
     for shard in shards:
         if shard.output.is_file() and (lines := shard.output.read_text(errors="replace").strip().splitlines()):
             return f"{shard.output} ends with: {lines[-1]}"

@@ -11,6 +11,7 @@ from easybuild.teststep.attempt import preview_run
 from easybuild.teststep.commands import run_on_slurm, several_runs
 from easybuild.teststep.commands.arguments import (
     add_known_failures_option,
+    add_shard_options,
     add_target_options,
     choose_target,
     claim_output_folder,
@@ -25,8 +26,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.journal.verdict import EXIT_CODES, FAILED, INCOMPLETE, PASSED
 from easybuild.teststep.lists.site_failures import SiteFailures
 from easybuild.teststep.packages.examine import Request
-from easybuild.teststep.planning.options import NEW, RERUN_FAILED, RESUME, Options, Provenance
-from easybuild.teststep.planning.sharding import Shard
+from easybuild.teststep.planning.options import NEW, Options, Provenance
 from easybuild.teststep.reports.content import FinishedRun
 from easybuild.teststep.reports.plan import describe_preview
 from easybuild.teststep.reports.progress import Progress
@@ -69,28 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how.add_argument(
         "--timings", type=parse_path, metavar="PATH", help="the timing history's folder, or one file of it"
     )
-    nodes = parser.add_argument_group("more than one machine")
-    either = nodes.add_mutually_exclusive_group()
-    either.add_argument(
-        "--shard", type=wrap_parser(Shard.parse), metavar="I/N", help="run only this share of the tests"
-    )
-    either.add_argument("--slurm", type=parse_count, metavar="N", help="run N shards as a job array, and merge")
-    nodes.add_argument(
-        "--sbatch-options",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help='as in --sbatch-options="--partition=gpu --account=lab --time=4:00:00"',
-    )
-    again = how.add_mutually_exclusive_group()
-    for attempt, purpose in ((RESUME, "continue"), (RERUN_FAILED, "run only the failures of")):
-        again.add_argument(
-            f"--{attempt}",
-            dest="attempt",
-            action="store_const",
-            const=attempt,
-            help=f"{purpose} the run in --output-dir",
-        )
+    add_shard_options(parser, how, "tests")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -137,13 +116,15 @@ def _print_plan(request: Request, progress: Progress, is_named: bool) -> int:
         return EXIT_CODES[INCOMPLETE] if examined.session.stop_reason else 0
 
 
-def read_requests(arguments: argparse.Namespace, progress: Progress) -> list[tuple[argparse.Namespace, Request]]:
+def read_requests(
+    arguments: argparse.Namespace, progress: Progress, target: Target | None = None
+) -> list[tuple[argparse.Namespace, Request]]:
     """Return a request for each package to test, after the arguments that would choose only that package."""
     if arguments.attempt and not arguments.output_dir:
         raise InputError(f"--{arguments.attempt} needs the earlier run. Name it with --output-dir DIR.")
     if arguments.sbatch_options and not arguments.slurm:
         raise InputError("--sbatch-options is for --slurm N. Add that, or leave it out.")
-    site, target = read_site_failures(arguments), choose_target(arguments)
+    site, target = read_site_failures(arguments), target or choose_target(arguments)
     chosen = choose_lists(arguments, target.environment, progress)
     for option in ("only", "test_dir", "waive"):
         if chosen[1:] and getattr(arguments, option):

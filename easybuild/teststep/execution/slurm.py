@@ -46,6 +46,9 @@ class SlurmJob(NamedTuple):
 class ShardWatch:
     """Follows one shard's journal as it grows."""
 
+    # What its outcomes are of.
+    unit = "tests"
+
     def __init__(self, number: int, folder: Path) -> None:
         self.number = number
         self.directory = RunDirectory(folder / str(number))
@@ -96,9 +99,10 @@ class JobArray:
     folder: Path
     sbatch_options: Sequence[str]
     progress: Progress
+    watch: type[ShardWatch] = ShardWatch
 
     def run(self, is_interrupted: Callable[[], bool]) -> list[ShardWatch]:
-        self.shards = [ShardWatch(number, self.folder) for number in range(1, self.count + 1)]
+        self.shards = [self.watch(number, self.folder) for number in range(1, self.count + 1)]
         self._start = time.monotonic()
         self._explained: set[str] = set()
         self._write_script()
@@ -206,7 +210,7 @@ class JobArray:
         states = [queue.get(shard.job, "pending").lower() if shard.job else "ended" for shard in self.shards]
         outcomes = [outcome for shard in self.shards for outcome in shard.outcomes.values()]
         return (
-            f"[{format_duration(time.monotonic() - self._start)}] {len(outcomes)} tests, "
+            f"[{format_duration(time.monotonic() - self._start)}] {len(outcomes)} {self.watch.unit}, "
             f"{sum(outcome in results.FAILURES for outcome in outcomes)} failed; shards: "
             + ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.selectors import FileParts
 from easybuild.teststep.lists.yaml_nodes import Value
-from easybuild.teststep.paths import SUITES_VARIABLE, TEST_SUITES, list_suite_folders
+from easybuild.teststep.paths import MODULE_SUITES, SUITES_VARIABLE, TEST_SUITES, list_suite_folders
 from easybuild.teststep.targets.machine import LOOPBACK, PROGRAMS, SHARED_MEMORY
 
 # These can also stand in the `suite` of a list.
@@ -108,8 +108,17 @@ def list_manifests() -> Iterator[SuiteManifest]:
 
 def find_manifest(software: str) -> SuiteManifest | None:
     """Return the manifest with this name, alias or folder, in any letter case, or None."""
+    return _find_named(software, list_manifests())
+
+
+def find_manifest_for_modules(software: str) -> SuiteManifest | None:
+    """Return the manifest of shipped lists that need the finished module, and so are never used in a build."""
+    return _find_named(software, (read_manifest(path.parent) for path in sorted(MODULE_SUITES.glob("*/suite.yml"))))
+
+
+def _find_named(software: str, manifests: Iterable[SuiteManifest]) -> SuiteManifest | None:
     wanted = software.lower()
-    for manifest in list_manifests():
+    for manifest in manifests:
         if wanted in map(str.lower, (manifest.name, manifest.folder.name, *manifest.aliases)):
             return manifest
     return None

@@ -28,14 +28,14 @@ def write_junit(state: RunState, run_directory: Path) -> None:
         by_file.setdefault(result.file, []).append(result)
     for file, tests in by_file.items():
         with replacing(run_directory / name_xml_report(file, state.header.reserved_reports)) as temporary:
-            ElementTree(_build_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
+            ElementTree(build_document(file, tests)).write(temporary, encoding="utf-8", xml_declaration=True)
 
 
 def _escape_illegal(text: str) -> str:
     return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _build_document(file: str, tests: list[Result]) -> Element:
+def build_document(file: str, tests: list[Result]) -> Element:
     counts = Counter(ELEMENTS.get(test.outcome) for test in tests)
     totals = {"errors": counts["error"], "failures": counts["failure"], "skipped": counts["skipped"]}
     root = Element("testsuites")

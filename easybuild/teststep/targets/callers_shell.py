@@ -13,7 +13,7 @@ from easybuild.teststep.targets.variables import join_patterns
 # Where Python finds packages, each with the value that adds none.
 _SEARCH_PATHS = {"PYTHONPATH": "", "EBPYTHONPREFIXES": "", "PYTHONUSERBASE": os.devnull}
 # How Lmod and Environment Modules remember what is loaded.
-_MODULE_STATE = re.compile(r"LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|__LMOD_.*|__MODULES_.*|\w+_modshare")
+MODULE_STATE = re.compile(r"LOADEDMODULES.*|_LMFILES_.*|_ModuleTable.*|__LMOD_.*|__MODULES_.*|\w+_modshare")
 
 
 def drop_caller_settings(target: Target, settings: Sequence[str]) -> Target:
@@ -27,7 +27,7 @@ def drop_caller_settings(target: Target, settings: Sequence[str]) -> Target:
         clean = {
             name: value
             for name, value in os.environ.items()
-            if not (name in _SEARCH_PATHS or pattern.fullmatch(name) or _MODULE_STATE.fullmatch(name))
+            if not (name in _SEARCH_PATHS or pattern.fullmatch(name) or MODULE_STATE.fullmatch(name))
         }
         loaded = load_module_environment(target.name.name, {**clean, "PATH": os.defpath})
         own = find_added_variables(os.environ, target.environment) if loaded is None else loaded

@@ -12,16 +12,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import elftools
-
 from easybuild.teststep.commands.arguments import parse_path
 from easybuild.teststep.eb.easyconfig_text import find_versioned_names
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.processes.session import Session, describe_exit
 from easybuild.teststep.reports.text import align, make_printable, print_line, shorten_list
 from easybuild.teststep.targets.container import build_container_target
-from easybuild.torchtools.builds.probe import SCRIPTS
-from easybuild.torchtools.scripts.links import find_links
+from easybuild.teststep.worker import general
+from easybuild.torchtools.builds import links
 
 FORMAT = 1
 _FILES_SHOWN = 8
@@ -53,14 +51,19 @@ def _scan(paths: Sequence[str]) -> dict[str, Any]:
         if not os.access(path, os.R_OK):
             problem = "cannot be read" if os.path.exists(path) else "does not exist"
             raise InputError(f"{path} {problem}. Name a software tree, such as $EASYBUILD_PREFIX/software.")
-    return find_links(paths)
+    return links.find_links(paths)
 
 
 def _scan_image(image: str, paths: Sequence[str]) -> dict[str, Any]:
     with Session(build_container_target(image)) as session:
         copies, output = session.scratch / "elf", session.scratch / "links.json"
-        shutil.copytree(Path(elftools.__file__).parent, copies / "elftools")
-        shutil.copy(SCRIPTS / "links.py", copies)
+        package = copies.joinpath(*general.__name__.split("."))
+        shutil.copytree(Path(general.__file__).parent, package)
+        # These keep an EasyBuild in the image from hiding the copy.
+        for folder in package.parents:
+            if copies in folder.parents:
+                (folder / "__init__.py").touch()
+        shutil.copy(links.__file__, copies)
         finished = session.run_python([str(copies / "links.py"), str(output), *paths], math.inf, {})
         if session.stop_reason:
             raise KeyboardInterrupt

@@ -18,8 +18,9 @@ _CHECKS = (
 
 
 def find_flaws(subject: Subject, disk: Disk) -> list[Flaw]:
-    """Return the flaws of an installation, the most basic first. Share one `disk` among many installations."""
-    scope = Scope(subject, disk)
-    flaws = [flaw for check in _CHECKS for flaw in check(scope)]
-    disk.forget_programs()
-    return flaws
+    """Return the flaws of an installation, the most basic first."""
+    return check_scope(Scope(subject, disk))
+
+
+def check_scope(scope: Scope) -> list[Flaw]:
+    return [flaw for check in _CHECKS for flaw in check(scope)]

@@ -19,15 +19,19 @@ class Disk:
         self.list_folder = functools.lru_cache(_MOST_FOLDERS)(self._list_folder)
         self.resolve = functools.lru_cache(_MOST_PATHS)(self._resolve)
         self._elves: dict[str, Elf | None] = {}
-        self._programs: list[str] = []
         # Why an ELF file cannot be used, by its real path.
         self.damage: dict[str, str] = {}
+        # Why a folder that exists cannot be listed.
+        self.unlisted: dict[str, str] = {}
 
     def _list_folder(self, folder: str) -> Mapping[str, os.DirEntry[str]]:
         try:
             with os.scandir(folder) as entries:
                 return {entry.name: entry for entry in entries}
-        except OSError:
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            self.unlisted[folder] = str(error.strerror)
             return {}
 
     def _resolve(self, path: str) -> str:
@@ -52,18 +56,14 @@ class Disk:
             elif name not in skipped:
                 yield from self.walk(entry.path, skipped)
 
-    def forget_programs(self) -> None:
-        """Free the files that no other installation will need: programs and plugins, which are most."""
-        for path in self._programs:
-            del self._elves[path]
-        self._programs.clear()
+    def forget(self, real_path: str) -> None:
+        """Free the memory for a file that will not be needed again."""
+        self._elves.pop(real_path, None)
 
     def read_elf(self, path: str) -> Elf | None:
         real = self.resolve(path)
         if real not in self._elves:
             self._elves[real] = None
-            if not os.path.basename(real).startswith(("lib", "ld")):
-                self._programs.append(real)
             try:
                 self._elves[real] = read_elf(real)
             except DamagedFile as error:

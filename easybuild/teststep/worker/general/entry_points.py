@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from .model import LIBRARIES, Flaw
+from .model import LIBRARIES, NO_INTERPRETER, NO_TARGET, Flaw
 from .scope import Scope
 
 PROGRAM_FOLDERS = ("bin", "sbin")
@@ -29,6 +29,8 @@ def check_links(scope: Scope) -> Iterator[Flaw]:
         "restore what they lead to, or install the software again.",
         bool(needed),
         "|".join(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])" for path in paths),
+        kind=NO_TARGET,
+        files=paths,
     )
 
 
@@ -66,7 +68,10 @@ def check_scripts(scope: Scope) -> Iterator[Flaw]:
         names = [interpreter.strip(), *map(os.path.basename, scripts)]
         clue = rf"({'|'.join(map(re.escape, names))}).*(No such file|not found|bad interpreter)"
         evidence = [f"The first line of {scope.name_files(scripts)} names {interpreter.strip()}."]
-        yield Flaw(LIBRARIES, summary, evidence, advice, breaks, clue)
+        yield Flaw(
+            LIBRARIES, summary, evidence, advice, breaks, clue,
+            kind=NO_INTERPRETER, culprit=interpreter, users=scripts, files=scripts,
+        )  # fmt: skip
 
 
 def _is_moved_environment(scope: Scope, interpreter: str, scripts: list[str]) -> bool:

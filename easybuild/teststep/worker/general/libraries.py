@@ -15,13 +15,12 @@ from .distributions import Distribution
 from .elf import Elf
 from .entry_points import PROGRAM_FOLDERS
 from .linking import Closure
-from .model import LIBRARIES, Flaw, join_some
+from .model import DAMAGE, LIBRARIES, NO_LIBRARY, NO_LOADER, NO_SYMBOL, NO_VERSION, Flaw, join_some
 from .package_files import name_module
 from .scope import Scope
 from .trying import try_actions
 
 _LIBRARY_NAME = re.compile(r".+\.so(\.[\d.]+)?")
-_LIBRARY, _VERSION, _SYMBOL, _DAMAGE, _LOADER = "library", "version", "symbol", "damage", "loader"
 _PYTHON_SYMBOL = re.compile("_?Py")
 _PUBLIC = re.compile(r"s?bin/[^/]+|lib(64)?/[^/]+")
 _MOST_TRIED = 40
@@ -72,19 +71,19 @@ def check_libraries(scope: Scope) -> Iterator[Flaw]:
 
 def _find_gaps(scope: Scope, path: str, elf: Elf | None) -> Iterator[_Gap]:
     if elf is None:
-        yield _Gap(_DAMAGE, path, _describe_damage(scope, path), path)
+        yield _Gap(DAMAGE, path, _describe_damage(scope, path), path)
         return
     if elf.interpreter and not os.path.exists(elf.interpreter):
-        yield _Gap(_LOADER, elf.interpreter, "", path, not _LIBRARY_NAME.fullmatch(path))
+        yield _Gap(NO_LOADER, elf.interpreter, "", path, not _LIBRARY_NAME.fullmatch(path))
         return
     closure = scope.linker.load(elf)
     for name, user in closure.missing.items():
         if damaged := closure.damaged.get(name):
-            yield _Gap(_DAMAGE, damaged, _describe_damage(scope, damaged), user.path)
+            yield _Gap(DAMAGE, damaged, _describe_damage(scope, damaged), user.path)
         elif not re.match(scope.rules.get("optional_libraries", "(?!)"), name):
-            yield _Gap(_LIBRARY, name, "", user.path, not _is_private(scope, name))
+            yield _Gap(NO_LIBRARY, name, "", user.path, not _is_private(scope, name))
     versions = list(closure.list_missing_versions())
-    yield from (_Gap(_VERSION, library.path, version, user.path) for user, library, version in versions)
+    yield from (_Gap(NO_VERSION, library.path, version, user.path) for user, library, version in versions)
     # Without one of the libraries, its symbols would be reported too.
     if not closure.missing and not versions:
         yield from _find_symbol_gaps(scope, closure)
@@ -111,7 +110,7 @@ def _find_symbol_gaps(scope: Scope, closure: Closure) -> Iterator[_Gap]:
         # The linker has seen the definition of a program's symbols, and of those with a version.
         library = closure.by_name.get(symbol.library) if symbol.library else None
         is_certain = bool(library) or (is_program and user is start)
-        yield _Gap(_SYMBOL, library.path if library else user.path, symbol.name, user.path, is_certain)
+        yield _Gap(NO_SYMBOL, library.path if library else user.path, symbol.name, user.path, is_certain)
 
 
 def _select_broken(scope: Scope, gaps: dict[str, list[_Gap]]) -> dict[str, str]:
@@ -142,7 +141,7 @@ def _find_failed_imports(scope: Scope, gaps: dict[str, list[_Gap]]) -> dict[str,
         error = errors.get(owner.import_names[0]) or ""
         for gap in gaps[path]:
             lines = [line for line in error.splitlines() if os.path.basename(gap.culprit) in line]
-            if lines or (gap.kind == _DAMAGE and error.startswith("a crash")):
+            if lines or (gap.kind == DAMAGE and error.startswith("a crash")):
                 failed[path] = lines[-1].strip() if lines else error
     return failed
 
@@ -176,7 +175,7 @@ def _describe(scope: Scope, members: Sequence[tuple[str, _Gap]], error: str | No
     evidence = [f"Needed by {scope.name_files(users)}."] if users != [gap.culprit] else []
     if others := [path for path in files if scope.disk.resolve(path) not in users and path not in users]:
         evidence.append(f"This also affects {scope.name_files(others)}.")
-    if gap.kind == _LIBRARY:
+    if gap.kind == NO_LIBRARY:
         clue = rf"{re.escape(name)}: cannot open"
         summary = f"The library {gap.culprit} is not found."
         advice = "load the module that has it, or add that to the easyconfig's dependencies."
@@ -184,15 +183,15 @@ def _describe(scope: Scope, members: Sequence[tuple[str, _Gap]], error: str | No
         if owner and name in map(os.path.basename, owner.record):
             advice = f"install {owner.name} again: that library is a part of it."
         evidence += _explain_absence(scope, gap)
-    elif gap.kind == _LOADER:
+    elif gap.kind == NO_LOADER:
         summary, advice = f"The dynamic loader {gap.culprit} is not found.", "rebuild the software on this system."
         clue = "|".join(rf"{re.escape(os.path.basename(path))}: (cannot execute|No such file)" for path in files)
-    elif gap.kind == _DAMAGE:
+    elif gap.kind == DAMAGE:
         summary, advice = f"{name} cannot be loaded: {gap.detail}.", "restore that file, or install its software again."
         evidence.insert(0, f"The file is {gap.culprit}.")
         clue = rf"{re.escape(name)}: (file too short|invalid ELF|ELF |cannot (open|read|execute))"
         clue += "|SIGBUS" if "cut short" in gap.detail else ""
-    elif gap.kind == _VERSION:
+    elif gap.kind == NO_VERSION:
         summary = f"{name.partition('.so')[0]} is too old: it lacks {join_some(details)}."
         advice = "load the module with the newer library in front of this one, or rebuild the software on this system."
         evidence.insert(0, f"The library is {gap.culprit}.")
@@ -205,7 +204,10 @@ def _describe(scope: Scope, members: Sequence[tuple[str, _Gap]], error: str | No
         clue = rf"symbol:? ({'|'.join(map(re.escape, details[:1000]))})\b"
     if error:
         evidence.append(f"Loading it fails: {error}")
-    return Flaw(LIBRARIES, summary, evidence, advice, error is not None, clue)
+    return Flaw(
+        LIBRARIES, summary, evidence, advice, error is not None, clue,
+        kind=gap.kind, culprit=gap.culprit, details=details, users=users, files=files,
+    )  # fmt: skip
 
 
 def _explain_absence(scope: Scope, gap: _Gap) -> Iterator[str]:

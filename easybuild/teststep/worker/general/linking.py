@@ -53,7 +53,9 @@ class Linker:
         self._loaded = {each.soname: each for each in filter(None, map(disk.read_elf, loaded)) if each.soname}
         self._preloaded = list(filter(None, re.split("[: ]", variables.get("LD_PRELOAD", ""))))
         self._search = functools.lru_cache(None)(self._search_folders)
-        self._list_own_folders = functools.lru_cache(None)(self._expand_folders)
+        self._list_own_folders = functools.lru_cache(None)(functools.partial(expand_search_path, disk))
+        # The real path of each library that was found, by the name under which it was needed.
+        self.found: dict[str, str] = {}
         self._providers: dict[Symbol, Elf] = {}
         # By file: the libraries that it took its symbols from, when it had all of them.
         self._satisfied: dict[Elf, set[Elf]] = {}
@@ -83,6 +85,7 @@ class Linker:
                     if path:
                         closure.damaged[name] = path
                 elif library not in places:
+                    self.found[name] = library.path
                     closure.files.append(library)
                     closure.by_name.setdefault(library.soname, library)
                     places[library], inherited[library] = path, (*self._list_rpath(library, path), *inherited[file])
@@ -121,13 +124,6 @@ class Linker:
     def _list_rpath(self, file: Elf, place: str) -> tuple[str, ...]:
         return self._list_own_folders(file, place) if file.runpath is None else ()
 
-    def _expand_folders(self, file: Elf, place: str) -> tuple[str, ...]:
-        """Return the folders of a file's RPATH or RUNPATH. `place` is the path by which the file was found."""
-        origin = os.path.dirname(place).replace("\\", r"\\")
-        folders = (_ORIGIN.sub(origin, each) for each in file.runpath or file.rpath)
-        expanded = (_LIB.sub(lib, each) for each in folders for lib in ("lib64", "lib"))
-        return tuple(dict.fromkeys(self._disk.resolve(each) for each in expanded if os.path.isabs(each)))
-
     def _search_folders(self, name: str, folders: Sequence[str], kind: tuple[int, int, int]) -> str:
         """Return the path of a library, or "". The loader skips a file for another processor, but not a damaged one."""
         paths = [name]
@@ -139,6 +135,14 @@ class Linker:
             if library.kind == kind if library else os.access(path, os.R_OK) and os.path.isfile(path):
                 return path
         return ""
+
+
+def expand_search_path(disk: Disk, file: Elf, place: str) -> tuple[str, ...]:
+    """Return the folders of a file's RPATH or RUNPATH. `place` is the path by which the file was found."""
+    origin = os.path.dirname(place).replace("\\", r"\\")
+    folders = (_ORIGIN.sub(origin, each) for each in file.runpath or file.rpath)
+    expanded = (_LIB.sub(lib, each) for each in folders for lib in ("lib64", "lib"))
+    return tuple(dict.fromkeys(disk.resolve(each) for each in expanded if os.path.isabs(each)))
 
 
 @functools.lru_cache(None)

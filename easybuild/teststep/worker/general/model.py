@@ -9,6 +9,9 @@ from typing import Any
 FILES, REQUIREMENTS, LIBRARIES, SYMBOLS, AGE = "files", "requirements", "libraries", "symbols", "age"
 # Age never fails, so it is no test.
 CHECKS = (FILES, REQUIREMENTS, LIBRARIES, SYMBOLS)
+# The kinds of flaw that keep a file from loading or starting.
+NO_LIBRARY, NO_VERSION, NO_SYMBOL, DAMAGE, NO_LOADER = "library", "version", "symbol", "damage", "loader"
+NO_TARGET, NO_INTERPRETER = "link", "interpreter"
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 NEXT = "Next: "
 _SHOWN = 3
@@ -62,6 +65,13 @@ class Flaw:
     needs_clue: bool = False
     # True if it is about a library that only computes, and so causes no error of files or interfaces.
     is_of_computing: bool = False
+    # If files cannot load or start: its kind, the name or path of what is absent or wrong, and the symbols or versions.
+    kind: str = ""
+    culprit: str = ""
+    details: Sequence[str] = ()
+    # The files that need the culprit themselves, and all files of the installation that are affected.
+    users: Sequence[str] = ()
+    files: Sequence[str] = ()
 
     def describe(self) -> str:
         return "\n".join([self.summary, *(f"  {line}" for line in self.evidence), f"  {NEXT}{self.advice}"])

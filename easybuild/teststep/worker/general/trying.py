@@ -25,9 +25,11 @@ def try_actions(subject: Subject, actions: Sequence[Sequence[Any]], variables: M
         with open(order, "w") as file:
             json.dump({"package": subject.package, "actions": actions}, file)
         command = [subject.python, _BOOT_SCRIPT, "general.attempts", order]
-        environment = {**os.environ, **subject.variables, **variables}
+        environment = {**subject.variables, **variables}
         try:
-            subprocess.run(command, env=environment, cwd=folder, capture_output=True, timeout=_SECONDS)
+            subprocess.run(
+                command, env=environment, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+            )
         except (OSError, subprocess.TimeoutExpired):
             return answers
         for number in range(len(actions)):

@@ -1,7 +1,7 @@
 """Usage: links.py OUTPUT PATH...
 
 Finds the ELF files that need PyTorch's libraries, and the Python files that import torch. Files are only read.
-The script needs only pyelftools, so that it can also run inside a container.
+It reads them with the general checks' code and imports nothing else of ours, so that it can also run in a container.
 """
 
 from __future__ import annotations
@@ -12,15 +12,14 @@ import glob
 import json
 import os
 import re
-import stat
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
+from easybuild.teststep.worker.general.disk import Disk
+from easybuild.teststep.worker.general.linking import expand_search_path
 
 # Not libtorchvision or libtorchaudio. auditwheel adds a hash to the name of a library that it bundles.
 _TORCH_LIBRARY = re.compile(
@@ -28,11 +27,12 @@ _TORCH_LIBRARY = re.compile(
     r"(-[0-9a-f]{8})?\.so(\.\d+)*"
 )
 _TORCH_HELPER = re.compile(r"lib(shm|caffe2_\w+)\.so")
-_TORCH_SYMBOL = re.compile(rb"\0_ZNK?(3c10|2at|5torch)\d")
+_TORCH_SYMBOL = re.compile(r"_ZNK?(3c10|2at|5torch)\d")
 _IMPORT = re.compile(rb"^[ \t]*(import[ \t]+([\w. \t]+,[ \t]*)*torch\b|from[ \t]+torch[. \t])", re.M)
 _PACKAGE = re.compile(r"(.*/(?:site|dist)-packages)/(?:[^/]+\.egg/)?([^/.]+)")
 # These are most of an installation's files, and never ELF. Opening each would be slow on a network file system.
 _SKIPPED_ENDINGS = (".h", ".hpp", ".cuh", ".pyc", ".pyi", ".c", ".cpp", ".txt", ".json", ".html", ".png", ".a", ".o")
+_SKIPPED_FOLDERS = frozenset(("__pycache__", ".git"))
 _MAX_SOURCE_BYTES = 2**22
 
 
@@ -61,64 +61,69 @@ class Scan:
         self.warnings: list[str] = []
         self._by_name: dict[str, set[str]] = defaultdict(set)
         self._read: dict[str, Binary | None] = {}
+        self._disk = Disk()
         self.prefix_of = functools.lru_cache(None)(self._prefix_of)
         for path in dict.fromkeys(file for root in self.roots for file in self._walk(root)):
             self._add(path)
+        for folder, reason in self._disk.unlisted.items():
+            self.warnings.append(f"{folder} cannot be read ({reason})")
 
     def _walk(self, root: str) -> Iterator[str]:
         if not os.path.isdir(root):
             yield root
             return
-        for folder, folders, names in os.walk(root, onerror=self._warn_unreadable):
-            folders[:] = sorted(set(folders) - {"__pycache__", ".git"})
-            for link in filter(os.path.islink, (os.path.join(folder, name) for name in folders)):
-                if not self._is_scanned(os.path.realpath(link)):
-                    self.warnings.append(f"{link} leads out of the scanned paths and was not followed")
-            yield from (os.path.join(folder, name) for name in sorted(names) if not name.endswith(_SKIPPED_ENDINGS))
+        for entry in self._disk.walk(root, _SKIPPED_FOLDERS):
+            if entry.is_symlink() and os.path.isdir(entry.path):
+                if not self._is_scanned(self._disk.resolve(entry.path)):
+                    self.warnings.append(f"{entry.path} leads out of the scanned paths and was not followed")
+            elif not entry.name.endswith(_SKIPPED_ENDINGS):
+                yield entry.path
 
     def _is_scanned(self, path: str) -> bool:
         return any(os.path.commonpath([root, path]) == root for root in self.roots)
 
-    def _warn_unreadable(self, error: OSError) -> None:
-        self.warnings.append(f"{error.filename} cannot be read ({error.strerror})")
-
     def _add(self, path: str) -> None:
-        real = os.path.realpath(path) if os.path.islink(path) else path
+        real = self._disk.resolve(path)
         if real != path and self._is_scanned(real):
             self._by_name[os.path.basename(path)].add(real)
         elif path.endswith(".py"):
-            with self._open(path) as file:
-                if file and _IMPORT.search(file.read(_MAX_SOURCE_BYTES)):
-                    self.importers.add(path)
+            if self._imports_torch(path):
+                self.importers.add(path)
         elif binary := self.binary(real):
             self.binaries[path] = binary
             for name in filter(None, (os.path.basename(path), binary.soname)):
                 self._by_name[name].add(path)
 
-    @contextlib.contextmanager
-    def _open(self, path: str) -> Iterator[IO[bytes] | None]:
-        file = None
+    def _imports_torch(self, path: str) -> bool:
+        # Opening a pipe or a device could block, or have side effects.
+        if not os.path.isfile(path):
+            return False
         try:
-            # Opening a pipe or a device could block, or have side effects.
-            if stat.S_ISREG(os.stat(path).st_mode):
-                file = open(path, "rb")  # noqa: SIM115
-        except FileNotFoundError:
-            pass  # A dangling link.
+            with open(path, "rb") as file:
+                return bool(_IMPORT.search(file.read(_MAX_SOURCE_BYTES)))
         except OSError as error:
-            self._warn_unreadable(error)
-        with file or contextlib.nullcontext():
-            yield file
+            self.warnings.append(f"{path} cannot be read ({error.strerror})")
+            return False
 
     def binary(self, path: str) -> Binary | None:
         if path not in self._read:
-            self._read[path] = None
-            with self._open(path) as file:
-                try:
-                    if file and file.read(4) == b"\x7fELF":
-                        self._read[path] = _read_binary(file, os.path.dirname(path))
-                except Exception as error:  # pyelftools raises all kinds on a damaged file.
-                    self.warnings.append(f"{path} is a damaged ELF file ({str(error) or type(error).__name__})")
+            self._read[path] = self._read_binary(path)
+            # Only the names are needed, and not the symbols.
+            self._disk.forget(path)
         return self._read[path]
+
+    def _read_binary(self, path: str) -> Binary | None:
+        elf = self._disk.read_elf(path)
+        if damage := self._disk.damage.get(path):
+            problem = "is a damaged ELF file" if os.access(path, os.R_OK) else "cannot be read"
+            self.warnings.append(f"{path} {problem} ({damage})")
+        # A static program, or a file with only debugging symbols, has none of these.
+        if elf is None or not (elf.needed or elf.soname or elf.defined or elf.undefined):
+            return None
+        is_linked = any(_TORCH_LIBRARY.fullmatch(os.path.basename(name)) for name in elf.needed)
+        calls_torch = any(_TORCH_SYMBOL.match(symbol.name) for symbol in elf.undefined)
+        folders = expand_search_path(self._disk, elf, path)
+        return Binary(tuple(elf.needed), elf.soname, folders, underlinked=calls_torch and not is_linked)
 
     def resolve(self, path: str, binary: Binary, name: str) -> list[str]:
         """Return the files that `name` may refer to. Without an RPATH, the loaded modules decide, so return all."""
@@ -177,37 +182,6 @@ class Scan:
 
 def _find_easyconfigs(prefix: str) -> list[str]:
     return glob.glob(os.path.join(glob.escape(prefix), "easybuild", "*.eb"))
-
-
-def _read_binary(file: IO[bytes], origin: str) -> Binary | None:
-    elf = ELFFile(file)
-    dynamic = next((segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)), None)
-    # A file with debugging symbols has an empty dynamic segment.
-    if dynamic is None or not dynamic["p_filesz"]:
-        return None
-    tags: dict[str, list[Any]] = defaultdict(list)
-    for tag in dynamic.iter_tags():
-        tags[tag.entry.d_tag].append(tag)
-    needed = tuple(tag.needed for tag in tags["DT_NEEDED"])
-    paths = [tag.runpath for tag in tags["DT_RUNPATH"]] or [tag.rpath for tag in tags["DT_RPATH"]]
-    folders = (re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: origin, part) for path in paths for part in path.split(":"))
-    is_linked = any(_TORCH_LIBRARY.fullmatch(os.path.basename(name)) for name in needed)
-    return Binary(
-        needed,
-        next((tag.soname for tag in tags["DT_SONAME"]), ""),
-        tuple(filter(os.path.isabs, folders)),
-        underlinked=not is_linked and _calls_torch(elf),
-    )
-
-
-def _calls_torch(elf: ELFFile) -> bool:
-    names = elf.get_section_by_name(".dynstr")
-    # Reading the symbols is slow, so first check whether any name could match.
-    if names is None or not _TORCH_SYMBOL.search(names.data()):
-        return False
-    symbols: Any = elf.get_section_by_name(".dynsym")
-    undefined = (symbol.name for symbol in symbols.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF")
-    return any(_TORCH_SYMBOL.match(b"\0" + name.encode()) for name in undefined)
 
 
 def _is_torch_itself(path: str) -> bool:

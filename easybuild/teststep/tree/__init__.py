@@ -1,0 +1,1 @@
+"""`check-tree`: finds the broken modules of a software tree. docs/checking-trees.md describes it."""

@@ -1,0 +1,2 @@
+name: BLIS
+aliases: [AOCL-BLAS]

@@ -1,0 +1,5 @@
+groups:
+  - name: transforms
+    timeout: 2m
+    commands:
+      - sh "$TESTSTEP_LIST_DIR/../programs/python.sh" fftw.py "$EBROOTFFTW"

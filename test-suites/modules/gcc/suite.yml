@@ -1,0 +1,2 @@
+name: GCC
+aliases: [GCCcore]

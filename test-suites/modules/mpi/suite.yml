@@ -1,0 +1,2 @@
+name: MPI
+aliases: [OpenMPI, MPICH, impi]
