@@ -49,7 +49,7 @@ causes:
   - test: ^commands/
     message: '\A(?![\s\S]*(?:\.so[\d.]*: |Illegal instruction))[\s\S]*^FAULT: (?P<fault>.+)$'
     summary: "{fault}"
-    advice: read the log, and install that software again.
+    advice: install that software again.
   - test: ^checks/test_blas.py::test_\w+_are_exact
     message: are wrong
     summary: BLAS gives wrong results.

@@ -61,7 +61,7 @@ not_on_this_node:
   - error: >-
       (?i)no CUDA-capable device|CUDA driver version is insufficient|cudaError(NoDevice|InsufficientDriver)|CUDA_ERROR_NO_DEVICE|no NVIDIA driver|hipErrorNoDevice|ROCk module is NOT loaded|nvidia-smi: (command )?not found|NVML Shared Library Not Found
     reason: this node has no GPU or no driver for it
-  - error: (?i)(cannot|can't|could not|couldn't|unable to) (open|connect to) (an? |the )?(X ?(11)? ?)?(display|server)|no \$?DISPLAY
+  - error: (?i)(cannot|can't|could not|couldn't|unable to) (open|connect to) (an? |the )?(X ?(11)? ?(display|server)|display)|no \$?DISPLAY
     reason: it needs a display
 
 # The commands of a list that end like this were written for the build folder, or say that they cannot run here.

@@ -73,6 +73,7 @@ FROM_CONDA = {
     "R": (["r-base", "r-jsonlite", "r-rcpp"], "bin/R", "R --version", R_EXTENSIONS),
     "Java": (["openjdk 17.*"], "bin/java", "java -version", ""),
     "Go": (["go-nocgo"], "bin/go", "go version", ""),
+    "GCCcore": (["gcc 14.*", "gxx", "gfortran"], "bin/gfortran", "gcc --version", ""),
     "OpenBLAS": (["openblas"], "lib/libopenblas.so", "", ""),
     "BLIS": (["blis"], "lib/libblis.so", "", ""),
     "imkl": (["mkl 2024.2.*"], "lib/libmkl_rt.so", "", ""),
@@ -180,6 +181,9 @@ def _write_from_wheels(site, name):
             options["modulename"] = IMPORT_NAMES[key]
         extensions.append((package, version, options))
     text = HEADER.format(name=name, version="1", easyblock="PythonBundle") + f"exts_list = {extensions}\n"
+    # The tree's Python is not optimised, and would take minutes to write byte code.
+    text += "exts_default_options = {'installopts': '--no-compile'}\nsanity_pip_check = False\n"
+    text += f"postinstallcmds = ['{sys.executable} -m compileall -qq -x /tests/ %(installdir)s || true']\n"
     return site.write(f"easyconfigs/{name}-1.eb", text + _format_dependencies(site, dependencies))
 
 

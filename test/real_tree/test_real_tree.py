@@ -124,6 +124,8 @@ def break_results(tree):
         int code = real(PMPI_Allreduce)(a, b, n, d, e, f); b[n - 1] = 0; return code; }"""
     tree.wrap("OpenMPI", "lib/libmpi.so", reduce)
     yield "MPI gives wrong results", "OpenMPI"
+    tree.wrap("GCCcore", "lib/libgomp.so", "void GOMP_parallel(void (*run)(void *), void *data) { run(data); }")
+    yield "compiler gives wrong results", "GCCcore"
     tree.remove(tree.find("Python", "lib/python3.11/lib-dynload/_lzma*"))
     yield "_lzma", "Python"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from easybuild.teststep.errors import InputError, check_format
+from easybuild.teststep.journal.verdict import PASSED
 from easybuild.teststep.tree.blame import name_stem
 from easybuild.teststep.tree.model import ModuleResult, TreeFinding
 from easybuild.teststep.tree.scanning import stamp_file
@@ -40,8 +41,10 @@ class Baseline:
     def confirms(self, result: ModuleResult, doubt: TreeFinding) -> bool:
         """Return True if the same installation did not have this doubt, so that it has lost something."""
         earlier = self.modules.get(result.name)
-        is_comparable = earlier is not None and earlier.verdict == "passed" and earlier.stamp == result.stamp
-        return bool(earlier and is_comparable and doubt.identity not in earlier.doubts)
+        if earlier is None or earlier.stamp != result.stamp or doubt.identity in earlier.doubts:
+            return False
+        # A module that has failed for another reason may not have come to this check.
+        return earlier.verdict == PASSED or doubt.identity in earlier.failures
 
     def locate_library(self, name: str, modules: Iterable[str]) -> str:
         """Return where one of the modules has found a library, or ""."""

@@ -26,7 +26,8 @@ def name_stem(library: str) -> str:
 
 def trace_flaw(context: ModuleContext, check: str, flaw: Flaw) -> list[TreeFinding]:
     users = _name_owners(context, flaw.users)
-    plain = TreeFinding(check, flaw.summary, flaw.evidence, flaw.advice.rstrip("."), blamed=users, clue=flaw.clue)
+    advice = flaw.advice.partition(". ")[0].rstrip(".")
+    plain = TreeFinding(check, flaw.summary, flaw.evidence, advice, blamed=users, clue=flaw.clue)
     if flaw.kind == general.NO_LIBRARY:
         return [describe_absent_library(context, check, flaw.culprit, flaw.users)]
     if flaw.kind == general.NO_TARGET:

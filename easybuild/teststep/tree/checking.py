@@ -17,12 +17,13 @@ from easybuild.teststep.planning.installation import Facts
 from easybuild.teststep.planning.known_failures import KnownFailures
 from easybuild.teststep.results import ERROR, FAILED, PASSED, SKIPPED, Result
 from easybuild.teststep.stopwatch import STOPWATCH
+from easybuild.teststep.targets.callers_shell import name_module_variable
 from easybuild.teststep.targets.environment import build_private_environment, make_private_folders
 from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.tree import model
 from easybuild.teststep.tree.commands import CommandRunner, RunStopped
 from easybuild.teststep.tree.context import ModuleContext
-from easybuild.teststep.tree.easyconfigs import build_templates, find_log_folder, read_easyconfig
+from easybuild.teststep.tree.easyconfigs import InstalledEasyconfig, build_templates, find_log_folder, read_easyconfig
 from easybuild.teststep.tree.extensions import find_interpreter, import_extensions
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.lists import ListSettings, run_lists
@@ -102,11 +103,13 @@ class ModuleChecker:
         if easyconfig.problem:
             result.add(model.SANITY_FILES, SKIPPED, easyconfig.problem)
         spec = read_sanity_spec(easyconfig, folder, build_templates(easyconfig, root, environment))
+        if choices := _list_unloaded_choices(easyconfig, environment):
+            spec.leave_out_runs(f"a user has to choose a version of {', '.join(choices)} first")
         language = rules["languages"]["Python"]
         has_python = language["module"] in environment or any(each.language == "Python" for each in spec.extensions)
         python = find_interpreter(root, environment, language) if has_python else ""
         scope = Scope(Subject(root, environment, read_general_rules(), python=python), self.disk)
-        is_prebuilt = not easyconfig.easyblocks.isdisjoint(rules["binary_easyblocks"])
+        is_prebuilt = bool(easyconfig.problem) or not easyconfig.easyblocks.isdisjoint(rules["binary_easyblocks"])
         context = ModuleContext(self.tree, loaded, spec, scope, runner, result, is_prebuilt, is_guarded)
         for check in (scan_module, check_files, run_commands, import_extensions):
             check(context)
@@ -125,6 +128,11 @@ class ModuleChecker:
         result.findings = [each for each in result.findings if each.check not in excused]
 
 
+def _list_unloaded_choices(easyconfig: InstalledEasyconfig, environment: Mapping[str, str]) -> list[str]:
+    """Return the dependencies for which it was built in several versions, and of which it loads none."""
+    return [name for name in easyconfig.get("multi_deps", {}) if name_module_variable("ROOT", name) not in environment]
+
+
 def _check_folder(name: str, root: str) -> TreeFinding | None:
     if os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK):
         if os.listdir(root):
@@ -138,7 +146,7 @@ def _check_folder(name: str, root: str) -> TreeFinding | None:
         absent = os.path.dirname(absent)
     if os.path.isdir(absent) or not os.access(os.path.dirname(absent), os.X_OK):
         closed = absent if os.path.isdir(absent) else os.path.dirname(absent)
-        summary, advice = f"The folder {closed} may not be read.", "correct its permissions, use another account"
+        summary, advice = f"The folder {closed} may not be read.", "correct its permissions"
     else:
         summary, advice = f"The folder {absent} is missing.", "restore or mount it"
     return TreeFinding(model.LOAD, summary, (), advice, model.NO_FOLDER, [name])

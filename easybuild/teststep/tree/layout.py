@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from easybuild.teststep.tree.module_files import ModuleFile, list_module_files
@@ -32,6 +32,8 @@ class Tree:
     def __init__(self, prefix: str, tops: Sequence[str], reads_lua: bool) -> None:
         self.prefix, self.tops = prefix, tops
         self.warnings: list[str] = []
+        self._rebase = functools.lru_cache(None)(self._spell_below_tops)
+        self._look_up = functools.lru_cache(None)(self._find_named)
         files = [(top, file) for top in tops for file in list_module_files(top, self.warnings)]
         self._opened = {self._rebase(folder) for _, file in files for folder in file.opens}
         self.modules: dict[str, Module] = {}
@@ -44,18 +46,26 @@ class Tree:
         self._openers: dict[str, list[Module]] = {}
         self._by_root: dict[str, list[Module]] = {}
         self._by_file = {os.path.realpath(each.file.path): each for each in self.modules.values()}
+        # A module that only stands for the system's software has a root like /usr, with all kinds of things in it.
+        above = (
+            each for path in (*tops, *(file.root for _, file in files)) for each in _list_parents(os.path.dirname(path))
+        )
+        self._shared_folders = {"", "/", "/usr", "/usr/local", *above}
         for module in self.modules.values():
             self._by_folder.setdefault(module.folder, {})[module.short_name] = module
             for folder in module.file.opens:
                 self._openers.setdefault(self._rebase(folder), []).append(module)
-            # A module that only stands for the system's software may have /usr as its root.
-            if module.root not in ("", "/", "/usr"):
+            if self.is_installation(module.root):
                 for root in dict.fromkeys([module.root, os.path.realpath(module.root)]):
                     self._by_root.setdefault(root, []).append(module)
         self.entry_folders = [each for each in self._by_folder if each in tops or not self._is_inner(each)]
         self.list_dependencies = functools.lru_cache(None)(self._list_dependencies)
 
-    def _rebase(self, folder: str) -> str:
+    def is_installation(self, folder: str) -> bool:
+        is_shared = folder in self._shared_folders and not os.path.isdir(os.path.join(folder, "easybuild/reprod"))
+        return os.path.isabs(folder) and not is_shared
+
+    def _spell_below_tops(self, folder: str) -> str:
         """Return a folder as it is spelt below `tops`. A module may name it through a link."""
         real = os.path.realpath(folder)
         for top in self.tops:
@@ -109,13 +119,13 @@ class Tree:
         seen = set(found)
         for each in found:
             visible.update(dict.fromkeys(map(self._rebase, each.file.opens)))
-            for dependency in (other for name in each.file.loads for other in self._look_up(name, visible)):
+            for dependency in (other for name in each.file.loads for other in self._look_up(name, tuple(visible))):
                 if dependency not in seen:
                     seen.add(dependency)
                     found.append(dependency)
         return [each for each in found if each is not module]
 
-    def _look_up(self, name: str, folders: Iterable[str]) -> list[Module]:
+    def _find_named(self, name: str, folders: tuple[str, ...]) -> list[Module]:
         """Return the module with a name. An alias such as Java/11 may stand for any version."""
         levels = [self._by_folder.get(folder, {}) for folder in folders]
         exact = [level[name] for level in levels if name in level]

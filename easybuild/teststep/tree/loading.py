@@ -37,12 +37,8 @@ class LoadedModule:
     names: Sequence[str]
     # The other modules of the tree that are loaded.
     dependencies: Sequence[Module]
-
-    @property
-    def root(self) -> str:
-        """The folder of the installation, or "" if the module has none of its own."""
-        root = self.module.root or self.environment.get(f"EBROOT{self.module.file.variable}", "")
-        return root if os.path.isabs(root) and root not in ("/", "/usr") else ""
+    # The folder of the installation, or "" if the module has none of its own.
+    root: str
 
 
 def find_modules_tool() -> ModulesTool:
@@ -92,7 +88,8 @@ class ModuleLoader:
                 environment[name] = environment.get(name, "").replace(stand_in, folder)
         files = filter(None, environment.get("_LMFILES_", "").split(os.pathsep))
         others = [each for each in map(self._tree.find_by_file, files) if each and each is not module]
-        return LoadedModule(module, environment, names, others)
+        root = module.root or os.path.normpath(environment.get(f"EBROOT{module.file.variable}", ""))
+        return LoadedModule(module, environment, names, others, root if self._tree.is_installation(root) else "")
 
     def _link_needed(self, module: Module, entries: Sequence[str], scratch: Path) -> dict[str, str]:
         """Return a stand-in for each folder, with links to only those modules that this one needs.
@@ -134,7 +131,7 @@ class ModuleLoader:
             if present := next(known, None):
                 problem = "is not valid" if os.access(present.file.path, os.R_OK) else "may not be read"
                 return _blame_file(present, f"The module file of {present.name} {problem}.", [])
-            advice = "restore its module file, add its folder to $MODULEPATH"
+            advice = "restore its module file or correct $MODULEPATH"
             summary = f"The module {name} is not found."
             return TreeFinding(LOAD, summary, advice=advice, kind=NOT_LOADED, blamed=[name], is_of_module_file=True)
         mentioned = map(self._tree.find_by_file, re.findall(r"/[^\s\"':,]+", ended.output))

@@ -17,7 +17,7 @@ from easybuild.teststep.paths import replacing
 from easybuild.teststep.tree.easyconfigs import find_easyconfig, find_log_folder
 from easybuild.teststep.tree.judging import Judgement
 
-EASYSTACK, COPIES = "rebuild.yml", "easyconfigs"
+EASYSTACK, COPIES = "rebuild.yml", "rebuild-files"
 _OF_THE_BUILD = ("*.log", "*.log.*", "*_test_report.md*", "*-easybuild-devel*")
 
 

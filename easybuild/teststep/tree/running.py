@@ -26,12 +26,13 @@ from easybuild.teststep.tree.journal import JOURNAL, TreeHeader, TreeRun, read_r
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.lists import ListSettings
 from easybuild.teststep.tree.loading import ModuleLoader, ModulesTool
-from easybuild.teststep.tree.model import LISTS
 from easybuild.teststep.tree.read_only import WriteGuard
 from easybuild.teststep.tree.reports import REPORTS
 from easybuild.teststep.tree.shared_disk import SharedDisk
 from easybuild.teststep.tree.workers import Workers, order_modules
 from easybuild.teststep.worker.general.model import join_some
+
+_LIST_RUNS = "list-runs"
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def build_header(request: TreeRequest) -> TreeHeader:
 
 def set_earlier_run_aside(folder: Path, progress: Progress, keeps_shards: bool = False) -> None:
     """Move to earlier/N what this run would overwrite."""
-    names = (JOURNAL, *REPORTS, LISTS, *(() if keeps_shards else (SHARDS,)))
+    names = (JOURNAL, *REPORTS, _LIST_RUNS, *(() if keeps_shards else (SHARDS,)))
     present = [name for name in names if os.path.lexists(folder / name)]
     if not present:
         return
@@ -144,7 +145,7 @@ def check_modules(request: TreeRequest, clock: Clock, progress: Progress) -> Tre
             stop=threading.Event(),
             site_failures=request.site_failures,
             hardware=request.hardware,
-            lists=ListSettings(request.folder / LISTS, request.site_failures.path) if request.runs_lists else None,
+            lists=ListSettings(request.folder / _LIST_RUNS, request.site_failures.path) if request.runs_lists else None,
         )
         Workers(checker, guard, clock, progress).run(due, request.jobs, lambda result: journal.add(result, clock.now))
         journal.end(clock.stop_reason if len(run.results) < len(run.header.share) else None, clock.now)

@@ -44,6 +44,11 @@ class SanitySpec:
     unusable: dict[str, str] = field(default_factory=dict)
     extensions: list[Extension] = field(default_factory=list)
 
+    def leave_out_runs(self, reason: str) -> None:
+        imports = (f"import {each.module}" for each in self.extensions)
+        self.unusable.update(dict.fromkeys([*self.commands, *imports], reason))
+        self.commands, self.extensions = {}, []
+
 
 def read_sanity_spec(easyconfig: InstalledEasyconfig, folder: Path, templates: Mapping[str, str]) -> SanitySpec:
     spec = SanitySpec()

@@ -26,6 +26,7 @@ _NO_LIBRARY = re.compile(
 _ILLEGAL = re.compile(r"(?i)illegal instruction|\bSIGILL\b|CPU ISA level is lower|CPU does not support x86-64-v")
 _FRAME = re.compile(r'^\s*File "(/[^"]+)", line \d+', re.M)
 _OF_STARTING = re.compile(r"shared object|bad interpreter|/(s?bin|libexec)/[^/\s:']+'?(: Permission denied)?$")
+_OF_DAMAGED_SOURCE = re.compile("SyntaxError|IndentationError")
 _NOT_EXECUTABLE = 126
 _SHOWN_LINES = 15
 _LONGEST_LINE = 300
@@ -120,8 +121,9 @@ def _describe_unknown(context: ModuleContext, failure: Failure) -> TreeFinding:
     frames = [path for path in _FRAME.findall(ended.output) if context.name_owner(path)]
     if failure.is_import and error and frames:
         summary = f"{context.name_file(frames[-1]).rpartition('site-packages/')[2]} cannot be imported: {last}"
-        # An error in a lower package may be due to the caller, so that package's own check has to confirm it.
-        return replace(plain, summary=summary, evidence=[f"{failure.title} fails."], kind="")
+        # Any other error in a lower package may be due to the caller, so that package's own check has to show it.
+        blamed = [context.name_owner(frames[-1])] if _OF_DAMAGED_SOURCE.match(last) else []
+        return replace(plain, summary=summary, evidence=[f"{failure.title} fails."], kind="", blamed=blamed)
     summary = f"{failure.title} fails{'' if failure.is_import else f' with exit code {ended.code}'}."
     return replace(plain, summary=summary, kind="" if failure.is_import else UNEXPLAINED)
 

@@ -109,7 +109,7 @@ class Workers:
                 self._start_thread()
                 result = ModuleResult(name)
                 evidence = [f"It was given up after {format_duration(limit)}."]
-                advice = "check the file system, raise --timeout"
+                advice = "check the file system"
                 result.add_failure(
                     WHOLE_CHECK, [TreeFinding(WHOLE_CHECK, f"The check of {name} does not end.", evidence, advice)]
                 )

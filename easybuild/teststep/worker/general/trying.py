@@ -20,7 +20,7 @@ def try_actions(subject: Subject, actions: Sequence[Sequence[Any]], variables: M
     answers: list[Any] = [None] * len(actions)
     if not subject.python or not actions:
         return answers
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=subject.variables.get("TMPDIR")) as folder:
         order = os.path.join(folder, "order")
         with open(order, "w") as file:
             json.dump({"package": subject.package, "actions": actions}, file)
