@@ -19,6 +19,9 @@ from test.support.eb import HEADER
 
 TREE = (installations.CACHE / "real-tree").resolve()
 RELEASES = ("bookworm", "trixie")
+# conda-forge's Perl has other folders for packages, and the system toolchain sets no flags.
+IN_CONDAS_PERL = "sanity_check_paths = {'files': [], 'dirs': ['lib/perl5']}"
+WITH_PIC = "prebuildopts = 'export CC=gcc CFLAGS=-fPIC; ' + prebuildopts"
 # The easyconfig; Debian's source package and release, or "" for none; the dependencies; further lines.
 FROM_SOURCE = [
     ("OpenSSL-3", "", "", ""),
@@ -28,12 +31,11 @@ FROM_SOURCE = [
     ("Python-3.11.2-GCCcore-12.2.0-bare", "python3.11/bookworm", "bzip2 libffi OpenSSL", "optimized = False"),
     ("argtable-2.13-GCCcore-14.3.0", "argtable2/bookworm", "", ""),
     ("Clustal-Omega-1.2.4-GCC-14.3.0", "clustalo/bookworm", "argtable", ""),
-    ("gc-8.2.8-GCCcore-15.2.0", "libgc/trixie", "", ""),
     ("hiredis-1.2.0-GCCcore-13.3.0", "hiredis/trixie", "OpenSSL", ""),
     ("Brotli-1.0.9-GCCcore-12.3.0", "brotli/bookworm", "", ""),
     ("BWA-0.7.18-GCCcore-13.3.0", "bwa/trixie", "Perl", ""),
     ("byacc-2.0.20241231-GCCcore-14.3.0", "byacc/trixie", "", ""),
-    ("cliquer-1.21-GCCcore-13.2.0", "cliquer/bookworm", "", ""),
+    ("cliquer-1.21-GCCcore-13.2.0", "cliquer/bookworm", "", WITH_PIC),
     ("Jansson-2.14-GCC-12.3.0", "jansson/bookworm", "", ""),
     ("jbigkit-2.1-GCCcore-15.2.0", "jbigkit/bookworm", "", ""),
     ("json-c-0.16-GCCcore-12.3.0", "json-c/bookworm", "", ""),
@@ -57,8 +59,8 @@ FROM_SOURCE = [
     ("Zip-3.0-GCCcore-15.2.0", "zip/bookworm", "bzip2", ""),
     ("Zopfli-1.0.3-GCCcore-13.3.0", "zopfli/bookworm", "", ""),
     ("samclip-0.4.0-GCCcore-13.3.0", "samclip/bookworm", "Perl", ""),
-    ("Archive-Zip-1.68-GCCcore-15.2.0", "libarchive-zip-perl/bookworm", "Perl UnZip Zip", ""),
-    ("SVG-2.87-GCC-12.2.0", "libsvg-perl/bookworm", "Perl", ""),
+    ("Archive-Zip-1.68-GCCcore-15.2.0", "libarchive-zip-perl/bookworm", "Perl UnZip Zip", IN_CONDAS_PERL),
+    ("SVG-2.87-GCC-12.2.0", "libsvg-perl/bookworm", "Perl", IN_CONDAS_PERL),
     ("dill-0.4.0-GCCcore-14.3.0", "dill/trixie", "Python Python-bundle-PyPI", ""),
     ("Markdown-3.7-GCCcore-13.3.0", "python-markdown/trixie", "Python Python-bundle-PyPI", ""),
     ("parameterized-0.9.0-GCCcore-15.2.0", "python-parameterized/trixie", "Python Python-bundle-PyPI", ""),
@@ -176,7 +178,7 @@ def _write_from_wheels(site, name):
     for package, version in (each.split("==") for each in requirements.split()):
         key = package.lower().replace("-", "_")
         shutil.copy(wheels[key], site.folder / "sources")
-        options = {"source_tmpl": wheels[key].name}
+        options = {"source_tmpl": wheels[key].name, "easyblock": "PythonPackage"}
         if key in IMPORT_NAMES:
             options["modulename"] = IMPORT_NAMES[key]
         extensions.append((package, version, options))

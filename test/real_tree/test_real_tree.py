@@ -87,8 +87,8 @@ def break_files(tree):
     yield "software/Lua/5.4.7 is missing", "Lua"
     tree.remove(next(TREE.glob("modules/all/Zip/*.lua")))
     yield "The module Zip/3.0 is not found", "Zip"
-    tree.edit(next(TREE.glob("modules/all/gc/*.lua")), lambda data: data[:200])
-    yield "The module gc/8.2.8 does not load", "gc"
+    tree.edit(next(TREE.glob("modules/all/libogg/*.lua")), lambda data: data[:200])
+    yield "The module libogg/1.3.5 does not load", "libogg"
     tree.remove(tree.find("Python-bundle-PyPI", f"{PACKAGES}/pytz"))
     yield "pytz", "Python-bundle-PyPI"
     tree.remove(tree.find("Pillow", f"{PACKAGES}/pillow.libs/libtiff*"))

@@ -38,12 +38,14 @@ class Judgement:
         self.results = {name: run.results[name] for name in run.header.share if name in run.results}
         failures = {name: self._list_failures(result) for name, result in self.results.items()}
         self.failures = {name: found for name, found in failures.items() if found}
-        self.verdicts = {name: self._judge_module(name) for name in run.header.share}
         is_this_node = run.header.host == os.uname().nodename
         self.system_changes = baseline.list_system_changes(self.results, is_this_node) if baseline else []
         joiner = Joiner(self.results, self.failures, run.header.roots, baseline)
         causes = [self._describe(group, joiner.find_culprits(group)) for group in joiner.join()]
         self.causes = sorted(causes, key=lambda cause: not cause.new_in)
+        # A library that only its users show to be broken has failed too.
+        self.failing = {name for cause in causes for name in cause.modules}
+        self.verdicts = {name: self._judge_module(name) for name in run.header.share}
 
     @property
     def newly_failing(self) -> list[str]:
@@ -73,7 +75,7 @@ class Judgement:
     def _judge_module(self, name: str) -> str:
         if name not in self.results:
             return NOT_RUN
-        return FAILED if name in self.failures else INCOMPLETE if self.results[name].is_unfinished else PASSED
+        return FAILED if name in self.failing else INCOMPLETE if self.results[name].is_unfinished else PASSED
 
     def _describe(self, group: FindingGroup, culprits: Sequence[str]) -> TreeCause:
         own = sorted(group.own, key=lambda each: (each[0] not in culprits, each[1] not in group.leading))
@@ -85,9 +87,11 @@ class Judgement:
         evidence = [opening, *list(lines)[:_MOST_EVIDENCE], *also[:_MOST_OTHERS], *self._name_changes(group, culprits)]
         baseline, pairs = self.baseline, (*group.own, *group.effects)
         new_in = {name for name, each in pairs if not (baseline and baseline.has_failure(name, each))}
-        return TreeCause(
-            summary, evidence, first.advice, group.modules, culprits, sorted(new_in), first.is_of_module_file
-        )
+        modules = sorted({*group.modules, *(name for name in culprits if name in self.results)})
+        if new_in:
+            earlier = baseline.modules if baseline else {}
+            new_in.update(name for name in modules if name not in earlier or earlier[name].verdict != FAILED)
+        return TreeCause(summary, evidence, first.advice, modules, culprits, sorted(new_in), first.is_of_module_file)
 
     @staticmethod
     def _adds(group: FindingGroup, finding: TreeFinding) -> bool:

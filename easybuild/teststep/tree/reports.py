@@ -118,6 +118,9 @@ def _list_tests(judgement: Judgement, name: str, is_new: bool) -> Iterator[Resul
         yield Result(WHOLE_CHECK, "", NOT_RUN)
         return
     failing = {each.check: each for each in judgement.failures.get(name, ())}
+    if name in judgement.failing and not failing:
+        summaries = "\n".join(cause.summary for cause in judgement.causes if name in cause.modules)
+        yield Result(WHOLE_CHECK, "", FAILED if is_new else KNOWN_FAILURE, message=summaries)
     for check in judgement.results[name].checks:
         if check.id not in failing or check.outcome == ERROR:
             yield check

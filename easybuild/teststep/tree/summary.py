@@ -44,7 +44,7 @@ def list_reasons(judgement: Judgement) -> list[str]:
 
 def list_notes(judgement: Judgement) -> Iterator[str]:
     """Yield what there is to say besides the causes."""
-    old = sorted(judgement.failures.keys() - set(judgement.newly_failing))
+    old = sorted(judgement.failing - set(judgement.newly_failing))
     for names, text in (
         (judgement.newly_failing if judgement.baseline else (), "Newly failing"),
         (old, "Failing as in the baseline"),

@@ -141,6 +141,7 @@ def test_a_fault_is_one_cause_with_its_lowest_module(tree, checked, module):
     cause = checked.find_cause(f"{module}/1")
     assert cause["summary"] == summary.format(prefix=tree.prefix)
     assert cause["at_fault"] == [f"{at_fault}/1"]
+    assert checked.verdicts.get(f"{at_fault}/1", "failed") == "failed"
     assert set(cause["modules"]) - {f"{at_fault}/1"} == {f"{name}/1" for name in others.split()}
 
 
