@@ -20,7 +20,7 @@ from test.support.eb import HEADER
 TREE = (installations.CACHE / "real-tree").resolve()
 RELEASES = ("bookworm", "trixie")
 # conda-forge's Perl has other folders for packages, and the system toolchain sets no flags.
-IN_CONDAS_PERL = "sanity_check_paths = {'files': [], 'dirs': ['lib/perl5']}"
+IN_CONDAS_PERL = "modextrapaths = {'PERL5LIB': 'lib/site_perl'}\nsanity_check_paths = {'files': [], 'dirs': ['lib']}"
 WITH_PIC = "prebuildopts = 'export CC=gcc CFLAGS=-fPIC; ' + prebuildopts"
 # The easyconfig; Debian's source package and release, or "" for none; the dependencies; further lines.
 FROM_SOURCE = [

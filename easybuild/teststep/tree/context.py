@@ -56,4 +56,4 @@ class ModuleContext:
             return path
         root = self.root if owner == self.name else self.tree.modules[owner].root
         top = root if path.startswith(f"{root}/") else self.scope.disk.resolve(root)
-        return f"{os.path.relpath(path, top)} of {owner}"
+        return f"{os.path.relpath(path, top).rpartition('site-packages/')[2]} of {owner}"

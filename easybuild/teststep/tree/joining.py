@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from easybuild.teststep.tree import model
@@ -71,12 +71,13 @@ class Joiner:
                 self._failures[name], key=lambda each: (bool(each.output), each.kind == model.ABSENT_LIBRARY)
             ):
                 self._place(name, finding)
-        by_summary: dict[str, FindingGroup] = {}
-        for group in self._groups.values():
-            joined = by_summary.setdefault(group.summary, FindingGroup())
-            joined.own += group.own
-            joined.effects += group.effects
-        return sorted(by_summary.values(), key=lambda group: (-len(group.modules), group.summary))
+        groups = _merge_groups(_merge_groups(self._groups.values(), self._identify_loss), lambda group: group.summary)
+        return sorted(groups, key=lambda group: (-len(group.modules), group.summary))
+
+    def _identify_loss(self, group: FindingGroup) -> Hashable:
+        """Return one key for libraries that the same modules lack, as when one package of the system had them all."""
+        is_library = group.leading[0].kind == model.ABSENT_LIBRARY
+        return (*self.find_culprits(group), "", *group.modules) if is_library else group
 
     def find_culprits(self, group: FindingGroup) -> list[str]:
         """Return the modules at fault, those with the fewest dependencies first."""
@@ -144,3 +145,12 @@ class Joiner:
     @staticmethod
     def _may_be_absence(finding: TreeFinding) -> bool:
         return finding.kind in (model.ABSENT_LIBRARY, model.ABSENT_INTERPRETER) or bool(finding.output)
+
+
+def _merge_groups(groups: Iterable[FindingGroup], key: Callable[[FindingGroup], Hashable]) -> list[FindingGroup]:
+    merged: dict[Hashable, FindingGroup] = {}
+    for group in groups:
+        joined = merged.setdefault(key(group), FindingGroup())
+        joined.own += group.own
+        joined.effects += group.effects
+    return list(merged.values())

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from easybuild.teststep.journal.verdict import FAILED, INCOMPLETE, PASSED
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.teststep.results import NOT_RUN
 from easybuild.teststep.tree import model
 from easybuild.teststep.tree.baseline import Baseline
@@ -17,6 +18,7 @@ from easybuild.teststep.worker.general.model import join_some
 
 _MOST_EVIDENCE = 4
 _MOST_OTHERS = 3
+_MOST_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class Judgement:
         others = (each.summary for name, each in (*own, *group.effects) if name in culprits and self._adds(group, each))
         also = [f"Also: {each}" for each in dict.fromkeys(others) if each != summary]
         opening = " ".join([_describe_reach(group, culprits), *self._compare_library(group, culprits)])
+        if len(group.names) > _MOST_OTHERS:
+            also.insert(0, f"The others: {', '.join(shorten_list(group.names[_MOST_OTHERS:], _MOST_NAMES))}.")
         evidence = [opening, *list(lines)[:_MOST_EVIDENCE], *also[:_MOST_OTHERS], *self._name_changes(group, culprits)]
         baseline, pairs = self.baseline, (*group.own, *group.effects)
         new_in = {name for name, each in pairs if not (baseline and baseline.has_failure(name, each))}

@@ -120,7 +120,7 @@ def _describe_unknown(context: ModuleContext, failure: Failure) -> TreeFinding:
     plain = replace(plain, clue=re.escape(last) if len(last) >= _LEAST_CLUE else "")
     frames = [path for path in _FRAME.findall(ended.output) if context.name_owner(path)]
     if failure.is_import and error and frames:
-        summary = f"{context.name_file(frames[-1]).rpartition('site-packages/')[2]} cannot be imported: {last}"
+        summary = f"{context.name_file(frames[-1])} cannot be imported: {last}"
         # Any other error in a lower package may be due to the caller, so that package's own check has to show it.
         blamed = [context.name_owner(frames[-1])] if _OF_DAMAGED_SOURCE.match(last) else []
         return replace(plain, summary=summary, evidence=[f"{failure.title} fails."], kind="", blamed=blamed)

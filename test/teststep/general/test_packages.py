@@ -105,6 +105,14 @@ def test_a_module_fails_if_it_was_built_here_and_really_does_not_load(tmp_path, 
     assert flaw.breaks == fails
 
 
+def test_a_published_wheel_with_the_tag_of_a_local_build_may_have_optional_modules(tmp_path):
+    library(tmp_path / f"algebra/_gpu{EXTENSION}", ASK, library(tmp_path / "elsewhere/libanswer.so", ANSWER))
+    files = {"algebra/__init__.py": "", f"algebra/_gpu{EXTENSION}": None}
+    distribution(tmp_path, "algebra", "1.0", files, tag="cp3-cp3-linux_x86_64")
+    (tmp_path / "algebra-1.0.dist-info/direct_url.json").write_text('{"url": "algebra-1.0-manylinux2014_x86_64.whl"}')
+    assert list_failures(check_package(tmp_path, "algebra")) == []
+
+
 def test_a_plain_library_may_leave_symbols_open_but_not_lack_a_library(tmp_path):
     distribution(tmp_path, "scipy", "99", {"scipy/__init__.py": ""})
     library(tmp_path / "scipy/libhelper.so", ASK)
