@@ -47,7 +47,7 @@ experiments:
 causes:
   # The programs in modules/programs/ name the fault themselves.
   - test: ^commands/
-    message: '\A(?![\s\S]*(?:\.so[\d.]*: |Illegal instruction))[\s\S]*^FAULT: (?P<fault>.+)$'
+    message: '\A(?![\s\S]*(?:cannot open shared object|undefined symbol|Illegal instruction))[\s\S]*^FAULT: (?P<fault>.+)$'
     summary: "{fault}"
     advice: install that software again.
   - test: ^checks/test_blas.py::test_\w+_are_exact

@@ -11,11 +11,12 @@ import pytest
 
 from test.real_tree.building import TREE, build_tree
 from test.support.eb import Site
-from test.support.trees import check_tree
-from test.teststep.general.building import library, program
+from test.support.trees import ToyTree, check_tree
+from test.teststep.general.building import library, linking, program
 
 pytestmark = pytest.mark.slow
 ILLEGAL = '__asm__("ud2");' if platform.machine() == "x86_64" else '__asm__(".inst 0");'
+REAL = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#define real(name) ((long (*)())dlsym(RTLD_NEXT, #name))\n"
 PACKAGES = "lib/python3.11/site-packages"
 
 
@@ -50,8 +51,14 @@ class Breaker:
         inner = path.with_name("x" + soname[1:])
         inner.write_bytes(self.remove(path).read_bytes().replace(f"{soname}\0".encode(), f"{inner.name}\0".encode()))
         self.stack.callback(inner.unlink)
-        start = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#define real(name) ((long (*)())dlsym(RTLD_NEXT, #name))\n"
-        library(path, start + code, inner, f"-Wl,-soname,{soname}", "-Wl,-rpath,$ORIGIN", "-w")
+        library(path, REAL + code, inner, f"-Wl,-soname,{soname}", "-Wl,-rpath,$ORIGIN", "-w")
+
+    def preload(self, software, code):
+        """Make the module replace some functions. Unlike with `wrap`, programs can still be linked."""
+        path = library(self.kept / f"lib{software}.so", REAL + code, "-w")
+        self.stack.callback(path.unlink)
+        line = f'setenv("LD_PRELOAD", "{path}")\n'.encode()
+        self.edit(next(TREE.glob(f"modules/all/{software}/*.lua")), lambda data: data + line)
 
 
 def break_files(tree):
@@ -122,27 +129,27 @@ def break_results(tree):
     yield "HDF5 does not store data correctly", "HDF5"
     reduce = """int MPI_Allreduce(void *a, double *b, int n, void *d, void *e, void *f) {
         int code = real(PMPI_Allreduce)(a, b, n, d, e, f); b[n - 1] = 0; return code; }"""
-    tree.wrap("OpenMPI", "lib/libmpi.so", reduce)
+    tree.preload("OpenMPI", reduce)
     yield "MPI gives wrong results", "OpenMPI"
-    tree.wrap("GCCcore", "lib/libgomp.so", "void GOMP_parallel(void (*run)(void *), void *data) { run(data); }")
-    yield "compiler gives wrong results", "GCCcore"
+    tree.preload("GCCcore", "void GOMP_parallel(void (*run)(void *), void *data) { run(data); }")
+    for language in ("C", "C++", "Fortran"):
+        yield f"GCC's {language} compiler gives wrong results", "GCCcore"
     tree.remove(tree.find("Python", "lib/python3.11/lib-dynload/_lzma*"))
     yield "_lzma", "Python"
 
 
 @pytest.fixture(scope="module")
-def baseline(tmp_path_factory):
+def real_site(tmp_path_factory):
     TREE.mkdir(parents=True, exist_ok=True)
     with open(TREE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert not any(path.is_file() for path in TREE.glob("kept/**/*")), f"a test was killed; delete {TREE}"
         build_tree()
-        site = Site(tmp_path_factory.mktemp("real"))
-        yield site, check_tree(site, TREE, folder="before")
+        yield Site(tmp_path_factory.mktemp("real"))
 
 
-def test_the_tree_passes(baseline):
-    checked = baseline[1]
+def test_the_tree_passes(real_site):
+    checked = check_tree(real_site, TREE)
     assert checked.code == 0, checked.output
     assert len(checked.verdicts) >= 50
     lists = [
@@ -151,13 +158,14 @@ def test_the_tree_passes(baseline):
     assert set(lists) == {"passed"}
 
 
-@pytest.mark.parametrize(("break_tree", "options"), [(break_files, ["--no-lists"]), (break_results, ["*/1", "Python"])])
-def test_each_fault_is_named(baseline, break_tree, options):
+@pytest.mark.parametrize(
+    ("break_tree", "options"),
+    [(break_files, ["--no-lists"]), (break_results, ["*BL*", "imkl", "FFTW", "HDF5", "OpenMPI", "GCCcore", "Python"])],
+)
+def test_each_fault_is_named(real_site, break_tree, options):
     with ExitStack() as stack:
         expected = list(break_tree(Breaker(stack)))
-        checked = check_tree(
-            baseline[0], TREE, *options, "--exclude=SciPy-bundle" if "Python" in options else "--jobs=2"
-        )
+        checked = check_tree(real_site, TREE, *options)
     print(checked.output)
     found = [
         (cause["summary"], name.partition("/")[0]) for cause in checked.report["causes"] for name in cause["at_fault"]
@@ -168,15 +176,28 @@ def test_each_fault_is_named(baseline, break_tree, options):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount")
-def test_a_library_that_the_system_has_lost_is_one_cause(baseline, tmp_path):
+def test_a_library_that_the_system_has_lost_is_one_cause(real_site, tmp_path):
     lost = next(TREE.glob("software/OpenSSL/*/lib/libssl.so")).resolve()
     upper, work = tmp_path / "upper", tmp_path / "work"
     mount = f"mount -t overlay -o lowerdir={lost.parent},upperdir={upper},workdir={work} none {lost.parent}"
     # Only this process sees the library go.
     private = ["unshare", "--mount", "sh", "-ec", f'mkdir {upper} {work}; {mount}; rm {lost}; exec "$@"', "sh"]
-    checked = check_tree(baseline[0], TREE, "OpenSSL", "hiredis", "Python", "PLY", "--baseline=before", before=private)
+    names = ("OpenSSL", "hiredis", "Python", "PLY")
+    assert check_tree(real_site, TREE, *names, folder="before").code == 0
+    checked = check_tree(real_site, TREE, *names, "--baseline=before", before=private)
     (cause,) = checked.report["causes"]
     assert cause["summary"] == f"The library {lost.name} is not found."
     assert cause["evidence"][0].startswith("Needed by OpenSSL/3, and through it by ")
     assert cause["evidence"][0].endswith(f"It was in {lost.parent} in the baseline.")
     assert checked.report["rebuild"] == ["OpenSSL/3"]
+
+
+@pytest.mark.parametrize(("backend", "code"), [("OPENBLAS", 0), ("__FALLBACK__", 1)])
+def test_flexiblas_must_use_its_real_backend(real_site, tmp_path, backend, code):
+    """No package has FlexiBLAS, so a library with its function for the backend stands in front of OpenBLAS."""
+    tree, real = ToyTree(tmp_path), next(TREE.glob("software/OpenBLAS/*/lib/libopenblas.so"))
+    named = f'#include <string.h>\nvoid flexiblas_current_backend(char *name) {{ strcpy(name, "{backend}"); }}'
+    library(tree.add("FlexiBLAS") / "lib/libflexiblas.so", named, *linking(real))
+    checked = tree.check()
+    assert checked.code == code, checked.output
+    assert ("FlexiBLAS does not use its real backend" in checked.output) == bool(code)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from easybuild.teststep.tree.context import ModuleContext
+from easybuild.teststep.tree.easyconfigs import find_easyconfig, find_log_folder
 from easybuild.teststep.tree.model import ABSENT_FILE, ABSENT_INTERPRETER, ABSENT_LIBRARY, TreeFinding
 from easybuild.teststep.worker.general import model as general
 from easybuild.teststep.worker.general.elf import Elf
@@ -65,6 +66,11 @@ def _describe_library(
 def describe_absent_library(context: ModuleContext, check: str, name: str, users: Sequence[str]) -> TreeFinding:
     evidence = [_name_users(context, users)] if users else []
     provider, remark = _find_provider(context, name)
+    if provider and (root := context.root if provider == context.name else context.tree.modules[provider].root):
+        # The loader passes over a file that it may not read.
+        for path in (os.path.realpath(os.path.join(root, lib, name)) for lib in ("lib", "lib64")):
+            if os.path.exists(path) and not os.access(path, os.R_OK):
+                return describe_damage(context, check, path, "it may not be read", rf"{re.escape(name)}: cannot open")
     evidence += [remark] if remark else []
     finding = _describe_library(check, name, evidence, _name_owners(context, users), provider)
     return replace(finding, is_replaced=bool(remark) and not provider)
@@ -176,6 +182,24 @@ def _find_changed_library(context: ModuleContext, path: str, symbol: str) -> Elf
     return best[1] if best and any(best[0]) else None
 
 
+def has_replaced_library(context: ModuleContext, flaw: Flaw) -> bool:
+    """Return True if a file lacks symbols like those that it takes from a library that was changed later."""
+    user = context.scope.disk.read_elf(flaw.culprit)
+    ranked = _rank_libraries(context, user, flaw.details[0]) if user else ()
+    return any(is_changed and is_alike for (is_changed, is_alike, _), _ in ranked)
+
+
+def _was_changed_after(context: ModuleContext, library: str, user: str) -> bool:
+    owner = context.name_owner(user)
+    if not owner or not context.name_owner(library):
+        return False
+    # EasyBuild copies the easyconfig after all other files.
+    root = context.root if owner == context.name else context.tree.modules[owner].root
+    easyconfig = find_easyconfig(find_log_folder(root))
+    is_other_module = context.name_owner(library) != owner
+    return _is_newer(library, user) if is_other_module else bool(easyconfig) and _is_newer(library, str(easyconfig))
+
+
 def _rank_libraries(context: ModuleContext, user: Elf, symbol: str) -> Iterator[tuple[tuple[bool, ...], Elf]]:
     found = context.scope.linker.load(user).by_name
     libraries = [library for library in map(found.get, user.needed) if library]
@@ -184,5 +208,4 @@ def _rank_libraries(context: ModuleContext, user: Elf, symbol: str) -> Iterator[
         used = [each.name for each in user.undefined if library.defines(each)]
         start = symbol[: _LEAST_SHARED_START + (3 if symbol.startswith("_Z") else 0)]
         is_alike = any(name.startswith(start) for name in used)
-        is_other_module = library in in_tree and context.name_owner(library.path) != context.name_owner(user.path)
-        yield (is_other_module and _is_newer(library.path, user.path), is_alike, in_tree == [library]), library
+        yield (_was_changed_after(context, library.path, user.path), is_alike, in_tree == [library]), library

@@ -97,7 +97,9 @@ def _explain(
     findings = explain_failure(context, failure)
     if cause["summary"] and findings[0].kind == UNEXPLAINED:
         clue = re.escape(cause["summary"])
+        # The shipped programs print the details before they name the fault.
+        evidence = cause["evidence"] or re.findall(r"^(.+)\nFAULT: ", cause["output"], re.M)
         output = f"{cause['summary']}\n{findings[0].output}"
-        findings = [TreeFinding(check, cause["summary"], cause["evidence"], cause["advice"], clue=clue, output=output)]
+        findings = [TreeFinding(check, cause["summary"], evidence, cause["advice"], clue=clue, output=output)]
     report = folder / "report.html"
     return [replace(each, evidence=[*each.evidence, f"See {report}"]) if report.exists() else each for each in findings]

@@ -136,6 +136,8 @@ class ModuleLoader:
             return TreeFinding(LOAD, summary, advice=advice, kind=NOT_LOADED, blamed=[name], is_of_module_file=True)
         mentioned = map(self._tree.find_by_file, re.findall(r"/[^\s\"':,]+", ended.output))
         culprit = next(filter(None, mentioned), module)
+        if not os.access(culprit.file.path, os.R_OK):
+            return _blame_file(culprit, f"The module file of {culprit.name} may not be read.", [])
         text = _INTRODUCTION.sub("", ended.output).partition("While processing the following")[0]
         reason = " ".join(text.split())[:400] or "The modules tool gives no reason."
         return _blame_file(culprit, f"The module {culprit.name} does not load.", [reason])

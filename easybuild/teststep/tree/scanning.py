@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from easybuild.teststep.results import GENERAL, PASSED
-from easybuild.teststep.tree.blame import name_stem, trace_flaw
+from easybuild.teststep.tree.blame import has_replaced_library, name_stem, trace_flaw
 from easybuild.teststep.tree.context import ModuleContext
 from easybuild.teststep.worker.general import model as general
 from easybuild.teststep.worker.general.checking import check_scope
@@ -27,7 +27,7 @@ def scan_module(context: ModuleContext) -> None:
     for name in (general.FILES, general.REQUIREMENTS, general.LIBRARIES):
         check, failing, doubts = f"{GENERAL}::{name}", [], []
         for flaw in (each for each in context.flaws if each.check == name):
-            if flaw.breaks and not _is_of_optional_part(context, flaw):
+            if (flaw.breaks or _shows_a_loss(context, flaw)) and not _is_of_optional_part(context, flaw):
                 failing += trace_flaw(context, check, flaw)
             elif flaw.breaks or flaw.kind in _LOSSES:
                 doubts += [replace(each, is_doubt=True) for each in trace_flaw(context, check, flaw)]
@@ -38,6 +38,17 @@ def scan_module(context: ModuleContext) -> None:
             notes = dict.fromkeys(f"Not shown to break anything: {each.summary}" for each in doubts[:_MOST_FINDINGS])
             context.result.add(check, PASSED, "\n".join(notes))
     _record_used_files(context)
+
+
+def _shows_a_loss(context: ModuleContext, flaw: Flaw) -> bool:
+    """Return True for a gap that a healthy file may have, if the installation shows that it was not always there."""
+    if flaw.kind == general.NO_LIBRARY:
+        recorded = (os.path.join(each.site, path) for each in context.scope.own for path in each.record)
+        own = [path for path in recorded if path.endswith(f"/{flaw.culprit}")]
+        return bool(own) and not any(map(os.path.exists, own))
+    start = len(context.scope.location) + 1
+    is_public = flaw.kind == general.NO_SYMBOL and any(_PUBLIC.fullmatch(path[start:]) for path in flaw.files)
+    return is_public and has_replaced_library(context, flaw)
 
 
 def _is_of_optional_part(context: ModuleContext, flaw: Flaw) -> bool:

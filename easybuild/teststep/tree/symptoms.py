@@ -18,6 +18,7 @@ from easybuild.teststep.tree.rules import read_tree_rules
 from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker.excerpts import find_innermost_error, select_lines
 from easybuild.teststep.worker.general import model as general
+from easybuild.teststep.worker.general.entry_points import read_interpreter
 from easybuild.teststep.worker.illegal_instruction import write_order
 
 _NO_LIBRARY = re.compile(
@@ -79,11 +80,26 @@ def explain_failure(context: ModuleContext, failure: Failure) -> list[TreeFindin
     for flaw in sorted(context.flaws, key=lambda each: not each.breaks):
         if (flaw.breaks or not flaw.is_sweeping) and flaw.kind != general.NO_TARGET and _fits(flaw, output):
             return trace_flaw(context, failure.check, flaw)
+    if flaw_of_script := _find_absent_interpreter(output):
+        return trace_flaw(context, failure.check, flaw_of_script)
     if match := _NO_LIBRARY.search(output):
         finding = describe_absent_library(context, failure.check, match[1] or match[2], ())
     else:
         finding = _find_known_error(context, failure, output) or _describe_unknown(context, failure)
     return [replace(finding, output=output or "no output")]
+
+
+def _find_absent_interpreter(output: str) -> general.Flaw | None:
+    """Return the flaw of a script outside bin/. A newer bash does not say which interpreter it has not found."""
+    script = re.search(r"(/\S+): cannot execute: required file not found", output)
+    words = read_interpreter(script[1]) if script and os.path.isfile(script[1]) else []
+    if not script or not words or os.path.exists(words[0]):
+        return None
+    summary = f"The interpreter {words[0]} is not found."
+    return general.Flaw(
+        general.LIBRARIES, summary, [], "correct its first line", clue=re.escape(script[0]),
+        kind=general.NO_INTERPRETER, culprit=words[0], users=[script[1]],
+    )  # fmt: skip
 
 
 def _fits(flaw: general.Flaw, output: str) -> bool:

@@ -20,6 +20,7 @@ EXPECTED = {
     "needyuser": ("The library libsystem.so.1 is not found.", "needy", "needyuser"),
     "upgradeduser": ("The library libupgraded.so.1 is not found.", "upgradeduser", ""),
     "olduser": ("The library libold.so.1 lacks old_answer.", "old", "olduser"),
+    "olderuser": ("The library libolder.so.1 lacks older_extra.", "older", "olderuser"),
     "cutuser": ("The file lib/libcut.so.1 of cut/1 cannot be used: it is cut short.", "cut", "cutuser"),
     "vectoruser": (
         "lib/libvector.so.1 of vector/1 dies of an illegal instruction on this node.",
@@ -63,6 +64,11 @@ def break_libraries(tree, system):
     old = tree.add_library("old")
     tree.add_program("olduser", "old")
     library(old, "int old_question(void) { return 0; }")
+
+    older = tree.add_library("older")
+    code = "int older_answer(void), older_extra(void); int use(void) { return older_answer() + older_extra(); }"
+    library(tree.add_library("olderuser", "older"), code, older)
+    library(older, "int older_answer(void) { return 0; }")
 
     cut = tree.add_library("cut")
     tree.add_program("cutuser", "cut")

@@ -46,7 +46,7 @@ def check_scripts(scope: Scope) -> Iterator[Flaw]:
     # By the interpreter, and whether it is certain that the script cannot start.
     broken: dict[tuple[str, bool], list[str]] = {}
     for path in _list_commands(scope):
-        words = _read_interpreter(path)
+        words = read_interpreter(path)
         if not words or not os.path.isabs(words[0]):
             continue
         if not shutil.which(words[0]):
@@ -84,7 +84,7 @@ def _is_moved_environment(scope: Scope, interpreter: str, scripts: list[str]) ->
         return is_environment and os.path.basename(own).startswith("python") and _is_command(own)
     entries = scope.disk.list_folder(os.path.dirname(scripts[0])).values()
     others = (entry.path for entry in entries if entry.path not in scripts)
-    return any(_read_interpreter(path)[:1] == [interpreter] for path in filter(_is_command, others))
+    return any(read_interpreter(path)[:1] == [interpreter] for path in filter(_is_command, others))
 
 
 def _is_command(path: str) -> bool:
@@ -101,7 +101,7 @@ def _list_commands(scope: Scope) -> list[str]:
     return sorted(filter(_is_command, paths))
 
 
-def _read_interpreter(path: str) -> list[str]:
+def read_interpreter(path: str) -> list[str]:
     """Return the words after `#!`."""
     with open(path, "rb") as file:
         start = os.fsdecode(file.read(_LONGEST_LINE))
