@@ -57,7 +57,7 @@ def read_sanity_spec(easyconfig: InstalledEasyconfig, folder: Path, templates: M
         items: list[Any] = [entry] if isinstance(entry, str) else list(entry)
         name, version, options = [*items, None, None][:3]
         with suppress(UnknownTemplate):
-            own = {**templates, **name_software(resolve(name, templates), resolve(str(version or ""), templates))}
+            own = {**templates, **name_software(resolve(str(name), templates), resolve(str(version or ""), templates))}
             options = {**easyconfig.get("exts_default_options", {}), **(options or {})}
             _add_checks(spec, options, own)
             _add_extension(spec, _find_language_of_extension(easyconfig, own["name"], options), options, own)

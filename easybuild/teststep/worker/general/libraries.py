@@ -163,10 +163,10 @@ def _name_needed_module(scope: Scope, path: str) -> str | None:
     for each in scope.own:
         name = os.path.relpath(path, each.site)
         if name in each.record and name_module(name) and "conda" not in each.read("INSTALLER"):
-            # Some projects only rename their wheel for publishing, so that its tag is still that of a local build.
-            is_published = re.search(r"manylinux[^/]*\.whl", each.read("direct_url.json"))
+            # Some projects only rename their wheel for PyPI, so that its tag is still that of a local build.
+            is_from_pypi = re.search(r"manylinux[^/]*\.whl", each.read("direct_url.json"))
             has_local_tag = re.search(r"^Tag: .*-linux_", each.read("WHEEL"), re.MULTILINE)
-            return name_module(name) if has_local_tag and not is_published else None
+            return name_module(name) if has_local_tag and not is_from_pypi else None
     return None
 
 
