@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import string
 import subprocess
 import sys
 import tempfile
@@ -118,7 +119,7 @@ def open_site(build, folder):
 
 
 def _add_python(site):
-    tools = ("meson-python", "Cython<3.2", "spin==0.14", "pytest", "hypothesis", "setuptools", "typing_extensions")
+    tools = ("meson-python", "Cython<3.2", "spin==0.14", "pytest", "hypothesis", "setuptools>=75", "typing_extensions")
 
     def create(folder):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -184,5 +185,8 @@ def attempt(build, site, easyconfig, failing=0, resumes=False, **variables):
     start = time.time()
     output = site.eb(easyconfig, *options, succeeds=not failing, **variables)
     words = (site.folder / "compiles").read_text(errors="replace").split()
-    compiles = Counter(Path(word).name for word in words if word.endswith((".c", ".cpp", ".f", ".rs")))
+    # Some build scripts begin the names of their probes with random digits.
+    compiles = Counter(
+        Path(word).name.lstrip(string.digits) for word in words if word.endswith((".c", ".cpp", ".f", ".rs"))
+    )
     return Attempt(output, compiles, [float(each) - start for each in (site.folder / "starts").read_text().split()])

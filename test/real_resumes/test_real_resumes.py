@@ -6,7 +6,7 @@ import pytest
 
 from test.real_resumes import builds
 from test.real_suites.projects import Unavailable
-from test.support.trees import describe_installed
+from test.support.installed_files import describe_installed
 
 
 @pytest.mark.slow
@@ -31,6 +31,7 @@ def test_a_resume_compiles_nothing_again_and_equals_a_straight_build(name, tmp_p
     print(f"{name}: compiles: {straight.compiles.total()}, {failed.compiles.total()}, {resumed.compiles.total()}")
     assert "Nothing is compiled again" in resumed.output
     assert not (failed.compiles + resumed.compiles) - straight.compiles
-    assert build.failing > 1 or not resumed.compiles
+    # Cargo links its program only when it installs, also in a straight build.
+    assert build.failing > 1 or set(resumed.compiles) <= {"main.rs"}
     installed = describe_installed(site)
     assert [file for file in {*expected, *installed} if expected.get(file) != installed.get(file)] == []

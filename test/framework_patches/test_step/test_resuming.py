@@ -13,8 +13,8 @@ import tarfile
 import pytest
 
 from test.support.eb import HEADER, OFFLINE_HOOKS
+from test.support.installed_files import describe_installed
 from test.support.standin import wait_until
-from test.support.trees import describe_installed
 
 RESUME = "--test-step-resume"
 MAKEFILE = """\

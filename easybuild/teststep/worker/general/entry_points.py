@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from .model import LIBRARIES, Flaw
+from .model import LIBRARIES, NO_INTERPRETER, NO_TARGET, Flaw
 from .scope import Scope
 
 PROGRAM_FOLDERS = ("bin", "sbin")
@@ -29,6 +29,8 @@ def check_links(scope: Scope) -> Iterator[Flaw]:
         "restore what they lead to, or install the software again.",
         bool(needed),
         "|".join(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])" for path in paths),
+        kind=NO_TARGET,
+        files=paths,
     )
 
 
@@ -44,7 +46,7 @@ def check_scripts(scope: Scope) -> Iterator[Flaw]:
     # By the interpreter, and whether it is certain that the script cannot start.
     broken: dict[tuple[str, bool], list[str]] = {}
     for path in _list_commands(scope):
-        words = _read_interpreter(path)
+        words = read_interpreter(path)
         if not words or not os.path.isabs(words[0]):
             continue
         if not shutil.which(words[0]):
@@ -66,7 +68,10 @@ def check_scripts(scope: Scope) -> Iterator[Flaw]:
         names = [interpreter.strip(), *map(os.path.basename, scripts)]
         clue = rf"({'|'.join(map(re.escape, names))}).*(No such file|not found|bad interpreter)"
         evidence = [f"The first line of {scope.name_files(scripts)} names {interpreter.strip()}."]
-        yield Flaw(LIBRARIES, summary, evidence, advice, breaks, clue)
+        yield Flaw(
+            LIBRARIES, summary, evidence, advice, breaks, clue,
+            kind=NO_INTERPRETER, culprit=interpreter, users=scripts, files=scripts,
+        )  # fmt: skip
 
 
 def _is_moved_environment(scope: Scope, interpreter: str, scripts: list[str]) -> bool:
@@ -79,7 +84,7 @@ def _is_moved_environment(scope: Scope, interpreter: str, scripts: list[str]) ->
         return is_environment and os.path.basename(own).startswith("python") and _is_command(own)
     entries = scope.disk.list_folder(os.path.dirname(scripts[0])).values()
     others = (entry.path for entry in entries if entry.path not in scripts)
-    return any(_read_interpreter(path)[:1] == [interpreter] for path in filter(_is_command, others))
+    return any(read_interpreter(path)[:1] == [interpreter] for path in filter(_is_command, others))
 
 
 def _is_command(path: str) -> bool:
@@ -96,7 +101,7 @@ def _list_commands(scope: Scope) -> list[str]:
     return sorted(filter(_is_command, paths))
 
 
-def _read_interpreter(path: str) -> list[str]:
+def read_interpreter(path: str) -> list[str]:
     """Return the words after `#!`."""
     with open(path, "rb") as file:
         start = os.fsdecode(file.read(_LONGEST_LINE))

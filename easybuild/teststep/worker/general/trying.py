@@ -20,14 +20,16 @@ def try_actions(subject: Subject, actions: Sequence[Sequence[Any]], variables: M
     answers: list[Any] = [None] * len(actions)
     if not subject.python or not actions:
         return answers
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=subject.variables.get("TMPDIR")) as folder:
         order = os.path.join(folder, "order")
         with open(order, "w") as file:
             json.dump({"package": subject.package, "actions": actions}, file)
         command = [subject.python, _BOOT_SCRIPT, "general.attempts", order]
-        environment = {**os.environ, **subject.variables, **variables}
+        environment = {**subject.variables, **variables}
         try:
-            subprocess.run(command, env=environment, cwd=folder, capture_output=True, timeout=_SECONDS)
+            subprocess.run(
+                command, env=environment, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+            )
         except (OSError, subprocess.TimeoutExpired):
             return answers
         for number in range(len(actions)):
