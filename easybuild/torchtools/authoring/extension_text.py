@@ -142,12 +142,13 @@ def _update_file_choice(editor: Editor, choice: ast.Dict, wheels: Wheels) -> Non
 
 
 def _adapt_file_name(source: str, wheel: Wheel) -> str:
-    """Return the source of a string with the wheel's version and platform. Variables and templates stay."""
+    """Return the source of a string with the wheel's version, build tag and platform. Variables and templates stay."""
     version = Version(wheel.version)
     local = f"+{version.local}" if version.local else ""
+    build_tag = f"-{wheel.build_tag}" if wheel.build_tag else ""
 
     def adapt_version(match: re.Match[str]) -> str:
-        return f"{match[1]}{version.public if match[2][0].isdigit() else match[2]}{local}-"
+        return f"{match[1]}{version.public if match[2][0].isdigit() else match[2]}{local}{build_tag}-"
 
-    source = re.sub(r"^(f?['\"][^-]+-)([^-]+?)(?:(?:%2B|\+)[^-]+)?-", adapt_version, source)
+    source = re.sub(r"^(f?['\"][^-]+-)([^-]+?)(?:(?:%2B|\+)[^-]+)?-(?:\d[^-]*-)?", adapt_version, source)
     return re.sub(r"-(many)?linux[\w.]*\.whl", f"-{wheel.file.rpartition('-')[2]}", source)

@@ -53,6 +53,10 @@ class Generation:
     def contains(self, toolchain: tuple[str, str]) -> bool:
         return toolchain[1] in self.like.toolchain_versions and toolchain[0] in list_subtoolchains(self.toolchain[0])
 
+    def find_toolchain(self, name: str) -> tuple[str, str] | None:
+        """Return this generation's version of a toolchain, if that has an easyconfig."""
+        return next(filter(self.contains, ((name, each.version) for each in self.find_all(name))), None)
+
     def find_usable(self, name: str, cuda: str) -> list[Stack]:
         """Return the easyconfigs for this generation and this CUDA, which may be "": mature first, then newest."""
         usable = [

@@ -217,12 +217,14 @@ class GpuDependencies:
         return min(stacks, key=rank, default=None)
 
     def _choose_toolchain(self, model: Stack | None, dependencies: Iterable[Dependency]) -> tuple[str, str]:
-        """Return the model's toolchain if that is of this generation and can use the dependencies, else PyTorch's."""
+        """Return the model's toolchain in this generation's version if it can use the dependencies, else PyTorch's."""
         toolchain = model.as_dependency.toolchain if model else SYSTEM
         is_enough = all(each.toolchain[0] in list_subtoolchains(toolchain[0]) for each in dependencies)
-        if toolchain != SYSTEM and is_enough and self._generation.contains(toolchain):
+        if toolchain == SYSTEM or not is_enough:
+            return self._generation.toolchain
+        if self._generation.contains(toolchain):
             return toolchain
-        return self._generation.toolchain
+        return self._generation.find_toolchain(toolchain[0]) or self._generation.toolchain
 
     def _refer_to_python(self, toolchain: tuple[str, str]) -> Dependency:
         like = self._generation.like

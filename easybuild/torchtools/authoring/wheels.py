@@ -63,6 +63,11 @@ class Wheel:
         return unquote_name(self.path)
 
     @property
+    def build_tag(self) -> str:
+        """The optional part of the file name after the version, such as 3 in torch-2.10.0-3-cp313-..."""
+        return "".join(self.file.split("-")[2:-3])
+
+    @property
     def is_pure(self) -> bool:
         return self.file.endswith("-any.whl")
 

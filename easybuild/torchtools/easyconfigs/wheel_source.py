@@ -9,7 +9,9 @@ from typing import Any
 from easybuild.framework.easyconfig import templates
 
 OFFICIAL_INDEX = "https://download.pytorch.org/whl"
-_OFFICIAL_NAME = re.compile(r"torch-[\d.]+(\.post\d+)?((\+|%2B)(cpu|xpu|cu\d+|rocm[\d.]+)-|-\w+-\w+-manylinux).*\.whl")
+_OFFICIAL_NAME = re.compile(
+    r"torch-[\d.]+(\.post\d+)?((\+|%2B)(cpu|xpu|cu\d+|rocm[\d.]+)-|(-\d[\w.]*)?-\w+-\w+-manylinux).*\.whl"
+)
 _TEMPLATE = re.compile(r"%\(\w+\)s")
 
 

@@ -116,6 +116,25 @@ def test_a_second_release_reuses_the_set_and_has_only_its_own_comments(house, wr
     assert "exists  NCCL-2.30.7-CUDA-13.0.2-whl.eb" in output
 
 
+def test_each_wheel_keeps_its_own_build_tag(house, write, wheel):
+    tags = {("torch", "x86_64"): "3", ("torch", "aarch64"): "2", ("triton", "x86_64"): "1"}
+    files = {}
+    for (name, architecture), tag in tags.items():
+        (path,) = house.folder.glob(f"{name}-*{architecture}.whl")
+        files[name, architecture] = path.rename(path.with_name(path.name.replace("-cp", f"-{tag}-cp", 1)))
+    output, new = write(files["torch", "x86_64"], CUDA)
+    assert "not official" not in output
+    assert installs_official_wheel(new["PyTorch"].config)
+    owners = {"torch": new["PyTorch"], "triton": new["Triton"]}
+    for (name, architecture), path in files.items():
+        stack = parse_easyconfig(owners[name].text, architecture=architecture)
+        assert find_source_file(stack, name, architecture) == path.name
+        assert "_torch_wheel_source[ARCH]" in stack.text
+    later = write(house.add_torch("2.14.2", FOR_CUDA_13, "13.0")[0], new["PyTorch"].path)[1]["PyTorch"]
+    assert find_source_file(later, "torch", "x86_64") == f"torch-2.14.2-{native('x86_64')}.whl"
+    assert "_torch_wheel_source[ARCH]" in later.text
+
+
 def test_a_bundle_that_lacks_a_pin_gets_a_successor_with_another_name(house, write):
     house.add_library("nvidia_nvshmem_cu12", "3.4.5", "libnvshmem_host.so.3")
     house("nvidia_ml_py", "13.0", files={"pynvml.py": ""})
@@ -168,7 +187,9 @@ def test_a_source_build_gives_its_description_and_no_library_twice(house, write)
     output, new = write(house.add_torch("2.9.1+cu129", FOR_CUDA_12, "12.9", ["x86_64"])[0], like.path)
     assert sorted(new) == [BUNDLE, "PyTorch", "Triton"]
     assert new["PyTorch"].config["description"] == like.config["description"]
-    assert new["Triton"].path.name == "Triton-3.5.1-foss-2025b-CUDA-12.9.1-whl.eb"
+    assert new["Triton"].path.name == "Triton-3.5.1-gfbf-2025b-CUDA-12.9.1-whl.eb"
+    assert new[BUNDLE].path.name == "CUDA-wheel-bundle-12.9.1-gompi-2025b-CUDA-12.9.1.eb"
+    assert read_stack(str(new["PyTorch"].path)).unread == []
     assert "cuDNN/9.15.0.57-CUDA-12.9.1" in list_dependencies(new[BUNDLE])
     assert "Dropped cuDNN/9.15.0.57-CUDA-12.9.1, which now comes through another module." in output
     assert "uses CUDA" not in output
