@@ -298,6 +298,7 @@ def test_a_build_that_has_failed_in_another_step_is_refused(site):
 )
 def test_what_is_tested_may_change(site, parameter, option):
     fail(site, write_easyconfig(site))
+    site.eb(write_easyconfig(site), "--fetch")
     site.eb(write_easyconfig(site, parameter), RESUME, option)
     assert "one" not in notes(site)
     assert (site.folder / "software/toy/1.0/bin/one").is_file()
@@ -400,6 +401,13 @@ def test_a_bundle_continues_at_its_extension_and_pip_does_not_run_again(site, te
     fail_at(site, "two")
     fail(site, *arguments)
     site.end_job()
-    resume(site, *arguments)
+    fail_at(site, "three")
+    site.eb(*arguments, RESUME, succeeds=False)
     assert set(notes(site)) == {"three"}
+    site.end_job()
+    resume(site, *arguments)
+    assert notes(site) == []
     assert describe_installed(site) == straight
+    logs = site.folder / "software/toy/1.0/easybuild"
+    assert len(list(logs.glob("*-tests-two/report.json"))) == (tests == "list")
+    assert len(list(logs.glob("test-lists/**/list.yml"))) == (tests == "list")

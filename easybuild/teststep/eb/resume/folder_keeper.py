@@ -18,6 +18,7 @@ from easybuild.framework.easyblock import CLEANUP_STEP, FETCH_STEP, SANITYCHECK_
 from easybuild.teststep.eb.errors import refusing
 from easybuild.teststep.eb.printing import print_warning
 from easybuild.teststep.eb.resume.endings import ending_children_first, has_come_from_tests
+from easybuild.teststep.eb.resume.finished_tests import FinishedTests
 from easybuild.teststep.eb.resume.folders import Folder, read_folders, write_folders
 from easybuild.teststep.eb.resume.inputs import OF_INSTALLATION, BuildInputs
 from easybuild.teststep.eb.resume.keeper import REFUSAL, Keeper, remove_builds, replace_method, warning_on_error
@@ -56,6 +57,7 @@ class FolderKeeper(Keeper):
         self._folders: list[Folder] = []
         self._is_catching_up = False
         self._pip = PipReuse(self, self.watcher.name)
+        self._finished_tests = FinishedTests(block, self._side.results)
         self._run_counts: Counter[str] = Counter()
         # The part that has run a list last, with the variables and the folder of those tests.
         self._list_setting: tuple[str, Mapping[str, str], Path] | None = None
@@ -143,6 +145,7 @@ class FolderKeeper(Keeper):
             raise InputError(f"the files in {self._side.path} cannot be read and unpacked ({error}).") from None
         self._temporary.take_over(progress)
         self._replay.load(progress.work)
+        self._finished_tests.load(progress.finished_tests)
         self._pip.reuse(progress.failed, self._side.test_installation)
         self._manifest, self.is_resumed, self._is_catching_up = manifest, True, True
         self.say(
@@ -158,6 +161,7 @@ class FolderKeeper(Keeper):
                     f"the easyblock has changed {', '.join(names)} in {folder.path} while it prepared again, so the "
                     f"result could differ from that of a straight build. So {COMPILE_AGAIN}"
                 )
+        self._finished_tests.restore(self._list_blocks())
         self._is_catching_up = False
         self.block.remove_module_file()
 
@@ -169,6 +173,7 @@ class FolderKeeper(Keeper):
     def name_run(self, block: Any, request: Request | None) -> str:
         name = self.watcher.name(block)
         if request:
+            self._finished_tests.note_start(name, block.test_step_plan, request.options.output_dir)
             self._list_setting = (name, request.target.environment, request.options.command_folder)
         # One test step may start several runs.
         self._run_counts[name] += 1
@@ -218,14 +223,16 @@ class FolderKeeper(Keeper):
         self._unstored_runs = [run for run in self._unstored_runs if run.name.startswith(_digest_name(failed))]
         self._store_runs()
 
+    def _list_blocks(self) -> list[Any]:
+        return [self.block, *self.block.ext_instances, *list_components(self.block)]
+
     def _write_side_folder(self, failed: str) -> None:
-        blocks = [self.block, *self.block.ext_instances, *list_components(self.block)]
+        blocks = self._list_blocks()
         test_installations = filter(None, (getattr(each, "pypkg_test_installdir", None) for each in blocks))
         temporary = self._temporary
         names = temporary.list_needed(test_installations)
-        self._side.write(
-            BuildProgress(self._replay.dump(failed), temporary.folder, names, temporary.attributes, failed)
-        )
+        work, tests = self._replay.dump(failed), self._finished_tests.keep(failed)
+        self._side.write(BuildProgress(work, temporary.folder, names, temporary.attributes, failed, tests))
         self._pip.keep(failed, self._side.test_installation)
 
     def _record_folders(self) -> list[Folder]:

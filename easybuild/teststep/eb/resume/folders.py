@@ -23,6 +23,8 @@ from easybuild.tools.filetools import remove_dir
 
 FORMAT = 1
 _NAMES_SHOWN = 5
+# As `eb --fetch` leaves them in the build folder.
+_LOGS = "easybuild"
 _COMPILED = (b"\x7fELF", b"!<ar")
 
 # For a file: its mode, size, and the times of its content and of its last change. For a link: its target.
@@ -125,7 +127,7 @@ class Folder:
 
 
 def _read_stamps(folder: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
-    """Yield the stamp of each entry, without byte code, which any import may write."""
+    """Yield the stamp of each entry. Omit byte code, which any import may write, and the logs of other `eb` runs."""
     try:
         entries = list(os.scandir(folder))
     except OSError:  # A test may leave a folder that cannot be read.
@@ -133,7 +135,7 @@ def _read_stamps(folder: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
     for entry in entries:
         if entry.is_symlink():
             yield prefix + entry.name, [f"link to {os.readlink(entry)}"]
-        elif entry.is_dir() and entry.name != "__pycache__":
+        elif entry.is_dir() and entry.name != "__pycache__" and prefix + entry.name != _LOGS:
             yield prefix + entry.name, ["folder"]
             yield from _read_stamps(entry.path, f"{prefix}{entry.name}/")
         elif entry.is_file():

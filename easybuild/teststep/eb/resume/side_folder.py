@@ -10,7 +10,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,12 +39,14 @@ class BuildProgress(NamedTuple):
     temporary_attributes: Mapping[str, str]
     # The name of the part whose tests have failed.
     failed: str
+    finished_tests: Sequence[Sequence[str]]
 
 
 class SideFolder:
     def __init__(self, build_folder: str) -> None:
         self.path = Path(build_folder).with_name(f".{os.path.basename(build_folder)}.kept")
         self.test_installation = KeptBuild(self.path / "test-installation")
+        self.results = self.path / "results"
         self._progress, self._temporary_files = self.path / "progress.json", self.path / "temporary.tar"
 
     def write(self, progress: BuildProgress) -> None:
