@@ -97,7 +97,12 @@ class BuildCopy:
         """Adapt the copy to a prefix, and return a command that installs it there and ignores further arguments."""
         self._relocate(prefix)
         steps = [["cp", "-R", "-P", f"{self._copy.installation}/.", prefix]]
-        if sources := [os.path.join(prefix, name) for name in self._compiled if name in self._files]:
+        # Byte code records the path of its source, and pip names every file from the folder of packages.
+        records = (Path(name) for name in self._files if name.endswith(".dist-info/RECORD"))
+        folders = (record.parents[1] for record in records)
+        packages = next((str(each) for each in folders if each.name.endswith("-packages")), "")
+        names = (os.path.relpath(f"/{name}", f"/{packages}") for name in self._compiled if name in self._files)
+        if sources := [os.path.join(prefix, packages, name) for name in names]:
             listed = self._copy.path / "sources.txt"
             listed.write_bytes(os.fsencode("\n".join(sources)))
             steps.append([python, "-W", "ignore", "-m", "compileall", "-q", "-f", "-i", str(listed)])
