@@ -62,7 +62,7 @@ class PipReuse:
         now = list_files(prefix)
         is_unchanged = all(now.get(file) == stamp for file, stamp in files.items())
         if is_unchanged and any(is_compiled(Path(prefix, file)) for file in files):
-            made = {str(Path(prefix, each)) for file in files for each in (file, *Path(file).parents)}
+            made = {str(Path(prefix, each)) for file in files for each in (Path(file), *Path(file).parents)}
             with place.replaced({}, made_in=prefix) as new:
                 new.add_installation(prefix, output, functools.partial(_list_later_entries, made))
 
