@@ -14,6 +14,7 @@ ON_REQUEST = (
     "check_tree",
     "itself",
     "list_full_suite",
+    "ranks",
     "resume",
     "sample_full_suite",
     "ship_timings",

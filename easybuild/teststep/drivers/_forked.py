@@ -48,6 +48,17 @@ class WorkingFolder:
 
 
 @dataclass(frozen=True)
+class WarmSpawn:
+    """The files whose children of multiprocessing's `spawn` are forks. worker/warm_spawn.py has the rules."""
+
+    files: Collection[str] = ()
+    # A regular expression for the variables that no compiled library reads while it is loaded.
+    late_variables: str = ""
+    # The path of a script that renews, in each child, what a new interpreter would have for itself.
+    after_fork: str = ""
+
+
+@dataclass(frozen=True)
 class ForkedDriver(Driver):
     # The worker's modules for this runner are RUNNER_runner.py and RUNNER_files.py.
     runner: ClassVar[str]
@@ -70,6 +81,7 @@ class ForkedDriver(Driver):
     folder_variables: tuple[str, ...] = ()
     # The files that the runner finds by itself, by their paths from the root.
     discovered: Collection[str] = ()
+    warm_spawn: WarmSpawn = WarmSpawn()
 
     def describe_runner(self, path: str = "", is_plain: bool = False) -> dict[str, Any]:
         """Return what a worker needs to start the runner on a file, or on the root."""
@@ -141,8 +153,14 @@ class ForkedDriver(Driver):
             environment=self.collect_variables(job),
             list_tests=job.is_listing,
             secrets=job.secrets,
+            warm_spawn=self._describe_warm_spawn(job),
             log=str(job.log),
         )
+
+    def _describe_warm_spawn(self, job: Job) -> dict[str, str]:
+        if job.is_plain or job.choice.file not in self.warm_spawn.files:
+            return {}
+        return {"late_variables": self.warm_spawn.late_variables, "after_fork": self.warm_spawn.after_fork}
 
     def _describe_working_folder(self, path: str, parent: Path) -> dict[str, Any]:
         folder = self.working_folder or WorkingFolder(self.root)

@@ -10,12 +10,14 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
+from . import import_variables
+
 _warnings: list[warnings.WarningMessage] = []
 
 
 def import_all(modules: Sequence[str]) -> None:
     """Import the modules, and remember their warnings: the suite's filters are not known yet."""
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, import_variables.record():
         warnings.simplefilter("always")
         ours = list(warnings.filters)
         for module in modules:
