@@ -12,12 +12,13 @@ ON_REQUEST = (
     "build_tools",
     "build_tools_scale",
     "check_tree",
+    "collectives",
     "itself",
     "list_full_suite",
-    "ranks",
     "resume",
     "sample_full_suite",
     "ship_timings",
+    "shortcuts",
 )
 
 

@@ -6,7 +6,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -49,13 +49,21 @@ class WorkingFolder:
 
 @dataclass(frozen=True)
 class WarmSpawn:
-    """The files whose children of multiprocessing's `spawn` are forks. worker/warm_spawn.py has the rules."""
+    """How children of multiprocessing's `spawn` become forks. worker/warm_spawn.py has the rules."""
 
-    files: Collection[str] = ()
     # A regular expression for the variables that no compiled library reads while it is loaded.
-    late_variables: str = ""
+    late_variables: str
     # The path of a script that renews, in each child, what a new interpreter would have for itself.
-    after_fork: str = ""
+    after_fork: str
+
+
+@dataclass(frozen=True)
+class Shortcuts:
+    """What makes the tests of one file faster. A failure is confirmed without it."""
+
+    warm_spawn: WarmSpawn | None = None
+    # The path of a script that runs in the file's process, before the file.
+    script: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,8 @@ class ForkedDriver(Driver):
     folder_variables: tuple[str, ...] = ()
     # The files that the runner finds by itself, by their paths from the root.
     discovered: Collection[str] = ()
-    warm_spawn: WarmSpawn = WarmSpawn()
+    # By file.
+    shortcuts: Mapping[str, Shortcuts] = field(default_factory=dict)
 
     def describe_runner(self, path: str = "", is_plain: bool = False) -> dict[str, Any]:
         """Return what a worker needs to start the runner on a file, or on the root."""
@@ -153,14 +162,9 @@ class ForkedDriver(Driver):
             environment=self.collect_variables(job),
             list_tests=job.is_listing,
             secrets=job.secrets,
-            warm_spawn=self._describe_warm_spawn(job),
+            shortcuts=asdict(Shortcuts() if job.is_plain else self.shortcuts.get(job.choice.file, Shortcuts())),
             log=str(job.log),
         )
-
-    def _describe_warm_spawn(self, job: Job) -> dict[str, str]:
-        if job.is_plain or job.choice.file not in self.warm_spawn.files:
-            return {}
-        return {"late_variables": self.warm_spawn.late_variables, "after_fork": self.warm_spawn.after_fork}
 
     def _describe_working_folder(self, path: str, parent: Path) -> dict[str, Any]:
         folder = self.working_folder or WorkingFolder(self.root)

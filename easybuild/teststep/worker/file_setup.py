@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib.util
 import os
+import runpy
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,7 +31,18 @@ def prepare(channel: Channel, order: dict[str, Any]) -> tuple[Conversation, str]
         bytecode.cache_if_missing(order["package"].partition(".")[0], order["bytecode"])
     if not order["is_plain"]:
         gc.disable()  # Until its tests are collected.
+    _apply_shortcuts(channel, **order["shortcuts"])
     return Conversation(channel, order), path
+
+
+def _apply_shortcuts(channel: Channel, script: str, warm_spawn: dict[str, str] | None) -> None:
+    if script:
+        runpy.run_path(script)
+    if warm_spawn:
+        # Not at the top, because it imports multiprocessing.
+        from .warm_spawn import install
+
+        install(channel, **warm_spawn)
 
 
 def _make_working_folder(place: str, source: str, path: str, without: Sequence[str]) -> str:

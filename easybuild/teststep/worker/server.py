@@ -45,13 +45,8 @@ def main(address: str, name: str) -> None:
     order = {**_receive(channel), "is_plain": setup["is_plain"], "bytecode": setup["bytecode"]}
     keeper.fork_kept_child(channel, order["log"], python_stacks=True)
     keeper.enable_stack_traces()
-    conversation, path = file_setup.prepare(channel, order)
-    if order["warm_spawn"]:
-        from . import warm_spawn
-
-        warm_spawn.install(channel, **order["warm_spawn"])
     # Returning from here is a normal interpreter exit, so a crash during shutdown is seen.
-    runner.run(conversation, path, order)
+    runner.run(*file_setup.prepare(channel, order), order)
 
 
 def _fork_on_request(channel: Channel) -> dict[str, Any]:

@@ -21,20 +21,20 @@ from . import import_variables, keeper, preloading
 OWN_PREPARATION = ("name", "authkey")
 
 
-class Run(NamedTuple):
+class BecomeChild(NamedTuple):
     """Become the child of `spawn` that this Python code starts."""
 
     statement: str
 
 
-class Load(NamedTuple):
+class LoadFile(NamedTuple):
     """Import the test file, and become its template."""
 
     preparation: dict[str, Any]
     connection: int
 
 
-Task = Union[Run, Load]
+Task = Union[BecomeChild, LoadFile]
 
 
 def request_fork(
@@ -44,7 +44,7 @@ def request_fork(
     try:
         connection.send((changes, descriptors, task))
         with _open_socket(connection) as line:
-            reduction.sendfds(line, descriptors)
+            reduction.sendfds(line, list(descriptors))
         return connection.recv()
     except (OSError, EOFError):
         # The conversation cannot continue in the middle of a request.
@@ -56,7 +56,7 @@ def serve(connection: Connection, after_fork: str) -> NoReturn:
     """Run the first template. A fork ends with `SystemExit`, so its exit is that of a child of `spawn`."""
     faulthandler.unregister(keeper.STACKS_SIGNAL)
     task = _fork_on_request(connection)
-    if isinstance(task, Load):
+    if isinstance(task, LoadFile):
         task = _serve_file(task)
     keeper.enable_stack_traces()
     gc.enable()
@@ -66,7 +66,7 @@ def serve(connection: Connection, after_fork: str) -> NoReturn:
     sys.exit()
 
 
-def _serve_file(task: Load) -> Run:
+def _serve_file(task: LoadFile) -> BecomeChild:
     """Import the test file, and then fork on request. Only the forks return."""
     unseeded = random.getstate()
     try:
@@ -84,7 +84,7 @@ def _serve_file(task: Load) -> Run:
     connection = Connection(task.connection)
     connection.send(import_variables.used)
     run = _fork_on_request(connection)
-    assert isinstance(run, Run)
+    assert isinstance(run, BecomeChild)
     if after_import != unseeded:
         random.setstate(after_import)  # Python seeds each fork anew, although the file has chosen a seed.
     prepare = spawn.prepare

@@ -96,7 +96,7 @@ class _Starter:
         elif _describe_inherited_state() != self._inherited:
             self._explain("a limit or another setting of the process has changed")
         else:
-            return self._choose_template(variables).fork(variables, descriptors, template.Run(statement))
+            return self._choose_template(variables).fork(variables, descriptors, template.BecomeChild(statement))
         return None
 
     def _choose_template(self, variables: dict[str, str]) -> _Template:
@@ -116,7 +116,7 @@ class _Starter:
         """Return the file's template, or None if its import has left a process that cannot be forked."""
         ours, theirs = Pipe()
         with theirs:
-            self._first.fork(variables, [theirs.fileno()], template.Load(preparation, theirs.fileno()))
+            self._first.fork(variables, [theirs.fileno()], template.LoadFile(preparation, theirs.fileno()))
         try:
             return _Template(ours, variables, ours.recv())
         except EOFError:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from easybuild.teststep.drivers._forked import ServerSetup, WarmSpawn, WorkingFolder
+from easybuild.teststep.drivers._forked import ServerSetup, WorkingFolder
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import OWN_GPU, SHARED
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
@@ -19,10 +19,10 @@ from easybuild.teststep.planning.selection import match_files
 from easybuild.teststep.planning.suite import FileRules, Suite
 from easybuild.teststep.processes.clock import Timeouts
 from easybuild.teststep.processes.session import Session
-from easybuild.torchtools.builds.probe import SCRIPTS
 from easybuild.torchtools.suites.environment import LOST_GPU, PROVIDED, PyTorchDriver, build_test_variables
 from easybuild.torchtools.suites.run_test_driver import RUNNER, SCRIPT, RunTestDriver
 from easybuild.torchtools.suites.run_test_source import read_runner_source
+from easybuild.torchtools.suites.shortcuts import choose_shortcuts
 
 UPSTREAM = "pytorch"
 NO_TESTS = "PyTorch's own tests are not available (a wheel has none); name them with --test-dir"
@@ -35,10 +35,6 @@ _TEST_HELPERS = (
 _PROCESS_PER_TEST = "run_test_with_subprocess"
 # Most distributed tests start this many ranks, or fewer.
 _RANKS = 4
-# Other distributed files are about starting processes, so their ranks must be new interpreters.
-_HAS_WARM_RANKS = re.compile(r"distributed/(?!.*(elastic|launch|spawn|share_memory|test_run\b))")
-# PyTorch's compiled code reads these when a process group is made, or never.
-_LATE_VARIABLES = "MASTER_(ADDR|PORT)|(LOCAL_)?(RANK|WORLD_SIZE)|PYTEST_(CURRENT_TEST|VERSION)"
 # What is taken from the tree's pytest.ini. Nothing of it can select tests.
 _PYTEST_KEYS = ("filterwarnings", "junit_logging_reruns", "markers", "xfail_strict")
 _PYTEST_OPTIONS = re.compile(r"(?<!\S)(?:-r\w+|--(?:tb|capture|assert)=\w+|-p no:warnings)(?!\S)")
@@ -75,8 +71,7 @@ def build_upstream_suite(
     cold_files = {file for file in texts if _SETS_UP_BEFORE_IMPORT.search(texts[file])}
     # A list that names its tests gets them, however slow they are.
     slow_tests = source.slow_tests if DEFAULT_SELECTION in parts else None
-    warm_spawn = WarmSpawn(set(filter(_HAS_WARM_RANKS.match, texts)), _LATE_VARIABLES, str(SCRIPTS / "new_rank.py"))
-    driver = replace(_make_driver(session.scratch, root, cold_files, slow_tests), warm_spawn=warm_spawn)
+    driver = replace(_make_driver(session.scratch, root, cold_files, slow_tests), shortcuts=choose_shortcuts(texts))
     return Suite(
         UPSTREAM,
         driver,
