@@ -33,7 +33,9 @@ class Measured(NamedTuple):
 
 
 def choose_files(files, sample):
-    longest = sorted(files, key=lambda file: -sample[file]["tests"] * fmean(sample[file]["seconds"] or [0]))
+    longest = sorted(
+        sample.keys() & files, key=lambda file: (-sample[file]["tests"] * fmean(sample[file]["seconds"] or [0]), file)
+    )
     return longest[: int(os.environ.get("COUNT", 42))]
 
 

@@ -9,7 +9,10 @@ from easybuild.teststep.drivers._forked import Shortcuts, WarmSpawn
 from easybuild.torchtools.builds.probe import SCRIPTS
 
 # PyTorch's compiled code reads these when a process group is made, or never.
-_LATE_VARIABLES = "MASTER_(ADDR|PORT)|(LOCAL_)?(RANK|WORLD_SIZE)|PYTEST_(CURRENT_TEST|VERSION)"
+_LATE_VARIABLES = (
+    "MASTER_(ADDR|PORT)|(LOCAL_)?(RANK|WORLD_SIZE)|PYTEST_(CURRENT_TEST|VERSION)"
+    "|TORCH_NCCL_(DESYNC_DEBUG|ASYNC_ERROR_HANDLING|BLOCKING_WAIT)"
+)
 _BY_FILE = {
     # The others are about starting processes, so their ranks must be new interpreters.
     r"distributed/(?!.*(elastic|launch|spawn|share_memory|test_run\b))": Shortcuts(
