@@ -76,7 +76,11 @@ def sample(folder, pattern="*"):
         suite = installation.suites[-1]
         serial = upstream.ask_runner(session, suite.root).serial
         fine_parts = dict.fromkeys(run_test_driver.PARTS, full_suite.FINE_PARTS)
-        installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, retry=False)])
+        # The times also stand for those of run_test.py. shortcuts.py measures what the shortcuts save.
+        driver = dataclasses.replace(suite.driver, shortcuts={})
+        installation = dataclasses.replace(
+            installation, suites=[dataclasses.replace(suite, driver=driver, retry=False)]
+        )
         due = [file for file in due if file not in files]
         for batch in (due[first : first + FILES_PER_RUN] for first in range(0, len(due), FILES_PER_RUN)):
             with (

@@ -2,6 +2,7 @@
 
 The timed tests of a file represent all of its tests. Cores are taken to be as fast as the measuring machine's, however
 many are busy, and memory to be ample. A first run knows what the shipped timings do: the timed tests, and the counts.
+The sample is taken without shortcuts, as run_test.py runs. Our runner needs the share that shortcuts.py has measured.
 """
 
 import heapq
@@ -36,6 +37,8 @@ class File:
     tests: dict
     # How many of them were timed.
     sampled: int
+    # The share of each test's time that is left in our runner.
+    share: float
     serial: bool
     handed_over: bool
     cpus: int
@@ -45,7 +48,8 @@ class File:
 
     def timings(self, has_history):
         known = itertools.islice(self.tests.items(), None if has_history else self.sampled)
-        return FileTimings(self.startup, {name: (seconds, 0) for name, seconds in known}, len(self.tests))
+        share = self.share if has_history else 1
+        return FileTimings(self.startup, {name: (seconds * share, 0) for name, seconds in known}, len(self.tests))
 
 
 def population(sample):
@@ -55,7 +59,8 @@ def population(sample):
             startup = sample["cold_start"] * (STARTS_PER_PART if parts > 1 else 1)
             timed, count = [max(0, timed[0] - startup) * (FINE_PARTS / parts if parts > 1 else 1)], parts
         tests = dict(zip(map(str, range(count)), itertools.cycle(timed or [0.0])))
-        yield File(name, startup, tests, len(timed), entry["serial"], bool(parts), **entry["handling"])
+        share = entry.get("share_with_shortcuts", 1)
+        yield File(name, startup, tests, len(timed), share, entry["serial"], bool(parts), **entry["handling"])
 
 
 def stock_seconds(files, cold_start):
@@ -100,9 +105,8 @@ def node_seconds(files, assigned, cores, has_history):
         if running.current:
             running.end_current(now)
         if running.waiting:
-            heapq.heappush(
-                events, (now + files[running.work.file].tests[running.begin_next(now)], next(order), running)
-            )
+            file = files[running.work.file]
+            heapq.heappush(events, (now + file.share * file.tests[running.begin_next(now)], next(order), running))
         else:
             scheduler.release(running)
             last, next_look = running.work.file, now
@@ -131,7 +135,7 @@ def largest_parts(files):
     """Return the folders and files that use the most cores for the longest time."""
     seconds = Counter()
     for file in files.values():
-        seconds[file.name.partition("/")[0]] += file.cpus * sum(file.tests.values())
+        seconds[file.name.partition("/")[0]] += file.cpus * file.share * sum(file.tests.values())
     return [("all", sum(seconds.values())), *seconds.most_common(5)]
 
 
