@@ -1,4 +1,4 @@
-"""Precompiles the header of Inductor's kernels once for all tests. PyTorch does that itself from 2.8 on.
+"""Precompiles the header of Inductor's kernels once for all tests. Newer releases than 2.7 do that themselves.
 
 Each test has an empty cache, and three quarters of a kernel's compile time go into that header. Run in a test
 process, this script puts a wrapper for g++ on $PATH. The wrapper is `shared_headers.py FOLDER COMPILER ARGUMENT...`.
