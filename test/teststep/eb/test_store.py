@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from easybuild.teststep.eb import store
+from easybuild.teststep.eb.resume import store
 
 
 @pytest.fixture
