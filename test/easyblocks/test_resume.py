@@ -1,11 +1,9 @@
 """A failed test step keeps the build, and --test-step-resume continues from it. The release is tiny."""
 
 import json
-import marshal
 import os
 import re
 import signal
-import stat
 import subprocess
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from easybuild.teststep.eb.resume.manifest import Manifest
 from easybuild.teststep.errors import InputError
 from test.framework_patches.test_options import SBATCH
 from test.support.installations import ROOT
+from test.support.installed_files import describe_tree
 from test.support.source_release import HELPERS, tiny_release
 from test.support.standin import wait_until
 
@@ -246,22 +245,6 @@ postinstallcmds = ['cp build/b* %(installdir)s']
 MEDDLING = BAD + "    assert os.system('cd $SITE/sources/kept-builds/* && sh $SITE/repaired') == 0\n"
 
 
-def tree(prefix):
-    """Return each entry's mode and content. Logs, archives and the start of byte code contain timestamps."""
-    found = {}
-    for path in prefix.rglob("*"):
-        name, content = str(path.relative_to(prefix)), None
-        if path.is_symlink():
-            content = os.readlink(path)
-        elif path.suffix == ".pyc":
-            content = marshal.loads(path.read_bytes()[16:]).co_filename
-        elif path.is_file() and path.suffix not in (".log", ".gz"):
-            content = path.read_text()
-        if not name.startswith("easybuild"):
-            found[name] = (stat.filemode(path.lstat().st_mode), content)
-    return found
-
-
 @pytest.mark.parametrize(
     "meddling",
     [
@@ -273,8 +256,8 @@ def test_a_resume_ends_in_the_installation_of_a_straight_build_whatever_becomes_
     easyconfig = tiny_release(site, {**TESTS, "test_bad.py": MEDDLING}, SETTINGS + INSTALLING)
     prefix = site.folder / "software/PyTorch/2.7.1"
     site.eb(easyconfig, "--test-step-mode=skip")
-    straight = tree(prefix)
-    assert str(prefix) in straight["bin/torch-prefix"][1]
+    straight = describe_tree(prefix)
+    assert str(prefix) in (prefix / "bin/torch-prefix").read_text()
     old = site.write("software/PyTorch/2.7.1/old", "")
     site.eb(easyconfig, "--rebuild", "--umask=077", succeeds=False)
     assert answer_of_module(site) == "42\n"
@@ -283,7 +266,7 @@ def test_a_resume_ends_in_the_installation_of_a_straight_build_whatever_becomes_
     site.write("repaired", meddling)
     site.eb(easyconfig, RESUME)
     assert notes(site) == ["bad"]
-    assert tree(prefix) == straight
+    assert describe_tree(prefix) == straight
     assert answer_of_module(site) == "42\n"
     assert not kept(site)
     assert list(prefix.parent.iterdir()) == [prefix]

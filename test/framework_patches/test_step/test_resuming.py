@@ -411,3 +411,30 @@ def test_a_bundle_continues_at_its_extension_and_pip_does_not_run_again(site, te
     logs = site.folder / "software/toy/1.0/easybuild"
     assert len(list(logs.glob("*-tests-two/report.json"))) == (tests == "list")
     assert len(list(logs.glob("test-lists/**/list.yml"))) == (tests == "list")
+
+
+@pytest.mark.slow
+def test_a_build_for_several_versions_of_a_dependency_continues_at_the_second(site):
+    for version, name in (("1", "one"), ("2", "two")):
+        site.add_system_module("dep", version)
+        with open(site.folder / f"modules/all/dep/{version}.lua", "a") as module:
+            module.write(f'setenv("NAME", "{name}")\n')
+    more = "multi_deps = {'dep': ['1', '2']}\nbuildopts = testopts = ''\ninstallopts = 'PREFIX=%(installdir)s'"
+    easyconfig = write_easyconfig(site, more)
+    straight = build_straight(site, easyconfig)
+    fail_at(site, "two")
+    fail(site, easyconfig)
+    resume(site, easyconfig)
+    assert notes(site) == ["tested-two"]
+    assert describe_installed(site) == straight
+
+
+@pytest.mark.slow
+def test_the_robot_resumes_a_dependency_and_then_builds_the_rest(site):
+    write_easyconfig(site)
+    user = site.easyconfig("user", more="dependencies = [('toy', '1.0')]", check="true")
+    arguments = [user, f"--robot={site.folder}"]
+    fail(site, *arguments)
+    resume(site, *arguments)
+    assert notes(site) == ["tested-one"]
+    assert (site.folder / "modules/all/user/1.0.lua").exists()
