@@ -119,7 +119,16 @@ def open_site(build, folder):
 
 
 def _add_python(site):
-    tools = ("meson-python", "Cython<3.2", "spin==0.14", "pytest", "hypothesis", "setuptools>=75", "typing_extensions")
+    # NumPy 2.3's tests use what pytest 9.1 deprecates.
+    tools = (
+        "meson-python",
+        "Cython<3.2",
+        "spin==0.14",
+        "pytest<9",
+        "hypothesis",
+        "setuptools>=75",
+        "typing_extensions",
+    )
 
     def create(folder):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)

@@ -3,6 +3,7 @@
 import hashlib
 import marshal
 import os
+import re
 import stat
 
 
@@ -28,6 +29,8 @@ def describe_installed(site):
     files = {
         f"{prefix.parent.name}/{name}": each for prefix in prefixes for name, each in describe_tree(prefix).items()
     }
-    modules = {str(path): path.read_text() for path in site.folder.glob("modules/all/*/*.lua")}
+    # EasyBuild adds the revision of any repository that it is installed in, and a commit may happen between two builds.
+    revision = re.compile("-r[0-9a-f]{40}$", re.M)
+    modules = {str(path): revision.sub("", path.read_text()) for path in site.folder.glob("modules/all/*/*.lua")}
     assert files
     return {**files, **modules}
