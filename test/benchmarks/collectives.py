@@ -24,26 +24,29 @@ def _after(change):
     return fault
 
 import atexit, os, time
-from torch._C._distributed_c10d import Backend
+from torch._C._distributed_c10d import Backend as _Backend
 """
 ALLREDUCE = (GLOO, "test_allreduce_basics", "test_broadcast_basics")
 # The fault, and a file with a test that must detect it and a test that must still pass.
 FAULTS = {
-    "wrong sum": ("_plant(Backend, 'allreduce', _after(lambda rank, tensors: tensors[0].add_(rank)))", *ALLREDUCE),
-    "crash of one rank": ("_plant(Backend, 'allreduce', _after(lambda rank, _: rank == 1 and os.abort()))", *ALLREDUCE),
-    "crash at exit": ("_plant(Backend, 'allreduce', _after(lambda *_: atexit.register(os.abort)))", *ALLREDUCE),
-    "hang of one rank": ("_plant(Backend, 'allreduce', _after(lambda rank, _: time.sleep(999 * rank)))", *ALLREDUCE),
-    "gathered in reverse": (
+    "wrong sum": ("_plant(_Backend, 'allreduce', _after(lambda rank, tensors: tensors[0].add_(rank)))", *ALLREDUCE),
+    "crash of one rank": (
+        "_plant(_Backend, 'allreduce', _after(lambda rank, _: rank == 1 and os.abort()))",
+        *ALLREDUCE,
+    ),
+    "crash at exit": ("_plant(_Backend, 'allreduce', _after(lambda *_: atexit.register(os.abort)))", *ALLREDUCE),
+    "hang of one rank": ("_plant(_Backend, 'allreduce', _after(lambda rank, _: time.sleep(999 * rank)))", *ALLREDUCE),
+    "gathered from the wrong rank": (
         "_plant(ProcessGroup, 'allgather', _after(lambda _, lists: lists[0][0].copy_(lists[0][-1])))",
-        *(OBJECTS, "test_all_gather_object", "test_broadcast_object_list"),
+        *(OBJECTS, "test_all_gather_object_cpu", "test_broadcast_object_list_cpu"),
     ),
     "no broadcast": (
         "distributed_c10d.broadcast = lambda *arguments, **options: None",
-        *(OBJECTS, "test_broadcast_object_list", "test_all_gather_object"),
+        *(OBJECTS, "test_broadcast_object_list_cpu", "test_all_gather_object_cpu"),
     ),
     "gradients not averaged": (
         "import torch.distributed as dist\n_plant(dist.Reducer, 'prepare_for_backward', lambda *_: None)",
-        *(REPLICATE, "test_replicate_single_module", "test_replicate_device_id"),
+        *(REPLICATE, "test_replicate_single_module", "test_replicate_single_module_save_load"),
     ),
 }
 
