@@ -51,7 +51,8 @@ def write_sources(runner, folder, cases, more=""):
         (folder / "meson.build").write_text("\n".join(lines))
     else:
         start = "AC_INIT([toy], [1])\nAM_INIT_AUTOMAKE([foreign])\n"
-        (folder / "configure.ac").write_text(f"{start}AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n")
+        inner = " ".join(f"{each.parent.name}/Makefile" for each in folder.glob("*/Makefile.am"))
+        (folder / "configure.ac").write_text(f"{start}AC_CONFIG_FILES([Makefile {inner}])\nAC_OUTPUT\n")
         names = " ".join(f"{case.name}.sh" for case in cases)
         failing = " ".join(f"{case.name}.sh" for case in cases if case.must_fail)
         (folder / "Makefile.am").write_text(

@@ -21,7 +21,7 @@ from easybuild.teststep.drivers._build_tools import (
     build_tool_suite,
     find_build_folder,
 )
-from easybuild.teststep.drivers._makefiles import LOGGED, TARGET, UNLOGGED, is_automake, prepare_folders
+from easybuild.teststep.drivers._makefiles import LOGGED, SETTING, TARGET, UNLOGGED, Make, is_automake, prepare_folders
 from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_excerpt
 from easybuild.teststep.errors import InputError
@@ -36,7 +36,6 @@ _ANNOUNCED = re.compile(r"(?:X?PASS|X?FAIL|SKIP|ERROR): (\S+)")
 _RECORDED = re.compile(r"^\s*:test-result:\s*(\w+)", re.M)
 _EXIT_STATUS = re.compile(r"\(exit status: (\d+)\)\s*\Z")
 _SKIPS = {"SKIP": "skipped", "XFAIL": "expected to fail"}
-_SETTING = re.compile(r"\w+=.*", re.S)
 # For a test that has started and ended between two looks at the processes.
 _UNSEEN_SECONDS = 0.05
 
@@ -49,7 +48,7 @@ def read_options(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("words", nargs="*")
     # `make -j check` has no number.
     options = parser.read([word for word in words if word != "check"])
-    if others := [word for word in options.words if not _SETTING.fullmatch(word)]:
+    if others := [word for word in options.words if not SETTING.fullmatch(word)]:
         parser.error(f"it would also make '{others[0]}'")
     return options
 
@@ -90,14 +89,15 @@ class AutomakeDriver(ToolDriver):
             UNLOGGED: ["check-TESTS", f"TESTS={test.key}"],
             TARGET: [test.key],
         }
-        return [*self.start, *goals[test.kind]], (self.folder / file).parent
+        return test.make.format(*goals[test.kind]), (self.folder / file).parent
 
 
 class _HarnessRun(ToolRun):
     """Makes the tests' log files. So make keeps the order that the project has declared between them."""
 
     def __init__(self, driver: AutomakeDriver, job: Job, names: Sequence[str], jobs: int) -> None:
-        tests, self._job = driver.tests[job.choice.file], job
+        tests: Mapping[str, Any] = driver.tests[job.choice.file]
+        self._job = job
         self.folder, self._limit = (driver.folder / job.choice.file).parent, job.choice.group.timeout or DEFAULT_TIMEOUT
         # By log file.
         self._waiting = {os.path.normpath(tests[name].key): name for name in names}
@@ -110,7 +110,8 @@ class _HarnessRun(ToolRun):
                 (self.folder / log).with_suffix(ending).unlink(missing_ok=True)
         long_first = dict.fromkeys([*find_long_tests(names, job.queue.timings, jobs), *names])
         goals = [tests[name].key for name in long_first]
-        self.argv = self._pipe.redirect([*driver.start, "--keep-going", f"-j{jobs}", "AM_COLOR_TESTS=no", *goals])
+        make = tests[names[0]].make
+        self.argv = self._pipe.redirect(make.format("--keep-going", f"-j{jobs}", "AM_COLOR_TESTS=no", *goals))
 
     def collect(self, has_ended: bool) -> Iterator[tuple[Reported, str]]:
         for line in self._pipe.read_lines():
@@ -189,7 +190,7 @@ def find_suite(search: SuiteSearch) -> Suite:
     driver = AutomakeDriver(folder, start=make, most_jobs=options.jobs)
 
     def prepare() -> AutomakeDriver:
-        found = prepare_folders(search, make, folder)
+        found = prepare_folders(search, Make(make), folder)
         return replace(driver, tests={os.path.relpath(each / "Makefile", folder): tests for each, tests in found})
 
     return build_tool_suite(search, driver, prepare)

@@ -248,3 +248,25 @@ def test_mesons_short_patterns_match_exactly_the_wanted_tests(is_wanted):
 
 def test_leaving_out_one_of_10000_meson_tests_takes_few_patterns():
     assert len(shorten_patterns([f"t{number}" for number in range(10000) if number != 5000], ["t5000"])) < 50
+
+
+# As in every project that uses Gnulib, the GNUmakefile exports a variable too.
+HANDED_DOWN = """SUBDIRS = sub
+export FROM_TOP = two words
+AM_MAKEFLAGS = "FROM_FLAGS=a b"
+"""
+
+
+@pytest.mark.parametrize("harness", ["parallel-tests", pytest.param("serial-tests", marks=pytest.mark.slow)])
+def test_automakes_subfolders_get_the_variables_that_make_hands_down(tmp_path, monkeypatch, harness):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    folder = tmp_path / "source/sub"
+    folder.mkdir(parents=True)
+    (folder / "Makefile.am").write_text(f"AUTOMAKE_OPTIONS = {harness}\nTESTS = inner.sh")
+    (folder / "inner.sh").write_text('#!/bin/sh\ntest "$FROM_TOP/$FROM_FLAGS/$LC_ALL" = "two words/a b/C"')
+    (folder / "inner.sh").chmod(0o755)
+    project = Project("automake", tmp_path, [Case("outer", 'test "$FROM_FLAGS" = "a b"')], HANDED_DOWN)
+    (project.build / "GNUmakefile").write_text("include Makefile\nexport LC_ALL = C\n")
+    output = project.run("--no-experiments")[1]
+    assert project.read_outcomes() == {"inner": "passed", "outer": "passed"}, output
+    assert project.run_plainly() == project.read_outcomes()
