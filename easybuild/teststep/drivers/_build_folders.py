@@ -14,6 +14,12 @@ _PLACES = {
     "ctest": ("CMakeCache.txt", r"^CMAKE_PROJECT_NAME:\w+=(.*)", r"^CMAKE_PROJECT_VERSION:\w+=(.*)"),
     "automake": ("Makefile", r"^PACKAGE = (.*)", r"^VERSION = (.*)"),
 }
+_RECORDS = re.compile(r"(?:^|/)(?:meson-logs/testlog[^/]*|Testing(?:/Temporary(?:/.*)?)?|test-suite\.log|.*\.trs)$")
+
+
+def is_record_of_tests(path: str) -> bool:
+    """Return True for a file or folder in which one of the tools records a run of tests."""
+    return bool(_RECORDS.search(path))
 
 
 def list_build_folders(spec: SuiteSpec, test_dir: Path | None) -> list[Path]:

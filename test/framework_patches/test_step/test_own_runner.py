@@ -71,14 +71,24 @@ def test_an_unedited_easyconfig_runs_on_our_runner_with_the_sites_known_failures
         assert {path.name for path in site.folder.glob("build/**/easybuild_obj/*")} >= {"prepared", "after"}
 
 
-def test_a_failure_stops_the_installation_and_says_how_to_repeat_and_accept_it(site):
-    easyconfig = write_easyconfig(site, "meson", "runtest = 'ninja test'", cases=CASES[:2])
+@pytest.mark.parametrize(
+    ("runner", "command"),
+    [
+        ("meson", "ninja test"),
+        pytest.param("automake", "check", marks=pytest.mark.slow),
+        pytest.param("ctest", "test", marks=pytest.mark.slow),
+    ],
+)
+def test_a_failure_says_how_to_repeat_and_accept_it_and_the_build_then_resumes(site, runner, command):
+    cases = [CASES[0], Case("bad", f"cp /bin/true program; {CASES[1].script}")]
+    easyconfig = write_easyconfig(site, runner, f"runtest = {command!r}", cases=cases)
     output = site.eb(easyconfig, AUTO, succeeds=False)
     assert read_outcomes(site) == {"good": "passed", "bad": "failed"}
     shutil.rmtree(site.folder / "tmp")
+    (site.folder / "tmp").mkdir()
     assert "6 x 9 is 54" in site.run(["bash", "-c", re.search("reproduce: (.*)", output)[1]]).stdout
     entry = re.search(r"file of known failures:\n((?:  .*\n)+)", output)[1]
-    site.eb(easyconfig, AUTO, f"--test-step-known-failures={site.write('known.yml', entry)}")
+    site.eb(easyconfig, AUTO, "--test-step-resume", f"--test-step-known-failures={site.write('known.yml', entry)}")
 
 
 @pytest.mark.parametrize(

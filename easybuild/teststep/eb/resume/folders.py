@@ -11,10 +11,11 @@ import subprocess
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from easybuild.teststep.drivers._build_folders import is_record_of_tests
 from easybuild.teststep.eb.resume.manifest import COMPILE_AGAIN
 from easybuild.teststep.errors import InputError, check_format
 from easybuild.teststep.paths import digest_file
@@ -26,6 +27,8 @@ _NAMES_SHOWN = 5
 # As `eb --fetch` leaves them in the build folder.
 _LOGS = "easybuild"
 _COMPILED = (b"\x7fELF", b"!<ar")
+# The test programs of a large project have gigabytes, and reading them would delay the end of a job.
+_MOST_DIGESTED = 8 * 2**20
 
 # For a file: its mode, size, and the times of its content and of its last change. For a link: its target.
 Stamp = Sequence[Any]
@@ -42,13 +45,17 @@ class Folder:
     # The name and the digest of the archive, if the folder is saved.
     archive: str = ""
     digest: str = ""
+    # The digests of the programs that the tests have written. These may be written again with the same content.
+    programs: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def record(cls, path: str, tests_started: float = math.inf, earlier_outputs: Iterable[str] = ()) -> Folder:
         stamps = dict(_read_stamps(path))
         written = {name for name, stamp in stamps.items() if len(stamp) > 1 and stamp[3] >= tests_started}
-        outputs = (name for name in written.union(earlier_outputs) if _is_plain_data(Path(path, name)))
-        return cls(path, stamps, sorted(outputs))
+        outputs = {name for name in written.union(earlier_outputs) if _is_plain_data(Path(path, name))}
+        small = (name for name in written - outputs if stamps[name][1] <= _MOST_DIGESTED)
+        programs = {name: digest_file(Path(path, name)) for name in small if os.access(Path(path, name), os.R_OK)}
+        return cls(path, stamps, sorted(outputs), programs=programs)
 
     def has_changed_since(self, start: int) -> bool:
         is_new = os.path.isdir(self.path) and os.stat(self.path).st_ctime_ns >= start
@@ -87,23 +94,33 @@ class Folder:
         raise InputError(f"{kept / self.archive} is missing, damaged or not readable, so {COMPILE_AGAIN}")
 
     def _describe_differences(self, now: Mapping[str, Stamp]) -> Iterator[str]:
-        outputs, then = set(self.outputs), self.stamps
+        outputs, then = self._list_outputs(now), self.stamps
         shared = [name for name in then if name in now and name not in outputs]
         # The time of the last change cannot be forged, but no copy of the folder preserves it.
         is_copy = all(then[name][3] != now[name][3] for name in shared if len(then[name]) == len(now[name]) > 1)
         length = 3 if is_copy else 4
+        restamped = (name for name in shared if then[name][:length] != now[name][:length])
         kinds = {
-            "changed": [name for name in shared if then[name][:length] != now[name][:length]],
-            "added": [name for name in now if name not in then],
+            "changed": [name for name in restamped if not self._is_same_program(name, now[name])],
+            "added": [name for name in now if name not in then and name not in outputs],
             "removed": [name for name in then if name not in now and name not in outputs],
         }
         for kind, names in kinds.items():
             if names:
                 yield f"{kind}: {', '.join(shorten_list(sorted(names), _NAMES_SHOWN, 'and {} more'))}"
 
+    def _list_outputs(self, now: Iterable[str]) -> set[str]:
+        """Return what may change. The command that reproduces a failure writes other logs than our runner does."""
+        return {*self.outputs, *filter(is_record_of_tests, {*now, *self.stamps})}
+
+    def _is_same_program(self, name: str, stamp: Stamp) -> bool:
+        is_alike = name in self.programs and stamp[:2] == self.stamps[name][:2]
+        return is_alike and digest_file(Path(self.path, name)) == self.programs[name]
+
     def list_disturbed(self) -> list[str]:
         """Return some files that were added, removed or resized. Writing the same text again does no harm."""
-        now, outputs = list_files(self.path), set(self.outputs)
+        now = list_files(self.path)
+        outputs = self._list_outputs(now)
         then = {name: stamp for name, stamp in self.stamps.items() if stamp != ["folder"]}
         names = (name for name in {*now, *then} - outputs if now.get(name, [])[:2] != then.get(name, [])[:2])
         return shorten_list(sorted(names), _NAMES_SHOWN, "and {} more")
