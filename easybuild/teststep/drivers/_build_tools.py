@@ -35,6 +35,9 @@ DEFAULT_TIMEOUT = 1500.0
 LAUNCHER = re.compile(r"(?<![\w-])(mpiexec|mpirun|srun|orterun|aprun)\b|\bMPI(EXEC|RUN)\b")
 _LIBRARY = re.compile(r"lib.*\.(a|so[.\d]*)")
 _MESSAGE_LINES, _MESSAGE_LENGTH = 7, 900
+# A failed case in TAP, GoogleTest, Catch2, doctest and test-drive. These continue with their other cases.
+_FAILED_CASE = re.compile(r"^\s*not ok\b(?!.*#\s*(?i:TODO))|\d: (?:Failure$|FAILED:|ERROR: )|\[FAILED\]")
+_CASE_LINES = 4
 
 
 class ToolProblem(Exception):
@@ -268,7 +271,17 @@ def summarise_problem(problem: str) -> str:
 def _add_output(ended: Reported, output: str) -> str:
     if ended.outcome not in results.FAILURES:
         return ended.message
-    return f"{ended.message}\n{_take_last_lines(output)}".strip()
+    return f"{ended.message}\n{summarise_output(output)}".strip()
+
+
+def summarise_output(output: str) -> str:
+    """Return the last lines of a failed test. If its first failed case is before them, start with that."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    first = next((number for number, line in enumerate(lines) if _FAILED_CASE.search(line)), len(lines))
+    if first >= len(lines) - _MESSAGE_LINES:
+        return _take_last_lines(output)
+    shown = [*lines[first : first + _CASE_LINES], "...", *lines[_CASE_LINES + 1 - _MESSAGE_LINES :]]
+    return "\n".join(line[: _MESSAGE_LENGTH // _MESSAGE_LINES] for line in shown)
 
 
 def _take_last_lines(text: str) -> str:

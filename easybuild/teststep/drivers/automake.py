@@ -20,12 +20,13 @@ from easybuild.teststep.drivers._build_tools import (
     ToolRun,
     build_tool_suite,
     find_build_folder,
+    summarise_output,
 )
 from easybuild.teststep.drivers._makefiles import LOGGED, SETTING, TARGET, UNLOGGED, Make, is_automake, prepare_folders
 from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_excerpt
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.events import Events, Reported
+from easybuild.teststep.events import Events, Exited, Reported
 from easybuild.teststep.job import Job
 from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
@@ -36,6 +37,8 @@ _ANNOUNCED = re.compile(r"(?:X?PASS|X?FAIL|SKIP|ERROR): (\S+)")
 _RECORDED = re.compile(r"^\s*:test-result:\s*(\w+)", re.M)
 _EXIT_STATUS = re.compile(r"\(exit status: (\d+)\)\s*\Z")
 _SKIPS = {"SKIP": "skipped", "XFAIL": "expected to fail"}
+_UNEXPECTED_PASS = "it passed, but is expected to fail"
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 # For a test that has started and ended between two looks at the processes.
 _UNSEEN_SECONDS = 0.05
 
@@ -66,10 +69,7 @@ class AutomakeDriver(ToolDriver):
         self.start_process(job, argv, folder, {}, jobs=1)
         # A target may hold a whole suite, so it may take any time while it prints.
         exited = yield from job.wait_for_exit(limits_silence=test.kind == TARGET and not job.choice.group.timeout)
-        # Automake 1.4 says nothing about a skipped test, and does not count it.
-        nothing_ran = "|^All 0 tests passed$" if test.kind == UNLOGGED else ""
-        skip = re.search(rf"^(SKIP|XFAIL): {re.escape(test.key)}${nothing_ran}", exited.output, re.M)
-        yield exited._replace(outcome=results.SKIPPED) if skip and exited.code == 0 else exited
+        yield _judge_unlogged(exited, test.key) if test.kind == UNLOGGED else exited
 
     def choose_batch(self, job: Job, jobs: int) -> Sequence[str]:
         names = super().choose_batch(job, jobs)
@@ -171,13 +171,31 @@ def _judge(statuses: Sequence[str], output: str) -> tuple[str, str]:
         found = _EXIT_STATUS.search(output)
         code = int(found[1]) if found else 0
         if bad[0] == "XPASS":
-            return results.FAILED, "it passed, but is expected to fail"
+            return results.FAILED, _UNEXPECTED_PASS
         # The shell reports a signal as 128 plus its number.
         if 128 < code < 128 + signal.NSIG:
             return results.CRASHED, f"the process {describe_exit(128 - code)}"
         outcome = results.FAILED if "FAIL" in bad else results.ERROR
         return outcome, f"the process {describe_exit(code)}" if code else f"{len(bad)} of {len(statuses)} cases failed"
     return (results.PASSED, "") if "PASS" in statuses else (results.SKIPPED, _SKIPS[statuses[0]])
+
+
+def _judge_unlogged(exited: Exited, key: str) -> Exited:
+    """Return the end of a test in the serial harness. The exit code is make's, and the test's own is not shown."""
+    verdicts = list(re.finditer(rf"(X?PASS|X?FAIL|SKIP): {re.escape(key)}$", exited.output, re.M))
+    status, output = (verdicts[-1][1], exited.output[: verdicts[-1].start()]) if verdicts else ("", exited.output)
+    # Automake 1.4 says nothing about a skipped test, and does not count it.
+    if exited.code == 0 and (status in _SKIPS or re.search(r"^All 0 tests passed$", exited.output, re.M)):
+        return exited._replace(outcome=results.SKIPPED, output=_SKIPS.get(status, "skipped"))
+    if not exited.code or status not in ("FAIL", "XPASS"):
+        return exited
+    # The shell names the signal that has ended the test.
+    last_line = output.strip().rpartition("\n")[2]
+    if crash := next((number for number in _CRASHES if str(signal.strsignal(number)) in last_line), None):
+        outcome, what = results.CRASHED, f"the process {describe_exit(-crash)}"
+    else:
+        outcome, what = results.FAILED, _UNEXPECTED_PASS if status == "XPASS" else "make says: FAIL"
+    return exited._replace(outcome=outcome, output=f"{what}\n{summarise_output(output)}")
 
 
 def find_suite(search: SuiteSearch) -> Suite:

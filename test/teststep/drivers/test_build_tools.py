@@ -12,6 +12,7 @@ import sys
 import pytest
 from hypothesis import given, strategies
 
+from easybuild.teststep.drivers._build_tools import summarise_output
 from easybuild.teststep.drivers.meson import shorten_patterns
 from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.planning.timings import FileTimings
@@ -270,3 +271,19 @@ def test_automakes_subfolders_get_the_variables_that_make_hands_down(tmp_path, m
     output = project.run("--no-experiments")[1]
     assert project.read_outcomes() == {"inner": "passed", "outer": "passed"}, output
     assert project.run_plainly() == project.read_outcomes()
+
+
+def test_automakes_serial_harness_shows_the_test_and_not_make(tmp_path):
+    cases = [Case("wrong", "echo 54; exit 1"), Case("crash", "kill -SEGV $$"), Case("skip", "printf no; exit 77")]
+    project = Project("automake", tmp_path, cases, "AUTOMAKE_OPTIONS = serial-tests")
+    output = project.run("--no-experiments")[1]
+    assert project.read_outcomes() == {"wrong": "failed", "crash": "crashed", "skip": "skipped"}, output
+    assert project.read_tests()["wrong"]["message"] == "make says: FAIL\n54"
+
+
+@pytest.mark.parametrize("case", ["not ok 2 - dot", "a.cc:7: Failure", "a.cpp:7: FAILED:", "  ... dot [FAILED]"])
+def test_a_message_has_the_first_failed_case_and_the_end(case):
+    lines = ["not ok 1 # TODO later", case, "  expected 42", *(f"ok {number}" for number in range(3, 30))]
+    shown = summarise_output("\n".join(lines)).splitlines()
+    assert shown[:2] == [case, "  expected 42"]
+    assert shown[-1] == "ok 29"
