@@ -91,7 +91,7 @@ class ToolDriver(Driver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         raise NotImplementedError
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
         """Return the command that runs one test and shows its output, and the folder for that command."""
         raise NotImplementedError
 
@@ -172,7 +172,7 @@ class ToolDriver(Driver):
         job.start_command(["env", *unset, *argv] if unset else argv, {**added, **changed}, folder)
 
     def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
-        argv, folder = self.format_single(choice.file, name)
+        argv, folder = self.format_single(choice, name)
         if settings := [f"{key}={value}" for key, value in self.variables.items() if value is not None]:
             argv = ["env", *settings, *argv]
         if self.launcher:

@@ -28,6 +28,7 @@ from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_ex
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.events import Events, Exited, Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import describe_exit
@@ -65,7 +66,7 @@ class AutomakeDriver(ToolDriver):
         # The others run one at a time, and their process is the test.
         test = self._get_test(job, job.queue.waiting[0])
         name = job.begin_test(default_limit=DEFAULT_TIMEOUT)
-        argv, folder = self.format_single(job.choice.file, name)
+        argv, folder = self.format_single(job.choice, name)
         self.start_process(job, argv, folder, {}, jobs=1)
         # A target may hold a whole suite, so it may take any time while it prints.
         exited = yield from job.wait_for_exit(limits_silence=test.kind == TARGET and not job.choice.group.timeout)
@@ -82,14 +83,14 @@ class AutomakeDriver(ToolDriver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         return _HarnessRun(self, job, names, jobs)
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
-        test: Any = self.tests[file][name]
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
+        test: Any = self.tests[choice.file][name]
         goals = {
             LOGGED: ["check-TESTS", f"TEST_LOGS={test.key}", "VERBOSE=1"],
             UNLOGGED: ["check-TESTS", f"TESTS={test.key}"],
             TARGET: [test.key],
         }
-        return test.make.format(*goals[test.kind]), (self.folder / file).parent
+        return test.make.format(*goals[test.kind]), (self.folder / choice.file).parent
 
 
 class _HarnessRun(ToolRun):

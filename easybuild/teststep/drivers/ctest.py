@@ -34,6 +34,7 @@ from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput
 from easybuild.teststep.events import Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 
@@ -86,9 +87,11 @@ class CTestDriver(ToolDriver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         return _CTestRun(self, job, names, jobs)
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
-        test: Any = self.tests[file][name]
-        return [*self.start, "--output-on-failure", "-I", f"{test.position},{test.position}"], self.folder
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
+        test: Any = self.tests[choice.file][name]
+        timeout = choice.group.timeout or self.timeout
+        limit = ["--timeout", f"{timeout:g}"] if timeout else []
+        return [*self.start, *limit, "--output-on-failure", "-I", f"{test.position},{test.position}"], self.folder
 
 
 class _CTestRun(ToolRun):

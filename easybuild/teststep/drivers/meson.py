@@ -33,6 +33,7 @@ from easybuild.teststep.drivers._build_tools import (
 from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.events import Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import describe_exit
 
@@ -78,8 +79,8 @@ class MesonDriver(ToolDriver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         return _MesonRun(self, job, names, jobs)
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
-        test: Any = self.tests[file][name]
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
+        test: Any = self.tests[choice.file][name]
         return [*self.start, "--print-errorlogs", test.pattern], self.folder
 
 

@@ -12,7 +12,8 @@ from easybuild.teststep.results import COMMANDS, Result
 
 _WRONG = "wrong results"
 _ADVICE = "read the log of one of these tests; `triage` tells whether another installation fails them too."
-_NO_CLUE = {"test", "tests", "Test", "py"}
+_OF_BUILD_TOOL = re.compile(r"ctest|meson|(?:.*/)?Makefile")
+_NO_CLUE = {"test", "tests", "Test", "py", "sh"}
 _SHOWN = 8
 
 
@@ -40,10 +41,12 @@ def build_unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()
     """Return a cause that only says what similar failures have in common."""
     first = failures[0]
     what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
+    # `triage` compares installations. It cannot run commands, or the tests of another build folder.
+    can_triage = not first.id.startswith(f"{COMMANDS}/") and not _OF_BUILD_TOOL.fullmatch(first.file)
     return Cause(
         f"{UNKNOWN}: {what}, in {_describe_shared_place(failures)}",
         tuple(evidence),
-        "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
+        _ADVICE if can_triage else "read the log.",
         tuple(each.id for each in failures),
     )
 

@@ -105,12 +105,14 @@ def _describe_acceptance(run: FinishedRun, failures: Sequence[Result]) -> list[s
         return []
     condition = {"version": f"=={header.version}"} if re.fullmatch(r"[\d.]+", header.version) else {}
     entries = [
-        {"test": test, "reason": "WHY", **({"when": dict(condition)} if condition else {})} for test in tests[:3]
+        {"test": test, "reason": "WHY", **({"when": dict(condition)} if condition else {})} for test in tests[:_SHOWN]
     ]
+    more = [f"The other {len(tests) - _SHOWN} need entries too. One name with * can stand for many."]
     text = yaml.safe_dump({header.software: entries}, sort_keys=False, allow_unicode=True, width=1000)
     return [
         "\nTo accept a failure, add it to your site's file of known failures:",
         textwrap.indent(text.rstrip(), "  "),
+        *(more if tests[_SHOWN:] else ()),
     ]
 
 

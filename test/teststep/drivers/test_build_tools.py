@@ -63,6 +63,8 @@ def test_a_wrong_result_a_crash_and_a_hang_are_blamed_on_their_tests(tmp_path, r
     assert again.returncode != 0
     assert "6 x 9 is 54" in again.stdout
     assert re.findall(r"^ *\d+/(\d+) |^# TOTAL: +(\d+)", again.stdout, re.M)[0] in [("1", ""), ("", "1")]
+    assert ("--timeout 1 " in command) == (runner == "ctest")
+    assert "`triage`" not in output
 
 
 @each_runner
@@ -287,3 +289,13 @@ def test_a_message_has_the_first_failed_case_and_the_end(case):
     shown = summarise_output("\n".join(lines)).splitlines()
     assert shown[:2] == [case, "  expected 42"]
     assert shown[-1] == "ok 29"
+
+
+@pytest.mark.parametrize("count", [5, 12])
+def test_the_printed_entries_accept_all_failures_or_say_how_many_are_left(tmp_path, count):
+    project = Project("ctest", tmp_path, [Case(f"t{number}", "exit 1") for number in range(count)])
+    output = project.run("--no-experiments")[1]
+    assert ("The other 2 need entries too" in output) == (count == 12)
+    (tmp_path / "known.yml").write_text(re.search(r"file of known failures:\n((?:  .*\n)+)", output)[1])
+    project.run("--no-experiments", "--resume", f"--known-failures={tmp_path / 'known.yml'}")
+    assert list(project.read_outcomes().values()).count("known-failure") == min(count, 10)
