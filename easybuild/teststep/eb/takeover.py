@@ -21,11 +21,13 @@ from easybuild.teststep.eb.step import Step
 from easybuild.teststep.eb.tool_calls import Shims, ToolCall
 from easybuild.teststep.lists.model import Group, SuiteSpec, TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
+from easybuild.teststep.reports.text import shorten_list
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
 from easybuild.tools.run import RunShellCmdError
 
 _POLL_SECONDS = 0.02
+_REASONS_SHOWN = 3
 # Our runner may use all of the time limit, and the command that has called it still has to end.
 _SECONDS_TO_FINISH = 60.0
 # With retries, these logs of the tools have only some of the tests.
@@ -114,14 +116,15 @@ class Takeover:
         return {"code": 0, "text": "easybuild-teststep has run these tests; the log has its verdict."}
 
     def explain(self) -> None:
-        """Say why the stock step has run the tests itself, if it has."""
-        block = self._step.block
-        if not self._has_commands or (self._has_taken_over and not self._failure and not self._reasons):
+        """Say why the stock step has run the tests itself, or some of them."""
+        block, reason = self._step.block, " ".join(shorten_list(list(dict.fromkeys(self._reasons)), _REASONS_SHOWN))
+        if not self._has_commands or (self._has_taken_over and not reason):
             return
         if self._has_taken_over:
-            block.log.info("Calls that our runner has left to the stock test step: %s", " ".join(self._reasons))
+            line = f"{block.name}: some commands of the test step have run without our runner: {reason}"
+            print_msg(line, log=block.log, silent=build_option("silent"))
             return
-        reason = (self._reasons or ["its commands do not call CTest, Automake's 'make check' or Meson."])[-1]
+        reason = reason or "its commands do not call CTest, Automake's 'make check' or Meson."
         line = f"{block.name}: the stock test step has run the tests, and not our runner: {reason}"
         print_msg(line, log=block.log, silent=build_option("silent"))
         if warning := known_failures.explain_stock_step(block):

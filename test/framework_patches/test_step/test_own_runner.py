@@ -116,6 +116,14 @@ def test_the_stock_step_runs_where_ours_is_not_safe(site, settings, reason):
     assert not site.run_directories()
 
 
+@pytest.mark.slow
+def test_eb_names_the_calls_that_ran_without_our_runner_beside_those_that_used_it(site):
+    calls = "-R good && ctest -R good --stop-on-failure && ctest -R good | cat"
+    output = site.eb(write_easyconfig(site, "ctest", f"runtest = True; testopts = {calls!r}"), AUTO)
+    assert read_outcomes(site) == {"good": "passed"}
+    assert re.search("have run without our runner: .*--stop-on-failure.*passes the output", output)
+
+
 def test_a_list_runs_the_tests_of_each_iteration_although_the_easyconfig_runs_none(site):
     site.write("list.yml", "suite: {runner: ctest}\ngroups: [{name: some, tests: [good]}]")
     output = site.eb(write_easyconfig(site, "ctest", "configopts = ['-DA=1', '-DA=2']"), "--test-step-input=list.yml")
