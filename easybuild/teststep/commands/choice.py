@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep import modes
-from easybuild.teststep.drivers._build_folders import identify_project
+from easybuild.teststep.drivers._build_folders import detect_runner, identify_project, suggest_build_folder
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.journal.header import Header
 from easybuild.teststep.lists.loader import build_list, find_list, load_list
 from easybuild.teststep.lists.manifest import SuiteManifest, find_list_folders, find_manifest, list_manifests
-from easybuild.teststep.lists.model import TestList
+from easybuild.teststep.lists.model import BUILD_TOOLS, SuiteSpec, TestList
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
 from easybuild.teststep.lists.suite_spec import read_suite_spec
 from easybuild.teststep.packages.package import choose_software
 from easybuild.teststep.packages.software import Software
@@ -23,6 +25,12 @@ def choose_list(arguments: argparse.Namespace) -> TestList:
     # The general checks need no lists, so they work for any software.
     if arguments.input is None and is_general and not find_manifest(arguments.software or ""):
         return build_list(arguments.only, "--only")
+    if arguments.input is None and arguments.test_dir and not find_manifest(arguments.software or ""):
+        if runner := detect_runner(arguments.test_dir):
+            test_list = build_list(arguments.only or [DEFAULT_SELECTION], "--only", suite=SuiteSpec(runner=runner))
+            return test_list if arguments.only else replace(test_list, name=BUILD_TOOLS[runner])
+        if not arguments.software and (suggestion := suggest_build_folder(arguments.test_dir)):
+            raise InputError(f"{arguments.test_dir} is not a build folder.{suggestion} Name that with --test-dir.")
     if arguments.input is None:
         manifest = _require_manifest(arguments.software)
         if arguments.only:
@@ -80,6 +88,8 @@ def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Sof
     recorded = dict(zip(header.reproduce[2::2], header.reproduce[3::2])).get("--input")
     if arguments.input is not None:
         test_list = _load_named_list(arguments)
+    elif recorded is None and (runner := _find_build_tool(header)):
+        return choose_software(None, SuiteSpec(runner=runner), header.software)
     elif recorded is None:
         return choose_software_by_name(arguments.software or header.software)
     elif Path(recorded).is_file():
@@ -87,3 +97,8 @@ def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Sof
     else:
         raise InputError(f"The run's list {recorded} is gone. Name it, or one with its 'suite', with --input.")
     return choose_software(test_list.manifest, test_list.suite, header.software)
+
+
+def _find_build_tool(header: Header) -> str:
+    """Return the runner of a run that has tested a build folder, or ""."""
+    return next((suite for group in header.groups for suite in group.files.values() if suite in BUILD_TOOLS), "")

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from easybuild.teststep.lists.model import SuiteSpec
 
+CTEST_MARKER, MESON_MARKER = "CTestTestfile.cmake", "meson-info/intro-tests.json"
+_GENERATED = re.compile(r"generated (automatically )?by automake", re.I)
 # By runner: the file, and the patterns for the project's name and version in it.
 _PLACES = {
     "ctest": ("CMakeCache.txt", r"^CMAKE_PROJECT_NAME:\w+=(.*)", r"^CMAKE_PROJECT_VERSION:\w+=(.*)"),
@@ -20,6 +22,33 @@ _RECORDS = re.compile(r"(?:^|/)(?:meson-logs/testlog[^/]*|Testing(?:/Temporary(?
 def is_record_of_tests(path: str) -> bool:
     """Return True for a file or folder in which one of the tools records a run of tests."""
     return bool(_RECORDS.search(path))
+
+
+def detect_runner(folder: Path) -> str:
+    """Return the runner whose build folder this is, or ""."""
+    if (folder / MESON_MARKER).is_file():
+        return "meson"
+    if (folder / CTEST_MARKER).is_file():
+        return "ctest"
+    return "automake" if is_automake(folder) else ""
+
+
+def is_automake(folder: Path) -> bool:
+    return bool(_GENERATED.search(read_makefile(folder)[:500]))
+
+
+def read_makefile(folder: Path) -> str:
+    path = folder / "Makefile"
+    return path.read_text(errors="replace") if path.is_file() else ""
+
+
+def suggest_build_folder(folder: Path) -> str:
+    """Return a sentence, with a leading space, about a build in this folder or directly below it. It may be empty."""
+    with suppress(OSError):
+        for each in (folder, *sorted(folder.iterdir())):
+            if runner := detect_runner(each):
+                return f" {each} is a build folder for 'runner: {runner}'."
+    return ""
 
 
 def list_build_folders(spec: SuiteSpec, test_dir: Path | None) -> list[Path]:

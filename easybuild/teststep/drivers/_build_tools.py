@@ -13,7 +13,7 @@ from pathlib import Path
 from easybuild.teststep import results
 from easybuild.teststep.driver import Driver
 from easybuild.teststep.drivers import SuiteSearch
-from easybuild.teststep.drivers._build_folders import list_build_folders
+from easybuild.teststep.drivers._build_folders import list_build_folders, suggest_build_folder
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.events import Event, Events, Exited, NotLoaded, Reported
 from easybuild.teststep.job import Job
@@ -194,7 +194,7 @@ def find_build_folder(search: SuiteSearch, marker: str, what: str) -> Path:
             return folder.absolute()
     raise InputError(
         f"{candidates[0]} has no {marker}, so it is not {what}. Name the build folder with --test-dir, or as "
-        "the suite's 'folder'."
+        f"the suite's 'folder'.{suggest_build_folder(candidates[0])}"
     )
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._build_folders import is_automake, read_makefile
 from easybuild.teststep.drivers._build_tools import LAUNCHER, ToolTest, build_tests, name_uniquely, read_tool
 
 # How a test is run: as a log file of the harness, through the old harness without log files, or as a target.
 LOGGED, UNLOGGED, TARGET = "logged", "unlogged", "target"
-_GENERATED = re.compile(r"generated (automatically )?by automake", re.I)
 _CHECK_RULE = re.compile(r"^(?:\S+ +)*(check|check-am|check-recursive|check-TESTS)(?: +[^\s:=]+)* *:(?!=)(.*)", re.M)
 _OWN_CHECK = re.compile(r" *(check-am|check-recursive|\$\(BUILT_SOURCES\)) *")
 _CHECK_STEPS = re.compile(r"^check-am: all-am\n((?:\t.*\n)*)", re.M)
@@ -45,19 +45,15 @@ class MakeTest(ToolTest):
     make: Make = Make(())
 
 
-def is_automake(folder: Path) -> bool:
-    return bool(_GENERATED.search(_read_makefile(folder)[:500]))
-
-
 def is_alias_of_check(folder: Path, target: str) -> bool:
     """Return True if the target's only rule is like `test: check`, without commands."""
-    rules = re.findall(rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(.*\n+\t?)", _read_makefile(folder), re.M)
+    rules = re.findall(rf"^(?:[\w.-]+ +)*{re.escape(target)}(?: +[\w.-]+)* *:(.*\n+\t?)", read_makefile(folder), re.M)
     return len(rules) == 1 and bool(re.fullmatch(r" *(all +)?check *\n+", rules[0]))
 
 
 def prepare_folders(search: SuiteSearch, make: Make, folder: Path) -> Iterator[tuple[Path, dict[str, ToolTest]]]:
     """Build the tests below a folder, and yield each folder with its tests, in the order of `make check`."""
-    text = _read_makefile(folder).replace("\\\n", " ")
+    text = read_makefile(folder).replace("\\\n", " ")
     steps = _CHECK_STEPS.search(text)
     if not is_automake(folder) or not steps or _has_own_rules(text):
         # Only the project knows what this rule does. Gettext's folders have an empty one.
@@ -80,11 +76,6 @@ def prepare_folders(search: SuiteSearch, make: Make, folder: Path) -> Iterator[t
         own = _describe_tests(make, folder, values) if "check-TESTS" in targets else ()
         others = ((target, MakeTest(target, make=make)) for target in targets if target != "check-TESTS")
         yield folder, name_uniquely([*own, *others])
-
-
-def _read_makefile(folder: Path) -> str:
-    path = folder / "Makefile"
-    return path.read_text(errors="replace") if path.is_file() else ""
 
 
 def _has_own_rules(text: str) -> bool:
@@ -131,7 +122,7 @@ def _find_inner_make(search: SuiteSearch, make: Make, folder: Path) -> Make:
 
 def _list_configured(folder: Path) -> list[str]:
     """Return the variables that configure writes into every Makefile."""
-    source = re.search(r"^srcdir = (.*)", _read_makefile(folder), re.M)
+    source = re.search(r"^srcdir = (.*)", read_makefile(folder), re.M)
     template = folder / (source[1] if source else "") / "Makefile.in"
     return re.findall(r"^(\w+) = @\1@$", template.read_text(errors="replace"), re.M) if template.is_file() else []
 

@@ -15,7 +15,9 @@ class ToolOptions(argparse.ArgumentParser):
 
     def keep(self, key: str, names: str, values: int = 1) -> None:
         """Collect these options, with their values, under a key."""
-        self.add_argument(*names.split(), dest=key, nargs=values, action=_Keep, default=[])
+        # An error would name all options of one argument.
+        for name in names.split():
+            self.add_argument(name, dest=key, nargs=values, action=_Keep, default=[])
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
         return self.parse_intermixed_args(words)

@@ -14,6 +14,7 @@ from typing import Any
 
 from easybuild.teststep import results
 from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._build_folders import is_automake, suggest_build_folder
 from easybuild.teststep.drivers._build_tools import (
     DEFAULT_TIMEOUT,
     ToolDriver,
@@ -22,7 +23,7 @@ from easybuild.teststep.drivers._build_tools import (
     find_build_folder,
     summarise_output,
 )
-from easybuild.teststep.drivers._makefiles import LOGGED, SETTING, TARGET, UNLOGGED, Make, is_automake, prepare_folders
+from easybuild.teststep.drivers._makefiles import LOGGED, SETTING, TARGET, UNLOGGED, Make, prepare_folders
 from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_excerpt
 from easybuild.teststep.errors import InputError
@@ -182,7 +183,7 @@ def _judge(statuses: Sequence[str], output: str) -> tuple[str, str]:
 
 
 def _judge_unlogged(exited: Exited, key: str) -> Exited:
-    """Return the end of a test in the serial harness. The exit code is make's, and the test's own is not shown."""
+    """Return the end of a test in the harness without logs. The exit code is make's, and the test's own is not shown."""
     verdicts = list(re.finditer(rf"(X?PASS|X?FAIL|SKIP): {re.escape(key)}$", exited.output, re.M))
     status, output = (verdicts[-1][1], exited.output[: verdicts[-1].start()]) if verdicts else ("", exited.output)
     # Automake 1.4 says nothing about a skipped test, and does not count it.
@@ -204,7 +205,8 @@ def find_suite(search: SuiteSearch) -> Suite:
     folder = find_build_folder(search, os.path.join(options.directory, "Makefile"), "a configured Automake project")
     folder = folder / options.directory
     if not is_automake(folder):
-        raise InputError(f"{folder}/Makefile is not from Automake. Run its tests with 'commands: [make check]'.")
+        fix = suggest_build_folder(folder) or " Run its tests with 'commands: [make check]'."
+        raise InputError(f"{folder}/Makefile is not from Automake.{fix}")
     make = [search.spec.program or "make", "--no-print-directory", *options.words]
     driver = AutomakeDriver(folder, start=make, most_jobs=options.jobs)
 

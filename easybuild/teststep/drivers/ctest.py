@@ -16,6 +16,7 @@ from typing import Any
 
 from easybuild.teststep import results
 from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._build_folders import CTEST_MARKER
 from easybuild.teststep.drivers._build_tools import (
     DEFAULT_TIMEOUT,
     LAUNCHER,
@@ -38,7 +39,6 @@ from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 
-MARKER = "CTestTestfile.cmake"
 _FILE = "ctest"
 _LISTED = re.compile(r"^ +Test +#(\d+): (.*?)(?: \(Disabled\))?$", re.M)
 _MISSING_PROGRAM = re.compile(r"^Could not find executable (.+)$", re.M)
@@ -180,7 +180,7 @@ def _read_default_timeout(folder: Path) -> float:
 
 def find_suite(search: SuiteSearch) -> Suite:
     options = read_options(search.spec.options)
-    folder = find_build_folder(search, os.path.join(options.test_dir, MARKER), "a CMake build with tests")
+    folder = find_build_folder(search, os.path.join(options.test_dir, CTEST_MARKER), "a CMake build with tests")
     start = [search.spec.program or "ctest", *options.settings]
     most_jobs = options.parallel or read_job_limit(search, "CTEST_PARALLEL_LEVEL")
     driver = CTestDriver(folder / options.test_dir, start=start, most_jobs=most_jobs, timeout=options.timeout)

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from easybuild.teststep import results
 from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._build_folders import MESON_MARKER
 from easybuild.teststep.drivers._build_tools import (
     LAUNCHER,
     ToolDriver,
@@ -37,7 +38,6 @@ from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import describe_exit
 
-MARKER = "meson-info/intro-tests.json"
 _FILE = "meson"
 # Meson does not flush its log, but each entry has the test's environment. With this, an entry exceeds the buffer.
 _PADDING = {"TESTSTEP_PADDING": "-" * 8192}
@@ -158,7 +158,7 @@ def _read_entry(entry: Mapping[str, Any], limit: float | None) -> Reported:
 
 def find_suite(search: SuiteSearch) -> Suite:
     options = read_options(search.spec.options)
-    folder = find_build_folder(search, os.path.join(options.folder, MARKER), "a Meson build")
+    folder = find_build_folder(search, os.path.join(options.folder, MESON_MARKER), "a Meson build")
     start = [search.spec.program or "meson", "test", *options.settings, "--no-rebuild"]
     most_jobs = options.num_processes or read_job_limit(search, "MESON_NUM_PROCESSES", "MESON_TESTTHREADS")
     driver = MesonDriver(folder / options.folder, start=start, most_jobs=most_jobs, patterns=options.names)
@@ -173,9 +173,9 @@ def _prepare(search: SuiteSearch, driver: MesonDriver) -> MesonDriver:
     version = read_tool(search, [driver.start[0], "--version"], driver.folder, "listed")
     has_wildcards = tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 2)
     try:
-        described = {test["name"]: test for test in json.loads((driver.folder / MARKER).read_bytes())}
+        described = {test["name"]: test for test in json.loads((driver.folder / MESON_MARKER).read_bytes())}
     except (OSError, ValueError, KeyError) as error:
-        raise ToolProblem(f"the tests could not be listed: {MARKER} cannot be read ({error})") from None
+        raise ToolProblem(f"the tests could not be listed: {MESON_MARKER} cannot be read ({error})") from None
     listing = read_tool(search, [*driver.start, "--list", *driver.patterns], driver.folder, "listed").splitlines()
     found = [(name, shown) for shown in listing if (name := _find_own_name(shown, described))]
     shown_as = Counter(name for name, _ in set(found))

@@ -19,7 +19,7 @@ from easybuild.teststep.eb.output_readers import is_output_passed_on, is_result_
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.step import Step
 from easybuild.teststep.eb.tool_calls import Shims, ToolCall
-from easybuild.teststep.lists.model import Group, SuiteSpec, TestList
+from easybuild.teststep.lists.model import BUILD_TOOLS, Group, SuiteSpec, TestList
 from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.reports.text import shorten_list
 from easybuild.tools.build_log import EasyBuildError
@@ -32,7 +32,6 @@ _REASONS_SHOWN = 3
 _SECONDS_TO_FINISH = 60.0
 # With retries, these logs of the tools have only some of the tests.
 _TOOL_LOG = re.compile(r"test-suite\.log|LastTest\w*\.log|testlog\.\w+")
-_TITLES = {"ctest": "CTest's tests", "automake": "make check", "meson": "Meson's tests"}
 
 
 class Takeover:
@@ -143,4 +142,4 @@ def _listen(folder: Path) -> socket.socket:
 
 def _build_list(suite: SuiteSpec) -> TestList:
     everything = Group("tests", (Selector.parse(DEFAULT_SELECTION),))
-    return TestList((everything,), name=_TITLES[suite.runner], suite=suite)
+    return TestList((everything,), name=BUILD_TOOLS[suite.runner], suite=suite)

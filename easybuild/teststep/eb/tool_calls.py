@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep.drivers import automake, ctest, meson
-from easybuild.teststep.drivers._makefiles import is_alias_of_check, is_automake
+from easybuild.teststep.drivers._build_folders import CTEST_MARKER, MESON_MARKER, is_automake
+from easybuild.teststep.drivers._makefiles import is_alias_of_check
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.lists.model import SuiteSpec
 
@@ -131,14 +132,14 @@ def _replace_call(found: re.Match[bytes], shim: Path, start: bytes) -> bytes:
 
 def _describe_ctest(program: str, words: Sequence[str], folder: Path) -> SuiteSpec:
     options = ctest.read_options(words)
-    if not (folder / options.test_dir / ctest.MARKER).is_file():
-        raise InputError(f"{folder / options.test_dir} has no {ctest.MARKER}.")
+    if not (folder / options.test_dir / CTEST_MARKER).is_file():
+        raise InputError(f"{folder / options.test_dir} has no {CTEST_MARKER}.")
     return SuiteSpec(runner="ctest", options=tuple(words), program=program)
 
 
 def _find_test_tool(folder: Path) -> tuple[str, str]:
     """Return the tool that the build files call for tests, and its path there."""
-    if (folder / meson.MARKER).is_file():
+    if (folder / MESON_MARKER).is_file():
         rule = re.search(
             r"^ COMMAND = (/\S+) test --no-rebuild", (folder / "build.ninja").read_text(errors="replace"), re.M
         )

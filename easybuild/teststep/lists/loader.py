@@ -14,6 +14,7 @@ from easybuild.teststep.lists import fields, yaml_nodes
 from easybuild.teststep.lists.conditions import read_condition, read_known_failure
 from easybuild.teststep.lists.manifest import SUITE_KEYS, SuiteManifest, find_manifest_of_package, read_manifest
 from easybuild.teststep.lists.model import (
+    BUILD_TOOLS,
     OWN_GPU,
     OWN_MACHINE,
     SHARED,
@@ -23,7 +24,7 @@ from easybuild.teststep.lists.model import (
     SuiteSpec,
     TestList,
 )
-from easybuild.teststep.lists.selectors import Selector
+from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
 from easybuild.teststep.lists.suite_spec import read_package, read_suite_spec
 from easybuild.teststep.lists.yaml_nodes import Value
 from easybuild.teststep.paths import is_shipped
@@ -62,6 +63,8 @@ def load_list(path: Path, manifest: SuiteManifest | None = None, search_path: Se
     """Read a list. Its includes are looked for beside it, then beside the manifest, then on `search_path`."""
     loader = _Loader(read_manifest(path.parent) if is_shipped(path) else manifest, search_path)
     loader.read(path, ())
+    if not loader.groups and loader.suite and loader.suite.runner in BUILD_TOOLS:
+        loader.groups["tests"] = Group("tests", (Selector.parse(DEFAULT_SELECTION),), origin=str(path))
     if not loader.groups and not loader.general:
         raise InputError(f"{path}: lists no tests. Add test names, like '- test_nn', or 'groups:'.")
     return TestList(

@@ -18,8 +18,8 @@ from easybuild.teststep.worker.general.model import CHECKS
 
 SHARED, OWN_GPU, OWN_MACHINE = "no", "gpu", "machine"
 PYTEST, UNITTEST = "pytest", "unittest"
-# These run the tests of a build folder.
-BUILD_TOOLS = ("ctest", "automake", "meson")
+# These run the tests of a build folder. Each has the title for a run of all its tests.
+BUILD_TOOLS = {"ctest": "CTest's tests", "automake": "make check", "meson": "Meson's tests"}
 # As a working folder: the folder of each test file.
 FOLDER_OF_FILE = "@file"
 

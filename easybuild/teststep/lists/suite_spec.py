@@ -29,6 +29,8 @@ def read_suite_spec(manifest: SuiteManifest | None, given: Keys) -> SuiteSpec | 
     """Return None if the keys name no tests: for pytest and unittest, that takes a package."""
     keys = {**(manifest.suite_keys if manifest else {}), **given}
     runners = [each.name for each in pkgutil.iter_modules([_DRIVERS]) if not each.name.startswith("_")]
+    if "runner" in keys and fields.read_text(keys["runner"]).lower() == "cmake":
+        raise keys["runner"].error("CMake's tests are run by CTest. Write 'runner: ctest'.")
     runner = fields.read_choice(keys["runner"], runners, "runner") if "runner" in keys else PYTEST
     if "package" not in keys and runner in (PYTEST, UNITTEST):
         return None

@@ -16,7 +16,7 @@ from easybuild.teststep.drivers._build_tools import summarise_output
 from easybuild.teststep.drivers.meson import shorten_patterns
 from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.planning.timings import FileTimings
-from test.support import cluster, installations
+from test.support import cluster, forked, installations
 from test.support.tool_projects import RUNNERS, Case, Project
 
 each_runner = pytest.mark.parametrize("runner", RUNNERS)
@@ -159,6 +159,9 @@ def test_a_folder_that_is_no_build_is_refused(tmp_path):
     code, output = project.run(suite=", folder: elsewhere")
     assert code == 2
     assert "has no CTestTestfile.cmake" in output
+    code, output = project.run(suite=", folder: ..")
+    assert code == 2
+    assert "build is a build folder for 'runner: ctest'" in output
 
 
 @pytest.mark.slow
@@ -299,3 +302,19 @@ def test_the_printed_entries_accept_all_failures_or_say_how_many_are_left(tmp_pa
     (tmp_path / "known.yml").write_text(re.search(r"file of known failures:\n((?:  .*\n)+)", output)[1])
     project.run("--no-experiments", "--resume", f"--known-failures={tmp_path / 'known.yml'}")
     assert list(project.read_outcomes().values()).count("known-failure") == min(count, 10)
+
+
+@pytest.mark.parametrize("runner", ["ctest", *(pytest.param(each, marks=pytest.mark.slow) for each in RUNNERS[1:])])
+def test_a_build_folder_needs_no_list_and_a_list_needs_no_groups(tmp_path, runner):
+    project = Project(runner, tmp_path, [Case("good"), Case("bad", "exit 1")])
+
+    def run(*arguments):
+        command = ["run-test-suite", "--test-dir=build", "--output-dir=run", "--no-experiments", *arguments]
+        output = forked.run_module("easybuild.teststep", command, tmp_path, 300)[1]
+        assert "Verdict" in output
+        return project.read_outcomes()
+
+    assert run() == {"good": "passed", "bad": "failed"}
+    assert run("--only=good*") == {"good": "passed"}
+    (tmp_path / "list.yml").write_text(f"suite: {{runner: {runner}}}\nexclude: [good*]")
+    assert run("--input=list.yml") == {"bad": "failed"}

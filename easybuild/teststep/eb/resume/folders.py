@@ -28,7 +28,7 @@ _NAMES_SHOWN = 5
 _LOGS = "easybuild"
 _COMPILED = (b"\x7fELF", b"!<ar")
 # The test programs of a large project have gigabytes, and reading them would delay the end of a job.
-_MOST_DIGESTED = 8 * 2**20
+_MOST_DIGESTED = 256 * 2**20
 
 # For a file: its mode, size, and the times of its content and of its last change. For a link: its target.
 Stamp = Sequence[Any]
@@ -53,8 +53,7 @@ class Folder:
         stamps = dict(_read_stamps(path))
         written = {name for name, stamp in stamps.items() if len(stamp) > 1 and stamp[3] >= tests_started}
         outputs = {name for name in written.union(earlier_outputs) if _is_plain_data(Path(path, name))}
-        small = (name for name in written - outputs if stamps[name][1] <= _MOST_DIGESTED)
-        programs = {name: digest_file(Path(path, name)) for name in small if os.access(Path(path, name), os.R_OK)}
+        programs = _digest_smallest(path, {name: stamps[name][1] for name in written - outputs})
         return cls(path, stamps, sorted(outputs), programs=programs)
 
     def has_changed_since(self, start: int) -> bool:
@@ -158,6 +157,17 @@ def _read_stamps(folder: str, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
         elif entry.is_file():
             status = entry.stat()
             yield prefix + entry.name, [status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _digest_smallest(folder: str, sizes: Mapping[str, int]) -> dict[str, str]:
+    digests, total = {}, 0
+    for name in sorted(sizes, key=sizes.__getitem__):
+        total += sizes[name]
+        if total > _MOST_DIGESTED:
+            break
+        with suppress(OSError):
+            digests[name] = digest_file(Path(folder, name))
+    return digests
 
 
 def list_files(folder: str) -> dict[str, Stamp]:
