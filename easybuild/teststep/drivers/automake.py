@@ -183,7 +183,7 @@ def _judge(statuses: Sequence[str], output: str) -> tuple[str, str]:
 
 
 def _judge_unlogged(exited: Exited, key: str) -> Exited:
-    """Return the end of a test in the harness without logs. The exit code is make's, and the test's own is not shown."""
+    """Return the end of a test in the harness without logs, which does not show the test's exit code."""
     verdicts = list(re.finditer(rf"(X?PASS|X?FAIL|SKIP): {re.escape(key)}$", exited.output, re.M))
     status, output = (verdicts[-1][1], exited.output[: verdicts[-1].start()]) if verdicts else ("", exited.output)
     # Automake 1.4 says nothing about a skipped test, and does not count it.

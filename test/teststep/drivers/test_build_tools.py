@@ -294,7 +294,7 @@ def test_a_message_has_the_first_failed_case_and_the_end(case):
     assert shown[-1] == "ok 29"
 
 
-@pytest.mark.parametrize("count", [5, 12])
+@pytest.mark.parametrize("count", [pytest.param(5, marks=pytest.mark.slow), 12])
 def test_the_printed_entries_accept_all_failures_or_say_how_many_are_left(tmp_path, count):
     project = Project("ctest", tmp_path, [Case(f"t{number}", "exit 1") for number in range(count)])
     output = project.run("--no-experiments")[1]
