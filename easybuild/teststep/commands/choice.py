@@ -88,8 +88,6 @@ def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Sof
     recorded = dict(zip(header.reproduce[2::2], header.reproduce[3::2])).get("--input")
     if arguments.input is not None:
         test_list = _load_named_list(arguments)
-    elif recorded is None and (runner := _find_build_tool(header)):
-        return choose_software(None, SuiteSpec(runner=runner), header.software)
     elif recorded is None:
         return choose_software_by_name(arguments.software or header.software)
     elif Path(recorded).is_file():
@@ -97,8 +95,3 @@ def choose_software_of_run(arguments: argparse.Namespace, header: Header) -> Sof
     else:
         raise InputError(f"The run's list {recorded} is gone. Name it, or one with its 'suite', with --input.")
     return choose_software(test_list.manifest, test_list.suite, header.software)
-
-
-def _find_build_tool(header: Header) -> str:
-    """Return the runner of a run that has tested a build folder, or ""."""
-    return next((suite for group in header.groups for suite in group.files.values() if suite in BUILD_TOOLS), "")

@@ -40,7 +40,7 @@ from easybuild.teststep.packages.software import Software
 from easybuild.teststep.planning.installation import Installation
 from easybuild.teststep.planning.options import Options, Provenance
 from easybuild.teststep.planning.suite import find_suite_of
-from easybuild.teststep.reports.causes import complete_causes, describe_causes
+from easybuild.teststep.reports.causes import complete_causes, describe_causes, is_of_build_tool
 from easybuild.teststep.reports.json_report import Report
 from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.run import check_output_dir, examining
@@ -86,6 +86,8 @@ def _triage(arguments: argparse.Namespace, software: Software, past: Report, fol
         progress.say("\n".join(describe_causes(complete_causes(past_causes, failures))))
         progress.say("Nothing was run again. To learn whose fault the failures are, name a reference with --python.")
         return EXIT_CODES[INCOMPLETE]
+    if any(map(is_of_build_tool, failures)):
+        raise InputError("triage cannot run the tests of a build folder. Test the other build, and use `compare`.")
     test_list = replace(build_failure_list(failures, past.header.groups), manifest=software.manifest)
     promised = past.header.expectations or software.build_expectations()
     options = Options(modes.BASIC, test_list, folder / "tested", jobs=arguments.jobs, expectations=promised)

@@ -37,12 +37,16 @@ def group_similar(failures: Iterable[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
+def is_of_build_tool(result: Result) -> bool:
+    return bool(_OF_BUILD_TOOL.fullmatch(result.file))
+
+
 def build_unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
     """Return a cause that only says what similar failures have in common."""
     first = failures[0]
     what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
     # `triage` compares installations. It cannot run commands, or the tests of another build folder.
-    can_triage = not first.id.startswith(f"{COMMANDS}/") and not _OF_BUILD_TOOL.fullmatch(first.file)
+    can_triage = not first.id.startswith(f"{COMMANDS}/") and not is_of_build_tool(first)
     return Cause(
         f"{UNKNOWN}: {what}, in {_describe_shared_place(failures)}",
         tuple(evidence),

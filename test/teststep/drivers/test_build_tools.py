@@ -318,3 +318,6 @@ def test_a_build_folder_needs_no_list_and_a_list_needs_no_groups(tmp_path, runne
     assert run("--only=good*") == {"good": "passed"}
     (tmp_path / "list.yml").write_text(f"suite: {{runner: {runner}}}\nexclude: [good*]")
     assert run("--input=list.yml") == {"bad": "failed"}
+    code, output = forked.run_module("easybuild.teststep", ["triage", "run", "--python", sys.executable], tmp_path, 300)
+    assert code == 2
+    assert "triage cannot run the tests of a build folder" in output
