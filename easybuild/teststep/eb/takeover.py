@@ -102,16 +102,18 @@ class Takeover:
             self._reasons += filter(None, [decision.reason])
             return {"argv": decision.argv}
         test_list, environment = _build_list(decision.suite), shims.remove_from(call.environment)
+        # A signal may end the run with any exception.
+        had_taken_over, self._has_taken_over = self._has_taken_over, True
         try:
             with self._step.build_tests.watchdog.sparing(_SECONDS_TO_FINISH):
                 has_tests = run_in_build_folder(self._step, test_list, environment, Path(call.folder), True)
         except EasyBuildError as error:
-            self._has_taken_over, self._failure = True, error
+            self._failure = error
             return {"code": 1, "text": error.msg}
         if not has_tests:
+            self._has_taken_over = had_taken_over
             self._reasons.append(f"{call.tool} has no tests in {call.folder}.")
             return {"argv": decision.argv}
-        self._has_taken_over = True
         return {"code": 0, "text": "easybuild-teststep has run these tests; the log has its verdict."}
 
     def explain(self) -> None:

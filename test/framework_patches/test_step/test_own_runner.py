@@ -214,10 +214,11 @@ def test_the_time_limit_keeps_the_results_and_the_installation(site):
 def test_a_signal_ends_the_tests_and_eb_after_the_report(site):
     cases = [Case("good"), Case("long", f"sleep 1; echo $$ > {site.folder}/pid; exec sleep 200")]
     command = site.command(write_easyconfig(site, "ctest", "runtest = 'test'", cases=cases), AUTO)
-    with subprocess.Popen(command, env=site.environment, cwd=site.folder, stdout=subprocess.DEVNULL) as eb:
+    with subprocess.Popen(command, env=site.environment, cwd=site.folder, stdout=subprocess.PIPE, text=True) as eb:
         wait_until(lambda: (site.folder / "pid").exists() and (site.folder / "pid").read_text())
         eb.send_signal(signal.SIGTERM)
-        assert eb.wait(60) != 0
+        assert "not our runner" not in eb.communicate(timeout=60)[0]
+        assert eb.returncode != 0
     assert read_outcomes(site) == {"good": "passed", "long": "not-run"}
     assert not Path("/proc", (site.folder / "pid").read_text().strip()).exists()
     assert not list(site.folder.glob("modules/all/toy/*"))
