@@ -13,7 +13,7 @@ from pathlib import Path
 from easybuild.teststep import results
 from easybuild.teststep.driver import Driver
 from easybuild.teststep.drivers import SuiteSearch
-from easybuild.teststep.drivers._build_folders import list_build_folders
+from easybuild.teststep.drivers._build_folders import list_build_folders, suggest_build_folder
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.events import Event, Events, Exited, NotLoaded, Reported
 from easybuild.teststep.job import Job
@@ -35,6 +35,9 @@ DEFAULT_TIMEOUT = 1500.0
 LAUNCHER = re.compile(r"(?<![\w-])(mpiexec|mpirun|srun|orterun|aprun)\b|\bMPI(EXEC|RUN)\b")
 _LIBRARY = re.compile(r"lib.*\.(a|so[.\d]*)")
 _MESSAGE_LINES, _MESSAGE_LENGTH = 7, 900
+# A failed case in TAP, GoogleTest, Catch2, doctest and test-drive. These continue with their other cases.
+_FAILED_CASE = re.compile(r"^\s*not ok\b(?!.*#\s*(?i:TODO))|\d: (?:Failure$|FAILED:|ERROR: )|\[FAILED\]")
+_CASE_LINES = 4
 
 
 class ToolProblem(Exception):
@@ -88,7 +91,7 @@ class ToolDriver(Driver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         raise NotImplementedError
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
         """Return the command that runs one test and shows its output, and the folder for that command."""
         raise NotImplementedError
 
@@ -169,7 +172,7 @@ class ToolDriver(Driver):
         job.start_command(["env", *unset, *argv] if unset else argv, {**added, **changed}, folder)
 
     def reproduce_command(self, choice: FileChoice, name: str, session: Session) -> str:
-        argv, folder = self.format_single(choice.file, name)
+        argv, folder = self.format_single(choice, name)
         if settings := [f"{key}={value}" for key, value in self.variables.items() if value is not None]:
             argv = ["env", *settings, *argv]
         if self.launcher:
@@ -191,7 +194,7 @@ def find_build_folder(search: SuiteSearch, marker: str, what: str) -> Path:
             return folder.absolute()
     raise InputError(
         f"{candidates[0]} has no {marker}, so it is not {what}. Name the build folder with --test-dir, or as "
-        "the suite's 'folder'."
+        f"the suite's 'folder'.{suggest_build_folder(candidates[0])}"
     )
 
 
@@ -268,7 +271,17 @@ def summarise_problem(problem: str) -> str:
 def _add_output(ended: Reported, output: str) -> str:
     if ended.outcome not in results.FAILURES:
         return ended.message
-    return f"{ended.message}\n{_take_last_lines(output)}".strip()
+    return f"{ended.message}\n{summarise_output(output)}".strip()
+
+
+def summarise_output(output: str) -> str:
+    """Return the last lines of a failed test. If its first failed case is before them, start with that."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    first = next((number for number, line in enumerate(lines) if _FAILED_CASE.search(line)), len(lines))
+    if first >= len(lines) - _MESSAGE_LINES:
+        return _take_last_lines(output)
+    shown = [*lines[first : first + _CASE_LINES], "...", *lines[_CASE_LINES + 1 - _MESSAGE_LINES :]]
+    return "\n".join(line[: _MESSAGE_LENGTH // _MESSAGE_LINES] for line in shown)
 
 
 def _take_last_lines(text: str) -> str:

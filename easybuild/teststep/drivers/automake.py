@@ -14,19 +14,22 @@ from typing import Any
 
 from easybuild.teststep import results
 from easybuild.teststep.drivers import SuiteSearch
+from easybuild.teststep.drivers._build_folders import is_automake, suggest_build_folder
 from easybuild.teststep.drivers._build_tools import (
     DEFAULT_TIMEOUT,
     ToolDriver,
     ToolRun,
     build_tool_suite,
     find_build_folder,
+    summarise_output,
 )
-from easybuild.teststep.drivers._makefiles import LOGGED, TARGET, UNLOGGED, is_automake, prepare_folders
+from easybuild.teststep.drivers._makefiles import LOGGED, SETTING, TARGET, UNLOGGED, Make, prepare_folders
 from easybuild.teststep.drivers._tool_options import ToolOptions
 from easybuild.teststep.drivers._tool_output import Excerpt, ToolOutput, read_excerpt
 from easybuild.teststep.errors import InputError
-from easybuild.teststep.events import Events, Reported
+from easybuild.teststep.events import Events, Exited, Reported
 from easybuild.teststep.job import Job
+from easybuild.teststep.lists.choice import FileChoice
 from easybuild.teststep.planning.budget import find_long_tests
 from easybuild.teststep.planning.suite import Suite
 from easybuild.teststep.processes.session import describe_exit
@@ -36,7 +39,8 @@ _ANNOUNCED = re.compile(r"(?:X?PASS|X?FAIL|SKIP|ERROR): (\S+)")
 _RECORDED = re.compile(r"^\s*:test-result:\s*(\w+)", re.M)
 _EXIT_STATUS = re.compile(r"\(exit status: (\d+)\)\s*\Z")
 _SKIPS = {"SKIP": "skipped", "XFAIL": "expected to fail"}
-_SETTING = re.compile(r"\w+=.*", re.S)
+_UNEXPECTED_PASS = "it passed, but is expected to fail"
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 # For a test that has started and ended between two looks at the processes.
 _UNSEEN_SECONDS = 0.05
 
@@ -49,7 +53,7 @@ def read_options(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("words", nargs="*")
     # `make -j check` has no number.
     options = parser.read([word for word in words if word != "check"])
-    if others := [word for word in options.words if not _SETTING.fullmatch(word)]:
+    if others := [word for word in options.words if not SETTING.fullmatch(word)]:
         parser.error(f"it would also make '{others[0]}'")
     return options
 
@@ -63,14 +67,11 @@ class AutomakeDriver(ToolDriver):
         # The others run one at a time, and their process is the test.
         test = self._get_test(job, job.queue.waiting[0])
         name = job.begin_test(default_limit=DEFAULT_TIMEOUT)
-        argv, folder = self.format_single(job.choice.file, name)
+        argv, folder = self.format_single(job.choice, name)
         self.start_process(job, argv, folder, {}, jobs=1)
         # A target may hold a whole suite, so it may take any time while it prints.
         exited = yield from job.wait_for_exit(limits_silence=test.kind == TARGET and not job.choice.group.timeout)
-        # Automake 1.4 says nothing about a skipped test, and does not count it.
-        nothing_ran = "|^All 0 tests passed$" if test.kind == UNLOGGED else ""
-        skip = re.search(rf"^(SKIP|XFAIL): {re.escape(test.key)}${nothing_ran}", exited.output, re.M)
-        yield exited._replace(outcome=results.SKIPPED) if skip and exited.code == 0 else exited
+        yield _judge_unlogged(exited, test.key) if test.kind == UNLOGGED else exited
 
     def choose_batch(self, job: Job, jobs: int) -> Sequence[str]:
         names = super().choose_batch(job, jobs)
@@ -83,21 +84,22 @@ class AutomakeDriver(ToolDriver):
     def start_tool(self, job: Job, names: Sequence[str], jobs: int) -> ToolRun:
         return _HarnessRun(self, job, names, jobs)
 
-    def format_single(self, file: str, name: str) -> tuple[Sequence[str], Path]:
-        test: Any = self.tests[file][name]
+    def format_single(self, choice: FileChoice, name: str) -> tuple[Sequence[str], Path]:
+        test: Any = self.tests[choice.file][name]
         goals = {
             LOGGED: ["check-TESTS", f"TEST_LOGS={test.key}", "VERBOSE=1"],
             UNLOGGED: ["check-TESTS", f"TESTS={test.key}"],
             TARGET: [test.key],
         }
-        return [*self.start, *goals[test.kind]], (self.folder / file).parent
+        return test.make.format(*goals[test.kind]), (self.folder / choice.file).parent
 
 
 class _HarnessRun(ToolRun):
     """Makes the tests' log files. So make keeps the order that the project has declared between them."""
 
     def __init__(self, driver: AutomakeDriver, job: Job, names: Sequence[str], jobs: int) -> None:
-        tests, self._job = driver.tests[job.choice.file], job
+        tests: Mapping[str, Any] = driver.tests[job.choice.file]
+        self._job = job
         self.folder, self._limit = (driver.folder / job.choice.file).parent, job.choice.group.timeout or DEFAULT_TIMEOUT
         # By log file.
         self._waiting = {os.path.normpath(tests[name].key): name for name in names}
@@ -110,7 +112,8 @@ class _HarnessRun(ToolRun):
                 (self.folder / log).with_suffix(ending).unlink(missing_ok=True)
         long_first = dict.fromkeys([*find_long_tests(names, job.queue.timings, jobs), *names])
         goals = [tests[name].key for name in long_first]
-        self.argv = self._pipe.redirect([*driver.start, "--keep-going", f"-j{jobs}", "AM_COLOR_TESTS=no", *goals])
+        make = tests[names[0]].make
+        self.argv = self._pipe.redirect(make.format("--keep-going", f"-j{jobs}", "AM_COLOR_TESTS=no", *goals))
 
     def collect(self, has_ended: bool) -> Iterator[tuple[Reported, str]]:
         for line in self._pipe.read_lines():
@@ -170,7 +173,7 @@ def _judge(statuses: Sequence[str], output: str) -> tuple[str, str]:
         found = _EXIT_STATUS.search(output)
         code = int(found[1]) if found else 0
         if bad[0] == "XPASS":
-            return results.FAILED, "it passed, but is expected to fail"
+            return results.FAILED, _UNEXPECTED_PASS
         # The shell reports a signal as 128 plus its number.
         if 128 < code < 128 + signal.NSIG:
             return results.CRASHED, f"the process {describe_exit(128 - code)}"
@@ -179,17 +182,36 @@ def _judge(statuses: Sequence[str], output: str) -> tuple[str, str]:
     return (results.PASSED, "") if "PASS" in statuses else (results.SKIPPED, _SKIPS[statuses[0]])
 
 
+def _judge_unlogged(exited: Exited, key: str) -> Exited:
+    """Return the end of a test in the harness without logs, which does not show the test's exit code."""
+    verdicts = list(re.finditer(rf"(X?PASS|X?FAIL|SKIP): {re.escape(key)}$", exited.output, re.M))
+    status, output = (verdicts[-1][1], exited.output[: verdicts[-1].start()]) if verdicts else ("", exited.output)
+    # Automake 1.4 says nothing about a skipped test, and does not count it.
+    if exited.code == 0 and (status in _SKIPS or re.search(r"^All 0 tests passed$", exited.output, re.M)):
+        return exited._replace(outcome=results.SKIPPED, output=_SKIPS.get(status, "skipped"))
+    if not exited.code or status not in ("FAIL", "XPASS"):
+        return exited
+    # The shell names the signal that has ended the test.
+    last_line = output.strip().rpartition("\n")[2]
+    if crash := next((number for number in _CRASHES if str(signal.strsignal(number)) in last_line), None):
+        outcome, what = results.CRASHED, f"the process {describe_exit(-crash)}"
+    else:
+        outcome, what = results.FAILED, _UNEXPECTED_PASS if status == "XPASS" else "make says: FAIL"
+    return exited._replace(outcome=outcome, output=f"{what}\n{summarise_output(output)}")
+
+
 def find_suite(search: SuiteSearch) -> Suite:
     options = read_options(search.spec.options)
     folder = find_build_folder(search, os.path.join(options.directory, "Makefile"), "a configured Automake project")
     folder = folder / options.directory
     if not is_automake(folder):
-        raise InputError(f"{folder}/Makefile is not from Automake. Run its tests with 'commands: [make check]'.")
+        fix = suggest_build_folder(folder) or " Run its tests with 'commands: [make check]'."
+        raise InputError(f"{folder}/Makefile is not from Automake.{fix}")
     make = [search.spec.program or "make", "--no-print-directory", *options.words]
     driver = AutomakeDriver(folder, start=make, most_jobs=options.jobs)
 
     def prepare() -> AutomakeDriver:
-        found = prepare_folders(search, make, folder)
+        found = prepare_folders(search, Make(make), folder)
         return replace(driver, tests={os.path.relpath(each / "Makefile", folder): tests for each, tests in found})
 
     return build_tool_suite(search, driver, prepare)

@@ -12,7 +12,8 @@ from easybuild.teststep.results import COMMANDS, Result
 
 _WRONG = "wrong results"
 _ADVICE = "read the log of one of these tests; `triage` tells whether another installation fails them too."
-_NO_CLUE = {"test", "tests", "Test", "py"}
+_OF_BUILD_TOOL = re.compile(r"ctest|meson|(?:.*/)?Makefile")
+_NO_CLUE = {"test", "tests", "Test", "py", "sh"}
 _SHOWN = 8
 
 
@@ -36,14 +37,20 @@ def group_similar(failures: Iterable[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
+def is_of_build_tool(result: Result) -> bool:
+    return bool(_OF_BUILD_TOOL.fullmatch(result.file))
+
+
 def build_unknown_cause(failures: Sequence[Result], evidence: Sequence[str] = ()) -> Cause:
     """Return a cause that only says what similar failures have in common."""
     first = failures[0]
     what = _WRONG if has_wrong_numbers(first) else describe_alike(failures)
+    # `triage` compares installations. It cannot run commands, or the tests of another build folder.
+    can_triage = not first.id.startswith(f"{COMMANDS}/") and not is_of_build_tool(first)
     return Cause(
         f"{UNKNOWN}: {what}, in {_describe_shared_place(failures)}",
         tuple(evidence),
-        "read the log." if first.id.startswith(f"{COMMANDS}/") else _ADVICE,
+        _ADVICE if can_triage else "read the log.",
         tuple(each.id for each in failures),
     )
 

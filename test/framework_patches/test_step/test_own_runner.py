@@ -71,14 +71,24 @@ def test_an_unedited_easyconfig_runs_on_our_runner_with_the_sites_known_failures
         assert {path.name for path in site.folder.glob("build/**/easybuild_obj/*")} >= {"prepared", "after"}
 
 
-def test_a_failure_stops_the_installation_and_says_how_to_repeat_and_accept_it(site):
-    easyconfig = write_easyconfig(site, "meson", "runtest = 'ninja test'", cases=CASES[:2])
+@pytest.mark.parametrize(
+    ("runner", "command"),
+    [
+        ("meson", "ninja test"),
+        pytest.param("automake", "check", marks=pytest.mark.slow),
+        pytest.param("ctest", "test", marks=pytest.mark.slow),
+    ],
+)
+def test_a_failure_says_how_to_repeat_and_accept_it_and_the_build_then_resumes(site, runner, command):
+    cases = [CASES[0], Case("bad", f"cp /bin/true program; {CASES[1].script}")]
+    easyconfig = write_easyconfig(site, runner, f"runtest = {command!r}", cases=cases)
     output = site.eb(easyconfig, AUTO, succeeds=False)
     assert read_outcomes(site) == {"good": "passed", "bad": "failed"}
     shutil.rmtree(site.folder / "tmp")
+    (site.folder / "tmp").mkdir()
     assert "6 x 9 is 54" in site.run(["bash", "-c", re.search("reproduce: (.*)", output)[1]]).stdout
     entry = re.search(r"file of known failures:\n((?:  .*\n)+)", output)[1]
-    site.eb(easyconfig, AUTO, f"--test-step-known-failures={site.write('known.yml', entry)}")
+    site.eb(easyconfig, AUTO, "--test-step-resume", f"--test-step-known-failures={site.write('known.yml', entry)}")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +114,14 @@ def test_the_stock_step_runs_where_ours_is_not_safe(site, settings, reason):
     output = site.eb(write_easyconfig(site, "ctest", settings), AUTO)
     assert re.search(f"the stock test step has run the tests, and not our runner: .*{reason}", output)
     assert not site.run_directories()
+
+
+@pytest.mark.slow
+def test_eb_names_the_calls_that_ran_without_our_runner_beside_those_that_used_it(site):
+    calls = "-R good && ctest -R good --stop-on-failure && ctest -R good | cat"
+    output = site.eb(write_easyconfig(site, "ctest", f"runtest = True; testopts = {calls!r}"), AUTO)
+    assert read_outcomes(site) == {"good": "passed"}
+    assert re.search("have run without our runner: .*--stop-on-failure.*passes the output", output)
 
 
 def test_a_list_runs_the_tests_of_each_iteration_although_the_easyconfig_runs_none(site):
@@ -196,10 +214,11 @@ def test_the_time_limit_keeps_the_results_and_the_installation(site):
 def test_a_signal_ends_the_tests_and_eb_after_the_report(site):
     cases = [Case("good"), Case("long", f"sleep 1; echo $$ > {site.folder}/pid; exec sleep 200")]
     command = site.command(write_easyconfig(site, "ctest", "runtest = 'test'", cases=cases), AUTO)
-    with subprocess.Popen(command, env=site.environment, cwd=site.folder, stdout=subprocess.DEVNULL) as eb:
+    with subprocess.Popen(command, env=site.environment, cwd=site.folder, stdout=subprocess.PIPE, text=True) as eb:
         wait_until(lambda: (site.folder / "pid").exists() and (site.folder / "pid").read_text())
         eb.send_signal(signal.SIGTERM)
-        assert eb.wait(60) != 0
+        assert "not our runner" not in eb.communicate(timeout=60)[0]
+        assert eb.returncode != 0
     assert read_outcomes(site) == {"good": "passed", "long": "not-run"}
     assert not Path("/proc", (site.folder / "pid").read_text().strip()).exists()
     assert not list(site.folder.glob("modules/all/toy/*"))

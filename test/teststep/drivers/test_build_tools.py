@@ -12,10 +12,11 @@ import sys
 import pytest
 from hypothesis import given, strategies
 
+from easybuild.teststep.drivers._build_tools import summarise_output
 from easybuild.teststep.drivers.meson import shorten_patterns
 from easybuild.teststep.history import write_snapshot
 from easybuild.teststep.planning.timings import FileTimings
-from test.support import cluster, installations
+from test.support import cluster, forked, installations
 from test.support.tool_projects import RUNNERS, Case, Project
 
 each_runner = pytest.mark.parametrize("runner", RUNNERS)
@@ -62,6 +63,8 @@ def test_a_wrong_result_a_crash_and_a_hang_are_blamed_on_their_tests(tmp_path, r
     assert again.returncode != 0
     assert "6 x 9 is 54" in again.stdout
     assert re.findall(r"^ *\d+/(\d+) |^# TOTAL: +(\d+)", again.stdout, re.M)[0] in [("1", ""), ("", "1")]
+    assert ("--timeout 1 " in command) == (runner == "ctest")
+    assert "`triage`" not in output
 
 
 @each_runner
@@ -156,6 +159,9 @@ def test_a_folder_that_is_no_build_is_refused(tmp_path):
     code, output = project.run(suite=", folder: elsewhere")
     assert code == 2
     assert "has no CTestTestfile.cmake" in output
+    code, output = project.run(suite=", folder: ..")
+    assert code == 2
+    assert "build is a build folder for 'runner: ctest'" in output
 
 
 @pytest.mark.slow
@@ -248,3 +254,70 @@ def test_mesons_short_patterns_match_exactly_the_wanted_tests(is_wanted):
 
 def test_leaving_out_one_of_10000_meson_tests_takes_few_patterns():
     assert len(shorten_patterns([f"t{number}" for number in range(10000) if number != 5000], ["t5000"])) < 50
+
+
+# As in every project that uses Gnulib, the GNUmakefile exports a variable too.
+HANDED_DOWN = """SUBDIRS = sub
+export FROM_TOP = two words
+AM_MAKEFLAGS = "FROM_FLAGS=a b"
+"""
+
+
+@pytest.mark.parametrize("harness", ["parallel-tests", pytest.param("serial-tests", marks=pytest.mark.slow)])
+def test_automakes_subfolders_get_the_variables_that_make_hands_down(tmp_path, monkeypatch, harness):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    folder = tmp_path / "source/sub"
+    folder.mkdir(parents=True)
+    (folder / "Makefile.am").write_text(f"AUTOMAKE_OPTIONS = {harness}\nTESTS = inner.sh")
+    (folder / "inner.sh").write_text('#!/bin/sh\ntest "$FROM_TOP/$FROM_FLAGS/$LC_ALL" = "two words/a b/C"')
+    (folder / "inner.sh").chmod(0o755)
+    project = Project("automake", tmp_path, [Case("outer", 'test "$FROM_FLAGS" = "a b"')], HANDED_DOWN)
+    (project.build / "GNUmakefile").write_text("include Makefile\nexport LC_ALL = C\n")
+    output = project.run("--no-experiments")[1]
+    assert project.read_outcomes() == {"inner": "passed", "outer": "passed"}, output
+    assert project.run_plainly() == project.read_outcomes()
+
+
+def test_automakes_serial_harness_shows_the_test_and_not_make(tmp_path):
+    cases = [Case("wrong", "echo 54; exit 1"), Case("crash", "kill -SEGV $$"), Case("skip", "printf no; exit 77")]
+    project = Project("automake", tmp_path, cases, "AUTOMAKE_OPTIONS = serial-tests")
+    output = project.run("--no-experiments")[1]
+    assert project.read_outcomes() == {"wrong": "failed", "crash": "crashed", "skip": "skipped"}, output
+    assert project.read_tests()["wrong"]["message"] == "make says: FAIL\n54"
+
+
+@pytest.mark.parametrize("case", ["not ok 2 - dot", "a.cc:7: Failure", "a.cpp:7: FAILED:", "  ... dot [FAILED]"])
+def test_a_message_has_the_first_failed_case_and_the_end(case):
+    lines = ["not ok 1 # TODO later", case, "  expected 42", *(f"ok {number}" for number in range(3, 30))]
+    shown = summarise_output("\n".join(lines)).splitlines()
+    assert shown[:2] == [case, "  expected 42"]
+    assert shown[-1] == "ok 29"
+
+
+@pytest.mark.parametrize("count", [pytest.param(5, marks=pytest.mark.slow), 12])
+def test_the_printed_entries_accept_all_failures_or_say_how_many_are_left(tmp_path, count):
+    project = Project("ctest", tmp_path, [Case(f"t{number}", "exit 1") for number in range(count)])
+    output = project.run("--no-experiments")[1]
+    assert ("The other 2 need entries too" in output) == (count == 12)
+    (tmp_path / "known.yml").write_text(re.search(r"file of known failures:\n((?:  .*\n)+)", output)[1])
+    project.run("--no-experiments", "--resume", f"--known-failures={tmp_path / 'known.yml'}")
+    assert list(project.read_outcomes().values()).count("known-failure") == min(count, 10)
+
+
+@pytest.mark.parametrize("runner", ["ctest", *(pytest.param(each, marks=pytest.mark.slow) for each in RUNNERS[1:])])
+def test_a_build_folder_needs_no_list_and_a_list_needs_no_groups(tmp_path, runner):
+    project = Project(runner, tmp_path, [Case("good"), Case("bad", "exit 1")])
+
+    def run(*arguments):
+        command = ["run-test-suite", "--test-dir=build", "--output-dir=run", "--no-experiments", *arguments]
+        output = forked.run_module("easybuild.teststep", command, tmp_path, 300)[1]
+        assert "Verdict" in output
+        return project.read_outcomes()
+
+    assert run() == {"good": "passed", "bad": "failed"}
+    assert run("--only=good*") == {"good": "passed"}
+    (tmp_path / "list.yml").write_text(f"suite: {{runner: {runner}}}\nexclude: [good*]")
+    assert run("--input=list.yml") == {"bad": "failed"}
+    code, output = forked.run_module("easybuild.teststep", ["triage", "run", "--python", sys.executable], tmp_path, 300)
+    assert code == 2
+    assert "triage cannot run the tests of a build folder" in output
