@@ -66,6 +66,7 @@ class Flaw:
     # True if it is about a library that only computes, and so causes no error of files or interfaces.
     is_of_computing: bool = False
     # If files cannot load or start: its kind, the name or path of what is absent or wrong, and the symbols or versions.
+    # For the files of a Python package, the culprit is its folder of metadata.
     kind: str = ""
     culprit: str = ""
     details: Sequence[str] = ()

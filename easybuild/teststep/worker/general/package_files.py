@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from .conda import find_left_out
 from .distributions import Distribution, read_text
 from .model import FILES, Flaw, join_some
 from .scope import Scope
@@ -67,7 +69,7 @@ def _check_leftovers(scope: Scope, current: Distribution) -> Iterator[Flaw]:
     is_imported = any(file.startswith(f"{current.site}/{name}/") for file in scope.subject.loaded for name in names)
     is_needed = current in scope.own or is_imported or any(need.found is current for need in scope.needs)
     clue = rf"\b({'|'.join(names)})[./']"
-    yield Flaw(FILES, summary, evidence, advice, is_mixed and is_needed, clue, is_mixed, names)
+    yield Flaw(FILES, summary, evidence, advice, is_mixed and is_needed, clue, is_mixed, names, culprit=current.folder)
 
 
 def _find_hiding_files(scope: Scope, current: Distribution) -> Iterator[tuple[str, str]]:
@@ -100,27 +102,35 @@ def _check_missing(scope: Scope, owner: Distribution) -> Iterator[Flaw]:
     missing = [path for path in paths if not scope.disk.has(os.path.normpath(os.path.join(owner.site, path)))]
     missing = [path for path in missing if not _has_other_form(scope, owner, path)]
     emptied = [path for path in _list_modules(owner.record) if owner in scope.own and _is_emptied(owner, path)]
-    for files, state in ((missing, "missing"), (emptied, "empty")):
+    left_out = find_left_out(scope.disk, owner, missing)
+    for files, state in (([path for path in missing if path not in left_out], "missing"), (emptied, "empty")):
         if not files:
             continue
         needed = _filter_needed(owner, files) if owner in scope.own and state == "missing" else []
         if owner in scope.own and not needed and not scope.subject.package:
             needed = _filter_imported(scope, owner, files)
-        files = list(dict.fromkeys([*needed, *files]))
-        modules = [name_module(path) for path in _list_modules(files)]
-        # An error names the module, or says that its package cannot import the last part of the name.
-        clues = [*map(re.escape, files), *(rf"{re.escape(each)}\b" for each in modules if "." in each)]
-        clues += [rf"name '{each.rpartition('.')[2]}' from|No module named '{re.escape(each)}'" for each in modules]
-        clues += [rf"(?<![\w.-]){re.escape(os.path.basename(path))}" for path in files if ".so" in path]
-        yield Flaw(
-            FILES,
-            f"Files of {owner.title} are {state}: {join_some(files)}.",
-            [f"{os.path.join(owner.folder, 'RECORD')} lists them."],
-            f"install {owner.name} again. Check that the disk and the quota had room for it.",
-            bool(needed),
-            "|".join(clues[:1000]),
-            packages=owner.import_names,
-        )
+        yield replace(_describe_files(owner, list(dict.fromkeys([*needed, *files])), state), breaks=bool(needed))
+    if left_out:
+        flaw = _describe_files(owner, sorted(left_out), "missing")
+        evidence = [*flaw.evidence, "The conda package does not install them there."]
+        yield replace(flaw, evidence=evidence, advice=f"install another build of {owner.name}.", needs_clue=True)
+
+
+def _describe_files(owner: Distribution, files: Sequence[str], state: str) -> Flaw:
+    modules = [name_module(path) for path in _list_modules(files)]
+    # An error names the module, or says that its package cannot import the last part of the name.
+    clues = [*map(re.escape, files), *(rf"{re.escape(each)}\b" for each in modules if "." in each)]
+    clues += [rf"name '{each.rpartition('.')[2]}' from|No module named '{re.escape(each)}'" for each in modules]
+    clues += [rf"(?<![\w.-]){re.escape(os.path.basename(path))}" for path in files if ".so" in path]
+    return Flaw(
+        FILES,
+        f"Files of {owner.title} are {state}: {join_some(files)}.",
+        [f"{os.path.join(owner.folder, 'RECORD')} lists them."],
+        f"install {owner.name} again. Check that the disk and the quota had room for it.",
+        clue="|".join(clues[:1000]),
+        packages=owner.import_names,
+        culprit=owner.folder,
+    )
 
 
 def _list_modules(paths: Iterable[str]) -> list[str]:
