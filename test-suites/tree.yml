@@ -82,6 +82,15 @@ errors:
   - error: there is no package called .(?P<name>[\w.]+)
     summary: The R package {name} is not found.
     advice: install it again
+  - error: shared object .(?P<name>[\w.]+\.so). not found
+    summary: The library {name} of an R package is not found.
+    advice: install it again
+  - error: lazy-load database '(?P<file>/[^']+)' is corrupt
+    summary: "The file {file} is damaged."
+    advice: restore it
+  - error: cannot load such file -- (?P<file>\S+)
+    summary: The Ruby file {file} is not found.
+    advice: install it again
   - error: Can't locate (?P<name>\S+\.pm) in @INC
     summary: The Perl module {name} is not found.
     advice: install it again

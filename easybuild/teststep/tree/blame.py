@@ -41,6 +41,8 @@ def trace_flaw(context: ModuleContext, check: str, flaw: Flaw) -> list[TreeFindi
         return [_trace_damage(context, plain, flaw)]
     if flaw.kind in (general.NO_VERSION, general.NO_SYMBOL):
         return [_trace_symbols(context, plain, flaw)]
+    if flaw.check == general.FILES and flaw.culprit:
+        return [replace(plain, blamed=_name_owners(context, [flaw.culprit]))]
     # A requirement may be missing from a lower module, whose own finding then explains this error.
     return [replace(plain, output="\n".join(flaw.evidence) if flaw.check == general.REQUIREMENTS else "")]
 

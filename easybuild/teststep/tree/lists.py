@@ -19,6 +19,7 @@ from easybuild.teststep.results import ERROR, PASSED, SKIPPED
 from easybuild.teststep.targets.environment import read_startup_environment
 from easybuild.teststep.tree.commands import Ended
 from easybuild.teststep.tree.context import ModuleContext
+from easybuild.teststep.tree.error_lines import choose_error_line
 from easybuild.teststep.tree.model import LISTS, UNEXPLAINED, TreeFinding
 from easybuild.teststep.tree.symptoms import Failure, explain_failure, shorten_output
 
@@ -97,9 +98,17 @@ def _explain(
     findings = explain_failure(context, failure)
     if cause["summary"] and findings[0].kind == UNEXPLAINED:
         clue = re.escape(cause["summary"])
-        # The shipped programs print the details before they name the fault.
-        evidence = cause["evidence"] or re.findall(r"^(.+)\nFAULT: ", cause["output"], re.M)
+        evidence = cause["evidence"] or _find_details(cause["output"])
         output = f"{cause['summary']}\n{findings[0].output}"
         findings = [TreeFinding(check, cause["summary"], evidence, cause["advice"], clue=clue, output=output)]
+    elif cause["code"] is None and findings[0].kind == UNEXPLAINED:
+        findings = [replace(findings[0], advice="")]  # This time limit is the list's own, and not --timeout.
     report = folder / "report.html"
     return [replace(each, evidence=[*each.evidence, f"See {report}"]) if report.exists() else each for each in findings]
+
+
+def _find_details(output: str) -> list[str]:
+    """Return what a shipped program has printed before it names the fault. The first line is the test's id."""
+    before, fault, _ = output.partition("\nFAULT: ")
+    line = choose_error_line(before.splitlines()[1:]) if fault else ""
+    return [line] if line else []

@@ -15,6 +15,8 @@ from easybuild.teststep.tree.symptoms import Failure, excuse_by_node, explain_fa
 
 _VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)\b")
 _OF_THE_SHELL = ("PWD", "OLDPWD", "RANDOM", "PIPESTATUS", "UID", "HOSTNAME", "USER", "NF")
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)&?\s*([\w./-]*)")
+_FILTER = re.compile(r"[ef]?grep|head|tail|sed|g?awk|tr|cut|wc|sort|uniq|tee|cat|diff|cmp")
 _OF_LOADER = re.compile("error while loading shared libraries|symbol lookup error|version `.*' not found")
 
 
@@ -82,17 +84,27 @@ def _run_command(context: ModuleContext, command: str, doubt: str) -> None:
 
 def _look_behind_pipe(context: ModuleContext, command: str, ended: Ended) -> tuple[str, Ended]:
     """Return the part of a command that shows the error, with its end. `tool | grep` hides a crash and the output."""
-    first, pipe, _ = command.partition("| ")
-    if not pipe or first.endswith("|") or ended.code is None or ended.crash:
+    first = remove_filters(command)
+    if first == command or ended.code is None or ended.crash:
         return command, ended
-    try:
-        shlex.split(first)
-    except ValueError:
-        return command, ended  # The bar is in quotes.
     alone = context.runner.run_shell(first, context.environment)
     if alone.code is None or "syntax error" in alone.output:
         return command, ended
     return first, replace(alone, code=alone.code or ended.code, seconds=ended.seconds + alone.seconds)
+
+
+def remove_filters(command: str) -> str:
+    """Return a pipeline up to its last program that is not a text filter. `echo input | tool` stays whole."""
+    for pipe in reversed(list(_PIPE.finditer(command))):
+        before = command[: pipe.start()]
+        try:
+            shlex.split(before)
+        except ValueError:
+            continue  # The bar is in quotes.
+        if not _FILTER.fullmatch(os.path.basename(pipe[1])):
+            break
+        command = before.rstrip()
+    return command
 
 
 def _find_build_variable(context: ModuleContext, command: str) -> str:

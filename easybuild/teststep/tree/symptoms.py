@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 from easybuild.teststep.targets.environment import read_startup_environment
 from easybuild.teststep.targets.local import BOOT_SCRIPT
-from easybuild.teststep.tree.blame import describe_absent_library, trace_flaw
+from easybuild.teststep.tree.blame import describe_absent_file, describe_absent_library, trace_flaw
 from easybuild.teststep.tree.commands import BASH, Ended
 from easybuild.teststep.tree.context import ModuleContext
+from easybuild.teststep.tree.error_lines import choose_error_line, list_absent_paths
 from easybuild.teststep.tree.model import UNEXPLAINED, TreeFinding
 from easybuild.teststep.tree.rules import read_tree_rules
 from easybuild.teststep.units import format_duration
@@ -79,13 +80,21 @@ def explain_failure(context: ModuleContext, failure: Failure) -> list[TreeFindin
     # What the general checks only suspected is now shown to break something.
     for flaw in sorted(context.flaws, key=lambda each: not each.breaks):
         if (flaw.breaks or not flaw.is_sweeping) and flaw.kind != general.NO_TARGET and _fits(flaw, output):
-            return trace_flaw(context, failure.check, flaw)
+            findings = trace_flaw(context, failure.check, flaw)
+            if flaw.check == general.FILES and context.name_owner(flaw.culprit) not in ("", context.name):
+                # The check of that module may have named the same loss in another way.
+                return [replace(each, output=output) for each in findings]
+            return findings
     if flaw_of_script := _find_absent_interpreter(output):
         return trace_flaw(context, failure.check, flaw_of_script)
     if match := _NO_LIBRARY.search(output):
         finding = describe_absent_library(context, failure.check, match[1] or match[2], ())
     else:
-        finding = _find_known_error(context, failure, output) or _describe_unknown(context, failure)
+        finding = (
+            _find_known_error(context, failure, output)
+            or _find_absent_file(context, failure, output)
+            or _describe_unknown(context, failure)
+        )
     return [replace(finding, output=output or "no output")]
 
 
@@ -122,10 +131,19 @@ def _find_known_error(context: ModuleContext, failure: Failure, output: str) -> 
     return None
 
 
+def _find_absent_file(context: ModuleContext, failure: Failure, output: str) -> TreeFinding | None:
+    """Return a finding if the error is about a file of the module itself. A dependency may never have had its file."""
+    line = choose_error_line(output.splitlines())
+    for path in map(os.path.normpath, list_absent_paths(line)):
+        if context.name_owner(path) == context.name and not os.path.exists(path):
+            finding = describe_absent_file(context, failure.check, path)
+            return replace(finding, evidence=[*finding.evidence, f"{failure.title} prints: {line}"])
+    return None
+
+
 def _describe_unknown(context: ModuleContext, failure: Failure) -> TreeFinding:
     ended, lines = failure.ended, shorten_output(failure.ended).splitlines()
-    error = find_innermost_error(lines)
-    last = (error[1] if error else "".join(lines[-1:])).strip()
+    error, last = find_innermost_error(lines), choose_error_line(lines)
     plain = TreeFinding(failure.check, "", [f"It prints: {last}"] if last else [], kind=UNEXPLAINED)
     if ended.code is None:
         summary = f"{failure.title} does not end."

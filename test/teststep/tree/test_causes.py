@@ -9,7 +9,7 @@ import yaml
 
 from test.support import browser
 from test.support.trees import ToyTree
-from test.teststep.general.building import distribution, library, program
+from test.teststep.general.building import distribution, library, linking, program
 
 ILLEGAL = '__asm__("ud2");' if platform.machine() == "x86_64" else '__asm__(".inst 0");'
 PACKAGES = "lib/python3/site-packages"
@@ -35,6 +35,11 @@ EXPECTED = {
     "importer": ("The Python module helper is not found.", "bundle", "importer"),
     "perlish": ("The Perl module Lost/Thing.pm is not found.", "perlish", ""),
     "failing": ("The command `failing` of failing/1 fails with exit code 3.", "failing", ""),
+    "wheeluser": ("The library libprivate.so is not found.", "wheel", "wheeluser"),
+    "datauser": ("Files of data 1 are missing: data/table.txt.", "data", "datauser"),
+    "piped": ("The command `echo input | piped` of piped/1 fails with exit code 1.", "piped", ""),
+    "launcher": ("The file libexec/proxy of launcher/1 is missing.", "launcher", ""),
+    "statsuser": ("The library methods.so of an R package is not found.", "stats", "statsuser"),
     "retired": ("The file bin/other of retired/1 is missing.", "retired", ""),
 }
 
@@ -93,6 +98,12 @@ def break_programs(tree):
     tree.add_script("script", f"#!{shell}\n", "shell")
     shell.unlink()
     tree.add_program("plain", commands=[]).chmod(0o644)
+    tree.add_script("piped", "#!/bin/sh\necho no engine; exit 1\n", commands=["echo input | piped"])
+    text = '#!/bin/sh\necho "execvp error on $EBROOTLAUNCHER/libexec/proxy (No such file)"; echo giving up; exit 1\n'
+    tree.add_script("launcher", text)
+    for name, *dependencies in (["stats"], ["statsuser", "stats"]):
+        text = f"#!/bin/sh\necho 'Error: no {name}:'; echo \" shared object 'methods.so' not found\"; exit 1\n"
+        tree.add_script(name, text, *dependencies)
     tree.add_script("failing", "#!/bin/sh\necho '<script>no licence</script>'; exit 3\n")
     # The easyconfig has only what is there. The easyblock has asked for more, and is no longer known.
     log = "== 2019 INFO Starting sanitycheck step\n== 2019 easyblock.py:1 INFO Using customized sanity check paths: "
@@ -109,6 +120,23 @@ def break_packages(tree):
     tree.site.write(root / "perl/Shy.pm", "die 'load me through another module';")
 
 
+def break_wheels(tree):
+    site = tree.add("wheel") / PACKAGES
+    private = library(site / "wheel.libs/libprivate.so", "")
+    library(site / "native/core.so", "", *linking(private))
+    code = "import ctypes; ctypes.CDLL(__path__[0] + '/core.so')"
+    files = {"native/__init__.py": code, "native/core.so": None, "wheel.libs/libprivate.so": None}
+    distribution(site, "native", "1", files)
+    private.unlink()
+    site = tree.add("data") / PACKAGES
+    distribution(site, "data", "1", {"data/__init__.py": "open(__path__[0] + '/table.txt')", "data/table.txt": "1"})
+    (site / "data/table.txt").unlink()
+    for module, package in (("wheel", "native"), ("data", "data")):
+        name = f"{module}user"
+        site = tree.add(name, module, easyblock="PythonPackage") / PACKAGES
+        distribution(site, name, "1", {f"{name}.py": f"import {package}"}, f"Requires-Dist: {package}")
+
+
 def add_healthy_oddities(tree, system):
     absent, driver = library(system / "libabsent.so.1", ""), library(system / "libcuda.so.1", "")
     root = tree.add("plugins")
@@ -117,6 +145,7 @@ def add_healthy_oddities(tree, system):
     program(tree.add("gpu", commands=["gpu | grep usage"]) / "bin/gpu", "int main(void) { return 0; }", driver)
     commands = ["$CC --version", "test -d %(builddir)s", "touch %(installdir)s/new", "test %(version_major)s = 1"]
     tree.add("ofbuild", commands=[*commands, "test -e copied-from-the-build"])
+    tree.add_script("window", "#!/bin/sh\necho cannot open display; exit 1\n", commands=["echo quit | window"])
     tree.add("steps", commands=["touch first", "test -e first"])
     root = tree.add("vendor", easyblock="Binary", files=["bin/tool0"])
     for number in range(9):
@@ -131,6 +160,7 @@ def tree(tmp_path_factory):
     break_modules(made)
     break_programs(made)
     break_packages(made)
+    break_wheels(made)
     add_healthy_oddities(made, system)
     return made
 
@@ -154,7 +184,7 @@ def test_a_fault_is_one_cause_with_its_lowest_module(tree, checked, module):
 def test_nothing_else_fails(checked):
     assert checked.code == 1
     assert len(checked.report["causes"]) == len(EXPECTED), checked.output
-    for name in ("unharmed", "plugins", "gpu", "ofbuild", "steps", "vendor", "upgraded"):
+    for name in ("unharmed", "plugins", "gpu", "ofbuild", "steps", "window", "vendor", "upgraded"):
         assert checked.verdicts[f"{name}/1"] == "passed"
     assert checked.list_checks("perlish/1")["extensions::Shy"] == "skipped"
     assert checked.list_checks("ofbuild/1")["sanity-commands::test 1 = 1"] == "passed"
@@ -167,6 +197,10 @@ def test_the_summary_says_who_needs_a_library_and_what_to_do(checked):
     )
     assert "  Next: install it again, or rebuild: eb --easystack tree-check/rebuild.yml\n" in checked.output
     assert "do not get the caller's LD_LIBRARY_PATH" in checked.output
+
+
+def test_the_error_of_a_program_that_reads_from_a_pipe_is_shown(checked):
+    assert "It prints: no engine" in checked.find_cause("piped/1")["evidence"]
 
 
 def test_the_easystack_has_only_those_at_fault(tree, checked):
