@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from easybuild.teststep.results import PASSED, SKIPPED
@@ -84,12 +85,16 @@ def _import_one(context: ModuleContext, program: str, rules: Mapping[str, Any], 
     counted = rules.get("only_errors", "").replace("FILE", re.escape(extension.module.replace("::", "/")))
     if ended.code == 0:
         context.result.add(check, PASSED, seconds=ended.seconds)
-    elif reason := excuse_by_node(context, ended):
+        return
+    if reason := excuse_by_node(context, ended):
         context.result.add(check, SKIPPED, reason, ended.seconds)
-    elif ended.code and not ended.crash and not re.search(counted, ended.output):
+        return
+    title = f"Importing the {extension.language} package {extension.module} of {context.name}"
+    findings = explain_failure(context, Failure(check, title, command, ended, is_import=True))
+    if ended.code and not ended.crash and not re.search(counted, ended.output):
+        # With a baseline in which it could be loaded, it does fail.
+        context.result.findings += [replace(each, is_doubt=True) for each in findings]
         reason = f"it is installed, but cannot be loaded by itself:\n{shorten_output(ended)}"
         context.result.add(check, SKIPPED, reason, ended.seconds)
     else:
-        title = f"Importing the {extension.language} package {extension.module} of {context.name}"
-        findings = explain_failure(context, Failure(check, title, command, ended, is_import=True))
         context.result.add_failure(check, findings, shorten_output(ended), ended.seconds)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
@@ -112,12 +112,20 @@ def _begin_run(request: TreeRequest, progress: Progress) -> TreeRun:
     if difference := run.header.find_difference(earlier.header):
         raise InputError(f"This run cannot continue that in {request.folder}: {difference}. Drop --{request.attempt}.")
     repeats_failures = request.attempt == RERUN_FAILED or earlier.header.known_failures != run.header.known_failures
+    current = {
+        name: result
+        for name, result in earlier.results.items()
+        if name in request.tree.modules and result.stamp == stamp_module(request.tree.modules[name])
+    }
     for name in run.header.share:
-        result = earlier.results.get(name)
-        if result is None or result.is_unfinished or result.stamp != stamp_module(request.tree.modules[name]):
-            continue
-        if not (repeats_failures and (result.has_failures or result.findings)):
+        result = current.get(name)
+        if result and not result.is_unfinished and not (repeats_failures and (result.has_failures or result.findings)):
             run.results[name] = result
+    if not request.shard:
+        # Narrower patterns must not discard the results of the other modules.
+        others = current.keys() - set(run.header.selected)
+        run.results.update({name: current[name] for name in others})
+        run.header = replace(run.header, selected=sorted({*run.header.selected, *others}))
     run.seconds = earlier.seconds
     return run
 

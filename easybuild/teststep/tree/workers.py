@@ -125,7 +125,9 @@ class Workers:
     def _describe(self) -> str:
         elapsed = self._clock.elapsed
         left = min(elapsed / max(1, self._done) * (self._total - self._done), self._clock.time_left)
+        # The last modules are the slow ones, so the average says nothing about them.
+        estimate = f", about {format_duration(max(1, left))} left" if self._waiting else ""
         return (
-            f"[{format_duration(elapsed)}] {self._done}/{self._total} modules, {self._failed} failed, "
-            f"about {format_duration(max(1, left))} left; checking {', '.join(list(self._running.copy())[:3])}"
+            f"[{format_duration(elapsed)}] {self._done}/{self._total} modules, {self._failed} failed"
+            f"{estimate}; checking {', '.join(list(self._running.copy())[:3])}"
         )

@@ -98,6 +98,24 @@ def test_with_a_baseline_only_what_is_new_fails(tree, tmp_path):
     assert [case.get("classname") for case in failed] == ["host/1"]
 
 
+def test_a_perl_module_fails_if_it_could_be_loaded_in_the_baseline(tree):
+    root = tree.add("bundle", exts_defaultclass="PerlModule", exts_list=["User", "Optional"])
+    for name, text in (("User", "use Helper; 1;"), ("Helper", "1;"), ("Optional", "use Never; 1;")):
+        tree.site.write(root / f"perl/{name}.pm", text)
+    assert tree.check(folder="before").code == 0
+    (root / "perl/Helper.pm").unlink()
+    causes = tree.check("--baseline", "before").report["causes"]
+    assert [cause["summary"] for cause in causes] == ["The Perl module Helper.pm is not found."]
+
+
+def test_continuing_with_a_pattern_keeps_the_other_results(tree):
+    scripts = [tree.add_script(name, FAILS) for name in ("one", "two")]
+    assert tree.check().code == 1
+    for script in scripts:
+        script.write_text(PASSES)
+    assert tree.check("one", "--rerun-failed").verdicts == {"one/1": "passed", "two/1": "failed"}
+
+
 def test_nothing_is_written_to_the_tree(tree):
     commands = ["cd %(installdir)s && touch new", "echo > $EBROOTWRITER/easybuild/writer-1.eb"]
     if WriteGuard([]).is_active:
