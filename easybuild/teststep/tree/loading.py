@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from pathlib import Path
 
 from easybuild.teststep.errors import InputError
 from easybuild.teststep.targets.environment import parse_environment
-from easybuild.teststep.tree.commands import CommandRunner, Ended
+from easybuild.teststep.tree.commands import BASH, CommandRunner, Ended
+from easybuild.teststep.tree.error_lines import choose_error_line
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.model import LOAD, NOT_LOADED, TreeFinding
 
@@ -21,6 +23,7 @@ _UNKNOWN = re.compile(
     r'(?:are unknown|cannot be loaded as requested):\s+"([^"]+)"|Unable to locate a modulefile for \'([^\']+)\''
 )
 _INTRODUCTION = re.compile(r"Lmod has detected the following error:|(Module )?ERROR:|^Loading \S+$", re.M)
+_VERSION = re.compile(r"Modules (based on|Release)|^VERSION=", re.M)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,23 @@ def find_modules_tool() -> ModulesTool:
         "Neither Lmod nor Environment Modules is set up here. Start from a shell in which `module` works, "
         "or set $LMOD_CMD or $MODULES_CMD."
     )
+
+
+def check_modules_tool(tool: ModulesTool, environment: Mapping[str, str], timeout: float) -> None:
+    """Refuse a tool that does not start, as after an upgrade of Lua or Tcl. Every module would be blamed for that."""
+    command = [BASH, "-c", shlex.join([tool.command, "bash", "--version"])]
+    try:
+        done = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        return  # It has started, and each load has a time limit of its own.
+    output = done.stderr + done.stdout
+    if done.returncode and not _VERSION.search(output):
+        reason = choose_error_line(output.splitlines()) or f"exit code {done.returncode}"
+        raise InputError(
+            f"The modules tool {tool.command} does not start ({reason}). Repair it, or set $LMOD_CMD or $MODULES_CMD."
+        )
 
 
 class ModuleLoader:

@@ -25,7 +25,7 @@ from easybuild.teststep.tree.environment import clean_environment
 from easybuild.teststep.tree.journal import JOURNAL, TreeHeader, TreeRun, read_run, writing_journal
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.lists import ListSettings
-from easybuild.teststep.tree.loading import ModuleLoader, ModulesTool
+from easybuild.teststep.tree.loading import ModuleLoader, ModulesTool, check_modules_tool
 from easybuild.teststep.tree.read_only import WriteGuard
 from easybuild.teststep.tree.reports import REPORTS
 from easybuild.teststep.tree.shared_disk import SharedDisk
@@ -132,6 +132,8 @@ def _begin_run(request: TreeRequest, progress: Progress) -> TreeRun:
 
 def check_modules(request: TreeRequest, clock: Clock, progress: Progress) -> TreeRun:
     """Check the modules that have no result yet. The caller must lock the folder."""
+    environment = clean_environment(os.environ, request.tree)[0]
+    check_modules_tool(request.tool, environment, request.timeout)
     tree, run = request.tree, _begin_run(request, progress)
     clock.earlier_seconds = run.seconds
     due = order_modules(tree, [tree.modules[name] for name in run.header.share if name not in run.results])
@@ -147,7 +149,7 @@ def check_modules(request: TreeRequest, clock: Clock, progress: Progress) -> Tre
             tree=tree,
             loader=ModuleLoader(tree, request.tool),
             disk=SharedDisk(tree, due),
-            environment=clean_environment(os.environ, tree)[0],
+            environment=environment,
             scratch=scratch,
             timeout=request.timeout,
             stop=threading.Event(),

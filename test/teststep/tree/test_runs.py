@@ -116,6 +116,16 @@ def test_continuing_with_a_pattern_keeps_the_other_results(tree):
     assert tree.check("one", "--rerun-failed").verdicts == {"one/1": "passed", "two/1": "failed"}
 
 
+@pytest.mark.parametrize("text", ["#!/retired/lua\n", "#!/bin/sh\necho \"module 'posix' not found\" >&2; exit 1\n"])
+def test_no_module_is_blamed_for_a_broken_modules_tool(tree, text):
+    tree.add("healthy")
+    tool = tree.site.write("lmod", text)
+    tool.chmod(0o755)
+    checked = tree.check(LMOD_CMD=str(tool))
+    assert checked.code == 2
+    assert f"The modules tool {tool} does not start" in checked.output
+
+
 def test_nothing_is_written_to_the_tree(tree):
     commands = ["cd %(installdir)s && touch new", "echo > $EBROOTWRITER/easybuild/writer-1.eb"]
     if WriteGuard([]).is_active:
