@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from easybuild.teststep.errors import InputError
@@ -25,7 +25,7 @@ from easybuild.teststep.tree.environment import clean_environment
 from easybuild.teststep.tree.journal import JOURNAL, TreeHeader, TreeRun, read_run, writing_journal
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.lists import ListSettings
-from easybuild.teststep.tree.loading import ModuleLoader, ModulesTool
+from easybuild.teststep.tree.loading import ModuleLoader, ModulesTool, check_modules_tool
 from easybuild.teststep.tree.read_only import WriteGuard
 from easybuild.teststep.tree.reports import REPORTS
 from easybuild.teststep.tree.shared_disk import SharedDisk
@@ -112,18 +112,28 @@ def _begin_run(request: TreeRequest, progress: Progress) -> TreeRun:
     if difference := run.header.find_difference(earlier.header):
         raise InputError(f"This run cannot continue that in {request.folder}: {difference}. Drop --{request.attempt}.")
     repeats_failures = request.attempt == RERUN_FAILED or earlier.header.known_failures != run.header.known_failures
+    current = {
+        name: result
+        for name, result in earlier.results.items()
+        if name in request.tree.modules and result.stamp == stamp_module(request.tree.modules[name])
+    }
     for name in run.header.share:
-        result = earlier.results.get(name)
-        if result is None or result.is_unfinished or result.stamp != stamp_module(request.tree.modules[name]):
-            continue
-        if not (repeats_failures and (result.has_failures or result.findings)):
+        result = current.get(name)
+        if result and not result.is_unfinished and not (repeats_failures and (result.has_failures or result.findings)):
             run.results[name] = result
+    if not request.shard:
+        # Narrower patterns must not discard the results of the other modules.
+        others = current.keys() - set(run.header.selected)
+        run.results.update({name: current[name] for name in others})
+        run.header = replace(run.header, selected=sorted({*run.header.selected, *others}))
     run.seconds = earlier.seconds
     return run
 
 
 def check_modules(request: TreeRequest, clock: Clock, progress: Progress) -> TreeRun:
     """Check the modules that have no result yet. The caller must lock the folder."""
+    environment = clean_environment(os.environ, request.tree)[0]
+    check_modules_tool(request.tool, environment, request.timeout)
     tree, run = request.tree, _begin_run(request, progress)
     clock.earlier_seconds = run.seconds
     due = order_modules(tree, [tree.modules[name] for name in run.header.share if name not in run.results])
@@ -139,7 +149,7 @@ def check_modules(request: TreeRequest, clock: Clock, progress: Progress) -> Tre
             tree=tree,
             loader=ModuleLoader(tree, request.tool),
             disk=SharedDisk(tree, due),
-            environment=clean_environment(os.environ, tree)[0],
+            environment=environment,
             scratch=scratch,
             timeout=request.timeout,
             stop=threading.Event(),
