@@ -61,7 +61,7 @@ def try_fault(folder, code, file, *tests):
         copy.append("torch/distributed/__init__.py", WRAPPING + code)
         options, installation, _ = full_suite.examined(session, folder, file)
         for is_fast in (True, False):
-            outcomes = shortcuts.run_file(session, options, installation, file, is_fast, select, timeout=60).outcomes
+            outcomes = shortcuts.run_file(session, options, installation, file, is_fast, select).outcomes
             yield [next(outcomes[each] for each in outcomes if each.endswith(f"::{test}")) for test in tests]
 
 

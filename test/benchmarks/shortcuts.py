@@ -45,12 +45,12 @@ def draw_tests(_plan, _group, file, names):
     return [name for name in names if name in drawn]
 
 
-def run_file(session, options, installation, file, is_fast, select=draw_tests, timeout=TIMEOUT):
+def run_file(session, options, installation, file, is_fast, select=draw_tests):
     suite = installation.suites[-1]
     driver = suite.driver if is_fast else dataclasses.replace(suite.driver, shortcuts={})
     installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, driver=driver, retry=False)])
     options = full_suite.only(dataclasses.replace(options, output_dir=options.output_dir / str(is_fast)), [file])
-    groups = (dataclasses.replace(options.test_list.groups[0], timeout=timeout),)
+    groups = (dataclasses.replace(options.test_list.groups[0], timeout=TIMEOUT),)
     options = dataclasses.replace(options, test_list=dataclasses.replace(options.test_list, groups=groups))
     start = time.monotonic()
     with mock.patch.object(Plan, "select_tests", select):

@@ -198,4 +198,6 @@ def attempt(build, site, easyconfig, failing=0, resumes=False, **variables):
     compiles = Counter(
         Path(word).name.lstrip(string.digits) for word in words if word.endswith((".c", ".cpp", ".f", ".rs"))
     )
+    # NumPy's tests have Meson try the compiler whenever they are collected.
+    del compiles["sanity_check_for_c.c"]
     return Attempt(output, compiles, [float(each) - start for each in (site.folder / "starts").read_text().split()])
