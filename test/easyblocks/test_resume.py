@@ -508,7 +508,7 @@ def test_what_was_never_built_is_built_and_what_has_failed_is_refused(site, way)
         "job": (app, "--robot", "--job"),
     }[way]
     tiny_release(site, TESTS, SETTINGS)
-    assert "no build of PyTorch-2.7.1.eb is kept" in refuses_and_touches_nothing(site, *arguments)
+    assert re.search(r"no build of .*PyTorch-2.7.1.eb.* is kept", refuses_and_touches_nothing(site, *arguments))
     fail(site)
     site.eb(toy, "--stop=build")
     assert "no build of toy-1.0.eb is kept" in refuses_and_touches_nothing(site, *arguments)

@@ -8,7 +8,7 @@ import stat
 
 
 def describe_tree(prefix):
-    """Return each entry's mode and content, without EasyBuild's logs, and without the time in byte code."""
+    """Return each entry's mode and content, without EasyBuild's logs and the times in byte code and kept tests."""
     found = {}
     for path in prefix.rglob("*"):
         name, content = str(path.relative_to(prefix)), None
@@ -16,7 +16,7 @@ def describe_tree(prefix):
             content = os.readlink(path)
         elif path.suffix == ".pyc":
             content = marshal.loads(path.read_bytes()[16:]).co_filename
-        elif path.is_file():
+        elif path.is_file() and path.name != "tests.tar.gz":
             content = hashlib.sha256(path.read_bytes()).hexdigest()
         if not name.startswith("easybuild"):
             found[name] = (stat.filemode(path.lstat().st_mode), content)
