@@ -70,5 +70,9 @@ class Exited(NamedTuple):
     outcome: str = ""
 
 
-Event = Union[Waiting, Loaded, NotLoaded, TestEnded, Reported, Found, Exited]
+class PassedOn(NamedTuple):
+    """The job has ended, and its process waits for another file. Only if `Job.may_pass_on` allows it."""
+
+
+Event = Union[Waiting, Loaded, NotLoaded, TestEnded, Reported, Found, Exited, PassedOn]
 Events = Generator[Event, Message, None]

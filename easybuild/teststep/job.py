@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections import deque
-from collections.abc import Generator, Hashable, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -57,9 +57,12 @@ class Job:
     parking: Parking | None
     # How many tests may run at once in a job that has the machine to itself.
     slots: int = 1
+    # Is set from the start if an earlier job has passed its process on.
+    process: Process | None = None
+    # Returns True if the process should wait for another file, now that this job has no more tests.
+    may_pass_on: Callable[[], bool] = bool
 
     def __post_init__(self) -> None:
-        self.process: Process | None = None
         # The running test, or the phase outside any test.
         self.doing = AT_IMPORT
         self.started_at = self.clock.now

@@ -175,4 +175,5 @@ def _encode_change(experiment: Experiment) -> dict[str, str]:
 
 
 def _change_suite(suite: Suite, environment: Mapping[str, str], options: tuple[str, ...]) -> Suite:
-    return replace(suite, driver=suite.driver.with_changes(environment, options) or suite.driver, retry=False)
+    driver = suite.driver.with_changes(environment, options) or suite.driver
+    return replace(suite, driver=driver, retry=False, sharing_files=())

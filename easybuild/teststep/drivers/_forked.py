@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from easybuild.teststep.driver import Driver
-from easybuild.teststep.events import Events, Exited, Loaded, NotLoaded, TestEnded
+from easybuild.teststep.events import Events, Exited, Loaded, NotLoaded, PassedOn, TestEnded
 from easybuild.teststep.job import Job
 from easybuild.teststep.lists.model import FOLDER_OF_FILE
 from easybuild.teststep.processes.pool import Process, ServerSpec
@@ -89,10 +89,14 @@ class ForkedDriver(Driver):
 
     def run(self, job: Job) -> Events:
         pool, spec, error = job.session.pool, self._make_spec(job.choice.file, job.threads, job.is_plain), ""
-        is_loaded = job.unpark((spec, job.choice.file))
+        if job.process:
+            job.begin_loading()
+            path = job.choice.file.removeprefix(self.prefix)
+            pool.send(job.process, path=path, list_tests=job.is_listing, log=str(job.log))
+        is_loaded = not job.process and job.unpark((spec, job.choice.file))
         process = job.process = job.process or self._start(job, spec)
-        if is_loaded:
-            self._order_next(job, process)
+        # The runner keeps fixtures for a test that it was told would follow, even if another job takes that test.
+        expects_more = is_loaded and self._order_next(job, process)
         while (event := (message := (yield from job.receive())).pop("event")) != "exit":
             if event == "hello":
                 job.begin_loading()
@@ -102,12 +106,18 @@ class ForkedDriver(Driver):
             elif event == "collected":
                 yield Loaded(message["tests"], message["alone"])
                 if job.is_listing:
-                    job.park((spec, job.choice.file), message["size_mb"])
+                    if job.may_pass_on():
+                        yield PassedOn()
+                    else:
+                        job.park((spec, job.choice.file), message["size_mb"])
                     return
-                self._order_next(job, process)
+                expects_more = self._order_next(job, process)
             elif event == "result":
                 yield TestEnded(**message)
-                self._order_next(job, process)
+                if not (job.queue.waiting or expects_more or error) and job.may_pass_on():
+                    yield PassedOn()
+                    return
+                expects_more = self._order_next(job, process)
             elif event == "question":
                 pool.send(process, planned=job.planned, waiting=list(job.queue.waiting))
             elif event == "session_error":
@@ -154,9 +164,11 @@ class ForkedDriver(Driver):
         place = parent / hashlib.sha256(os.fsencode(f"{source}\0{inside}")).hexdigest()[:8]
         return {"place": str(place), "source": source, "path": inside, "without": folder.without}
 
-    def _order_next(self, job: Job, process: Process) -> None:
+    def _order_next(self, job: Job, process: Process) -> bool:
+        """Order the next test or the exit. Return True if another test is to follow."""
         if waiting := job.queue.waiting:
             job.session.pool.send(process, test=job.begin_test(), next=waiting[0] if waiting else None)
         else:
             job.begin_exit()
             job.session.pool.send(process, test=None)
+        return bool(waiting)

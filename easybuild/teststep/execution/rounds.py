@@ -72,7 +72,7 @@ class Rounds:
         self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
         slices = separate_long_tests(slices, self._plan.capacity.slots)
         order = groups if self._runs_in_list_order(groups) else None
-        return sort_longest_first(slices, order, self._filter_required(groups))
+        return sort_longest_first(slices, order, self._filter_required(groups), self._plan.capacity.slots)
 
     def _choose_rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time, so groups that may never run are not listed early."""
@@ -160,7 +160,12 @@ class Rounds:
                 slices.setdefault(file, self._slicer.make_listing(group, file))
             elif known and Kind.of(known[0]) is Kind.TEST:
                 self._listed[file] = known
-        self._run_event_loop(sorted(slices.values(), key=lambda each: -each.timings.startup), to_start)
+        # Another number of threads needs another server, whose imports take longer than any file's.
+        plan = self._plan
+        order = sorted(
+            slices.values(), key=lambda each: (plan.threads(each.group) == plan.options.threads, -each.timings.startup)
+        )
+        self._run_event_loop(order, to_start)
 
     def _run_event_loop(self, slices: Iterable[Slice], to_start: Sequence[str] = ()) -> None:
         """Run the event loop for the slices. Start the tests of the groups `to_start` as their files are listed."""

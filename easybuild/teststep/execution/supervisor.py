@@ -11,10 +11,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep import results
-from easybuild.teststep.events import Event, Events, Exited, Found, Loaded, NotLoaded, Reported, TestEnded, Waiting
+from easybuild.teststep.events import (
+    Event,
+    Events,
+    Exited,
+    Found,
+    Loaded,
+    NotLoaded,
+    PassedOn,
+    Reported,
+    TestEnded,
+    Waiting,
+)
 from easybuild.teststep.execution.gpu_shortage import GpuShortages
 from easybuild.teststep.execution.retries import Circumstances, Retries
 from easybuild.teststep.execution.scheduler import Scheduler, Task
+from easybuild.teststep.execution.sharing import History, Sharing, separate
 from easybuild.teststep.job import Job
 from easybuild.teststep.journal.entries import ProcessEnded, Span
 from easybuild.teststep.journal.file import Journal
@@ -58,8 +70,9 @@ class _Running:
     task: Task
     job: Job
     events: Events
-    # The number of the process in the journal.
-    number: int
+    history: History
+    # The tests that have ended.
+    finished: list[str] = field(default_factory=list)
     # Why the supervisor has stopped its process.
     stopped: str | None = None
     startup: float | None = None
@@ -68,6 +81,15 @@ class _Running:
     # True if the process was told to exit before its last test. Its exit then says nothing about the file.
     ends_early: bool = False
     has_ended: bool = False
+
+    @property
+    def number(self) -> int:
+        """The number of the process in the journal."""
+        return self.history.number
+
+    @property
+    def is_shared(self) -> bool:
+        return not self.history.is_only_of(self.task.work.file)
 
 
 class Supervisor:
@@ -81,6 +103,7 @@ class Supervisor:
         self._scheduler = Scheduler(plan.capacity)
         self._shortages = GpuShortages(plan, journal, self.retries)
         self._parking = Parking(session.pool, plan.capacity.memory_mb, plan.installation.facts.machine.max_workers)
+        self._sharing = Sharing(plan, journal, self.retries, session.pool)
         self._running: dict[Process, _Running] = {}
         # The files that can only be loaded in a new interpreter.
         self._plain_files: set[str] = set()
@@ -120,7 +143,7 @@ class Supervisor:
             if running and (is_exit or not running.stopped):
                 self._advance(self._running.pop(process), message)
             elif is_exit:
-                self._parking.forget(process)
+                self._handle_idle_exit(process, message)
         for process in [
             process for process, each in self._running.items() if each.job.wants_ticks and not each.stopped
         ]:
@@ -136,11 +159,13 @@ class Supervisor:
     def finish(self) -> None:
         """Drop the tasks that could not start. Call it when nothing runs any more."""
         self._scheduler.queue.clear()
+        self._sharing.finish(bool(self.stop_reason))
         self.retries.finish(self.stop_reason)
 
     def end_round(self) -> None:
         """End the processes that listed a file and were not needed to run it."""
         self._parking.end_all()
+        self._sharing.end_idle()
 
     def describe_activity(self) -> Activity:
         scheduler = self._scheduler
@@ -161,7 +186,7 @@ class Supervisor:
         """When nothing else is left, queue the tests that have lacked GPU memory, and plan by what is free now."""
         if not self._shortages.has_waiting or self.is_busy or self.stop_reason:
             return
-        self._parking.end_all()  # The measurement would take their messages.
+        self.end_round()  # The measurement would take the messages of idle processes.
         cards = measure_gpu_memory(self._session, self._plan.installation.facts.accelerator, self._plan.capacity.gpus)
         self._scheduler.processes_per_gpu = count_processes(cards) or self._scheduler.processes_per_gpu
         self._scheduler.queue.extend(map(Task, self._shortages.take_due(cards)))
@@ -173,6 +198,7 @@ class Supervisor:
         has_limit = not work.is_plain or choice.group.threads or plan.options.threads > 1
         # A parked process could occupy a GPU, and not the one that is later assigned to its tests.
         may_park = not (work.is_plain or work.retry or (plan.capacity.gpus and work.demand.uses_gpu))
+        process, history = self._sharing.take(work) or (None, History(next(self._numbers)))
         job = Job(
             session=self._session,
             choice=choice,
@@ -189,9 +215,17 @@ class Supervisor:
             timeouts=self._timeouts,
             parking=self._parking if may_park else None,
             slots=plan.capacity.slots,
+            process=process,
+            may_pass_on=lambda: self._may_pass_on(work),
         )
         events = plan.suite(work.group, work.file).get_driver(work.file).run(job)
-        self._advance(_Running(task, job, events, next(self._numbers)), None)
+        self._advance(_Running(task, job, events, history), None)
+
+    def _may_pass_on(self, work: Slice) -> bool:
+        if not self._sharing.is_wanted(work, (task.work for task in self._scheduler.queue)):
+            return False
+        # If the time limit stopped the process, none of its files would have passed.
+        return work.is_listing or self._clock.time_left > 2 * self._scheduler.seconds_left(self._clock.now)
 
     def _choose_gpus(self, gpus: Sequence[int]) -> dict[str, str]:
         return build_gpu_variables(self._plan.installation.facts.accelerator, self._session.pool.environment, gpus)
@@ -215,6 +249,9 @@ class Supervisor:
         work = running.task.work
         if (outcome := getattr(event, "outcome", "")) and outcome not in _DRIVER_OUTCOMES:
             raise ValueError(f"the driver of {work.file} gave the outcome '{outcome}', not one of {_DRIVER_OUTCOMES}")
+        if isinstance(event, PassedOn) and running.job.process:
+            running.has_ended = True
+            self._sharing.keep(running.job.process, running.history, replace(work, tests=tuple(running.finished)))
         # What a driver makes of a process that we have stopped is no result.
         if running.has_ended or (running.stopped and not isinstance(event, (Exited, Found))):
             return
@@ -243,6 +280,7 @@ class Supervisor:
     def _handle_test(self, running: _Running, ended: TestEnded) -> None:
         task, job, now = running.task, running.job, self._clock.now
         is_failure = ended.outcome in results.FAILURES
+        running.finished.append(job.doing)
         if is_failure and STOPWATCH.stopped_seconds - job.suspended_before > _HARMFUL_SUSPENSION:
             _append_to_log(job, f"--- {job.doing} runs again, as the job was suspended meanwhile\n")
             self._scheduler.queue.appendleft(Task(self._take_for_restart(running)))
@@ -297,6 +335,9 @@ class Supervisor:
         work, (outcome, message) = running.task.work, event
         if work.retry:
             return  # The first failures count.
+        if running.is_shared:
+            self._search(running, outcome, message)
+            return
         if outcome == results.SKIPPED and not work.is_listing:
             outcome, message = results.ERROR, f"the file had tests when it was first imported, but now: {message}"
         result = Result(f"{work.file}::{AT_IMPORT}", work.group, outcome, self._clock.now - running.job.started_at)
@@ -321,7 +362,9 @@ class Supervisor:
         if job.doing == AT_IMPORT:
             self._handle_not_loaded(running, NotLoaded(outcome, message))
             return
-        if running.stopped == _OUT_OF_MEMORY and task.current:
+        if running.is_shared and outcome != results.PASSED:
+            self._search(running, outcome, message)
+        elif running.stopped == _OUT_OF_MEMORY and task.current:
             self._scheduler.queue.append(Task(self._take_for_restart(running).alone()))
         elif (
             running.ends_early
@@ -338,6 +381,27 @@ class Supervisor:
             self._record(running, TestEnded(outcome, message, self._clock.now - task.since if task.current else 0), how)
         if task.waiting and self.retries.is_still_needed(task.work):
             self._scheduler.queue.appendleft(task.copy_with_tests(task.waiting))
+
+    def _search(self, running: _Running, outcome: str, message: str) -> None:
+        """Run the files of a shared process again, each alone, to find the one that has ended it."""
+        task, work, job = running.task, running.task.work, running.job
+        _append_to_log(job, f"--- {outcome} in a process that other files have used; each runs again alone\n")
+        seconds = self._clock.now - task.since if task.current else 0.0
+        suspect = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message)
+        is_suspect = suspect.is_failure and running.stopped != _OUT_OF_MEMORY
+        unfinished = work.tests if job.doing == AT_IMPORT else filter(None, [task.current])
+        again = self._sharing.search(running.history, suspect if is_suspect else None)
+        self._scheduler.queue.extendleft(map(Task, [*again, separate(work, running.finished, *unfinished)]))
+
+    def _handle_idle_exit(self, process: Process, message: Message) -> None:
+        self._parking.forget(process)
+        if (history := self._sharing.forget(process)) and history.ran:
+            last, text = (
+                history.ran[-1],
+                _describe_end(f"the process {describe_exit(message['code'])}", message["output"]),
+            )
+            suspect = Result(f"{last.file}::{AT_EXIT}", last.group, results.CRASHED, message=text)
+            self._scheduler.queue.extendleft(map(Task, self._sharing.search(history, suspect)))
 
     def _release(self, running: _Running) -> None:
         task, work, now = running.task, running.task.work, round(self._clock.now, 2)
@@ -357,6 +421,7 @@ class Supervisor:
         if self.stop_reason:
             for process in self._running:
                 self._stop(process, _CUT_SHORT)
+            self._sharing.end_idle()
 
     def _watch_clocks(self) -> None:
         now = self._clock.now
@@ -379,6 +444,7 @@ class Supervisor:
         }
         if len(used) > 1 and sum(used.values()) > self._plan.capacity.memory_mb:
             self._parking.end_all()
+            self._sharing.end_idle(only_unused=True)
             largest = max(used, key=used.__getitem__)
             if self._running[largest].task.current:
                 self._stop(largest, _OUT_OF_MEMORY)
@@ -404,7 +470,11 @@ def _explain_exit(running: _Running, exited: Exited) -> tuple[str, str]:
     else:
         outcome = results.FAILED if exited.is_outcome and code and code > 0 else results.CRASHED
         what = f"the process {describe_exit(code)}"
-    return outcome, f"{what}\n{_summarise_output(exited.output)}".strip()
+    return outcome, _describe_end(what, exited.output)
+
+
+def _describe_end(what: str, output: str) -> str:
+    return f"{what}\n{_summarise_output(output)}".strip()
 
 
 def _summarise_output(output: str) -> str:

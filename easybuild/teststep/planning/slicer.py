@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from easybuild.teststep.lists.model import OWN_GPU, OWN_MACHINE, SHARED
 from easybuild.teststep.planning.budget import Cost
+from easybuild.teststep.planning.options import NEW
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slices import EXIT_SECONDS, Demand, Slice
 from easybuild.teststep.planning.timings import FileTimings
@@ -28,17 +29,21 @@ class Slicer:
 
     def make_listing(self, group: str, file: str) -> Slice:
         demand = Demand(memory_mb=_UNKNOWN_MEMORY_MB, uses_gpu=self._plan.rules(group, file).uses_gpu)
-        return Slice(group, file, self.timings(file), demand, is_listing=True)
+        return Slice(
+            group, file, self.timings(file), demand, is_listing=True, shares_process=self._may_share(group, file)
+        )
 
     def make_plain(self, work: Slice) -> Slice:
         """Return the slice to run in a new interpreter, without preloading and thread limits."""
         slots = max(work.demand.slots, self._plan.capacity.slots // _MOST_PLAIN_AT_ONCE)
-        return replace(work, is_plain=True, splittable=False, demand=replace(work.demand, slots=slots))
+        demand = replace(work.demand, slots=slots)
+        return replace(work, is_plain=True, splittable=False, shares_process=False, demand=demand)
 
     def cut(self, group: str, file: str, names: Sequence[str], whole: bool = False) -> Iterator[Slice]:
         """Yield slices of a file's tests. Unless `whole`, tests that need the machine or much memory get their own."""
         plan, timings, demand = self._plan, self.timings(file), self._compute_demand(group, file)
         ordinary_mb = max(_ORDINARY_MEMORY_MB, plan.capacity.memory_mb // plan.capacity.slots)
+        splittable, shares = plan.is_divisible(group, file) and not whole, self._may_share(group, file)
         kinds: dict[tuple[bool, bool], list[str]] = {}
         for name in names:
             kinds.setdefault((f"{file}::{name}" in self._alone, timings.memory_mb(name) > ordinary_mb), []).append(name)
@@ -49,7 +54,7 @@ class Slicer:
             for part in parts:
                 memory_mb = max(map(timings.memory_mb, part)) or _UNKNOWN_MEMORY_MB
                 wanted = replace(demand, memory_mb=memory_mb, exclusive=OWN_MACHINE if is_alone else demand.exclusive)
-                yield Slice(group, file, timings, wanted, tuple(part), plan.is_divisible(group, file) and not whole)
+                yield Slice(group, file, timings, wanted, tuple(part), splittable, shares_process=shares)
 
     def estimate(self, group: str, tests: Mapping[str, Sequence[str] | None]) -> Cost:
         """Return the estimated cost of `tests`, by file. For a file that is not listed yet (None), use its timings."""
@@ -67,6 +72,15 @@ class Slicer:
             slots = plan.capacity.slots if fills_machine else demand.slots
             total += Cost((sum(seconds) + untimed + starts * overhead) * slots, max(seconds, default=0.0) + overhead)
         return total
+
+    def _may_share(self, group: str, file: str) -> bool:
+        plan = self._plan
+        # --fail-fast needs each exit judged at once, and a later attempt may be there to judge one file's exit.
+        if plan.options.fail_fast or plan.options.attempt != NEW or file not in plan.suite(group, file).sharing_files:
+            return False
+        # A process keeps the GPUs that it was given.
+        demand = self._compute_demand(group, file)
+        return not (plan.capacity.gpus and (demand.uses_gpu or demand.exclusive == OWN_GPU))
 
     def _compute_demand(self, group: str, file: str) -> Demand:
         plan = self._plan

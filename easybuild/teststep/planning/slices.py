@@ -56,6 +56,8 @@ class Slice:
     is_listing: bool = False
     # How often its tests have lacked GPU memory. execution/gpu_shortage.py has the rules.
     shortages: int = 0
+    # True if its process may run other slices before and after it.
+    shares_process: bool = False
 
     @property
     def seconds(self) -> float:
@@ -68,7 +70,7 @@ class Slice:
     def as_retry(self, kind: str) -> Slice:
         """Return the slice as a retry. Its lock keeps the retries of one file from running at the same time."""
         demand = replace(self.demand, lock=self.demand.lock or self.file)
-        return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False)
+        return replace(self, demand=demand, retry=kind, is_plain=kind == PLAIN, splittable=False, shares_process=False)
 
 
 def separate_long_tests(slices: Sequence[Slice], slots: int) -> list[Slice]:
@@ -85,18 +87,24 @@ def separate_long_tests(slices: Sequence[Slice], slots: int) -> list[Slice]:
 
 
 def sort_longest_first(
-    slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = ()
+    slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = (), slots: int = 0
 ) -> list[Slice]:
     """Return the slices in order: required groups first, and group by group if an order is given.
 
-    Otherwise, slices that need the whole machine come first, while the machine is still empty.
+    Otherwise, slices that need the whole machine or all its `slots` come first, while the machine is still empty.
     """
     rank = {name: number for number, name in enumerate(group_order or ())}
 
-    def key(each: Slice) -> tuple[bool, int, bool, float]:
+    def key(each: Slice) -> tuple[bool, int, bool, bool, float]:
         wants_machine = each.demand.exclusive == OWN_MACHINE
         # Commands keep the order of the list.
         seconds = 0.0 if wants_machine else each.seconds
-        return each.group not in required, rank.get(each.group, 0), not wants_machine, -seconds
+        return (
+            each.group not in required,
+            rank.get(each.group, 0),
+            not wants_machine,
+            each.demand.slots != slots,
+            -seconds,
+        )
 
     return sorted(slices, key=key)

@@ -54,6 +54,8 @@ class Suite:
     default_rules: FileRules = FileRules()
     # True if one process must run all the tests of a file, in their order.
     whole_files: bool = False
+    # The files of one folder that need no new process, and leave no state behind. execution/sharing.py has the rules.
+    sharing_files: Collection[str] = ()
     # True if a failure has to be confirmed. execution/retries.py has the rules.
     retry: bool = False
     # True if the software's own runner repeats a failed test alone, and not with the rest of its file.

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from .channel import Channel
 from .excerpts import shorten_message
 from .outcomes import Outcome
-from .output import SECTION
+from .output import NEW_LOG, SECTION
 from .redaction import HiddenNames
 
 MAX_MESSAGE = 1000
@@ -45,6 +45,10 @@ class Conversation:
         self.tests: dict[str, Any] = {}
         self.is_finished = False
 
+    @property
+    def path(self) -> str:
+        return os.path.normpath(os.path.join(self._order["root"], self._order["path"]))
+
     def exit_if_forked(self) -> None:
         """End a test's child process that has returned into the runner."""
         if getpid() != self._pid:
@@ -58,6 +62,7 @@ class Conversation:
     def announce(self, tests: Iterable[tuple[str, Any]], wants_machine: Callable[[Any], object]) -> None:
         """Report that the file is loaded, and has these tests."""
         self._check_imports()
+        self.tests, self._has_matched_names = {}, False
         names = HiddenNames(self._order["secrets"])
         for given, test in tests:
             name = names.hide(given)
@@ -79,9 +84,15 @@ class Conversation:
                 self.report_unloadable("error", f"it imports {file} in place of {location}")
 
     def begin_next(self) -> tuple[Any, Any] | None:
-        """Wait for an order. Return the test to run now and the one after it, or None if it is time to exit."""
+        """Wait for an order. Return the test to run now and the one after it, or None if the file has no more.
+
+        After None, either the conversation `is_finished`, or `path` is the next file.
+        """
         while True:
             order = self._receive()
+            if "path" in order:
+                self._begin_file(order)
+                return None
             if order["test"] is None:
                 self._begin_exit()
                 return None
@@ -134,6 +145,12 @@ class Conversation:
 
     def _receive(self) -> dict[str, Any]:
         return self._channel.receive() or _exit(0)
+
+    def _begin_file(self, order: dict[str, Any]) -> None:
+        gc.collect()  # What is left would be frozen with the next file's tests, and never be destroyed.
+        self._order = {**self._order, **order}
+        sys.argv[0] = self.path
+        _write(self._log, f"=== importing {order['path']}\n", SECTION + NEW_LOG + os.fsencode(order["log"]) + b"\0")
 
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")

@@ -18,7 +18,8 @@ from .conversation import Conversation, start_section
 
 def prepare(channel: Channel, order: dict[str, Any]) -> tuple[Conversation, str]:
     """Return the conversation with the supervisor, and the path of the file."""
-    path = sys.argv[0] = os.path.normpath(os.path.join(order["root"], order["path"]))
+    conversation = Conversation(channel, order)
+    sys.argv[0] = conversation.path
     os.environ.update(order["environment"])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
@@ -30,7 +31,7 @@ def prepare(channel: Channel, order: dict[str, Any]) -> tuple[Conversation, str]
         bytecode.cache_if_missing(order["package"].partition(".")[0], order["bytecode"])
     if not order["is_plain"]:
         gc.disable()  # Until its tests are collected.
-    return Conversation(channel, order), path
+    return conversation, conversation.path
 
 
 def _make_working_folder(place: str, source: str, path: str, without: Sequence[str]) -> str:

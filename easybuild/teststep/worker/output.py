@@ -7,6 +7,8 @@ import os
 
 # The test process writes this marker before each test. If a read splits it, two sections only become one.
 SECTION = b"\x1e\x1enext test\x1e\x1e"
+# A section that starts with this, a path and a zero byte goes to another log, and so do all that follow.
+NEW_LOG = b"\x1enext log\x1e"
 
 _KEPT_PER_END = 256 * 1024
 _GENEROUS_TOTAL = 16 * 2**20
@@ -42,6 +44,10 @@ class BoundedLog:
         for part in others:
             ended += self._take_section()
             self.recent = b""
+            if part.startswith(NEW_LOG):
+                self._write(ended)
+                path, _, part = part[len(NEW_LOG) :].partition(b"\0")
+                self._path, self._written, ended = os.fsdecode(path), 0, bytearray()
             self._add(part)
         self.sections += len(others)
         self._write(ended)

@@ -6,6 +6,7 @@ import os
 import traceback
 import unittest
 from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,8 @@ class Reporter:
         self.alone_marker = order["alone_marker"]
         self.skip_exceptions = order["skip_exceptions"]
         self.skipped_collectors: list[Any] = []
+        # The collector of the file's folder, for further files.
+        self.folder: Any = None
         self.reports: list[Any] = []
         self.has_failures = False
         # What a plugin said when it asked to end the session early.
@@ -38,6 +41,7 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> Any:
+        self.folder = parent
         if self.script is None or str(module_path) != self.path:
             return None
         module = pytest.Module.from_parent(parent, path=module_path)
@@ -89,21 +93,31 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        skipped = self.skipped_collectors
-        if skipped and not session.items and not any("::" in report.nodeid for report in skipped):
-            self.conversation.report_unloadable("skipped", _extract_message(skipped[0]), skipped[0].longreprtext)
-        self.conversation.announce(self._name_tests(session.items), self._wants_machine)
-        while ordered := self.conversation.begin_next():
-            self.conversation.report(self._run(*ordered))
+        conversation = self.conversation
+        tests = {conversation.path: self._name_tests(session.items)}
+        while not conversation.is_finished:
+            if conversation.path not in tests:
+                tests[conversation.path] = self._name_tests(self._collect_another_file(session))
+            conversation.announce(tests[conversation.path], self._wants_machine)
+            while ordered := conversation.begin_next():
+                conversation.report(self._run(*ordered))
         self.stop_request = str(session.shouldfail or session.shouldstop or "")
         session.config.option.tbstyle = "no"  # The log has the tracebacks, so pytest's summary need not repeat them.
         return True
 
-    def _name_tests(self, items: list[Any]) -> Iterator[tuple[str, Any]]:
-        """Yield each test with its name. Skipped collectors come first, and each counts as a skipped test."""
-        for node in (*self.skipped_collectors, *items):
-            file, _, name = node.nodeid.partition("::")
-            yield name or getattr(node, "name", file.rpartition("/")[2]), node
+    def _collect_another_file(self, session: Any) -> list[Any]:
+        """Collect it below the first file's folder. A second collection of the session would make that folder anew."""
+        self.skipped_collectors = []
+        items = list(session.genitems(pytest.Module.from_parent(self.folder, path=Path(self.conversation.path))))
+        session.config.hook.pytest_collection_modifyitems(session=session, config=session.config, items=items)
+        return items
+
+    def _name_tests(self, items: list[Any]) -> list[tuple[str, Any]]:
+        """Return each test with its name. Skipped collectors come first, and each counts as a skipped test."""
+        skipped = self.skipped_collectors
+        if skipped and not items and not any("::" in report.nodeid for report in skipped):
+            self.conversation.report_unloadable("skipped", _extract_message(skipped[0]), skipped[0].longreprtext)
+        return [(_name_test(node), node) for node in (*skipped, *items)]
 
     def _wants_machine(self, test: Any) -> bool:
         return isinstance(test, pytest.Item) and test.get_closest_marker(self.alone_marker) is not None
@@ -152,6 +166,11 @@ class OwnSkips:
     def _skip_if_meant(self, report: Any, node: Any, error: BaseException) -> None:
         if means_skip(error, self.skip_exceptions):
             report.outcome, report.longrepr = "skipped", (str(node.path), 0, str(error) or type(error).__name__)
+
+
+def _name_test(node: Any) -> str:
+    file, _, name = node.nodeid.partition("::")
+    return name or getattr(node, "name", file.rpartition("/")[2])
 
 
 def _unwrap(error: BaseException) -> BaseException:

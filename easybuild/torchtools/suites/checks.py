@@ -21,6 +21,13 @@ from easybuild.torchtools.suites.environment import (
     build_test_variables,
 )
 
+# These leave nothing behind that conftest.py does not restore, and do not depend on what a process has done before.
+# The others fork, measure time, look at what is loaded, or start something that lasts: a GPU, the profiler, an engine.
+_SHARING = (
+    "backends", "bias", "conversions", "features", "headers", "interpreter", "large", "linalg", "numpy", "operators",
+    "pointwise", "random", "shapes", "threads", "training", "uncommon", "whole_numbers",
+)  # fmt: skip
+
 
 def describe_checks_server(scratch: Path) -> ServerSetup:
     # Checks start more threads than they have cores, which must not spin while they wait.
@@ -36,5 +43,13 @@ def build_checks_suite(scratch: Path, expectations: Mapping[str, Any], warnings:
         # These then skip themselves, so the machine need not have anything for them.
         rules = {file: FileRules(needs=()) for file in files if LOOPBACK in MANIFEST.find_rules(file).get("needs", ())}
     return Suite(
-        CHECKS, driver, root, prefix=prefix, files=files, rules=rules, lasting_errors=LOST_GPU, warnings=warnings
+        CHECKS,
+        driver,
+        root,
+        prefix=prefix,
+        files=files,
+        rules=rules,
+        sharing_files={f"{prefix}test_{name}.py" for name in _SHARING},
+        lasting_errors=LOST_GPU,
+        warnings=warnings,
     )

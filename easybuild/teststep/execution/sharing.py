@@ -1,0 +1,126 @@
+"""Lets one process run several files, so that they pay for one exit. Only a suite's `sharing_files` do that.
+
+A result in such a process counts as in any other. But a crash, a hang or a bad exit may come from any of its files. So
+it is only a suspect at first, and each file runs again in a process of its own. If that shows no file to be at fault,
+the suspect counts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from easybuild.teststep import results
+from easybuild.teststep.execution.retries import Retries
+from easybuild.teststep.journal.entries import ProcessEnded
+from easybuild.teststep.journal.file import Journal
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.planning.slices import Slice
+from easybuild.teststep.processes.pool import Pool, Process
+from easybuild.teststep.results import Result
+
+
+@dataclass(eq=False)
+class History:
+    """What a process has done in its earlier jobs."""
+
+    # Its number in the journal. Until that is closed, no file of the process has passed.
+    number: int
+    # The slices that it has listed, and those that it has run, each with the tests that did run.
+    listed: list[Slice] = field(default_factory=list)
+    ran: list[Slice] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(work.file for work in (*self.listed, *self.ran)))
+
+    def is_only_of(self, file: str) -> bool:
+        """Return True if the process is as new for this file."""
+        return not self.ran and self.files in ([], [file])
+
+
+class Sharing:
+    def __init__(self, plan: Plan, journal: Journal, retries: Retries, pool: Pool) -> None:
+        self._plan, self._journal, self._retries, self._pool = plan, journal, retries, pool
+        self._idle: dict[Process, History] = {}
+        # The processes that ended badly, each with the failure that counts unless a file is found.
+        self._searches: list[tuple[History, Result | None]] = []
+        self._has_searched = False
+
+    def take(self, work: Slice) -> tuple[Process, History] | None:
+        """Return an idle process for the slice, or None if it needs a new one."""
+        fitting = [process for process, history in self._idle.items() if self._can_run(history, work)]
+        if not fitting:
+            return None
+        process = max(fitting, key=lambda each: (bool(self._idle[each].ran), work.file in self._idle[each].files))
+        return process, self._idle.pop(process)
+
+    def is_wanted(self, work: Slice, queued: Iterable[Slice]) -> bool:
+        """Return True if the process of a finished slice should wait for another.
+
+        A process that has run tests only waits if a queued slice is certain to take it. So it always gets to its exit.
+        """
+        if not work.shares_process or self._has_searched or self._journal.state.attempt_failures:
+            return False
+        if work.is_listing:
+            return True
+        kind = self._classify(work)
+        takers = sum(each.shares_process and not each.is_listing and self._classify(each) == kind for each in queued)
+        return takers > sum(bool(each.ran) and self._classify(each.ran[0]) == kind for each in self._idle.values())
+
+    def keep(self, process: Process, history: History, work: Slice) -> None:
+        (history.listed if work.is_listing else history.ran).append(work)
+        self._idle[process] = history
+
+    def forget(self, ended: Process) -> History | None:
+        """Return the history of a process that has ended while it was idle."""
+        return self._idle.pop(ended, None)
+
+    def end_idle(self, only_unused: bool = False) -> None:
+        for process in [process for process, history in self._idle.items() if not (only_unused and history.ran)]:
+            del self._idle[process]
+            self._pool.stop(process)
+
+    def search(self, history: History, suspect: Result | None) -> list[Slice]:
+        """Return the slices that run the files of a process again, each in a process of its own."""
+        self._has_searched = True
+        self._searches.append((history, suspect))
+        return [separate(work, work.tests) for work in history.ran]
+
+    def finish(self, is_stopped: bool) -> None:
+        """Write the suspects that no file accounts for. Call it when nothing runs any more."""
+        for history, suspect in self._searches:
+            if suspect and not self._is_explained(suspect, history.files):
+                how = "The run stopped before each had run alone" if is_stopped else "None of them did this alone"
+                note = f"The process was shared by {', '.join(dict.fromkeys([*history.files, suspect.file]))}. {how}."
+                self._retries.write(suspect._replace(message=f"{suspect.message}\n{note}"))
+            if not is_stopped:
+                self._journal.write(ProcessEnded(history.number))
+        self._searches.clear()
+
+    def _is_explained(self, suspect: Result, files: Sequence[str]) -> bool:
+        """Return True if the suspect has failed again, or one of the files has ended a process of its own badly."""
+        return any(
+            result.id == suspect.id or result.is_outside_tests or result.outcome in (results.CRASHED, results.TIMEOUT)
+            for result in self._journal.state.results.values()
+            if (result.is_failure or result.outcome == results.KNOWN_FAILURE) and result.file in (*files, suspect.file)
+        )
+
+    def _can_run(self, history: History, work: Slice) -> bool:
+        if not work.shares_process:
+            return False
+        if history.ran:
+            return not work.is_listing and self._classify(history.ran[0]) == self._classify(work)
+        return self._describe_setup(history.listed[0]) == self._describe_setup(work)
+
+    def _classify(self, work: Slice) -> Hashable:
+        # A required group must not wait for other groups to have its exit judged: the run may be stopped before.
+        return self._describe_setup(work), self._plan.groups[work.group].group.required
+
+    def _describe_setup(self, work: Slice) -> Hashable:
+        return self._plan.suite(work.group, work.file).name, self._plan.threads(work.group)
+
+
+def separate(work: Slice, finished: Sequence[str], *more: str) -> Slice:
+    """Return a slice that runs these tests in a process of its own. The `finished` ones already have a result."""
+    return replace(work, tests=(*finished, *more), repeated=frozenset(finished), splittable=False, shares_process=False)
