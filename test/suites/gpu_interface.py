@@ -85,6 +85,7 @@ class Recording(TorchDispatchMode):
 
 def rows_without_kernels():
     """Run each row on the CPU, forward and backward, and ask the dispatcher about the operators that it reached."""
+    from support.batching import check_claims
     from support.sweep import TINY, solve
     from tables.gpu import on_gpu
 
@@ -95,7 +96,7 @@ def rows_without_kernels():
         try:
             problem = row.problem(row.dtypes[0], TINY.shape)
             with recording:
-                solve(row.call, problem, "contiguous")
+                check_claims(solve(row.call, problem, "contiguous"))
         except (AttributeError, pytest.skip.Exception):
             continue  # The sweep skips a private function that is missing.
         for name in recording.names:

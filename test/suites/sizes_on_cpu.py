@@ -22,12 +22,19 @@ def with_wrong_gradient(x, weight):
     return torch.nn.functional.linear(x, weight * 1.02 - weight.detach() * 0.02)
 
 
+def with_wrong_result_and_no_gradient(x, weight):
+    if x.requires_grad:
+        raise RuntimeError("not implemented for 'Float'")
+    return torch.nn.functional.linear(x, weight) * 1.02
+
+
 def judge(row, dtype, call=None):
     from support.sizes import check_at_size, compute_reference
 
     torch.manual_seed(0)
     try:
-        check_at_size(replace(row, call=call or row.call), compute_reference(row), dtype, "cpu")
+        # Under this name the CPU is treated as a GPU, whose results are only checked after all have been started.
+        check_at_size(replace(row, call=call or row.call), compute_reference(row), dtype, "cpu:0")
     except AssertionError as error:
         return str(error)
     return ""
@@ -51,6 +58,7 @@ def main():
         "wrong": {
             **{name: judge(linear, torch.float32, spoil(linear.call, change)) for name, change in changes.items()},
             "gradient": judge(linear, torch.float32, with_wrong_gradient),
+            "before an error": judge(linear, torch.float32, with_wrong_result_and_no_gradient),
             "1% in bfloat16": judge(norm, torch.bfloat16, spoil(norm.call, lambda result: result.mul_(1.01))),
         },
     }

@@ -1,12 +1,14 @@
 """No check leaves state behind for the next. These run the checks' own conftest.py on a real PyTorch."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from easybuild.teststep.packages.package import CHECKS
+from easybuild.torchtools.suites.checks import build_checks_suite
 from easybuild.torchtools.suites.environment import SHIPPED
 
 LEAKING = """
@@ -76,6 +78,12 @@ def test_what_a_check_leaves_changed_is_restored_and_named(reference, tmp_path):
     assert "has left a change: default dtype" in output
     assert "has left a change: $ADDED" in output
     assert "PYTEST_CURRENT_TEST" not in output
+
+
+def test_no_file_that_shares_a_process_forks_or_starts_something_that_lasts(tmp_path):
+    lasting = re.compile(r"hide_gpus|run_ranks|multiprocessing|\bprofile\(|torch\.cuda|\.engine|torch\.compile")
+    for file in build_checks_suite(tmp_path, {}).sharing_files:
+        assert lasting.findall((SHIPPED / file).read_text()) == [], file
 
 
 @pytest.mark.slow

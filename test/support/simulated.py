@@ -53,6 +53,8 @@ class SimulatedSession:
         self._seconds = seconds or {}
         # The file of each test that has started, in order.
         self.started = []
+        # By process: the files of which it has run tests.
+        self.files_run = {}
 
     @property
     def stop_reason(self):
@@ -63,21 +65,27 @@ class SimulatedSession:
 
     def start_file(self, _spec, path, **_order):
         process = Process(str(next(self._numbers)), [])
-        self._files[process] = path
         self._say(process, event="hello")
+        self._load(process, path)
+        return process
+
+    def _load(self, process, path):
+        self._files[process] = path
         failure = {"event": "unloadable", "outcome": "error", "message": "no"}
         self._reach(
             process, "<import>", {"event": "collected", "tests": self.tests[path], "alone": [], "size_mb": 0}, failure
         )
-        return process
 
-    def send(self, process, test, **_order):
-        if test is None:
+    def send(self, process, test=None, path=None, **_order):
+        if path:
+            self._load(process, path)
+        elif test is None:
             exits = [{"event": "exit", "code": code, "output": ""} for code in (0, 1)]
             self._reach(process, "<exit>", *exits)
         else:
             file = self._files[process]
             self.started.append(file)
+            self.files_run.setdefault(process, set()).add(file)
             seconds = self._seconds.get(file, 1.0)
             self.clock.elapsed += seconds - 1  # The message takes the last second.
             result = {"event": "result", "message": "", "seconds": seconds, "memory_mb": 1}
@@ -94,7 +102,8 @@ class SimulatedSession:
 
     def _reach(self, process, where, success, failure):
         fault = self.fault
-        kind = fault.kind if fault and (fault.file, fault.where) == (self._files[process], where) else None
+        files = self.files_run.get(process, ()) if where == "<exit>" else [self._files[process]]
+        kind = fault.kind if fault and fault.file in files and fault.where == where else None
         if kind == CORRUPTS:
             self._corrupted.add(process)
             self._say(process, **success)
@@ -110,18 +119,20 @@ class SimulatedSession:
 class SimulatedSuite:
     """Runs a list on one simulated worker, with the real planning, journal, timing history and reports."""
 
-    def __init__(self, folder, tests):
+    def __init__(self, folder, tests, sharing_files=()):
         """`tests` has the names of the tests by file."""
-        self.folder, self.tests, self.started = folder, tests, []
+        self.folder, self.tests, self.sharing_files = folder, tests, sharing_files
+        self.started, self.processes = [], []
 
-    def run(self, list_text="groups: [{name: all, tests: ['*']}]", timings=None, **behaviour):
-        """`behaviour` has the options of SimulatedSession. Afterwards, `started` is that of this run."""
+    def run(self, list_text="groups: [{name: all, tests: ['*']}]", timings=None, options=None, **behaviour):
+        """`behaviour` has the options of SimulatedSession. Afterwards, `started` and `processes` are of this run."""
         path, out = self.folder / "list.yml", self.folder / "out"
         path.write_text(list_text)
-        options = Options("basic", load_list(path), out, jobs=1, timings=timings)
-        suite = Suite("tests", PytestDriver(self.folder), self.folder, files=list(self.tests))
+        options = Options("basic", load_list(path), out, **{"jobs": 1, "timings": timings, **(options or {})})
+        driver = PytestDriver(self.folder)
+        suite = Suite("tests", driver, self.folder, files=list(self.tests), sharing_files=self.sharing_files)
         installation = Installation("simulated", FACTS, [suite], contents=Contents("unchanged"))
         session = SimulatedSession(self.folder, self.tests, **behaviour)
         finished = run_attempt(session, options, installation, Progress(lambda _: None))
-        self.started = session.started
+        self.started, self.processes = session.started, sorted(map(sorted, session.files_run.values()))
         return Finished(EXIT_CODES[finished.verdict.name], summarise(finished), out)

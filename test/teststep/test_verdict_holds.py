@@ -73,8 +73,9 @@ class World:
 
 
 class Site(RuleBasedStateMachine):
-    @initialize(fault=FAULTS, ending=ENDINGS)
-    def begin(self, fault, ending):
+    @initialize(fault=FAULTS, ending=ENDINGS, sharing_files=st.sampled_from([(), tuple(TESTS)]))
+    def begin(self, fault, ending, sharing_files=()):
+        self.sharing_files = sharing_files
         self.folder, self.world = Path(tempfile.mkdtemp()), World(fault)
         self.worlds = {repr(self.world): self.world}
         (self.folder / "tests").mkdir()
@@ -156,10 +157,11 @@ class Site(RuleBasedStateMachine):
         options = replace(
             options, jobs=jobs, expectations={"it": world.expected}, provenance=Provenance(command=repr(world))
         )
+        suite = Suite("tests", PytestDriver(self.folder), self.folder / "tests", files=list(TESTS), retry=True)
         installation = Installation(
             "it",
             FACTS,
-            [Suite("tests", PytestDriver(self.folder), self.folder / "tests", files=list(TESTS), retry=True)],
+            [replace(suite, sharing_files=self.sharing_files)],
             description={"changed": "a file" if changes_meanwhile else ""},
             contents=Contents(
                 str((world.installation, world.dependency, world.variable)),

@@ -389,19 +389,20 @@ class Supervisor:
         seconds = self._clock.now - task.since if task.current else 0.0
         suspect = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message)
         is_suspect = suspect.is_failure and running.stopped != _OUT_OF_MEMORY
-        unfinished = work.tests if job.doing == AT_IMPORT else filter(None, [task.current])
+        unfinished = task.waiting if job.doing == AT_IMPORT else filter(None, [task.current])
         again = self._sharing.search(running.history, suspect if is_suspect else None)
         self._scheduler.queue.extendleft(map(Task, [*again, separate(work, running.finished, *unfinished)]))
 
     def _handle_idle_exit(self, process: Process, message: Message) -> None:
         self._parking.forget(process)
-        if (history := self._sharing.forget(process)) and history.ran:
-            last, text = (
-                history.ran[-1],
-                _describe_end(f"the process {describe_exit(message['code'])}", message["output"]),
-            )
-            suspect = Result(f"{last.file}::{AT_EXIT}", last.group, results.CRASHED, message=text)
-            self._scheduler.queue.extendleft(map(Task, self._sharing.search(history, suspect)))
+        history, code = self._sharing.forget(process), message["code"]
+        if not (history and history.ran):
+            return
+        last, text = history.ran[-1], _describe_end(f"the process {describe_exit(code)}", message["output"])
+        suspect = Result(f"{last.file}::{AT_EXIT}", last.group, results.CRASHED, message=text)
+        # No file is at fault if someone else has killed the process while it waited.
+        again = self._sharing.search(history, None if code in (None, -signal.SIGKILL) else suspect)
+        self._scheduler.queue.extendleft(map(Task, again))
 
     def _release(self, running: _Running) -> None:
         task, work, now = running.task, running.task.work, round(self._clock.now, 2)

@@ -32,6 +32,12 @@ def test_a_file_stays_whole_where_that_gains_nothing(options):
     assert parts(**options) == [tuple(SECONDS)]
 
 
+def test_a_slice_that_needs_all_workers_starts_while_they_are_free():
+    long, wide = Slice("g", "long", FileTimings(60)), Slice("g", "wide", FileTimings(1), Demand(slots=2))
+    assert sort_longest_first([long, wide], None, slots=2) == [wide, long]
+    assert sort_longest_first([long, wide], None, slots=16) == [long, wide]
+
+
 def test_a_few_quick_tests_do_not_put_a_large_file_last():
     names = [f"test_{number}" for number in range(100)]
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from support.batching import Claim, check_claims, queue_claims, send
 from support.calls import as_tuple, compute_gradients, run_other_forms
 from support.compare import Expected
 from support.dtypes import name_dtype
@@ -24,20 +26,24 @@ def estimate_elementwise_memory(row: Pointwise, dtype: torch.dtype) -> int:
 
 
 def check_elementwise(row: Pointwise, dtype: torch.dtype, device: str) -> None:
-    def check(what: str, actual: Tensor, expected: Expected) -> None:
+    check_claims(queue_claims(_solve(row, dtype, device), device))
+
+
+def _solve(row: Pointwise, dtype: torch.dtype, device: str) -> Iterator[Claim]:
+    def claim(what: str, actual: Tensor, expected: Expected) -> Iterator[Claim]:
         for extreme in find_extremes(actual.detach(), _ROW):
-            expected.check(extreme, f"{row.name} ({name_dtype(dtype)}, {_SHAPE}): {what}")
+            yield expected, extreme, f"{row.name} ({name_dtype(dtype)}, {_SHAPE}): {what}"
 
     problem = row.problem(dtype, _ROW)
-    inputs = [repeat_to(each.to(device), _SHAPE) for each in problem.inputs]
+    inputs = [repeat_to(send(each, device), _SHAPE) for each in problem.inputs]
     results = as_tuple(row.call(*inputs))
-    check("the result", results[0], problem.outputs[0])
+    yield from claim("the result", results[0], problem.outputs[0])
     for what, others in run_other_forms(row.call, inputs, results, "contiguous", "contiguous"):
-        check(what, others[0], problem.outputs[0])
+        yield from claim(what, others[0], problem.outputs[0])
     if problem.gradients:
         wanted = [inputs[position].requires_grad_() for position in problem.gradients]
         result = as_tuple(row.call(*inputs))[0]
-        upstream = repeat_to(problem.upstream.to(device, result.dtype), _SHAPE)
+        upstream = repeat_to(send(problem.upstream, device, result.dtype), _SHAPE)
         gradients = compute_gradients(result, wanted, upstream)
         for (position, expected), gradient in zip(problem.gradients.items(), gradients):
-            check(f"the gradient of input {position}", gradient, expected)
+            yield from claim(f"the gradient of input {position}", gradient, expected)

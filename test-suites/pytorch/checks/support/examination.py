@@ -13,6 +13,7 @@ import torch
 from tables.samples import COMPOSITE, FIXED_LAYOUT, KNOWN_DEFECTS, NOT_BY_DIFFERENCES, NOT_ENLARGEABLE, WITH_INDICES
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from support.batching import call_now
 from support.databases import Subject
 from support.disagreement import find_disagreement
 from support.dtypes import HALVES, INEXACT, name_dtype
@@ -23,7 +24,9 @@ from support.references import (
     cache_for_sample,
     compute_results,
     compute_with_numpy,
+    fetch_results,
     make_slope_functions,
+    start_results,
 )
 from support.samples import Sample, count_elements, enlarge, spread
 
@@ -187,13 +190,16 @@ class Examination:
         name = name_dtype(wider.get(dtype, dtype)) + ("" if self.device == "cpu" else " on the CPU")
         # Check the sample's own layout too, unless that would compare a computation with itself.
         plain = [""] if dtype in wider or self.device != "cpu" else []
+        cases = []
         for sample in samples:
             reference = cache_for_sample(
                 sample, lambda sample: compute_results(self.subject.call, sample.converted(wider))
             )
             for layout in (*plain, *(each for each in layouts if _changes_layout(each, sample))):
-                ways = functools.partial(self._compute_in, layout), reference
-                self._compare(sample, dtype, name, lambda ways=ways: ways, layout)
+                if not KNOWN_DEFECTS.search(self._name_case(dtype, layout, name)):
+                    cases.append((sample, layout, (self._start_in(layout, sample, reference), reference)))
+        for sample, layout, ways in cases:
+            self._compare(sample, dtype, name, lambda ways=ways: ways, layout)
 
     def _choose_wider(self, dtype: torch.dtype) -> dict[torch.dtype, torch.dtype]:
         if dtype == torch.int64 and torch.int32 not in self.dtypes and torch.float64 in self.on_cpu:
@@ -206,6 +212,22 @@ class Examination:
     def _compute_in(self, layout: str, sample: Sample) -> Results:
         return compute_results(self.subject.call, sample.converted({}, self.device, layout))
 
+    def _start_in(self, layout: str, sample: Sample, reference: Compute) -> Compute:
+        """Return how to compute results in the layout. A GPU starts on those of this sample now."""
+        compute = functools.partial(self._compute_in, layout)
+        if self.device == "cpu":
+            return compute
+
+        def start() -> Results:
+            reference(sample)  # A sample that the CPU refuses may crash a GPU's kernel.
+            return start_results(self.subject.call, sample.converted({}, self.device, layout))
+
+        started = call_now(start)
+        return lambda other: fetch_results(started()) if other is sample else compute(other)
+
+    def _name_case(self, dtype: torch.dtype, layout: str, reference_name: str) -> str:
+        return f"{self.name} ({', '.join(filter(None, [name_dtype(dtype), layout]))}) against {reference_name}"
+
     def _compare(
         self,
         sample: Sample,
@@ -214,7 +236,7 @@ class Examination:
         ways: Callable[[], Sequence[Compute]],
         layout: str = "",
     ) -> None:
-        case = f"{self.name} ({', '.join(filter(None, [name_dtype(dtype), layout]))}) against {reference_name}"
+        case = self._name_case(dtype, layout, reference_name)
         if KNOWN_DEFECTS.search(case):
             return
         try:

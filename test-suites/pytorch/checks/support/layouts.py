@@ -26,7 +26,7 @@ def lay_out(tensor: Tensor, layout: str, device: str = "cpu", position: int = 0)
         space = torch.empty(shape, memory_format=CHANNELS_LAST[len(shape)], **options)
     else:
         space = torch.empty(shape, **options)
-    return space.copy_(tensor)
+    return space.copy_(tensor, non_blocking=space.is_cuda)
 
 
 def differs_from_contiguous(layout: str, tensors: list[Tensor]) -> bool:

@@ -42,7 +42,8 @@ def _as_tensor(value: Any) -> Tensor:
 
 def _loss(results: Results, seed: int) -> Tensor:
     wide = (each.to(widest(each.dtype)).real for each in results.values() if each.requires_grad)
-    return functools.reduce(torch.add, ((each * _weights(each.shape, seed).to(each.device)).sum() for each in wide))
+    terms = (each * _weights(each.shape, seed).to(each.device, non_blocking=True) for each in wide)
+    return functools.reduce(torch.add, (each.sum() for each in terms))
 
 
 def _gradient(position: int) -> str:
@@ -51,6 +52,15 @@ def _gradient(position: int) -> str:
 
 def compute_results(call: Callable[..., Any], sample: Sample) -> Results:
     """Return the results of a call, and the gradients of the inputs that require one."""
+    return fetch_results(start_results(call, sample))
+
+
+def fetch_results(results: Results) -> Results:
+    return {what: each.cpu() for what, each in results.items()}
+
+
+def start_results(call: Callable[..., Any], sample: Sample) -> Results:
+    """As `compute_results`, but leave the results on their device, which may still be computing them."""
     results = _forward(call, sample)
     tensors = sample.tensors
     # The gradient shows if a kernel overwrites its input. Integers have no gradient, so compare the input itself.
@@ -63,7 +73,7 @@ def compute_results(call: Callable[..., Any], sample: Sample) -> Results:
         with contextlib.suppress(RuntimeError):
             gradients = compute_gradients(loss, list(wanted.values()), torch.ones_like(loss), allow_unused=True)
             results.update({what: each.to_dense() for what, each in zip(wanted, gradients) if each is not None})
-    return {what: each.detach().cpu() for what, each in results.items()}
+    return {what: each.detach() for what, each in results.items()}
 
 
 def cache_for_sample(sample: Sample, compute: Compute) -> Compute:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from support.batching import send
 from support.dtypes import INEXACT
 from support.layouts import lay_out
 
@@ -67,7 +68,7 @@ class Sample(NamedTuple):
 
     def converted(self, dtypes: dict[torch.dtype, torch.dtype], device: str = "cpu", layout: str = "") -> Sample:
         def tensor(value: Tensor) -> Tensor:
-            value = value.to(device, dtypes.get(value.dtype, value.dtype), copy=True)
+            value = send(value, device, dtypes.get(value.dtype))
             return lay_out(value, layout, device) if layout and value.layout == torch.strided else value
 
         def other(value: Any) -> Any:

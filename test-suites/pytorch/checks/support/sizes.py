@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from support.batching import Claim, check_claims, queue_claims, send
 from support.calls import as_tuple, compute_gradients
 from support.compare import Expected
 from support.draws import Draw, normal
@@ -152,31 +153,36 @@ def estimate_memory(row: Sized, reference: Reference, dtype: torch.dtype) -> int
 
 
 def check_at_size(row: Sized, reference: Reference, dtype: torch.dtype, device: str) -> None:
+    check_claims(queue_claims(_solve(row, reference, dtype, device), device))
+
+
+def _solve(row: Sized, reference: Reference, dtype: torch.dtype, device: str) -> Iterator[Claim]:
     def enlarge(axes: str, small: Tensor) -> Tensor:
         narrow = small.to(dtype) if small.is_floating_point() else small
-        return repeat_to(narrow.to(device), row.enlarge(axes, small.shape))
+        return repeat_to(send(narrow, device), row.enlarge(axes, small.shape))
 
-    def check(what: str, axes: str, actual: Tensor, wanted: Tensor, error: float = 0) -> None:
+    def claim(what: str, axes: str, actual: Tensor, wanted: Tensor, error: float = 0) -> Iterator[Claim]:
         what = f"{row.operator} ({name_dtype(dtype)}, {shapes}): {what}"
         assert actual.shape == row.enlarge(axes, wanted.shape), f"{what} has the shape {tuple(actual.shape)}"
         summed = math.prod(row.sizes[each] for each in row.result_axes if each.isupper() and each not in axes)
         expected = _expect(wanted, dtype, row.slack + error / _ERROR[dtype], summed)
         for extreme in find_extremes(actual.detach(), wanted.shape):
-            expected.check(extreme, what)
+            yield expected, extreme, what
 
     operands = list(map(enlarge, row.operand_axes, reference.operands))
     shapes = " and ".join(str(tuple(each.shape)) for each in operands)
     # Inference has separate kernels.
     for actual, wanted in zip(as_tuple(row.call(*operands)), reference.results):
-        check("the result", row.result_axes, actual, wanted)
+        yield from claim("the result", row.result_axes, actual, wanted)
     if reference.upstream is None:
         return
     inputs = [operands[position].requires_grad_() for position in reference.gradients]
     actual = as_tuple(row.call(*operands))[0]
-    check("the result in training", row.result_axes, actual, reference.results[0])
+    yield from claim("the result in training", row.result_axes, actual, reference.results[0])
     gradients = compute_gradients(actual, inputs, enlarge(row.result_axes, reference.upstream).to(actual.dtype))
     for (position, wanted), gradient in zip(reference.gradients.items(), gradients):
-        check(f"the gradient of input {position}", row.operand_axes[position], gradient, wanted, row.gradient_error)
+        what = f"the gradient of input {position}"
+        yield from claim(what, row.operand_axes[position], gradient, wanted, row.gradient_error)
 
 
 def _expect(values: Tensor, dtype: torch.dtype, slack: float, summed: int) -> Expected:

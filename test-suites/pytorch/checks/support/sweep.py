@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from support import features
+from support.batching import Claim, check_claims, queue_claims
 from support.calls import Call, as_tuple, compute_gradients, run_other_forms
 from support.compare import Expected
 from support.dtypes import FLOATS, HALVES, SINGLE_DOUBLE, name_dtype
@@ -133,14 +134,16 @@ def _may_lack_kernel(dtype: torch.dtype, device: str, error: str) -> bool:
 def _sweep_dtype(
     row: Row, problem_of: Callable[..., Problem], settings: Sequence[Setting], device: str, dtype: torch.dtype
 ) -> list[str]:
-    failures = []
+    cases, failures = [], []
     for shape, layouts, _ in settings:
         problem = problem_of(dtype, shape)
         for layout in (each for each in layouts if differs_from_contiguous(each, problem.inputs)):
-            try:
-                solve(row.call, problem, layout, device)
-            except AssertionError as error:
-                failures.append(describe(error, row, dtype, layout, problem.inputs))
+            cases.append((problem, layout, queue_claims(solve(row.call, problem, layout, device), device)))
+    for problem, layout, claims in cases:
+        try:
+            check_claims(claims)
+        except AssertionError as error:
+            failures.append(describe(error, row, dtype, layout, problem.inputs))
     return failures
 
 
@@ -150,33 +153,36 @@ def describe(error: Exception, row: Row, dtype: torch.dtype, layout: str, inputs
     return f"{row.name} ({where}): {str(error).splitlines()[0]}"
 
 
-def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> None:
+def solve(call: Callable[..., Any], problem: Problem, layout: str, device: str = "cpu") -> Iterator[Claim]:
+    """Yield the results of all forms of the call, and its gradients."""
     inputs = [lay_out(tensor, layout, device, position) for position, tensor in enumerate(problem.inputs)]
     # Run without gradients first, because inference has separate kernels.
     results = as_tuple(call(*inputs))
-    _check_all(problem, results, "the result")
+    yield from _pair(problem, results, "the result")
     if inputs and inputs[0].dtype in FLOATS and results[0].is_floating_point():
         assert results[0].dtype == inputs[0].dtype, f"the result is {results[0].dtype}"
     # Only elementwise kernels support any layout of out=: tril writes past the end, and bfloat16 mv is wrong.
     for what, others in run_other_forms(
         call, inputs, results, layout, layout if problem.is_pointwise else "contiguous"
     ):
-        _check_all(problem, others, what)
+        yield from _pair(problem, others, what)
     if problem.gradients:
-        _check_backward(call, problem, inputs, layout, device)
+        yield from _solve_backward(call, problem, inputs, layout, device)
 
 
-def _check_all(problem: Problem, results: Sequence[Tensor], what: str) -> None:
+def _pair(problem: Problem, results: Sequence[Tensor], what: str) -> Iterator[Claim]:
     assert len(results) == len(problem.outputs)
     for expected, result in zip(problem.outputs, results):
-        expected.check(result, what)
+        yield expected, result, what
 
 
-def _check_backward(call: Callable[..., Any], problem: Problem, inputs: list[Tensor], layout: str, device: str) -> None:
+def _solve_backward(
+    call: Callable[..., Any], problem: Problem, inputs: list[Tensor], layout: str, device: str
+) -> Iterator[Claim]:
     wanted = [inputs[position].requires_grad_() for position in problem.gradients]
     results = as_tuple(call(*inputs))
-    problem.outputs[0].check(results[0], "the result in training")
+    yield problem.outputs[0], results[0], "the result in training"
     upstream = lay_out(problem.upstream.to(results[0].dtype), layout, device, position=1)
     gradients = compute_gradients(results[0], wanted, upstream)
     for (position, expected), gradient in zip(problem.gradients.items(), gradients):
-        expected.check(gradient.to_dense(), f"the gradient of input {position}")
+        yield expected, gradient.to_dense(), f"the gradient of input {position}"
