@@ -18,6 +18,8 @@ class Loaded(NamedTuple):
 
     tests: Sequence[str] = ()
     alone: Sequence[str] = ()
+    # The memory that its process takes while it waits to run them.
+    size_mb: int = 0
 
 
 class NotLoaded(NamedTuple):

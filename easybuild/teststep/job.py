@@ -6,7 +6,7 @@ import math
 import tempfile
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -59,8 +59,9 @@ class Job:
     slots: int = 1
     # Is set from the start if an earlier job has passed its process on.
     process: Process | None = None
-    # Returns True if the process should wait for another file, now that this job has no more tests.
-    may_pass_on: Callable[[], bool] = bool
+    # Returns True if the process should wait for another file, now that this job has no more tests. It takes
+    # the megabytes that the process has for itself.
+    may_pass_on: Callable[[int], bool] = field(default=lambda _: False)
 
     def __post_init__(self) -> None:
         # The running test, or the phase outside any test.

@@ -98,23 +98,24 @@ class ForkedDriver(Driver):
         # The runner keeps fixtures for a test that it was told would follow, even if another job takes that test.
         expects_more = is_loaded and self._order_next(job, process)
         while (event := (message := (yield from job.receive())).pop("event")) != "exit":
+            size_mb = message.pop("size_mb", 0)
             if event == "hello":
                 job.begin_loading()
             elif event == "unloadable":
                 yield NotLoaded(**message)
                 return
             elif event == "collected":
-                yield Loaded(message["tests"], message["alone"])
+                yield Loaded(message["tests"], message["alone"], size_mb)
                 if job.is_listing:
-                    if job.may_pass_on():
+                    if job.may_pass_on(size_mb):
                         yield PassedOn()
                     else:
-                        job.park((spec, job.choice.file), message["size_mb"])
+                        job.park((spec, job.choice.file), size_mb)
                     return
                 expects_more = self._order_next(job, process)
             elif event == "result":
                 yield TestEnded(**message)
-                if not (job.queue.waiting or expects_more or error) and job.may_pass_on():
+                if not (job.queue.waiting or expects_more or error) and job.may_pass_on(size_mb):
                     yield PassedOn()
                     return
                 expects_more = self._order_next(job, process)

@@ -18,7 +18,7 @@ from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.journal.identity import EarlierPass
 from easybuild.teststep.planning.budget import Cost, choose_fitting
 from easybuild.teststep.planning.plan import Plan
-from easybuild.teststep.planning.slices import Slice, separate_long_tests, sort_longest_first
+from easybuild.teststep.planning.slices import Slice, choose_early_files, separate_long_tests, sort_longest_first
 from easybuild.teststep.processes.clock import Clock
 from easybuild.teststep.reports.progress import RunProgress, Status
 from easybuild.teststep.results import AT_EXIT, Kind, Result
@@ -70,9 +70,13 @@ class Rounds:
         slices = [each for group, file in files for each in self._cut_slices(group, file)]
         self._to_run += sum(len(each.tests) - len(each.repeated) for each in slices)
         self._clock.reserve = sum(map(len, self._state.planned.values())) * _REPORTING_SECONDS_PER_TEST
-        slices = separate_long_tests(slices, self._plan.capacity.slots)
+        slots = self._plan.capacity.slots
+        slices = separate_long_tests(slices, slots)
+        sizes = {file: listing.size_mb for file, listing in self._listings.items() if listing}
         order = groups if self._runs_in_list_order(groups) else None
-        return sort_longest_first(slices, order, self._filter_required(groups), self._plan.capacity.slots)
+        return sort_longest_first(
+            slices, order, self._filter_required(groups), slots, choose_early_files(slices, sizes, slots)
+        )
 
     def _choose_rounds(self) -> Iterator[Sequence[str]]:
         """Yield the groups of each round. Listing takes time, so groups that may never run are not listed early."""
@@ -146,7 +150,7 @@ class Rounds:
             if known is None and file not in self._listings:
                 continue
             listing = self._listings[file] if known is None else Loaded(known)
-            names, alone = listing or Loaded()
+            names, alone, _ = listing or Loaded()
             chosen = [name for name in plan.select_tests(group, file, names) if name not in taken[file]]
             taken[file].update(chosen)
             is_emptied = listing is not None and not plan.choice(group, file).select(names, plan.watch)

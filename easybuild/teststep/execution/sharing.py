@@ -19,6 +19,9 @@ from easybuild.teststep.planning.slices import Slice
 from easybuild.teststep.processes.pool import Pool, Process
 from easybuild.teststep.results import Result
 
+# A process does not return all the memory of large tests. Above this, it is better to pay for an exit.
+_MOST_MB = 250
+
 
 @dataclass(eq=False)
 class History:
@@ -55,18 +58,19 @@ class Sharing:
         process = max(fitting, key=lambda each: (bool(self._idle[each].ran), work.file in self._idle[each].files))
         return process, self._idle.pop(process)
 
-    def is_wanted(self, work: Slice, queued: Iterable[Slice]) -> bool:
+    def is_wanted(self, work: Slice, size_mb: int, queued: Iterable[Slice]) -> bool:
         """Return True if the process of a finished slice should wait for another.
 
         A process that has run tests only waits if a queued slice is certain to take it. So it always gets to its exit.
         """
+        if work.is_listing:
+            return work.shares_process
         if not work.shares_process or self._has_searched or self._journal.state.attempt_failures:
             return False
-        if work.is_listing:
-            return True
         kind = self._classify(work)
         takers = sum(each.shares_process and not each.is_listing and self._classify(each) == kind for each in queued)
-        return takers > sum(bool(each.ran) and self._classify(each.ran[0]) == kind for each in self._idle.values())
+        waiting = sum(bool(each.ran) and self._classify(each.ran[0]) == kind for each in self._idle.values())
+        return takers > waiting and size_mb <= _MOST_MB
 
     def keep(self, process: Process, history: History, work: Slice) -> None:
         (history.listed if work.is_listing else history.ran).append(work)

@@ -216,13 +216,13 @@ class Supervisor:
             parking=self._parking if may_park else None,
             slots=plan.capacity.slots,
             process=process,
-            may_pass_on=lambda: self._may_pass_on(work),
+            may_pass_on=lambda size_mb: self._may_pass_on(work, size_mb),
         )
         events = plan.suite(work.group, work.file).get_driver(work.file).run(job)
         self._advance(_Running(task, job, events, history), None)
 
-    def _may_pass_on(self, work: Slice) -> bool:
-        if not self._sharing.is_wanted(work, (task.work for task in self._scheduler.queue)):
+    def _may_pass_on(self, work: Slice, size_mb: int) -> bool:
+        if not self._sharing.is_wanted(work, size_mb, (task.work for task in self._scheduler.queue)):
             return False
         # If the time limit stopped the process, none of its files would have passed.
         return work.is_listing or self._clock.time_left > 2 * self._scheduler.seconds_left(self._clock.now)
@@ -267,10 +267,12 @@ class Supervisor:
             self._handle_exit(running, event)
         elif isinstance(event, Loaded):
             running.startup = round(self._clock.now - running.job.started_at, 2)
+            # Splitting the task costs this once more. The file's first import may have had to compile byte code.
+            running.task.timings = replace(running.task.timings, startup=running.startup)
             if not work.retry:
                 self.retries.record_loaded(work)
             if work.is_listing:
-                self._listings[work.file] = event
+                self._listings[work.file] = event._replace(size_mb=0) if work.shares_process else event
         elif isinstance(event, NotLoaded):
             self._handle_not_loaded(running, event)
         elif isinstance(event, Found):

@@ -83,8 +83,9 @@ def examine(request: Request, session: Session) -> Examined:
     machine = check_machine(session.scratch, target.limits) if request.checks_machine else Machine()
     # A container has to wait for the run directory: only a folder that exists can be bound.
     is_early = request.checks_machine and not target.isolated
-    if is_early and (first := next((group for group in test_list.groups if group.tests), None)):
-        software.start_servers(session, first.threads or request.options.threads, first.tests[0].file, request.test_dir)
+    if is_early:
+        for threads, file in _find_first_files(request.options).items():
+            software.start_servers(session, threads, file, request.test_dir)
     found = software.probe(session, test_list, knowledge)
     location = found.answers.get("location")
     warnings = []
@@ -125,6 +126,16 @@ def examine(request: Request, session: Session) -> Examined:
         knowledge=knowledge,
     )
     return Examined(session, options, installation)
+
+
+def _find_first_files(options: Options) -> dict[int, str]:
+    """Return a file for each number of threads whose server has to be up before any test starts."""
+    groups = [group for group in options.test_list.groups if group.tests]
+    awaited = [] if options.fail_fast else [group for group in groups if group.required]
+    files: dict[int, str] = {}
+    for group in (*groups[:1], *awaited):
+        files.setdefault(group.threads or options.threads, group.tests[0].file)
+    return files
 
 
 def _add_site_failures(request: Request) -> Request:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from easybuild.teststep.lists.model import OWN_MACHINE, SHARED
 from easybuild.teststep.planning.timings import FileTimings
@@ -14,6 +16,8 @@ EXIT_SECONDS = 0.5
 PLAIN, CONTROL = "plain", "control"
 # A test gets its own slice if it takes this share of its round's time, and as long as this many process starts.
 _LONG_SHARE, _LONG_IN_STARTS = 0.1, 4
+# A listed file whose process takes this much memory should not wait for long.
+_LARGE_MB = 30
 
 
 @dataclass(frozen=True)
@@ -86,25 +90,39 @@ def separate_long_tests(slices: Sequence[Slice], slots: int) -> list[Slice]:
     return apart
 
 
+def choose_early_files(slices: Sequence[Slice], sizes_mb: Mapping[str, int], slots: int) -> set[str]:
+    """Return the files to run early, which frees the memory of their waiting processes.
+
+    The longest slice starts after them, and must still be able to end with the others.
+    """
+    costs: dict[str, float] = defaultdict(float)
+    for each in slices:
+        costs[each.file] += each.seconds * each.demand.slots
+    spare = sum(costs.values()) - slots * max((each.seconds for each in slices), default=0.0)
+    large = [file for file in costs if sizes_mb.get(file, 0) >= _LARGE_MB]
+    large.sort(key=lambda file: costs[file] / sizes_mb[file])
+    return {file for file, spent in zip(large, accumulate(map(costs.__getitem__, large))) if spent <= spare}
+
+
 def sort_longest_first(
-    slices: Sequence[Slice], group_order: Sequence[str] | None, required: Container[str] = (), slots: int = 0
+    slices: Sequence[Slice],
+    group_order: Sequence[str] | None,
+    required: Container[str] = (),
+    slots: int = 0,
+    early_files: Container[str] = (),
 ) -> list[Slice]:
     """Return the slices in order: required groups first, and group by group if an order is given.
 
     Otherwise, slices that need the whole machine or all its `slots` come first, while the machine is still empty.
+    The `early_files` follow them.
     """
     rank = {name: number for number, name in enumerate(group_order or ())}
 
-    def key(each: Slice) -> tuple[bool, int, bool, bool, float]:
+    def key(each: Slice) -> tuple[bool, int, bool, bool, bool, float]:
         wants_machine = each.demand.exclusive == OWN_MACHINE
         # Commands keep the order of the list.
         seconds = 0.0 if wants_machine else each.seconds
-        return (
-            each.group not in required,
-            rank.get(each.group, 0),
-            not wants_machine,
-            each.demand.slots != slots,
-            -seconds,
-        )
+        is_narrow, is_late = each.demand.slots != slots, each.file not in early_files
+        return each.group not in required, rank.get(each.group, 0), not wants_machine, is_narrow, is_late, -seconds
 
     return sorted(slices, key=key)

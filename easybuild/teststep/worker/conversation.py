@@ -40,6 +40,7 @@ class Conversation:
         self._log = os.dup(1)
         self._pid = getpid()
         self._start = 0.0
+        self._is_last_test = False
         self._has_matched_names = False
         # The runner's own objects, by name.
         self.tests: dict[str, Any] = {}
@@ -73,7 +74,7 @@ class Conversation:
         if not self._order["is_plain"]:
             gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
-        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if self._order["list_tests"] else 0
+        size_mb = _read_size_mb() if self._order["list_tests"] else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
         self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
 
@@ -105,6 +106,7 @@ class Conversation:
         start_section(self._log, order["test"])
         if not self._order["is_plain"]:
             _reset_peak_memory()
+        self._is_last_test = order["next"] is None
         self._start = monotonic()
         return self.tests[order["test"]], self.tests.get(order["next"])
 
@@ -119,6 +121,7 @@ class Conversation:
             seconds=seconds,
             memory_mb=_read_memory_mb("status", b"VmHWM:"),
             in_teardown=outcome.in_teardown,
+            size_mb=_read_size_mb() if self._is_last_test else 0,
         )
 
     def report_session_error(self, message: str, details: str = "") -> None:
@@ -172,6 +175,11 @@ def _reset_peak_memory() -> None:
     # Where the kernel refuses, the figure is the peak of the process so far.
     with suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as control:
         control.write(b"5")
+
+
+def _read_size_mb() -> int:
+    """Return the memory that this process does not share with its server."""
+    return _read_memory_mb("smaps_rollup", b"Private_Dirty:")
 
 
 def _read_memory_mb(file: str, field: bytes) -> int:

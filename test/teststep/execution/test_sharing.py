@@ -178,6 +178,12 @@ def test_a_crash_is_not_blamed_on_the_test_that_meets_an_earlier_files_damage(tm
     assert list_failures(run_really(tmp_path, {A: damaging, B: meeting})) == {f"{A}::<exit>": "crashed"}
 
 
+def test_a_process_that_has_grown_large_is_not_passed_on(tmp_path):
+    growing = "import os\ndef test_1(): os.kept = b'x' * 300_000_000\ndef test_2(): pass\ndef test_3(): pass"
+    finished = run_really(tmp_path, {A: growing, B: "import os\ndef test_1(): assert not hasattr(os, 'kept')"})
+    assert list_failures(finished) == {}
+
+
 def test_a_file_that_cannot_be_loaded_does_not_harm_the_others(tmp_path):
     finished = run_really(tmp_path, {B: "import missing_module"})
     assert list_failures(finished) == {f"{B}::<import>": "error"}

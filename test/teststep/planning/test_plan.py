@@ -1,7 +1,13 @@
 import pytest
 
 from easybuild.teststep.lists.model import OWN_MACHINE
-from easybuild.teststep.planning.slices import Demand, Slice, separate_long_tests, sort_longest_first
+from easybuild.teststep.planning.slices import (
+    Demand,
+    Slice,
+    choose_early_files,
+    separate_long_tests,
+    sort_longest_first,
+)
 from easybuild.teststep.planning.timings import FileTimings
 
 SECONDS = {"quick": 1, "long": 50, "brief": 2, "longer": 60}
@@ -36,6 +42,17 @@ def test_a_slice_that_needs_all_workers_starts_while_they_are_free():
     long, wide = Slice("g", "long", FileTimings(60)), Slice("g", "wide", FileTimings(1), Demand(slots=2))
     assert sort_longest_first([long, wide], None, slots=2) == [wide, long]
     assert sort_longest_first([long, wide], None, slots=16) == [long, wide]
+
+
+@pytest.mark.parametrize(
+    "slots, order", [(2, ["large", "long", "other", "small"]), (16, ["long", "other", "large", "small"])]
+)
+def test_a_file_whose_process_waits_with_much_memory_runs_early_if_the_longest_has_time(slots, order):
+    files = [
+        Slice("g", file, FileTimings(each)) for file, each in {"long": 60, "other": 59, "large": 9, "small": 8}.items()
+    ]
+    early = choose_early_files(files, {"large": 200, "small": 10}, slots)
+    assert [each.file for each in sort_longest_first(files, None, early_files=early)] == order
 
 
 def test_a_few_quick_tests_do_not_put_a_large_file_last():
