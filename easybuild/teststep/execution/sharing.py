@@ -24,7 +24,7 @@ _MOST_MB = 250
 
 
 @dataclass(eq=False)
-class History:
+class ProcessHistory:
     """What a process has done in its earlier jobs."""
 
     # Its number in the journal. Until that is closed, no file of the process has passed.
@@ -45,12 +45,12 @@ class History:
 class Sharing:
     def __init__(self, plan: Plan, journal: Journal, retries: Retries, pool: Pool) -> None:
         self._plan, self._journal, self._retries, self._pool = plan, journal, retries, pool
-        self._idle: dict[Process, History] = {}
+        self._idle: dict[Process, ProcessHistory] = {}
         # The processes that ended badly, each with the failure that counts unless a file is found.
-        self._searches: list[tuple[History, Result | None]] = []
+        self._searches: list[tuple[ProcessHistory, Result | None]] = []
         self._has_searched = False
 
-    def take(self, work: Slice) -> tuple[Process, History] | None:
+    def take(self, work: Slice) -> tuple[Process, ProcessHistory] | None:
         """Return an idle process for the slice, or None if it needs a new one."""
         fitting = [process for process, history in self._idle.items() if self._can_run(history, work)]
         if not fitting:
@@ -72,11 +72,11 @@ class Sharing:
         waiting = sum(bool(each.ran) and self._classify(each.ran[0]) == kind for each in self._idle.values())
         return takers > waiting and size_mb <= _MOST_MB
 
-    def keep(self, process: Process, history: History, work: Slice) -> None:
+    def keep(self, process: Process, history: ProcessHistory, work: Slice) -> None:
         (history.listed if work.is_listing else history.ran).append(work)
         self._idle[process] = history
 
-    def forget(self, ended: Process) -> History | None:
+    def forget(self, ended: Process) -> ProcessHistory | None:
         """Return the history of a process that has ended while it was idle."""
         return self._idle.pop(ended, None)
 
@@ -85,7 +85,7 @@ class Sharing:
             del self._idle[process]
             self._pool.stop(process)
 
-    def search(self, history: History, suspect: Result | None) -> list[Slice]:
+    def search(self, history: ProcessHistory, suspect: Result | None) -> list[Slice]:
         """Return the slices that run the files of a process again, each in a process of its own."""
         self._has_searched = True
         self._searches.append((history, suspect))
@@ -110,7 +110,7 @@ class Sharing:
             if (result.is_failure or result.outcome == results.KNOWN_FAILURE) and result.file in (*files, suspect.file)
         )
 
-    def _can_run(self, history: History, work: Slice) -> bool:
+    def _can_run(self, history: ProcessHistory, work: Slice) -> bool:
         if not work.shares_process:
             return False
         if history.ran:

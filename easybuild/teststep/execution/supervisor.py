@@ -26,7 +26,7 @@ from easybuild.teststep.events import (
 from easybuild.teststep.execution.gpu_shortage import GpuShortages
 from easybuild.teststep.execution.retries import Circumstances, Retries
 from easybuild.teststep.execution.scheduler import Scheduler, Task
-from easybuild.teststep.execution.sharing import History, Sharing, separate
+from easybuild.teststep.execution.sharing import ProcessHistory, Sharing, separate
 from easybuild.teststep.job import Job
 from easybuild.teststep.journal.entries import ProcessEnded, Span
 from easybuild.teststep.journal.file import Journal
@@ -70,7 +70,7 @@ class _Running:
     task: Task
     job: Job
     events: Events
-    history: History
+    history: ProcessHistory
     # The tests that have ended.
     finished: list[str] = field(default_factory=list)
     # Why the supervisor has stopped its process.
@@ -198,7 +198,7 @@ class Supervisor:
         has_limit = not work.is_plain or choice.group.threads or plan.options.threads > 1
         # A parked process could occupy a GPU, and not the one that is later assigned to its tests.
         may_park = not (work.is_plain or work.retry or (plan.capacity.gpus and work.demand.uses_gpu))
-        process, history = self._sharing.take(work) or (None, History(next(self._numbers)))
+        process, history = self._sharing.take(work) or (None, ProcessHistory(next(self._numbers)))
         job = Job(
             session=self._session,
             choice=choice,
