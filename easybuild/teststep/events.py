@@ -18,6 +18,8 @@ class Loaded(NamedTuple):
 
     tests: Sequence[str] = ()
     alone: Sequence[str] = ()
+    # The memory that its process takes while it waits to run them.
+    size_mb: int = 0
 
 
 class NotLoaded(NamedTuple):
@@ -70,5 +72,9 @@ class Exited(NamedTuple):
     outcome: str = ""
 
 
-Event = Union[Waiting, Loaded, NotLoaded, TestEnded, Reported, Found, Exited]
+class PassedOn(NamedTuple):
+    """The job has ended, and its process waits for another file. Only if `Job.may_pass_on` allows it."""
+
+
+Event = Union[Waiting, Loaded, NotLoaded, TestEnded, Reported, Found, Exited, PassedOn]
 Events = Generator[Event, Message, None]

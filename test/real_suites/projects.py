@@ -219,7 +219,8 @@ def is_compiled(project):
 
 def run_in_build(project, site, command):
     """Run shell text in the build folder, as the test step would."""
-    return site.run(["bash", "-c", f'cd "$0" && {project.prefix} {command}', find_build_folder(project, site)])
+    words = ["bash", "-c", f'cd "$0" && {project.prefix} {command}', find_build_folder(project, site)]
+    return site.run(words, _MOST_SECONDS)
 
 
 def run_eb_test(project, site, *options, tests=("@default",), **settings):

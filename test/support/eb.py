@@ -78,7 +78,7 @@ class Site:
     def command(self, *arguments):
         return [str(self.python.with_name("eb")), *map(str, arguments)]
 
-    def run(self, command, **variables):
+    def run(self, command, timeout=1800, **variables):
         """Run a command at this site. The result's `.stdout` includes stderr."""
         return subprocess.run(
             command,
@@ -88,7 +88,7 @@ class Site:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=1800,
+            timeout=timeout,
             user=self.user,
         )
 

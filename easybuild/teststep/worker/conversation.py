@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from .channel import Channel
 from .excerpts import shorten_message
 from .outcomes import Outcome
-from .output import SECTION
+from .output import NEW_LOG, SECTION
 from .redaction import HiddenNames
 
 MAX_MESSAGE = 1000
@@ -40,10 +40,15 @@ class Conversation:
         self._log = os.dup(1)
         self._pid = getpid()
         self._start = 0.0
+        self._is_last_test = False
         self._has_matched_names = False
         # The runner's own objects, by name.
         self.tests: dict[str, Any] = {}
         self.is_finished = False
+
+    @property
+    def path(self) -> str:
+        return os.path.normpath(os.path.join(self._order["root"], self._order["path"]))
 
     def exit_if_forked(self) -> None:
         """End a test's child process that has returned into the runner."""
@@ -58,6 +63,7 @@ class Conversation:
     def announce(self, tests: Iterable[tuple[str, Any]], wants_machine: Callable[[Any], object]) -> None:
         """Report that the file is loaded, and has these tests."""
         self._check_imports()
+        self.tests, self._has_matched_names = {}, False
         names = HiddenNames(self._order["secrets"])
         for given, test in tests:
             name = names.hide(given)
@@ -68,7 +74,7 @@ class Conversation:
         if not self._order["is_plain"]:
             gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
-        size_mb = _read_memory_mb("smaps_rollup", b"Private_Dirty:") if self._order["list_tests"] else 0
+        size_mb = _read_size_mb() if self._order["list_tests"] else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
         self._channel.send("collected", tests=list(listed), alone=alone, size_mb=size_mb)
 
@@ -79,9 +85,15 @@ class Conversation:
                 self.report_unloadable("error", f"it imports {file} in place of {location}")
 
     def begin_next(self) -> tuple[Any, Any] | None:
-        """Wait for an order. Return the test to run now and the one after it, or None if it is time to exit."""
+        """Wait for an order. Return the test to run now and the one after it, or None if the file has no more.
+
+        After None, either the conversation `is_finished`, or `path` is the next file.
+        """
         while True:
             order = self._receive()
+            if "path" in order:
+                self._begin_file(order)
+                return None
             if order["test"] is None:
                 self._begin_exit()
                 return None
@@ -94,6 +106,7 @@ class Conversation:
         start_section(self._log, order["test"])
         if not self._order["is_plain"]:
             _reset_peak_memory()
+        self._is_last_test = order["next"] is None
         self._start = monotonic()
         return self.tests[order["test"]], self.tests.get(order["next"])
 
@@ -108,6 +121,7 @@ class Conversation:
             seconds=seconds,
             memory_mb=_read_memory_mb("status", b"VmHWM:"),
             in_teardown=outcome.in_teardown,
+            size_mb=_read_size_mb() if self._is_last_test else 0,
         )
 
     def report_session_error(self, message: str, details: str = "") -> None:
@@ -135,6 +149,12 @@ class Conversation:
     def _receive(self) -> dict[str, Any]:
         return self._channel.receive() or _exit(0)
 
+    def _begin_file(self, order: dict[str, Any]) -> None:
+        gc.collect()  # What is left would be frozen with the next file's tests, and never be destroyed.
+        self._order = {**self._order, **order}
+        sys.argv[0] = self.path
+        _write(self._log, f"=== importing {order['path']}\n", SECTION + NEW_LOG + os.fsencode(order["log"]) + b"\0")
+
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")
         if not self._order["is_plain"]:
@@ -155,6 +175,11 @@ def _reset_peak_memory() -> None:
     # Where the kernel refuses, the figure is the peak of the process so far.
     with suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as control:
         control.write(b"5")
+
+
+def _read_size_mb() -> int:
+    """Return the memory that this process does not share with its server."""
+    return _read_memory_mb("smaps_rollup", b"Private_Dirty:")
 
 
 def _read_memory_mb(file: str, field: bytes) -> int:
