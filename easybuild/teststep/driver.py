@@ -1,4 +1,4 @@
-"""The interface for one kind of test: a driver. docs/architecture.md shows how to add one."""
+"""The interface for one kind of test: a driver. docs/adding-a-driver.md shows how to add one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The example driver of docs/architecture.md works as one new file, with all that the engine offers."""
+"""The example driver of docs/adding-a-driver.md works as one new file, with all that the engine offers."""
 
 import re
 import sys
@@ -29,7 +29,7 @@ SCRIPTS = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/adding-a-driver.md").read_text(), re.S)
     (tmp_path / "drivers").mkdir()
     (tmp_path / "drivers/scripts.py").write_text(example)
     # As if the file were in the package's own folder.
