@@ -25,7 +25,7 @@ def choose(site):
     def call(module="SciPy-bundle/2025.06", extensions=EXTENSIONS, **given):
         environment = {"EBROOTSCIPYMINBUNDLE": str(site.folder / "root"), "EBEXTSLISTSCIPYMINBUNDLE": extensions}
         arguments = argparse.Namespace(
-            **{**dict.fromkeys(["software", "mode", "input", "only"]), **given}, module=module
+            **{**dict.fromkeys(["software", "mode", "input", "only", "test_dir"]), **given}, module=module
         )
         return choose_lists(arguments, environment, Progress())
 
