@@ -7,39 +7,23 @@ the suspect counts.
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from easybuild.teststep import results
 from easybuild.teststep.execution.retries import Retries
+from easybuild.teststep.execution.running import OUT_OF_MEMORY, ProcessHistory, RunningJob, describe_end
 from easybuild.teststep.journal.entries import ProcessEnded
 from easybuild.teststep.journal.file import Journal
 from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.planning.slices import Slice
-from easybuild.teststep.processes.pool import Pool, Process
-from easybuild.teststep.results import Result
+from easybuild.teststep.processes.pool import Message, Pool, Process
+from easybuild.teststep.processes.session import describe_exit
+from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
 
 # A process does not return all the memory of large tests. Above this, it is better to pay for an exit.
 _MOST_MB = 250
-
-
-@dataclass(eq=False)
-class ProcessHistory:
-    """What a process has done in its earlier jobs."""
-
-    # Its number in the journal. Until that is closed, no file of the process has passed.
-    number: int
-    # The slices that it has listed, and those that it has run, each with the tests that did run.
-    listed: list[Slice] = field(default_factory=list)
-    ran: list[Slice] = field(default_factory=list)
-
-    @property
-    def files(self) -> list[str]:
-        return list(dict.fromkeys(work.file for work in (*self.listed, *self.ran)))
-
-    def is_only_of(self, file: str) -> bool:
-        """Return True if the process is as new for this file."""
-        return not self.ran and self.files in ([], [file])
 
 
 class Sharing:
@@ -76,20 +60,30 @@ class Sharing:
         (history.listed if work.is_listing else history.ran).append(work)
         self._idle[process] = history
 
-    def forget(self, ended: Process) -> ProcessHistory | None:
-        """Return the history of a process that has ended while it was idle."""
-        return self._idle.pop(ended, None)
-
     def end_idle(self, only_unused: bool = False) -> None:
         for process in [process for process, history in self._idle.items() if not (only_unused and history.ran)]:
             del self._idle[process]
             self._pool.stop(process)
 
-    def search(self, history: ProcessHistory, suspect: Result | None) -> list[Slice]:
-        """Return the slices that run the files of a process again, each in a process of its own."""
-        self._has_searched = True
-        self._searches.append((history, suspect))
-        return [separate(work, work.tests) for work in history.ran]
+    def handle_bad_end(self, running: RunningJob, outcome: str, message: str, now: float) -> list[Slice]:
+        """Return the slices that run each file of the job's process alone, to find the one that has ended it."""
+        task, work, doing = running.task, running.task.work, running.job.doing
+        running.append_to_log(f"--- {outcome} in a process that other files have used; each runs again alone\n")
+        suspect = Result(f"{work.file}::{doing}", work.group, outcome, running.measure_current_test(now), message)
+        is_suspect = suspect.is_failure and running.stopped != OUT_OF_MEMORY
+        unfinished = task.waiting if doing == AT_IMPORT else filter(None, [task.current])
+        earlier = self._search(running.history, suspect if is_suspect else None)
+        return [*earlier, _separate(work, running.finished, *unfinished)]
+
+    def handle_idle_exit(self, process: Process, message: Message) -> list[Slice]:
+        """Return the slices to run again after a process has ended between two jobs."""
+        history, code = self._idle.pop(process, None), message["code"]
+        if not (history and history.ran):
+            return []
+        last, text = history.ran[-1], describe_end(f"the process {describe_exit(code)}", message["output"])
+        suspect = Result(f"{last.file}::{AT_EXIT}", last.group, results.CRASHED, message=text)
+        # No file is at fault if someone else has killed the process while it waited.
+        return self._search(history, None if code in (None, -signal.SIGKILL) else suspect)
 
     def finish(self, is_stopped: bool) -> None:
         """Write the suspects that no file accounts for. Call it when nothing runs any more."""
@@ -101,6 +95,11 @@ class Sharing:
             if not is_stopped:
                 self._journal.write(ProcessEnded(history.number))
         self._searches.clear()
+
+    def _search(self, history: ProcessHistory, suspect: Result | None) -> list[Slice]:
+        self._has_searched = True
+        self._searches.append((history, suspect))
+        return [_separate(work, work.tests) for work in history.ran]
 
     def _is_explained(self, suspect: Result, files: Sequence[str]) -> bool:
         """Return True if the suspect has failed again, or one of the files has ended a process of its own badly."""
@@ -125,6 +124,6 @@ class Sharing:
         return self._plan.suite(work.group, work.file).name, self._plan.threads(work.group)
 
 
-def separate(work: Slice, finished: Sequence[str], *more: str) -> Slice:
+def _separate(work: Slice, finished: Sequence[str], *more: str) -> Slice:
     """Return a slice that runs these tests in a process of its own. The `finished` ones already have a result."""
     return replace(work, tests=(*finished, *more), repeated=frozenset(finished), splittable=False, shares_process=False)

@@ -5,15 +5,13 @@ from __future__ import annotations
 import itertools
 import signal
 from collections.abc import Container, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from easybuild.teststep import results
 from easybuild.teststep.events import (
     Event,
-    Events,
     Exited,
     Found,
     Loaded,
@@ -25,8 +23,9 @@ from easybuild.teststep.events import (
 )
 from easybuild.teststep.execution.gpu_shortage import GpuShortages
 from easybuild.teststep.execution.retries import Circumstances, Retries
+from easybuild.teststep.execution.running import CUT_SHORT, OUT_OF_MEMORY, TIMED_OUT, ProcessHistory, RunningJob
 from easybuild.teststep.execution.scheduler import Scheduler, Task
-from easybuild.teststep.execution.sharing import ProcessHistory, Sharing, separate
+from easybuild.teststep.execution.sharing import Sharing
 from easybuild.teststep.job import Job
 from easybuild.teststep.journal.entries import ProcessEnded, Span
 from easybuild.teststep.journal.file import Journal
@@ -39,20 +38,17 @@ from easybuild.teststep.processes.clock import FAIL_FAST, Clock, Timeouts
 from easybuild.teststep.processes.gpu_memory import measure_gpu_memory
 from easybuild.teststep.processes.parking import Parking
 from easybuild.teststep.processes.pool import Message, Process
-from easybuild.teststep.processes.session import POLL_INTERVAL, Session, describe_exit
-from easybuild.teststep.results import AT_EXIT, AT_IMPORT, Result
+from easybuild.teststep.processes.session import POLL_INTERVAL, Session
+from easybuild.teststep.results import AT_IMPORT, Result
 from easybuild.teststep.stopwatch import STOPWATCH
 from easybuild.teststep.targets.gpu_memory import count_processes
 from easybuild.teststep.targets.hardware import build_gpu_variables
 from easybuild.teststep.targets.machine import count_memory_kills
-from easybuild.teststep.units import format_duration
 from easybuild.teststep.worker import process_tree
-from easybuild.teststep.worker.excerpts import select_lines
 
 _MEMORY_INTERVAL = 0.5
 # A test's own time limits keep running while the batch job is suspended.
 _HARMFUL_SUSPENSION = 5.0
-_TIMED_OUT, _OUT_OF_MEMORY, _CUT_SHORT = "timed out", "out of memory", "cut short"
 _DRIVER_OUTCOMES = (results.PASSED, results.SKIPPED, *results.FAILURES)
 
 
@@ -61,35 +57,6 @@ class Activity(NamedTuple):
     waiting: int
     seconds_left: float
     slowdown: float
-
-
-@dataclass(eq=False)
-class _Running:
-    """A job, and what the supervisor has seen of it."""
-
-    task: Task
-    job: Job
-    events: Events
-    history: ProcessHistory
-    # The tests that have ended.
-    finished: list[str] = field(default_factory=list)
-    # Why the supervisor has stopped its process.
-    stopped: str | None = None
-    startup: float | None = None
-    test_seconds: float = 0.0
-    memory_kills_before: int = field(default_factory=count_memory_kills)
-    # True if the process was told to exit before its last test. Its exit then says nothing about the file.
-    ends_early: bool = False
-    has_ended: bool = False
-
-    @property
-    def number(self) -> int:
-        """The number of the process in the journal."""
-        return self.history.number
-
-    @property
-    def is_shared(self) -> bool:
-        return not self.history.is_only_of(self.task.work.file)
 
 
 class Supervisor:
@@ -104,7 +71,7 @@ class Supervisor:
         self._shortages = GpuShortages(plan, journal, self.retries)
         self._parking = Parking(session.pool, plan.capacity.memory_mb, plan.installation.facts.machine.max_workers)
         self._sharing = Sharing(plan, journal, self.retries, session.pool)
-        self._running: dict[Process, _Running] = {}
+        self._running: dict[Process, RunningJob] = {}
         # The files that can only be loaded in a new interpreter.
         self._plain_files: set[str] = set()
         self._listings: dict[str, Loaded | None] = {}
@@ -143,7 +110,8 @@ class Supervisor:
             if running and (is_exit or not running.stopped):
                 self._advance(self._running.pop(process), message)
             elif is_exit:
-                self._handle_idle_exit(process, message)
+                self._parking.forget(process)
+                self._scheduler.queue.extendleft(map(Task, self._sharing.handle_idle_exit(process, message)))
         for process in [
             process for process, each in self._running.items() if each.job.wants_ticks and not each.stopped
         ]:
@@ -219,7 +187,7 @@ class Supervisor:
             may_pass_on=lambda size_mb: self._may_pass_on(work, size_mb),
         )
         events = plan.suite(work.group, work.file).get_driver(work.file).run(job)
-        self._advance(_Running(task, job, events, history), None)
+        self._advance(RunningJob(task, job, events, history), None)
 
     def _may_pass_on(self, work: Slice, size_mb: int) -> bool:
         if not self._sharing.is_wanted(work, size_mb, (task.work for task in self._scheduler.queue)):
@@ -230,7 +198,7 @@ class Supervisor:
     def _choose_gpus(self, gpus: Sequence[int]) -> dict[str, str]:
         return build_gpu_variables(self._plan.installation.facts.accelerator, self._session.pool.environment, gpus)
 
-    def _advance(self, running: _Running, message: Message | None) -> None:
+    def _advance(self, running: RunningJob, message: Message | None) -> None:
         """Give the driver a message, and handle its events until it waits again or has finished."""
         try:
             event = next(running.events) if message is None else running.events.send(message)
@@ -245,7 +213,7 @@ class Supervisor:
             raise RuntimeError(f"the driver of {running.task.work.file} waits for a process, and has started none")
         self._running[running.job.process] = running
 
-    def _handle(self, running: _Running, event: Event) -> None:
+    def _handle(self, running: RunningJob, event: Event) -> None:
         work = running.task.work
         if (outcome := getattr(event, "outcome", "")) and outcome not in _DRIVER_OUTCOMES:
             raise ValueError(f"the driver of {work.file} gave the outcome '{outcome}', not one of {_DRIVER_OUTCOMES}")
@@ -279,12 +247,12 @@ class Supervisor:
             for result in event.results:
                 self.retries.write(result._replace(group=work.group))
 
-    def _handle_test(self, running: _Running, ended: TestEnded) -> None:
+    def _handle_test(self, running: RunningJob, ended: TestEnded) -> None:
         task, job, now = running.task, running.job, self._clock.now
         is_failure = ended.outcome in results.FAILURES
         running.finished.append(job.doing)
         if is_failure and STOPWATCH.stopped_seconds - job.suspended_before > _HARMFUL_SUSPENSION:
-            _append_to_log(job, f"--- {job.doing} runs again, as the job was suspended meanwhile\n")
+            running.append_to_log(f"--- {job.doing} runs again, as the job was suspended meanwhile\n")
             self._scheduler.queue.appendleft(Task(self._take_for_restart(running)))
             task.end_current(now)
             return
@@ -299,13 +267,13 @@ class Supervisor:
             task.split_off_all()
             running.ends_early = True
 
-    def _set_aside_for_memory(self, running: _Running, ended: TestEnded) -> bool:
+    def _set_aside_for_memory(self, running: RunningJob, ended: TestEnded) -> bool:
         """Return True if the test may have lacked GPU memory. It then runs again later, and its process ends."""
         task, work, name = running.task, running.task.work, running.job.doing
         failure = Result(f"{work.file}::{name}", work.group, ended.outcome, message=ended.message)
         if not self._shortages.may_explain(work, failure):
             return False
-        _append_to_log(running.job, f"--- {name} is set aside, as GPU memory may have run out\n")
+        running.append_to_log(f"--- {name} is set aside, as GPU memory may have run out\n")
         self._shortages.set_aside(self._take_for_restart(running), failure)
         if task.waiting and name == work.tests[0]:
             self._shortages.set_aside_untried(task.split_off_all().work, failure)
@@ -315,7 +283,7 @@ class Supervisor:
         running.ends_early = True
         return True
 
-    def _take_for_restart(self, running: _Running) -> Slice:
+    def _take_for_restart(self, running: RunningJob) -> Slice:
         """Return a slice for the running test. If its file has to stay whole, that is all of the job's slice."""
         work, name = running.task.work, running.job.doing
         if not self._plan.suite(work.group, work.file).whole_files and work.retry != PLAIN:
@@ -324,7 +292,7 @@ class Supervisor:
         running.ends_early = True
         return replace(work, repeated=work.repeated.union(work.tests[: work.tests.index(name)]))
 
-    def _record(self, running: _Running, ended: TestEnded, how: Circumstances) -> None:
+    def _record(self, running: RunningJob, ended: TestEnded, how: Circumstances) -> None:
         task, work = running.task, running.task.work
         test_id = f"{work.file}::{running.job.doing}"
         result = Result(test_id, work.group, ended.outcome, ended.seconds, ended.message, ended.memory_mb)
@@ -333,7 +301,7 @@ class Supervisor:
             running.test_seconds += ended.seconds
             task.end_current(self._clock.now)
 
-    def _handle_not_loaded(self, running: _Running, event: NotLoaded) -> None:
+    def _handle_not_loaded(self, running: RunningJob, event: NotLoaded) -> None:
         work, (outcome, message) = running.task.work, event
         if work.retry:
             return  # The first failures count.
@@ -352,21 +320,21 @@ class Supervisor:
         elif work.is_listing:
             self._listings[work.file] = None
 
-    def _handle_exit(self, running: _Running, exited: Exited) -> None:
+    def _handle_exit(self, running: RunningJob, exited: Exited) -> None:
         task, job = running.task, running.job
         if job.process and not job.process.pid:
-            _append_to_log(job, exited.output)  # The output is that of a server, which died in its imports.
-        if running.stopped == _CUT_SHORT:
+            running.append_to_log(exited.output)  # The output is that of a server, which died in its imports.
+        if running.stopped == CUT_SHORT:
             if task.current:
-                _append_to_log(job, f"--- {job.doing} was stopped ({self.stop_reason})\n")
+                running.append_to_log(f"--- {job.doing} was stopped ({self.stop_reason})\n")
             return
-        outcome, message = _explain_exit(running, exited)
+        outcome, message = running.explain_exit(exited)
         if job.doing == AT_IMPORT:
             self._handle_not_loaded(running, NotLoaded(outcome, message))
             return
         if running.is_shared and outcome != results.PASSED:
             self._search(running, outcome, message)
-        elif running.stopped == _OUT_OF_MEMORY and task.current:
+        elif running.stopped == OUT_OF_MEMORY and task.current:
             self._scheduler.queue.append(Task(self._take_for_restart(running).alone()))
         elif (
             running.ends_early
@@ -380,36 +348,19 @@ class Supervisor:
             # If the process is the test, its exit is not judged separately.
             number = 0 if exited.is_outcome else running.number
             how = Circumstances(number, was_killed=was_killed, lacked_memory=lacked_memory)
-            self._record(running, TestEnded(outcome, message, self._clock.now - task.since if task.current else 0), how)
+            seconds = running.measure_current_test(self._clock.now)
+            self._record(running, TestEnded(outcome, message, seconds), how)
         if task.waiting and self.retries.is_still_needed(task.work):
             self._scheduler.queue.appendleft(task.copy_with_tests(task.waiting))
 
-    def _search(self, running: _Running, outcome: str, message: str) -> None:
-        """Run the files of a shared process again, each alone, to find the one that has ended it."""
-        task, work, job = running.task, running.task.work, running.job
-        _append_to_log(job, f"--- {outcome} in a process that other files have used; each runs again alone\n")
-        seconds = self._clock.now - task.since if task.current else 0.0
-        suspect = Result(f"{work.file}::{job.doing}", work.group, outcome, seconds, message)
-        is_suspect = suspect.is_failure and running.stopped != _OUT_OF_MEMORY
-        unfinished = task.waiting if job.doing == AT_IMPORT else filter(None, [task.current])
-        again = self._sharing.search(running.history, suspect if is_suspect else None)
-        self._scheduler.queue.extendleft(map(Task, [*again, separate(work, running.finished, *unfinished)]))
-
-    def _handle_idle_exit(self, process: Process, message: Message) -> None:
-        self._parking.forget(process)
-        history, code = self._sharing.forget(process), message["code"]
-        if not (history and history.ran):
-            return
-        last, text = history.ran[-1], _describe_end(f"the process {describe_exit(code)}", message["output"])
-        suspect = Result(f"{last.file}::{AT_EXIT}", last.group, results.CRASHED, message=text)
-        # No file is at fault if someone else has killed the process while it waited.
-        again = self._sharing.search(history, None if code in (None, -signal.SIGKILL) else suspect)
+    def _search(self, running: RunningJob, outcome: str, message: str) -> None:
+        again = self._sharing.handle_bad_end(running, outcome, message, self._clock.now)
         self._scheduler.queue.extendleft(map(Task, again))
 
-    def _release(self, running: _Running) -> None:
+    def _release(self, running: RunningJob) -> None:
         task, work, now = running.task, running.task.work, round(self._clock.now, 2)
         worker, start = self._scheduler.running[task].worker, round(running.job.started_at, 2)
-        test_seconds = running.test_seconds + (now - task.since if task.current else 0.0)
+        test_seconds = running.test_seconds + running.measure_current_test(now)
         self._scheduler.release(task)
         self._journal.write(
             Span(worker, start, now, work.group, work.file, work.demand.slots, running.startup, test_seconds)
@@ -423,17 +374,17 @@ class Supervisor:
     def _stop_all_if_due(self) -> None:
         if self.stop_reason:
             for process in self._running:
-                self._stop(process, _CUT_SHORT)
+                self._stop(process, CUT_SHORT)
             self._sharing.end_idle()
 
     def _watch_clocks(self) -> None:
         now = self._clock.now
         for process, running in self._running.items():
             if now > running.job.deadline:
-                self._stop(process, _TIMED_OUT)
+                self._stop(process, TIMED_OUT)
 
     def _watch_memory(self) -> None:
-        """Return the good results of processes that ran their last test, but may have hung before their exit."""
+        """If the running tests together exceed the memory, stop the largest. It then runs again alone."""
         if len(self._running) < 2 or self._clock.now - self._memory_checked < _MEMORY_INTERVAL:
             return
         self._memory_checked = self._clock.now
@@ -450,38 +401,4 @@ class Supervisor:
             self._sharing.end_idle(only_unused=True)
             largest = max(used, key=used.__getitem__)
             if self._running[largest].task.current:
-                self._stop(largest, _OUT_OF_MEMORY)
-
-
-def _append_to_log(job: Job, text: str) -> None:
-    with suppress(OSError):
-        job.log.parent.mkdir(parents=True, exist_ok=True)
-        with open(job.log, "a", encoding="utf-8", errors="backslashreplace") as log:
-            log.write(text)
-
-
-def _explain_exit(running: _Running, exited: Exited) -> tuple[str, str]:
-    """Return the outcome and the message for what the process was doing."""
-    job, code = running.job, exited.code
-    if running.stopped == _TIMED_OUT:
-        outcome = results.TIMEOUT
-        what = f"no {'output' if job.limits_silence else 'end'} after {format_duration(job.limit)}"
-    elif exited.outcome:
-        return exited.outcome, _summarise_output(exited.output)
-    elif code == 0 and job.doing != AT_IMPORT and (exited.is_outcome or job.doing == AT_EXIT):
-        return (results.ERROR, exited.error) if exited.error else (results.PASSED, "")
-    else:
-        outcome = results.FAILED if exited.is_outcome and code and code > 0 else results.CRASHED
-        what = f"the process {describe_exit(code)}"
-    return outcome, _describe_end(what, exited.output)
-
-
-def _describe_end(what: str, output: str) -> str:
-    return f"{what}\n{_summarise_output(output)}".strip()
-
-
-def _summarise_output(output: str) -> str:
-    """Return the innermost frames of a stack trace if there is one, else the last lines."""
-    lines = [line for line in output.splitlines() if line.strip()]
-    starts = [index for index, line in enumerate(lines) if line.startswith(("Current thread", "Stack (most recent"))]
-    return "\n".join(lines[starts[0] : starts[0] + 5] if starts else select_lines(lines, 8, from_end=True))[-900:]
+                self._stop(largest, OUT_OF_MEMORY)
