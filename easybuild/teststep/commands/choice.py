@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from easybuild.teststep import modes
 from easybuild.teststep.drivers._build_folders import detect_runner, identify_project, suggest_build_folder
 from easybuild.teststep.errors import InputError, did_you_mean
 from easybuild.teststep.journal.header import Header
-from easybuild.teststep.lists.loader import build_list, find_list, load_list
+from easybuild.teststep.lists.loader import build_list, build_list_of_build_folder, find_list, load_list
 from easybuild.teststep.lists.manifest import SuiteManifest, find_list_folders, find_manifest, list_manifests
-from easybuild.teststep.lists.model import BUILD_TOOLS, SuiteSpec, TestList
-from easybuild.teststep.lists.selectors import DEFAULT_SELECTION
+from easybuild.teststep.lists.model import SuiteSpec, TestList
 from easybuild.teststep.lists.suite_spec import read_suite_spec
 from easybuild.teststep.packages.package import choose_software
 from easybuild.teststep.packages.software import Software
@@ -27,8 +25,10 @@ def choose_list(arguments: argparse.Namespace) -> TestList:
         return build_list(arguments.only, "--only")
     if arguments.input is None and arguments.test_dir and not find_manifest(arguments.software or ""):
         if runner := detect_runner(arguments.test_dir):
-            test_list = build_list(arguments.only or [DEFAULT_SELECTION], "--only", suite=SuiteSpec(runner=runner))
-            return test_list if arguments.only else replace(test_list, name=BUILD_TOOLS[runner])
+            suite = SuiteSpec(runner=runner)
+            if arguments.only:
+                return build_list(arguments.only, "--only", suite=suite)
+            return build_list_of_build_folder(suite)
         if not arguments.software and (suggestion := suggest_build_folder(arguments.test_dir)):
             raise InputError(f"{arguments.test_dir} is not a build folder.{suggestion} Name that with --test-dir.")
     if arguments.input is None:

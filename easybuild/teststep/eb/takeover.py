@@ -19,8 +19,7 @@ from easybuild.teststep.eb.output_readers import is_output_passed_on, is_result_
 from easybuild.teststep.eb.printing import print_msg, print_warning
 from easybuild.teststep.eb.step import Step
 from easybuild.teststep.eb.tool_calls import Shims, ToolCall
-from easybuild.teststep.lists.model import BUILD_TOOLS, Group, SuiteSpec, TestList
-from easybuild.teststep.lists.selectors import DEFAULT_SELECTION, Selector
+from easybuild.teststep.lists.loader import build_list_of_build_folder
 from easybuild.teststep.reports.text import shorten_list
 from easybuild.tools.build_log import EasyBuildError
 from easybuild.tools.config import build_option
@@ -101,7 +100,7 @@ class Takeover:
         if decision.suite is None:
             self._reasons += filter(None, [decision.reason])
             return {"argv": decision.argv}
-        test_list, environment = _build_list(decision.suite), shims.remove_from(call.environment)
+        test_list, environment = build_list_of_build_folder(decision.suite), shims.remove_from(call.environment)
         # A signal may end the run with any exception.
         had_taken_over, self._has_taken_over = self._has_taken_over, True
         try:
@@ -140,8 +139,3 @@ def _listen(folder: Path) -> socket.socket:
         os.close(descriptor)
     listener.listen()
     return listener
-
-
-def _build_list(suite: SuiteSpec) -> TestList:
-    everything = Group("tests", (Selector.parse(DEFAULT_SELECTION),))
-    return TestList((everything,), name=BUILD_TOOLS[suite.runner], suite=suite)

@@ -93,6 +93,12 @@ def build_list(
     return TestList(groups, digest=digest.hexdigest(), name=name, suite=suite, manifest=manifest)
 
 
+def build_list_of_build_folder(suite: SuiteSpec) -> TestList:
+    """Return the list of all tests of CTest, Automake or Meson."""
+    tool = BUILD_TOOLS[suite.runner]
+    return replace(build_list([DEFAULT_SELECTION], tool, suite=suite), name=tool)
+
+
 class _Loader:
     def __init__(self, manifest: SuiteManifest | None, search_path: Sequence[Path]) -> None:
         self.manifest = manifest
