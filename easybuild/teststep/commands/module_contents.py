@@ -10,7 +10,7 @@ from pathlib import Path
 
 from easybuild.teststep import modes
 from easybuild.teststep.eb import easyconfig_text
-from easybuild.teststep.lists.installed import FOLDER, ListOwner, read_index
+from easybuild.teststep.lists.installed import FOLDER, ListOwner, find_log_folder, read_index
 from easybuild.teststep.lists.loader import find_list, load_list
 from easybuild.teststep.lists.manifest import SuiteManifest, find_manifest, find_manifest_for_modules, list_manifests
 from easybuild.teststep.lists.model import TestList
@@ -67,7 +67,7 @@ def read_module(module: str, environment: Mapping[str, str]) -> ModuleContents:
     # A module that only stands for the system's software has /usr as its root.
     if root in ("", "/", "/usr"):
         return ModuleContents(owner)
-    folder = _find_log_folder(Path(root))
+    folder = find_log_folder(root)
     if (listed := read_index(folder / FOLDER)) is None:
         listed = _read_easyconfig(folder)
     else:
@@ -79,12 +79,6 @@ def read_module(module: str, environment: Mapping[str, str]) -> ModuleContents:
         if all(normalise_name(each.name, aliases) != normalise_name(part.name, aliases) for each in (owner, *parts)):
             parts.append(part)
     return ModuleContents(owner, parts, folder)
-
-
-def _find_log_folder(root: Path) -> Path:
-    """Return the folder of the build log. EasyBuild's --logfile-format may give it another name."""
-    usual = root / "easybuild"
-    return usual if usual.is_dir() else next((path.parent for path in sorted(root.glob(f"*/{FOLDER}"))), usual)
 
 
 def _read_easyconfig(folder: Path) -> list[ListOwner]:

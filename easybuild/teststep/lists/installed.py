@@ -40,6 +40,13 @@ class ListOwner:
     known_as: Mapping[str, str] = field(default_factory=dict)
 
 
+def find_log_folder(root: str) -> Path:
+    """Return an installation's folder for logs. EasyBuild's --logfile-format may give it another name."""
+    usual = Path(root, "easybuild")
+    others = (path.parent for inside in (FOLDER, "reprod") for path in sorted(Path(root).glob(f"*/{inside}")))
+    return usual if os.path.isdir(usual) else next(others, usual)
+
+
 def is_installed(path: Path) -> bool:
     return any(parent.name == FOLDER and (parent / _INDEX).is_file() for parent in path.parents)
 

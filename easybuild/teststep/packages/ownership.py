@@ -13,7 +13,7 @@ from easybuild.teststep.targets.local import Target
 
 
 def check_ownership(session: Session, software: str, package: str, location: str) -> list[str]:
-    """Return the reruns. After a crash, or a failed command, import or exit, the whole file runs again."""
+    """Refuse a copy that hides the package of an environment or a module. For a bare Python, return a warning."""
     target = session.target
     if target.own_search_paths is None:
         return []

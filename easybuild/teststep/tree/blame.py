@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from easybuild.teststep.lists.installed import find_log_folder
 from easybuild.teststep.tree.context import ModuleContext
-from easybuild.teststep.tree.easyconfigs import find_easyconfig, find_log_folder
+from easybuild.teststep.tree.easyconfigs import find_easyconfig
 from easybuild.teststep.tree.model import ABSENT_FILE, ABSENT_INTERPRETER, ABSENT_LIBRARY, TreeFinding
 from easybuild.teststep.worker.general import model as general
 from easybuild.teststep.worker.general.elf import Elf

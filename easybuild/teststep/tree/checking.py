@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from easybuild.teststep.lists.installed import find_log_folder
 from easybuild.teststep.lists.site_failures import SiteFailures
 from easybuild.teststep.packages.subject import read_general_rules
 from easybuild.teststep.planning.installation import Facts
@@ -23,7 +24,7 @@ from easybuild.teststep.targets.hardware import Hardware
 from easybuild.teststep.tree import model
 from easybuild.teststep.tree.commands import CommandRunner, RunStopped
 from easybuild.teststep.tree.context import ModuleContext
-from easybuild.teststep.tree.easyconfigs import InstalledEasyconfig, build_templates, find_log_folder, read_easyconfig
+from easybuild.teststep.tree.easyconfigs import InstalledEasyconfig, build_templates, read_easyconfig
 from easybuild.teststep.tree.extensions import find_interpreter, import_extensions
 from easybuild.teststep.tree.layout import Module, Tree
 from easybuild.teststep.tree.lists import ListSettings, run_lists

@@ -36,12 +36,6 @@ class InstalledEasyconfig:
         return self.values.get(name) or default
 
 
-def find_log_folder(root: str) -> Path:
-    """Return the folder of the build log. EasyBuild's --logfile-format may give it another name."""
-    usual = Path(root, "easybuild")
-    return usual if os.path.isdir(usual) else next((each.parent for each in Path(root).glob("*/reprod")), usual)
-
-
 def find_easyconfig(folder: Path) -> Path | None:
     return max(filter(os.path.isfile, folder.glob("*.eb")), key=os.path.getmtime, default=None)
 

@@ -13,8 +13,9 @@ from typing import Any
 import yaml
 
 from easybuild.teststep.eb.easyconfig_text import read_literal, read_text
+from easybuild.teststep.lists.installed import find_log_folder
 from easybuild.teststep.paths import replacing
-from easybuild.teststep.tree.easyconfigs import find_easyconfig, find_log_folder
+from easybuild.teststep.tree.easyconfigs import find_easyconfig
 from easybuild.teststep.tree.judging import Judgement
 
 EASYSTACK, COPIES = "rebuild.yml", "rebuild-files"
