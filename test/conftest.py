@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -33,6 +35,8 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
+    # It is meant for this pytest, and not for those that the tests start.
+    os.environ.pop("PYTEST_ADDOPTS", None)
     bytecode.compile_workers()
     forked.is_enabled = True
 
