@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("TESTSTEP_DEV_CACHE", ROOT / ".cache"))
+# The environments contain their own paths, so each must have only one.
+CACHE = Path(os.environ.get("TESTSTEP_DEV_CACHE", ROOT / ".cache")).resolve()
 REFERENCE = "2.7.1"
 WHEEL_VERSION = "2.13.0"
 WHEEL_INDEX = "https://download.pytorch.org/whl/cpu"
