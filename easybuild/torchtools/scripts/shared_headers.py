@@ -1,7 +1,8 @@
 """Precompiles the header of Inductor's kernels once for all tests. Newer releases than 2.7 do that themselves.
 
 Each test has an empty cache, and three quarters of a kernel's compile time go into that header. Run in a test
-process, this script puts a wrapper for g++ on $PATH. The wrapper is `shared_headers.py FOLDER COMPILER ARGUMENT...`.
+process, this script puts a wrapper for g++ on $PATH.
+The wrapper is `shared_headers.py WRAPPER_FOLDER HEADER_FOLDER COMPILER ARGUMENT...`.
 """
 
 from __future__ import annotations
@@ -27,10 +28,15 @@ def install_wrapper() -> None:
     if compiler := shutil.which("g++"):
         folder = os.path.join(tempfile.gettempdir(), "shared-headers")
         wrapper = Path(tempfile.mkdtemp(), "g++")
-        command = shlex.join([sys.executable, "-I", "-S", __file__, folder, compiler])
+        command = shlex.join([sys.executable, "-I", "-S", __file__, str(wrapper.parent), folder, compiler])
         wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         wrapper.chmod(0o755)
         os.environ["PATH"] = f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def remove_from_path(folder: str) -> None:
+    """Hide the wrapper from the compiler. ccache and distcc run the next g++ on $PATH, which would call them again."""
+    os.environ["PATH"] = os.pathsep.join(each for each in os.get_exec_path() if each != folder)
 
 
 def compile_kernel(folder: Path, compiler: str, arguments: list[str]) -> None:
@@ -75,6 +81,7 @@ def _provide_header(folder: Path, compiler: str, arguments: list[str]) -> Path |
 
 
 if __name__ == "__main__":
-    compile_kernel(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
+    remove_from_path(sys.argv[1])
+    compile_kernel(Path(sys.argv[2]), sys.argv[3], sys.argv[4:])
 else:
     install_wrapper()

@@ -46,3 +46,26 @@ def test_a_header_is_shared_for_equal_flags_and_not_when_a_failure_is_confirmed(
     assert suite.notes()[:5] == ["headers 1, different 1", "[False, False, True]", *always]
     assert suite.notes()[5:10] == ["headers 0, different 1", "[False, False, False]", *always]
     assert finished.code == 0
+
+
+# Like ccache, it runs the first g++ on $PATH that is not itself.
+SEARCHING = """#!/bin/sh
+[ "$SEARCHED" ] && echo "called again" && exit
+export SEARCHED=1
+IFS=:
+for folder in $PATH; do
+    [ "$folder/g++" != "$0" ] && [ -x "$folder/g++" ] && exec "$folder/g++" "$@"
+done
+"""
+
+
+def test_a_compiler_that_searches_the_path_does_not_find_our_wrapper(suite):
+    suite.write("test_other.py", "")
+    suite.write(FILE, "def test(): note(subprocess.check_output(['g++', '--version'], text=True).strip())")
+    for name, text in {"cache": SEARCHING, "real": "#!/bin/sh\necho compiler"}.items():
+        program = suite.folder / name / "g++"
+        program.parent.mkdir()
+        program.write_text(text)
+        program.chmod(0o755)
+    suite.run("--only", FILE, PATH=f"{suite.folder}/cache:{suite.folder}/real:{os.environ['PATH']}")
+    assert suite.notes() == ["compiler"]
