@@ -15,6 +15,8 @@ from easybuild.teststep.targets.variables import join_patterns, read_variable_li
 
 # Socket paths end at 107 bytes, and tests create theirs a few levels below $TMPDIR.
 _MAX_TEMP_PARENT = 32
+# Inductor and many Makefiles put temporary paths into commands without quotes.
+_NEEDS_QUOTES = re.compile(r"[^\w/.+@-]")
 _LEAST_FREE_BYTES = 50 * 2**20
 _LEAST_FREE_INODES = 1000
 # The first removes every `assert`, and the others change how tests are run.
@@ -31,12 +33,15 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def _make_scratch() -> Path:
-    """Return a new private folder with a short path and enough space, if possible where programs can run."""
+    """Return a new private folder with a short path and enough space.
+
+    If possible, programs can run there, and the path needs no quotes.
+    """
     given = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
     candidates = dict.fromkeys([*given, "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~")])
     absolute = [os.path.abspath(each) for each in candidates if os.path.isdir(each)]
     usable = [each for each in absolute if len(os.fsencode(each)) <= _MAX_TEMP_PARENT and _has_room(each)]
-    for parent in sorted(usable, key=lambda each: not allows_programs(each)):
+    for parent in sorted(usable, key=lambda each: (not allows_programs(each), bool(_NEEDS_QUOTES.search(each)))):
         try:
             scratch = Path(tempfile.mkdtemp(prefix="ts-", dir=parent))
         except OSError:
