@@ -181,3 +181,17 @@ for _ in range(2):
 """
     output = subprocess.run([reference.python, "-c", program], capture_output=True, text=True, check=True).stdout
     assert output.splitlines() == ["[False, False]", "[True, True]"]
+
+
+@pytest.mark.parametrize("holder", ["HELD", "Crashing.held", "torch.HELD"])
+def test_a_rank_destroys_at_its_exit_what_the_file_and_the_modules_hold(suite, ranks, holder):
+    source = f"""
+HELD = []
+class Crashing:
+    held = []
+    def __del__(self, exit=os._exit): exit(9)
+def keep(): {holder}.append(Crashing())
+def test(): note(str(run_ranks(keep)))
+"""
+    ranks(source, package="HELD = []")
+    assert suite.notes()[-1] == "[9, 9]"
