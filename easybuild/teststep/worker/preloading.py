@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib
 import os
 import sys
@@ -59,6 +60,10 @@ def keep_temporary_files() -> None:
             atexit.unregister(owner.cleanup)
         elif function in removers:
             finalizer.detach()
+    closer_class = tempfile._TemporaryFileCloser  # type: ignore[attr-defined]
+    for referrer in gc.get_referrers(closer_class):
+        if type(referrer) is closer_class:
+            referrer.delete = False
     # This runs after the exit functions that tests register, and before those of the imports.
     atexit.register(_disable_removal)
 

@@ -195,3 +195,13 @@ def test(): note(str(run_ranks(keep)))
 """
     ranks(source, package="HELD = []")
     assert suite.notes()[-1] == "[9, 9]"
+
+
+def test_a_temporary_file_of_the_import_outlives_each_rank(suite, ranks):
+    ranks("""
+import tempfile
+TEMPORARY = tempfile.NamedTemporaryFile()
+def ask(): return os.path.exists(TEMPORARY.name)
+def test(): observe(ask), observe(ask)
+""")
+    assert seen(suite) == [True] * 4
