@@ -7,10 +7,14 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+from easybuild.teststep.attempt import run_attempt
 from easybuild.teststep.lists.loader import build_list
 from easybuild.teststep.packages.examine import Request, examine
 from easybuild.teststep.planning.options import Options
+from easybuild.teststep.planning.plan import Plan
+from easybuild.teststep.reports.progress import Progress
 from easybuild.torchtools.suites import expectations
 from easybuild.torchtools.suites.adapter import PyTorch
 from test.faults.copies import reference
@@ -39,12 +43,26 @@ def examined(session, folder, pattern):
     return options, installation, fnmatch.filter(installation.suites[-1].default_files, pattern)
 
 
-def only(options, files):
+def only(options, files, timeout=None):
     """Without a GPU some files have no tests, and only a shipped list accepts that."""
     test_list = build_list(files, "")
-    groups = (dataclasses.replace(test_list.groups[0], shipped=True),)
+    groups = (dataclasses.replace(test_list.groups[0], shipped=True, timeout=timeout),)
     test_list = dataclasses.replace(test_list, groups=groups)
     return dataclasses.replace(options, test_list=test_list, output_dir=options.output_dir / files[0].replace("/", "-"))
+
+
+def list_files_with_shortcuts(suite):
+    return [file for file in suite.default_files if file in suite.driver.shortcuts and not suite.rules[file].driver]
+
+
+def run_files(session, options, installation, files, with_shortcuts, select, timeout):
+    """Run the tests that `select` chooses, and return the run's state. No failed test runs again."""
+    suite = installation.suites[-1]
+    driver = suite.driver if with_shortcuts else dataclasses.replace(suite.driver, shortcuts={})
+    installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, driver=driver, retry=False)])
+    options = only(dataclasses.replace(options, output_dir=options.output_dir / str(with_shortcuts)), files, timeout)
+    with mock.patch.object(Plan, "select_tests", select):
+        return run_attempt(session, options, installation, Progress(lambda _line: None)).state
 
 
 def read_sample():

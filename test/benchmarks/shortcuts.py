@@ -1,10 +1,9 @@
 """Runs files of the reference with and without warm ranks or shared headers, and compares times and outcomes.
 
-FILES=GLOB selects files, of which the COUNT longest run. TESTS=N draws that many tests of each. With STORE=1, the share
-of the time that is left goes into the sample for simulate.py. No test is run again, so every failure counts.
+FILES=GLOB selects files, of which the COUNT longest run. TESTS=N draws that many tests of each. No test is run again,
+so every failure counts.
 """
 
-import dataclasses
 import os
 import random
 import sys
@@ -13,12 +12,8 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
-from unittest import mock
 
-from easybuild.teststep.attempt import run_attempt
-from easybuild.teststep.planning.plan import Plan
 from easybuild.teststep.processes.session import Session
-from easybuild.teststep.reports.progress import Progress
 from easybuild.teststep.targets.local import build_python_target
 from test.benchmarks import full_suite
 from test.faults.copies import reference
@@ -28,15 +23,16 @@ TIMEOUT = 120
 
 class Measured(NamedTuple):
     seconds: float
-    in_tests: float
     outcomes: dict
 
 
-def choose_files(files, sample):
-    longest = sorted(
-        sample.keys() & files, key=lambda file: (-sample[file]["tests"] * fmean(sample[file]["seconds"] or [0]), file)
-    )
-    return longest[: int(os.environ.get("COUNT", 42))]
+def choose_files(files):
+    sample = full_suite.read_sample()["files"]
+    seconds = {
+        file: sample[file]["tests"] * fmean(sample[file].get("without_shortcuts") or [0])
+        for file in sorted(sample.keys() & files)
+    }
+    return sorted(seconds, key=lambda file: -seconds[file])[: int(os.environ.get("COUNT", 42))]
 
 
 def draw_tests(_plan, _group, file, names):
@@ -46,27 +42,18 @@ def draw_tests(_plan, _group, file, names):
 
 
 def run_file(session, options, installation, file, is_fast, select=draw_tests):
-    suite = installation.suites[-1]
-    driver = suite.driver if is_fast else dataclasses.replace(suite.driver, shortcuts={})
-    installation = dataclasses.replace(installation, suites=[dataclasses.replace(suite, driver=driver, retry=False)])
-    options = full_suite.only(dataclasses.replace(options, output_dir=options.output_dir / str(is_fast)), [file])
-    groups = (dataclasses.replace(options.test_list.groups[0], timeout=TIMEOUT),)
-    options = dataclasses.replace(options, test_list=dataclasses.replace(options.test_list, groups=groups))
     start = time.monotonic()
-    with mock.patch.object(Plan, "select_tests", select):
-        results = run_attempt(session, options, installation, Progress(lambda _line: None)).state.results
-    outcomes = {test: result.outcome for test, result in results.items()}
-    return Measured(time.monotonic() - start, sum(result.seconds for result in results.values()), outcomes)
+    results = full_suite.run_files(session, options, installation, [file], is_fast, select, TIMEOUT).results
+    return Measured(time.monotonic() - start, {test: result.outcome for test, result in results.items()})
 
 
 def compare(folder, pattern):
-    sample, all_fast, all_slow = full_suite.read_sample(), [], []
+    all_fast, all_slow = [], []
     with Session(build_python_target(str(reference().python))) as session:
         options, installation, files = full_suite.examined(session, Path(folder), pattern)
         suite = installation.suites[-1]
         suite.driver.warm_up(session, 1)
-        files = [file for file in files if file in suite.driver.shortcuts and not suite.rules[file].driver]
-        for file in choose_files(files, sample["files"]):
+        for file in choose_files({*files} & {*full_suite.list_files_with_shortcuts(suite)}):
             fast, slow = (run_file(session, options, installation, file, is_fast) for is_fast in (True, False))
             print(f"{file}: {slow.seconds:.1f} s without, {fast.seconds:.1f} s with, {count_outcomes([fast])}")
             for test in sorted({*fast.outcomes, *slow.outcomes}):
@@ -75,10 +62,6 @@ def compare(folder, pattern):
             sys.stdout.flush()
             all_fast.append(fast)
             all_slow.append(slow)
-            # A hang, or tests that only skip, say nothing about the others.
-            if os.environ.get("STORE") and slow.in_tests > 1 and "timeout" not in count_outcomes([fast, slow]):
-                sample["files"][file]["share_with_shortcuts"] = round(fast.in_tests / slow.in_tests, 2)
-                full_suite.write_sample(**sample)
     with_them, without = (sum(run.seconds for run in runs) for runs in (all_fast, all_slow))
     print(f"without: {without:.0f} s, {count_outcomes(all_slow)}")
     print(f"with: {with_them:.0f} s, {count_outcomes(all_fast)}; {without / with_them:.1f} times as fast")

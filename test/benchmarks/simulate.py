@@ -2,7 +2,7 @@
 
 The timed tests of a file represent all of its tests. Cores are taken to be as fast as the measuring machine's, however
 many are busy, and memory to be ample. A first run knows what the shipped timings do: the timed tests, and the counts.
-The sample is taken without shortcuts, as run_test.py runs. Our runner needs the share that shortcuts.py has measured.
+run_test.py gets the times without our shortcuts.
 """
 
 import heapq
@@ -37,8 +37,8 @@ class File:
     tests: dict
     # How many of them were timed.
     sampled: int
-    # The share of each test's time that is left in our runner.
-    share: float
+    # The time of all tests without our shortcuts.
+    stock_seconds: float
     serial: bool
     handed_over: bool
     cpus: int
@@ -48,8 +48,7 @@ class File:
 
     def timings(self, has_history):
         known = itertools.islice(self.tests.items(), None if has_history else self.sampled)
-        share = self.share if has_history else 1
-        return FileTimings(self.startup, {name: (seconds * share, 0) for name, seconds in known}, len(self.tests))
+        return FileTimings(self.startup, {name: (seconds, 0) for name, seconds in known}, len(self.tests))
 
 
 def population(sample):
@@ -59,8 +58,8 @@ def population(sample):
             startup = sample["cold_start"] * (STARTS_PER_PART if parts > 1 else 1)
             timed, count = [max(0, timed[0] - startup) * (FINE_PARTS / parts if parts > 1 else 1)], parts
         tests = dict(zip(map(str, range(count)), itertools.cycle(timed or [0.0])))
-        share = entry.get("share_with_shortcuts", 1)
-        yield File(name, startup, tests, len(timed), share, entry["serial"], bool(parts), **entry["handling"])
+        stock = sum(itertools.islice(itertools.cycle(entry.get("without_shortcuts", timed)), count))
+        yield File(name, startup, tests, len(timed), stock, entry["serial"], bool(parts), **entry["handling"])
 
 
 def stock_seconds(files, cold_start):
@@ -69,7 +68,7 @@ def stock_seconds(files, cold_start):
     for file in files:
         start = file.startup + (0 if file.handed_over else cold_start)
         starts = 1 + (len(file.tests) if file.process_per_test and not file.handed_over else 0)
-        seconds = starts * start + sum(file.tests.values())
+        seconds = starts * start + file.stock_seconds
         alone += seconds if file.serial else start
         if not file.serial:
             heapq.heapreplace(pool, pool[0] + seconds)
@@ -106,7 +105,7 @@ def node_seconds(files, assigned, cores, has_history):
             running.end_current(now)
         if running.waiting:
             file = files[running.work.file]
-            heapq.heappush(events, (now + file.share * file.tests[running.begin_next(now)], next(order), running))
+            heapq.heappush(events, (now + file.tests[running.begin_next(now)], next(order), running))
         else:
             scheduler.release(running)
             last, next_look = running.work.file, now
@@ -135,7 +134,7 @@ def largest_parts(files):
     """Return the folders and files that use the most cores for the longest time."""
     seconds = Counter()
     for file in files.values():
-        seconds[file.name.partition("/")[0]] += file.cpus * file.share * sum(file.tests.values())
+        seconds[file.name.partition("/")[0]] += file.cpus * sum(file.tests.values())
     return [("all", sum(seconds.values())), *seconds.most_common(5)]
 
 
