@@ -32,6 +32,16 @@ def fixture(scope, place):
 
 
 COMMON = [
+    Feature(
+        "destructor at exit",
+        """
+        class Keeping@(unittest.TestCase):
+            class Fatal:
+                def __del__(self, exit=os._exit): OK or exit(9)
+            def test_it(self): type(self).held = self.Fatal()
+        """,
+        is_of_session=True,
+    ),
     Feature("assertion", "class Plain@(unittest.TestCase):\n    def test_it(self): self.assertTrue(OK)"),
     Feature("import", "assert OK"),
     Feature(

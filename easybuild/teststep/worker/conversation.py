@@ -72,7 +72,6 @@ class Conversation:
             self.tests[name] = test
         listed = self.tests if self._order["list_tests"] else {}
         if not self._order["is_plain"]:
-            gc.freeze()  # The collected tests stay until the end, so the garbage collector can skip them.
             gc.enable()
         size_mb = _read_size_mb() if self._order["list_tests"] else 0
         alone = [name for name, test in listed.items() if wants_machine(test)]
@@ -150,17 +149,12 @@ class Conversation:
         return self._channel.receive() or _exit(0)
 
     def _begin_file(self, order: dict[str, Any]) -> None:
-        gc.collect()  # What is left would be frozen with the next file's tests, and never be destroyed.
         self._order = {**self._order, **order}
         sys.argv[0] = self.path
         _write(self._log, f"=== importing {order['path']}\n", SECTION + NEW_LOG + os.fsencode(order["log"]) + b"\0")
 
     def _begin_exit(self) -> None:
         start_section(self._log, "exiting")
-        if not self._order["is_plain"]:
-            # One collection is enough. pytest and Python would each collect several times while they exit.
-            gc.collect()
-            gc.freeze()
         self.is_finished = True
 
 

@@ -31,6 +31,17 @@ def import_all(modules: Sequence[str]) -> None:
     _warnings.extend(caught)
 
 
+def freeze_imports() -> None:
+    """Hide what has been imported from the garbage collector, which would take a second in each fork's exit.
+
+    Nothing else may be frozen. A fork must destroy its own objects when it exits, because that can crash.
+    """
+    # At exit, Python empties only the modules that are still referenced. This cycle keeps them all.
+    modules: list[object] = [*sys.modules.values()]
+    modules.append(modules)
+    gc.freeze()
+
+
 def repeat_warnings() -> None:
     """Raise the first of the imports' warnings that the filters now in force turn into an error."""
     if not _warnings or not any(action == "error" for action, *_ in warnings.filters):

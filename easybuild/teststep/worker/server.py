@@ -51,7 +51,7 @@ def main(address: str, name: str) -> None:
 
 def _fork_on_request(channel: Channel) -> dict[str, Any]:
     """Fork for each request, and return that request in the child. The parent never returns."""
-    gc.freeze()
+    preloading.freeze_imports()
     gc.enable()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -55,7 +55,6 @@ def request_fork(
 def serve(connection: Connection, after_fork: str) -> NoReturn:
     """Run the first template. A fork ends with `SystemExit`, so its exit is that of a child of `spawn`."""
     faulthandler.unregister(keeper.STACKS_SIGNAL)
-    _freeze_imports()
     task = _fork_on_request(connection)
     if isinstance(task, LoadFile):
         task = _serve_file(task)
@@ -65,17 +64,6 @@ def serve(connection: Connection, after_fork: str) -> NoReturn:
     sys.argv = ["-c", "--multiprocessing-fork"]
     exec(task.statement, {})
     sys.exit()
-
-
-def _freeze_imports() -> None:
-    """Hide the preloaded modules from the garbage collector, which would take a second in each fork's exit.
-
-    A fork must still destroy its objects when it exits, because that can crash. So the test file is not frozen.
-    """
-    # At exit, Python empties only the modules that are still referenced. This cycle keeps them all.
-    modules: list[object] = [*sys.modules.values()]
-    modules.append(modules)
-    gc.freeze()
 
 
 def _serve_file(task: LoadFile) -> BecomeChild:

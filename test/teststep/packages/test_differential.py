@@ -13,7 +13,7 @@ SETTINGS = "[pytest]\naddopts = --doctest-modules --doctest-glob=test*.txt --doc
 RUNNERS = {"pytest8": PYTEST, "pytest9": PYTEST, "unittest": UNITTEST}
 # Each has one fault, or none, so that the verdict depends on it. The quick ones are those outside any test.
 QUICK = {
-    "pytest8": ("", "exit status"),
+    "pytest8": ("", "exit status", "destructor at exit"),
     "pytest9": ("session teardown", "summary hook"),
     "unittest": ("class teardown",),
 }
@@ -43,10 +43,12 @@ def compare(toy, runner, generated):
     assert bool(plain.code) == bool(generated.faults), plain.output
     done = toy.run(EVERYTHING % (", runner: unittest" if runner == "unittest" else ""), "--no-experiments")
     assert done.code == min(plain.code, 1), plain.output + done.output
+    if any(fault.is_of_session for fault in generated.faults):
+        return
     ours = plain_runs.comparable(done)
     if runner == "unittest":
         assert_same_as_unittest(ours, plain.outcomes)
-    elif not any(fault.is_of_session for fault in generated.faults):
+    else:
         # pytest has one skip for a folder, and we have one for each file in it.
         assert without_folders(ours) == without_folders(plain.outcomes), done.output
 
