@@ -60,6 +60,8 @@ def _describe_shared_place(failures: Sequence[Result]) -> str:
         return failures[0].id
     files = list(dict.fromkeys(each.file for each in failures))
     place = files[0] if len(files) == 1 else f"{len(files)} files"
+    if failures[0].is_outside_tests and len({each.name for each in failures}) == 1:
+        return f"{place}, at {failures[0].name.strip('<>')}"
     names = [re.findall(r"[A-Za-z][A-Za-z0-9]*", each.name) for each in failures]
     shared = set(names[0]).intersection(*names) - _NO_CLUE
     words = [word for word in dict.fromkeys(names[0]) if word in shared]

@@ -57,6 +57,13 @@ def test_without_evidence_only_what_the_failures_share_is_said():
     assert cause.summary == "Cause unknown: wrong results, in test_unary.py, in tests whose names have sign, cpu, uint8"
 
 
+@pytest.mark.parametrize("moment", ["import", "exit"])
+def test_an_import_or_exit_is_not_taken_for_the_name_of_a_test(moment):
+    failures = [Result(f"{file}::<{moment}>", "a", "crashed", message="it ended") for file in ("a.py", "b.py")]
+    (cause,) = diagnose_messages(failures, SHIPPED)
+    assert cause.summary.endswith(f", in 2 files, at {moment}")
+
+
 def watched(name, operator=None, evidence="", rests_on=()):
     finding = {
         "key": operator, "summary": f"The operator {operator} is wrong.", "evidence": [evidence], "advice": "",
