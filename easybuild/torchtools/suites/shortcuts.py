@@ -16,7 +16,7 @@ _LATE_VARIABLES = (
 _BY_FILE = {
     # The others are about starting processes, so their ranks must be new interpreters.
     r"distributed/(?!.*(elastic|launch|spawn|share_memory|test_run\b))": Shortcuts(
-        warm_spawn=WarmSpawn(_LATE_VARIABLES, str(SCRIPTS / "new_rank.py"))
+        warm_spawn=WarmSpawn(_LATE_VARIABLES, str(SCRIPTS / "new_rank.py")), script=str(SCRIPTS / "gloo_teardown.py")
     ),
     # The others are about the compiler's command.
     r"inductor/(?!.*(codecache|cpp_builder|extension_backend))": Shortcuts(script=str(SCRIPTS / "shared_headers.py")),
