@@ -7,7 +7,7 @@ import pytest
 from easybuild.torchtools.suites.shortcuts import choose_shortcuts
 
 FILE = "distributed/test_a.py"
-# The main thread keeps the GIL, so Gloo's thread cannot free the tensors of the finished operation.
+# Large operations delay a small one until only Gloo holds its tensors. Gloo cannot free them while we keep the GIL.
 DEADLOCKING = """
 import faulthandler, os, runpy, sys, time, torch, torch.distributed as dist
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -15,8 +15,12 @@ for script in sys.argv[1:]:
     runpy.run_path(script)
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 sys.setswitchinterval(100)
-dist.all_gather([torch.ones(4 * 10**6)], torch.ones(4 * 10**6), async_op=True)
-end = time.monotonic() + 1
+large = torch.ones(10**7)
+results = [[large.clone()] for _ in range(4)]
+for result in results:
+    dist.all_gather(result, large, async_op=True)
+dist.all_gather([torch.ones(1)], torch.ones(1), async_op=True)
+end = time.monotonic() + 2
 while time.monotonic() < end:
     pass
 faulthandler.dump_traceback_later(10, exit=True)
