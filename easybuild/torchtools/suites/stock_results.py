@@ -13,6 +13,7 @@ from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.reports.json_report import Report, read_report
 from easybuild.teststep.results import Result
+from easybuild.teststep.worker.outcomes import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN
 
 GROUP = "full"
 _OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
@@ -55,9 +56,18 @@ def read_stock_results(folder: Path) -> list[Result]:
                 test_id, outcome = _make_test_id(suite.name, case.name), _OUTCOMES[case.state.value]
                 seconds, message = particulars.get(test_id, (0.0, ""))
                 if outcome == results.PASSED:
-                    outcome, message = (results.FLAKY, message) if case.num_reruns else (outcome, "")
+                    outcome, message = _refine_success(message, case.num_reruns)
                 found.append(Result(test_id, GROUP, outcome, seconds, message))
     return found
+
+
+def _refine_success(message: str, reruns: int) -> tuple[str, str]:
+    """Return the outcome that our runner gives. The stock parser counts flaky tests and expected failures as passed."""
+    if reruns:
+        return results.FLAKY, message
+    if message.startswith((EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN)):
+        return results.SKIPPED, message
+    return results.PASSED, ""
 
 
 def _join_attempts(xml: bytes) -> bytes:
@@ -97,13 +107,21 @@ def _make_test_id(suite: str, case: str) -> str:
 def _read_details(path: Path, suite: str) -> Iterator[tuple[str, tuple[float, str]]]:
     """Yield the times and messages, which the stock parser does not keep."""
     for case in ElementTree.parse(path).iter("testcase"):
-        notes = (each.get("message") or each.text or "" for each in case if each.tag in (*_OUTCOMES, "rerun"))
+        notes = (_read_note(each) for each in case if each.tag in (*_OUTCOMES, "rerun"))
         try:
             seconds = float(case.get("time") or 0)
         except ValueError:
             seconds = 0.0
         test_id = _make_test_id(suite, f"{case.get('classname')}.{case.get('name')}")
         yield test_id, (seconds, next(notes, "")[:_MAX_MESSAGE])
+
+
+def _read_note(element: ElementTree.Element) -> str:
+    text = element.get("message") or element.text or ""
+    if element.get("type") != "pytest.xfail":
+        return text
+    start = EXPECTED_FAILURE_NOT_RUN if text.startswith("[NOTRUN]") else EXPECTED_FAILURE
+    return f"{start} {text or 'no reason is given'}"
 
 
 def classify_stock_error(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:

@@ -19,6 +19,15 @@ def test_attempts_that_are_written_as_test_cases_count_once(tmp_path):
     ]
 
 
+def test_an_expected_failure_is_skipped_as_in_our_runner(tmp_path):
+    case = '<testcase classname="T" name="test_x"><skipped type="pytest.xfail" message="no kernel"/></testcase>'
+    (folder := tmp_path / "python-pytest/test_a").mkdir(parents=True)
+    (folder / "test_a-1.xml").write_text(f'<testsuite errors="0" failures="0" skipped="1" tests="1">{case}</testsuite>')
+    (result,) = read_stock_results(tmp_path)
+    assert result.outcome == "skipped"
+    assert result.message == "expected failure: no kernel"
+
+
 @pytest.mark.parametrize(
     ("failed", "failed_files", "code"),
     [
