@@ -6,6 +6,7 @@ import os
 import traceback
 import unittest
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -58,6 +59,13 @@ class Reporter:
                 self.conversation.report_unloadable("skipped", str(error))
             details = "".join(traceback.format_exception(*raised))
             self.conversation.report_unloadable("error", f"{type(error).__name__}: {error}", details)
+
+    def pytest_configure(self, config: Any) -> None:
+        """Collect garbage once at the end, as the newest pytest does. Earlier ones do it five times, for PyPy."""
+        with suppress(ImportError):
+            from _pytest.unraisableexception import gc_collect_iterations_key
+
+            config.stash[gc_collect_iterations_key] = 1
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
