@@ -34,7 +34,7 @@ def import_all(modules: Sequence[str]) -> None:
 def freeze_imports() -> None:
     """Hide what has been imported from the garbage collector, which would take a second in each fork's exit.
 
-    Nothing else may be frozen. A fork must destroy its own objects when it exits, because that can crash.
+    The worker freezes nothing else. A fork must destroy its own objects when it exits, because that can crash.
     """
     # At exit, Python empties only the modules that are still referenced. This cycle keeps them all.
     modules: list[object] = [*sys.modules.values()]
