@@ -9,6 +9,11 @@ from typing import NamedTuple
 EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN = "expected failure:", "expected failure, not run:"
 
 
+def describe_expected_failure(reason: str, has_run: bool) -> str:
+    start = EXPECTED_FAILURE if has_run else EXPECTED_FAILURE_NOT_RUN
+    return f"{start} {reason.replace('[NOTRUN] ', '') or 'no reason is given'}"
+
+
 class Outcome(NamedTuple):
     name: str
     message: str = ""

@@ -16,7 +16,7 @@ import pytest
 from . import preloading
 from .conversation import MAX_MESSAGE, Conversation
 from .excerpts import CAUSED_BY
-from .outcomes import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN, Outcome
+from .outcomes import Outcome, describe_expected_failure
 from .skipping import means_skip
 
 if TYPE_CHECKING:  # Python 3.8 cannot evaluate this.
@@ -193,8 +193,7 @@ def _judge(reports: list[Any]) -> Outcome:
         return Outcome(name, _extract_message(failed[0]), tracebacks, when == "teardown")
     for report in reports:
         if report.skipped and hasattr(report, "wasxfail"):
-            start = EXPECTED_FAILURE if report.when == "call" else EXPECTED_FAILURE_NOT_RUN
-            return Outcome("skipped", f"{start} {report.wasxfail.replace('[NOTRUN] ', '') or 'no reason is given'}")
+            return Outcome("skipped", describe_expected_failure(report.wasxfail, has_run=report.when == "call"))
         if report.skipped:
             return Outcome("skipped", _extract_message(report))
     if not any(report.when == "call" for report in reports):

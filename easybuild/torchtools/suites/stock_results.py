@@ -13,7 +13,7 @@ from easybuild.teststep.journal import reasons
 from easybuild.teststep.journal.reasons import Reason
 from easybuild.teststep.reports.json_report import Report, read_report
 from easybuild.teststep.results import Result
-from easybuild.teststep.worker.outcomes import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN
+from easybuild.teststep.worker.outcomes import EXPECTED_FAILURE, EXPECTED_FAILURE_NOT_RUN, describe_expected_failure
 
 GROUP = "full"
 _OUTCOMES = {"success": results.PASSED, "failure": results.FAILED, "error": results.ERROR, "skipped": results.SKIPPED}
@@ -120,8 +120,7 @@ def _read_note(element: ElementTree.Element) -> str:
     text = element.get("message") or element.text or ""
     if element.get("type") != "pytest.xfail":
         return text
-    start = EXPECTED_FAILURE_NOT_RUN if text.startswith("[NOTRUN]") else EXPECTED_FAILURE
-    return f"{start} {text or 'no reason is given'}"
+    return describe_expected_failure(text, has_run=not text.startswith("[NOTRUN]"))
 
 
 def classify_stock_error(message: str, found: Sequence[Result], failed_files: Set[str], allowed: int) -> Reason:
